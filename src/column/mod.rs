@@ -1,0 +1,5 @@
+//! Object columns: the extension type and its adapters.
+
+mod extension;
+
+pub use extension::PickledObjectType;

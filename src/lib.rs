@@ -1,0 +1,9 @@
+//! Read, write and unpack Ray Data's pickled-object columns without Python.
+
+mod column;
+mod error;
+mod limits;
+
+pub use column::PickledObjectType;
+pub use error::{Error, ErrorKind, OnError, Result};
+pub use limits::Limits;

@@ -1,0 +1,193 @@
+//! Every bound on untrusted input, and the budget that enforces them during a walk.
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Bounds on what one pickle may cost. Input past a bound gives an [`ErrorKind::Limit`] error.
+///
+/// ```
+/// use arrow_pickle::Limits;
+///
+/// let tight = Limits::new().with_max_depth(64).with_max_expansion(1 << 20);
+/// assert_eq!(tight.max_depth(), 64);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    max_depth: usize,
+    max_nodes: usize,
+    max_expansion: u64,
+    max_int_digits: usize,
+    max_serde_depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Limits {
+    /// The default limits.
+    pub const fn new() -> Self {
+        Self {
+            max_depth: 200_000,
+            max_nodes: 1_000_000_000,
+            max_expansion: 128 << 20,
+            max_int_digits: 100_000,
+            max_serde_depth: 128,
+        }
+    }
+
+    /// Sets how deeply values may nest. The default is 200,000: at its default settings CPython
+    /// stops pickling at about 1,000 levels (3.11) to 10,000 (3.13).
+    pub const fn with_max_depth(mut self, levels: usize) -> Self {
+        self.max_depth = levels;
+        self
+    }
+
+    /// Sets how many values one pickle may hold, counting each container and each of its
+    /// elements. The default is 1,000,000,000, which is also the most that can be set.
+    pub const fn with_max_nodes(mut self, nodes: usize) -> Self {
+        let most = Self::new().max_nodes;
+        self.max_nodes = if nodes < most { nodes } else { most };
+        self
+    }
+
+    /// Sets how far a value may expand when it is written out without its sharing, as in JSON,
+    /// serde and Arrow: to 64 times the size of its pickle plus this many bytes, where a value
+    /// counts 16 bytes and its payload. The default is 128 MiB.
+    pub const fn with_max_expansion(mut self, bytes: u64) -> Self {
+        self.max_expansion = bytes;
+        self
+    }
+
+    /// Sets the longest integer that is converted to or from decimal text, which takes more than
+    /// linear time. The default is 100,000 digits; CPython's own limit is 4,300.
+    pub const fn with_max_int_digits(mut self, digits: usize) -> Self {
+        self.max_int_digits = digits;
+        self
+    }
+
+    /// Sets how deeply serde may recurse, into or out of a Rust type. Unlike everything else here,
+    /// serde uses the call stack for each level. The default is 128.
+    pub const fn with_max_serde_depth(mut self, levels: usize) -> Self {
+        self.max_serde_depth = levels;
+        self
+    }
+
+    /// See [`with_max_depth`](Self::with_max_depth).
+    pub const fn max_depth(&self) -> usize {
+        self.max_depth
+    }
+
+    /// See [`with_max_nodes`](Self::with_max_nodes).
+    pub const fn max_nodes(&self) -> usize {
+        self.max_nodes
+    }
+
+    /// See [`with_max_expansion`](Self::with_max_expansion).
+    pub const fn max_expansion(&self) -> u64 {
+        self.max_expansion
+    }
+
+    /// See [`with_max_int_digits`](Self::with_max_int_digits).
+    pub const fn max_int_digits(&self) -> usize {
+        self.max_int_digits
+    }
+
+    /// See [`with_max_serde_depth`](Self::with_max_serde_depth).
+    pub const fn max_serde_depth(&self) -> usize {
+        self.max_serde_depth
+    }
+
+    #[inline]
+    pub(crate) fn check_depth(&self, depth: usize) -> Result<()> {
+        check(depth, self.max_depth, "levels of nesting", "depth")
+    }
+
+    #[inline]
+    pub(crate) fn check_nodes(&self, nodes: usize) -> Result<()> {
+        check(nodes, self.max_nodes, "values in one pickle", "nodes")
+    }
+
+    #[inline]
+    pub(crate) fn check_int_digits(&self, digits: usize) -> Result<()> {
+        check(
+            digits,
+            self.max_int_digits,
+            "digits in an integer",
+            "int_digits",
+        )
+    }
+
+    #[inline]
+    pub(crate) fn check_serde_depth(&self, depth: usize) -> Result<()> {
+        if depth <= self.max_serde_depth {
+            return Ok(());
+        }
+        let message = format_args!(
+            "more than {} levels of nesting in serde, or a cycle; \
+             Limits::with_max_serde_depth raises the limit",
+            self.max_serde_depth
+        );
+        Err(Error::new(ErrorKind::Limit, message))
+    }
+
+    /// The budget for one walk over a value that was read from `input_len` bytes.
+    #[inline]
+    pub(crate) fn budget(&self, input_len: usize) -> Budget {
+        let total = (input_len as u64)
+            .saturating_mul(64)
+            .saturating_add(self.max_expansion);
+        Budget { left: total, total }
+    }
+}
+
+#[inline]
+fn check(found: usize, limit: usize, what: &str, option: &str) -> Result<()> {
+    match found <= limit {
+        true => Ok(()),
+        false => Err(exceeded(limit as u64, what, option)),
+    }
+}
+
+#[cold]
+fn exceeded(limit: u64, what: &str, option: &str) -> Error {
+    let flag = option.replace('_', "-");
+    let message =
+        format_args!("more than {limit} {what}; max_{option} (--max-{flag}) raises the limit");
+    Error::new(ErrorKind::Limit, message)
+}
+
+/// What is left of [`Limits::max_expansion`] in one walk. Spend before producing anything.
+#[derive(Clone, Debug)]
+pub(crate) struct Budget {
+    left: u64,
+    total: u64,
+}
+
+impl Budget {
+    /// What one value costs beside its payload.
+    pub(crate) const PER_VALUE: u64 = 16;
+
+    /// Pays for `bytes` of output.
+    #[inline]
+    pub(crate) fn spend(&mut self, bytes: u64) -> Result<()> {
+        match self.left.checked_sub(bytes) {
+            Some(left) => {
+                self.left = left;
+                Ok(())
+            }
+            None => Err(exceeded(
+                self.total,
+                "bytes once shared and repeated parts are written out",
+                "expansion",
+            )),
+        }
+    }
+
+    /// Pays for `count` values.
+    #[inline]
+    pub(crate) fn spend_values(&mut self, count: usize) -> Result<()> {
+        self.spend((count as u64).saturating_mul(Self::PER_VALUE))
+    }
+}
