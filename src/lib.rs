@@ -3,6 +3,7 @@
 mod column;
 mod error;
 mod limits;
+pub mod pickle;
 
 pub use column::PickledObjectType;
 pub use error::{Error, ErrorKind, OnError, Result};

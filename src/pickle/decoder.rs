@@ -1,0 +1,102 @@
+//! The reusable decoder.
+
+use super::arena::{Arena, Slot};
+use super::graph::{Graph, Held};
+use super::machine::{Machine, Stacks};
+use crate::error::Result;
+use crate::limits::Limits;
+
+/// Decodes pickles of protocols 0 to 5, reusing its memory from one to the next.
+///
+/// ```
+/// use arrow_pickle::pickle::Decoder;
+///
+/// let mut decoder = Decoder::new();
+/// let mut sum = 0;
+/// for cell in [b"\x80\x05K\x01.", b"\x80\x05K\x02."] {
+///     sum += decoder.decode(cell)?.root().as_i64().unwrap_or(0);
+/// }
+/// assert_eq!(sum, 3);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Decoder {
+    arena: Arena,
+    stacks: Stacks,
+}
+
+impl Decoder {
+    /// A decoder with the default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the limits on decoding, and on all that is done with the graphs afterwards.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.arena.limits = limits;
+        self
+    }
+
+    /// Decodes the pickle at the start of `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// If the pickle is malformed, cut short or past a limit. The error has the
+    /// [offset](crate::Error::offset) of the opcode at fault, and the decoder stays usable.
+    #[inline]
+    pub fn decode<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Graph<'a>> {
+        self.decode_with_buffers(bytes, &[])
+    }
+
+    /// Decodes a protocol 5 pickle whose out-of-band buffers are `buffers`, in order.
+    ///
+    /// # Errors
+    ///
+    /// As for [`decode`](Self::decode), and if the pickle takes more buffers than are given.
+    #[inline]
+    pub fn decode_with_buffers<'a>(
+        &'a mut self,
+        bytes: &'a [u8],
+        buffers: &'a [&'a [u8]],
+    ) -> Result<Graph<'a>> {
+        let (root, end) = self.run(bytes, buffers)?;
+        let arena = Held::Borrowed(&self.arena);
+        Ok(Graph {
+            arena,
+            input: bytes,
+            buffers,
+            externals: None,
+            root,
+            end,
+        })
+    }
+
+    /// Decodes one pickle into a graph that does not borrow the decoder.
+    ///
+    /// # Errors
+    ///
+    /// As for [`decode`](Self::decode).
+    pub fn into_graph(mut self, bytes: &[u8]) -> Result<Graph<'_>> {
+        let (root, end) = self.run(bytes, &[])?;
+        Ok(Graph {
+            input: bytes,
+            end,
+            ..Graph::from_arena(self.arena, root)
+        })
+    }
+
+    fn run(&mut self, bytes: &[u8], buffers: &[&[u8]]) -> Result<(Slot, usize)> {
+        self.arena.clear();
+        let (root, end) = Machine::new(bytes, buffers, &mut self.arena, &mut self.stacks).run()?;
+        super::depth::check(&self.arena, root).map_err(|error| error.at_offset(end - 1))?;
+        Ok((root, end))
+    }
+}
+
+impl std::fmt::Debug for Decoder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Decoder")
+            .field("limits", &self.arena.limits)
+            .finish_non_exhaustive()
+    }
+}

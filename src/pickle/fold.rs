@@ -1,0 +1,87 @@
+//! Builtins that old protocols spell as calls.
+//!
+//! Sets have had opcodes since protocol 4, bytes since 3 and bytearrays since 5. Folding the older
+//! spellings gives a value the same [`Kind`](super::Kind) whichever protocol wrote it.
+
+use super::arena::{Slot, Source, Tag};
+use super::machine::Machine;
+use crate::error::Result;
+
+impl Machine<'_> {
+    /// The builtin that `callable(*args)` spells, if it does.
+    #[inline(never)]
+    pub(super) fn fold(&mut self, callable: Slot, args: Slot) -> Result<Option<Slot>> {
+        if !callable.is(Tag::Global) {
+            return Ok(None);
+        }
+        let [module, name] = self.arena.globals[callable.index()];
+        let tag = match (self.span(module), self.span(name)) {
+            (b"builtins", b"set") => Tag::Set,
+            (b"builtins", b"frozenset") => Tag::FrozenSet,
+            (b"builtins", b"bytearray") => Tag::ByteArray,
+            (b"builtins", b"bytes") => Tag::Bytes,
+            (b"_codecs", b"encode") if args.len() == 2 => Tag::Bytes,
+            _ => return Ok(None),
+        };
+        Ok(match (tag, self.arena.elements(args)) {
+            (Tag::Set | Tag::FrozenSet, &[]) => Some(self.set(tag, Slot::EMPTY_TUPLE)?),
+            (Tag::Set | Tag::FrozenSet, &[list]) if list.is(Tag::List) => {
+                Some(self.set(tag, list)?)
+            }
+            (Tag::Bytes | Tag::ByteArray, &[]) => Some(self.arena.bytes(tag, &[])),
+            (Tag::ByteArray, &[bytes])
+                if bytes.is(Tag::Bytes) && bytes.source() != Source::Buffer =>
+            {
+                self.budget.spend(bytes.len() as u64)?;
+                let copy = self.span(bytes).to_vec();
+                Some(self.arena.bytes(tag, &copy))
+            }
+            (Tag::Bytes | Tag::ByteArray, &[text, codec])
+                if text.is(Tag::Str) && matches!(self.short_str(codec), "latin1" | "latin-1") =>
+            {
+                self.budget.spend(text.len() as u64)?;
+                latin1(self.span(text)).map(|bytes| self.arena.bytes(tag, &bytes))
+            }
+            _ => None,
+        })
+    }
+
+    fn set(&mut self, tag: Tag, list: Slot) -> Result<Slot> {
+        self.budget.spend_values(self.arena.elements(list).len())?;
+        let members = self.arena.elements(list).to_vec();
+        self.arena
+            .limits
+            .check_nodes(self.arena.items.len() + members.len())?;
+        if tag == Tag::FrozenSet {
+            return Ok(self.arena.immutable(tag, &members));
+        }
+        let set = self.arena.mutable(tag);
+        self.arena.extend(set, &members);
+        Ok(set)
+    }
+
+    fn span(&self, slot: Slot) -> &[u8] {
+        match slot.source() {
+            Source::Input => &self.input[slot.range()],
+            _ => &self.arena.scratch[slot.range()],
+        }
+    }
+
+    /// A string that is short enough to be a name that we know; otherwise empty.
+    pub(super) fn short_str(&self, slot: Slot) -> &str {
+        match slot.tag() {
+            Tag::Str | Tag::Py2Str if slot.len() <= 64 => {
+                std::str::from_utf8(self.span(slot)).unwrap_or("")
+            }
+            _ => "",
+        }
+    }
+}
+
+fn latin1(utf8: &[u8]) -> Option<Vec<u8>> {
+    std::str::from_utf8(utf8)
+        .ok()?
+        .chars()
+        .map(|c| u8::try_from(c).ok())
+        .collect()
+}

@@ -1,0 +1,176 @@
+//! A decoded pickle.
+
+use std::fmt;
+
+use super::arena::{Arena, Slot, Source, Tag};
+use super::decoder::Decoder;
+use super::value::Value;
+use crate::error::Result;
+use crate::limits::{Budget, Limits};
+
+/// The objects of one pickle, with their sharing and their cycles.
+///
+/// Strings and bytes are borrowed from the input. To decode many pickles, reuse a [`Decoder`].
+pub struct Graph<'a> {
+    pub(super) arena: Held<'a>,
+    pub(super) input: &'a [u8],
+    pub(super) buffers: &'a [&'a [u8]],
+    pub(super) externals: Option<&'a dyn Externals>,
+    pub(super) root: Slot,
+    /// The offset after STOP.
+    pub(super) end: usize,
+}
+
+pub(super) enum Held<'a> {
+    Owned(Box<Arena>),
+    Borrowed(&'a Arena),
+}
+
+/// Bytes that persistent ids refer to, such as the storages of a torch checkpoint.
+pub(crate) trait Externals: Sync {
+    /// The bytes that `id`, the content of a persistent id, stands for.
+    fn resolve(&self, id: Value<'_>) -> Option<&[u8]>;
+
+    /// The size of all of them. It counts as input in the expansion budget.
+    fn size(&self) -> usize;
+}
+
+impl<'a> Graph<'a> {
+    /// Decodes the pickle at the start of `bytes`, with the default [`Limits`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Decoder::decode`].
+    pub fn decode(bytes: &'a [u8]) -> Result<Self> {
+        Decoder::new().into_graph(bytes)
+    }
+
+    /// A graph of values that were built, not decoded.
+    pub(super) fn from_arena(arena: Arena, root: Slot) -> Self {
+        Self {
+            arena: Held::Owned(Box::new(arena)),
+            input: &[],
+            buffers: &[],
+            externals: None,
+            root,
+            end: 0,
+        }
+    }
+
+    /// The value that was pickled.
+    #[inline]
+    pub fn root(&self) -> Value<'_> {
+        Value::new(self, self.root)
+    }
+
+    /// The input after the pickle's STOP opcode, which `pickle.loads` ignores too.
+    pub fn trailing_bytes(&self) -> &'a [u8] {
+        &self.input[self.end..]
+    }
+
+    /// Lets [`Value::external`] resolve persistent ids.
+    pub(crate) fn with_externals(mut self, externals: &'a dyn Externals) -> Self {
+        self.externals = Some(externals);
+        self
+    }
+
+    #[inline]
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.arena().limits
+    }
+
+    /// The budget for one walk over this graph.
+    #[inline]
+    pub(crate) fn budget(&self) -> Budget {
+        let arena = self.arena();
+        let own = match self.input.len() {
+            0 => arena.scratch.len() + arena.items.len(),
+            len => len,
+        };
+        let buffers: usize = self.buffers.iter().map(|buffer| buffer.len()).sum();
+        arena
+            .limits
+            .budget(own + buffers + self.externals.map_or(0, Externals::size))
+    }
+
+    /// Every global and extension code that a load would look up, in order, reachable or not.
+    pub(crate) fn imports(&self) -> impl Iterator<Item = Value<'_>> {
+        self.arena()
+            .globals
+            .iter()
+            .enumerate()
+            .map(|(index, [module, _])| {
+                let tag = if module.is(Tag::Int) {
+                    Tag::Extension
+                } else {
+                    Tag::Global
+                };
+                Value::new(self, Slot::new(tag, index as u64))
+            })
+    }
+
+    /// Every call that a load would make, in order, reachable or not, except those that only
+    /// spell a builtin in an old protocol (see `fold`). Their callables are among the imports.
+    pub(crate) fn calls(&self) -> impl Iterator<Item = super::Object<'_>> {
+        self.arena()
+            .calls
+            .iter()
+            .enumerate()
+            .map(|(index, call)| super::Object::new(self, call, index))
+    }
+
+    /// `part` with the lifetime of the input, if it lies in the input.
+    #[inline]
+    pub(crate) fn in_input(&self, part: &[u8]) -> Option<&'a [u8]> {
+        let start = part
+            .as_ptr()
+            .addr()
+            .checked_sub(self.input.as_ptr().addr())?;
+        self.input.get(start..)?.get(..part.len())
+    }
+
+    /// `part` with the lifetime of the input, if it lies in the input.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub(crate) fn str_in_input(&self, part: &str) -> Option<&'a str> {
+        let same = self.in_input(part.as_bytes())?;
+        // SAFETY: `same` has the address and length of `part`, which is a `str`.
+        Some(unsafe { std::str::from_utf8_unchecked(same) })
+    }
+
+    #[inline]
+    pub(super) fn arena(&self) -> &Arena {
+        match &self.arena {
+            Held::Owned(arena) => arena,
+            Held::Borrowed(arena) => arena,
+        }
+    }
+
+    /// The bytes of a span.
+    #[inline]
+    pub(super) fn bytes(&self, slot: Slot) -> &[u8] {
+        match slot.source() {
+            Source::Input => &self.input[slot.range()],
+            Source::Scratch => &self.arena().scratch[slot.range()],
+            Source::Buffer => self.buffers[slot.index()],
+        }
+    }
+
+    /// The text of a `Tag::Str`.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub(super) fn str(&self, slot: Slot) -> Option<&str> {
+        // SAFETY: a span gets `Tag::Str` only once its bytes are known to be UTF-8, a slot is
+        // only ever read through the graph that made it, and those bytes cannot change while
+        // the graph borrows them. Every key and class name comes through here, so validating
+        // again would cost as much as decoding did.
+        slot.is(Tag::Str)
+            .then(|| unsafe { std::str::from_utf8_unchecked(self.bytes(slot)) })
+    }
+}
+
+impl fmt::Debug for Graph<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Graph").field(&self.root()).finish()
+    }
+}

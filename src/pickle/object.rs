@@ -1,0 +1,166 @@
+//! Names that Python would import and calls that it would make, as inert data.
+
+use std::fmt;
+
+use super::arena::{Call, Run, Slot, Tag};
+use super::collections::{Entries, Items};
+use super::graph::Graph;
+use super::value::Value;
+
+/// A class, function or constant, by name. Python 2's names are given as Python 3 has them.
+///
+/// It displays as `module.name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Global<'g> {
+    pub(crate) module: &'g str,
+    pub(crate) name: &'g str,
+}
+
+impl<'g> Global<'g> {
+    /// The module, such as `collections`.
+    #[inline]
+    pub fn module(&self) -> &'g str {
+        self.module
+    }
+
+    /// The qualified name within the module, such as `OrderedDict` or `Outer.Inner`.
+    #[inline]
+    pub fn name(&self) -> &'g str {
+        self.name
+    }
+
+    /// Module and name, for matching.
+    #[inline]
+    pub(crate) fn parts(&self) -> (&'g str, &'g str) {
+        (self.module, self.name)
+    }
+}
+
+impl fmt::Display for Global<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.module, self.name)
+    }
+}
+
+/// How Python would create an [`Object`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Construction {
+    /// `callable(*args)`: the opcode REDUCE.
+    Call,
+    /// `callable.__new__(callable, *args, **kwargs)`: NEWOBJ and NEWOBJ_EX.
+    New,
+    /// An instance of one of Python 2's classic classes: INST and OBJ.
+    Classic,
+}
+
+/// A call that Python would make on loading, and what it would then do to the result.
+#[derive(Clone, Copy)]
+pub struct Object<'g> {
+    graph: &'g Graph<'g>,
+    call: &'g Call,
+    index: usize,
+}
+
+impl<'g> Object<'g> {
+    #[inline]
+    pub(super) fn new(graph: &'g Graph<'g>, call: &'g Call, index: usize) -> Self {
+        Self { graph, call, index }
+    }
+
+    /// This object as a value.
+    #[inline]
+    pub fn value(&self) -> Value<'g> {
+        Value::new(self.graph, Slot::new(Tag::Object, self.index as u64))
+    }
+
+    /// How the callable would be called.
+    #[inline]
+    pub fn construction(&self) -> Construction {
+        self.call.construction
+    }
+
+    /// What would be called: usually a [`Global`], or the object that builds an embedded class.
+    #[inline]
+    pub fn callable(&self) -> Value<'g> {
+        Value::new(self.graph, self.call.callable)
+    }
+
+    /// The positional arguments.
+    #[inline]
+    pub fn args(&self) -> Items<'g> {
+        Items::new(
+            self.graph,
+            &self.graph.arena().items[self.call.args.range()],
+        )
+    }
+
+    /// The keyword arguments.
+    #[inline]
+    pub fn kwargs(&self) -> Option<Entries<'g>> {
+        Value::new(self.graph, self.call.kwargs).as_dict()
+    }
+
+    /// The state that would be set on the result: its attributes, or whatever its class's
+    /// `__getstate__` returned. If state is set more than once, this is the last.
+    #[inline]
+    pub fn state(&self) -> Option<Value<'g>> {
+        self.run(self.call.states).iter().next_back()
+    }
+
+    /// What would be appended to the result, as for a `deque`.
+    #[inline]
+    pub fn items(&self) -> Items<'g> {
+        self.run(self.call.items)
+    }
+
+    /// What would be assigned to keys of the result, as for an `OrderedDict`.
+    #[inline]
+    pub fn entries(&self) -> Entries<'g> {
+        self.run(self.call.entries).pairs()
+    }
+
+    /// Each state in order, after the function that sets it, which is `None` for BUILD.
+    #[inline]
+    pub(crate) fn states(&self) -> Entries<'g> {
+        self.run(self.call.states).pairs()
+    }
+
+    /// What would be given to the result's `add`. CPython does not write this.
+    #[inline]
+    pub(crate) fn members(&self) -> Items<'g> {
+        self.run(self.call.members)
+    }
+
+    /// Whether anything would be appended, assigned or added to the result.
+    #[inline]
+    pub(crate) fn is_filled(&self) -> bool {
+        let Call {
+            items,
+            entries,
+            members,
+            ..
+        } = self.call;
+        !(items.range().is_empty() && entries.range().is_empty() && members.range().is_empty())
+    }
+
+    /// The global and its arguments, if this is `global(*args)` and nothing more.
+    #[inline]
+    pub(crate) fn as_plain_call(&self) -> Option<(Global<'g>, Items<'g>)> {
+        let plain = self.construction() == Construction::Call
+            && self.call.states.range().is_empty()
+            && !self.is_filled();
+        Some((self.callable().as_global().filter(|_| plain)?, self.args()))
+    }
+
+    #[inline]
+    fn run(&self, run: Run) -> Items<'g> {
+        Items::new(self.graph, self.graph.arena().run(run))
+    }
+}
+
+impl fmt::Debug for Object<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value().fmt(f)
+    }
+}
