@@ -2,6 +2,13 @@
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// The most axes that an array may have, as in numpy.
+pub(crate) const MAX_RANK: usize = 64;
+/// How deeply the records of a structured dtype may nest. Each level takes a stack frame.
+pub(crate) const MAX_RECORD_DEPTH: usize = 32;
+/// The most fields in a structured dtype, at all depths.
+pub(crate) const MAX_RECORD_FIELDS: usize = 1 << 16;
+
 /// Bounds on what one pickle may cost. Input past a bound gives an [`ErrorKind::Limit`] error.
 ///
 /// ```

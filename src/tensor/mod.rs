@@ -1,0 +1,25 @@
+//! One type for numpy arrays and torch tensors: a dtype, a shape and strides over bytes.
+//!
+//! ```
+//! use arrow_pickle::tensor::{Scalar, Tensor};
+//!
+//! let matrix = Tensor::from_slice(&[2, 3], &[1_i16, 2, 3, 4, 5, 6])?;
+//! let transposed = matrix.permute(&[1, 0])?;
+//! assert_eq!(transposed.get(&[2, 0]), Some(Scalar::Int(3)));
+//! assert_eq!(transposed.to_vec::<f32>()?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+//! # Ok::<(), arrow_pickle::Error>(())
+//! ```
+
+mod dtype;
+mod element;
+mod layout;
+mod names;
+mod pack;
+mod scalar;
+mod view;
+
+pub use dtype::{ByteOrder, DType, RecordField, RecordType, TimeStep, TimeUnit};
+pub use element::Element;
+pub(crate) use layout::{Dims, Offsets, c_strides, element_count, fortran_strides};
+pub use scalar::{Record, Scalar, Scalars, Utf32};
+pub use view::Tensor;
