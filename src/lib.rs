@@ -7,5 +7,6 @@ pub mod pickle;
 pub mod tensor;
 
 pub use column::PickledObjectType;
+pub use column::object_columns;
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::Limits;

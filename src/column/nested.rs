@@ -1,0 +1,482 @@
+//! Finding and rewriting fields at any nesting.
+//!
+//! A *path* is the names from a top-level column down to a field, as in `["s", "items", "item"]`.
+//! Dictionaries and run-end encodings add nothing to a path, and a rewrite expands those that
+//! enclose a match, so that its closure sees one value for each use.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int16Type, Int32Type, Int64Type, RunEndIndexType};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, FixedSizeListArray, GenericListArray, GenericListViewArray,
+    MapArray, OffsetSizeTrait, RecordBatch, RecordBatchOptions, StructArray, UInt64Array,
+    UnionArray,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
+use arrow_select::{nullif::nullif, take::take};
+
+use super::PickledObjectType;
+use crate::error::{Error, Result};
+
+/// Chooses fields by path and by field. Nothing inside a chosen field is looked at.
+pub(crate) type Matcher<'a> = &'a dyn Fn(&[&str], &Field) -> bool;
+
+/// Gives the field that replaces a chosen one.
+pub(crate) type FieldRewrite<'a> = &'a mut dyn FnMut(&[&str], &FieldRef) -> Result<FieldRef>;
+
+/// Gives the field and the array, of the same length, that replace chosen ones.
+pub(crate) type ArrayRewrite<'a> =
+    &'a mut dyn FnMut(&[&str], &FieldRef, &ArrayRef) -> Result<(FieldRef, ArrayRef)>;
+
+/// The path of each object column of `schema`, at any nesting, in schema order.
+///
+/// A path is the field names from the top-level column down.
+///
+/// ```
+/// use arrow_pickle::{PickledObjectType, object_columns};
+/// use arrow_schema::{Field, Schema};
+///
+/// let schema = Schema::new(vec![
+///     PickledObjectType::field("obj"),
+///     Field::new_list("history", PickledObjectType::field("item"), true),
+/// ]);
+/// assert_eq!(object_columns(&schema), [vec!["obj"], vec!["history", "item"]]);
+/// ```
+pub fn object_columns(schema: &Schema) -> Vec<Vec<String>> {
+    find_fields(schema, &is_object)
+        .into_iter()
+        .map(|(path, _)| path)
+        .collect()
+}
+
+/// The [`Matcher`] for object columns.
+pub(crate) fn is_object(_path: &[&str], field: &Field) -> bool {
+    PickledObjectType::tags(field)
+}
+
+/// Each chosen field with its path, in the order in which a rewrite meets them.
+pub(crate) fn find_fields(schema: &Schema, matches: Matcher) -> Vec<(Vec<String>, FieldRef)> {
+    let mut found = Vec::new();
+    let mut note = |path: &[&str], field: &FieldRef| {
+        found.push((path.iter().map(|&s| s.to_owned()).collect(), field.clone()));
+        Ok(field.clone())
+    };
+    rewrite_schema(schema, matches, &mut note).expect("only the closure can fail");
+    found
+}
+
+/// The schema of what [`rewrite_batch`] gives, if the two closures agree.
+pub(crate) fn rewrite_schema(
+    schema: &Schema,
+    matches: Matcher,
+    rewrite: FieldRewrite,
+) -> Result<Schema> {
+    let fields = schema.fields().iter();
+    let fields = fields.map(|field| rewrite_field(field, matches, rewrite));
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    Ok(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
+/// The field that [`rewrite_column`] gives, if the two closures agree.
+pub(crate) fn rewrite_field(
+    field: &FieldRef,
+    matches: Matcher,
+    rewrite: FieldRewrite,
+) -> Result<FieldRef> {
+    walk_field(&[], field, matches, rewrite)
+}
+
+/// Applies [`rewrite_column`] to each column.
+pub(crate) fn rewrite_batch(
+    batch: &RecordBatch,
+    matches: Matcher,
+    rewrite: ArrayRewrite,
+) -> Result<RecordBatch> {
+    let schema = batch.schema_ref();
+    let columns = schema.fields().iter().zip(batch.columns());
+    let (fields, arrays): (Vec<_>, Vec<_>) = columns
+        .map(|(field, array)| rewrite_column(field, array, matches, rewrite))
+        .collect::<Result<_>>()?;
+    let schema = Schema::new_with_metadata(fields, schema.metadata().clone());
+    batch_of(Arc::new(schema), arrays, batch.num_rows())
+}
+
+/// A batch that keeps its row count even if it has no columns.
+pub(crate) fn batch_of(
+    schema: Arc<Schema>,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    let batch = RecordBatch::try_new_with_options(schema, columns, &options)?;
+    Ok(batch)
+}
+
+/// Replaces each chosen field of a column, and its values, with what `rewrite` gives.
+///
+/// `rewrite` is called once for each chosen field, in schema order, and sees only the values that
+/// rows refer to: those outside a slice or in a null list are left out, and those under a null
+/// struct are null. Its error should bear the index in the array it got, and no column name; it
+/// comes back with the dotted path and the top-level row.
+pub(crate) fn rewrite_column(
+    field: &FieldRef,
+    array: &ArrayRef,
+    matches: Matcher,
+    rewrite: ArrayRewrite,
+) -> Result<(FieldRef, ArrayRef)> {
+    Walk { matches, rewrite }.column(&[], field, array, None)
+}
+
+/// Gives every object field of `schema` the form that Ray needs: `LargeBinary`, empty metadata.
+pub(crate) fn normalize_schema(schema: &Schema) -> Result<Schema> {
+    rewrite_schema(schema, &is_object, &mut |_, field| object_field(field))
+}
+
+/// Stores the object columns of `batch` as [`normalize_schema`] says.
+pub(crate) fn normalize_batch(batch: &RecordBatch) -> Result<RecordBatch> {
+    rewrite_batch(batch, &is_object, &mut |_, field, array| {
+        object_column(field, array)
+    })
+}
+
+/// Whether values of this type are byte strings, in whatever layout.
+pub(crate) fn is_binary(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => true,
+        Dictionary(_, values) => is_binary(values),
+        RunEndEncoded(_, values) => is_binary(values.data_type()),
+        _ => false,
+    }
+}
+
+/// A field of any binary layout as a tagged `LargeBinary` field.
+pub(crate) fn object_field(field: &Field) -> Result<FieldRef> {
+    let found = field.data_type();
+    if !is_binary(found) && !found.is_null() {
+        let message = format_args!("pickles are stored as binary, found {found}");
+        return Err(Error::mismatch(message));
+    }
+    let nullable = field.is_nullable() || found.is_null();
+    let plain = Field::new(field.name(), DataType::LargeBinary, nullable);
+    let plain = plain.with_metadata(field.metadata().clone());
+    Ok(Arc::new(plain.with_extension_type(PickledObjectType)))
+}
+
+/// A column of any binary layout as a tagged `LargeBinary` column.
+pub(crate) fn object_column(field: &Field, array: &ArrayRef) -> Result<(FieldRef, ArrayRef)> {
+    let field = object_field(field)?;
+    let array = arrow_cast::cast(&expand(array)?, &DataType::LargeBinary)?;
+    Ok((field, array))
+}
+
+/// The fields directly inside a type, looking through dictionaries.
+pub(crate) fn children(data_type: &DataType) -> Vec<&FieldRef> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
+        FixedSizeList(item, _) | Map(item, _) | RunEndEncoded(_, item) => vec![item],
+        Struct(fields) => fields.iter().collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        Dictionary(_, values) => children(values),
+        _ => Vec::new(),
+    }
+}
+
+/// The same type with each of its [`children`] replaced.
+pub(crate) fn map_children(
+    data_type: &DataType,
+    map: &mut dyn FnMut(&FieldRef) -> Result<FieldRef>,
+) -> Result<DataType> {
+    use DataType::*;
+    Ok(match data_type {
+        List(item) => List(map(item)?),
+        LargeList(item) => LargeList(map(item)?),
+        ListView(item) => ListView(map(item)?),
+        LargeListView(item) => LargeListView(map(item)?),
+        FixedSizeList(item, size) => FixedSizeList(map(item)?, *size),
+        Map(entries, sorted) => Map(map(entries)?, *sorted),
+        RunEndEncoded(ends, values) => RunEndEncoded(ends.clone(), map(values)?),
+        Struct(fields) => Struct(fields.iter().map(map).collect::<Result<_>>()?),
+        Union(fields, mode) => {
+            let fields = fields.iter().map(|(id, field)| Ok((id, map(field)?)));
+            Union(fields.collect::<Result<_>>()?, *mode)
+        }
+        Dictionary(keys, values) => Dictionary(keys.clone(), Box::new(map_children(values, map)?)),
+        other => other.clone(),
+    })
+}
+
+/// `field` with another type.
+pub(crate) fn retyped(field: &Field, data_type: DataType) -> FieldRef {
+    Arc::new(field.clone().with_data_type(data_type))
+}
+
+/// What a dictionary or run-end field becomes when it is expanded.
+fn expanded_field(field: &Field) -> Option<FieldRef> {
+    let (data_type, inner) = match field.data_type() {
+        DataType::Dictionary(_, values) => (values.as_ref(), None),
+        DataType::RunEndEncoded(_, values) => (values.data_type(), Some(values)),
+        _ => return None,
+    };
+    let mut metadata = field.metadata().clone();
+    for (key, value) in inner.iter().flat_map(|values| values.metadata()) {
+        metadata.insert(key, value);
+    }
+    // Nulls among the values are not nulls of the encoded array, but they are of the expanded one.
+    let plain = Field::new(field.name(), data_type.clone(), true);
+    Some(Arc::new(plain.with_metadata(metadata)))
+}
+
+/// Undoes one dictionary or run-end encoding. Other arrays are returned as they are.
+pub(crate) fn expand(array: &ArrayRef) -> Result<ArrayRef> {
+    fn runs<R: RunEndIndexType>(array: &ArrayRef) -> Result<ArrayRef> {
+        let array = array.as_run::<R>();
+        let indices = (0..array.len()).map(|row| array.get_physical_index(row) as u64);
+        let indices = UInt64Array::from_iter_values(indices);
+        Ok(take(array.values(), &indices, None)?)
+    }
+    match array.data_type() {
+        DataType::Dictionary(..) => {
+            let array = array.as_any_dictionary();
+            Ok(take(array.values(), array.keys(), None)?)
+        }
+        DataType::RunEndEncoded(ends, _) => match ends.data_type() {
+            DataType::Int16 => runs::<Int16Type>(array),
+            DataType::Int32 => runs::<Int32Type>(array),
+            _ => runs::<Int64Type>(array),
+        },
+        _ => Ok(array.clone()),
+    }
+}
+
+fn path_to<'a>(parent: &[&'a str], field: &'a Field) -> Vec<&'a str> {
+    [parent, &[field.name()]].concat()
+}
+
+fn holds_match(parent: &[&str], field: &Field, matches: Matcher) -> bool {
+    let path = path_to(parent, field);
+    matches(&path, field)
+        || match expanded_field(field) {
+            Some(plain) => holds_match(parent, &plain, matches),
+            None => children(field.data_type())
+                .iter()
+                .any(|child| holds_match(&path, child, matches)),
+        }
+}
+
+fn walk_field(
+    parent: &[&str],
+    field: &FieldRef,
+    matches: Matcher,
+    rewrite: FieldRewrite,
+) -> Result<FieldRef> {
+    let path = path_to(parent, field);
+    let rewritten = if matches(&path, field) {
+        rewrite(&path, field)
+    } else if !holds_match(parent, field, matches) {
+        return Ok(field.clone());
+    } else if let Some(plain) = expanded_field(field) {
+        return walk_field(parent, &plain, matches, rewrite);
+    } else {
+        let mut child = |child: &FieldRef| walk_field(&path, child, matches, rewrite);
+        map_children(field.data_type(), &mut child).map(|data_type| retyped(field, data_type))
+    };
+    rewritten.map_err(|error| error.in_column(field.name()))
+}
+
+struct Walk<'m, 'r> {
+    matches: Matcher<'m>,
+    rewrite: ArrayRewrite<'r>,
+}
+
+impl Walk<'_, '_> {
+    /// `live` is null where no row refers to the value, or an enclosing value is null.
+    fn column(
+        &mut self,
+        parent: &[&str],
+        field: &FieldRef,
+        array: &ArrayRef,
+        live: Option<&NullBuffer>,
+    ) -> Result<(FieldRef, ArrayRef)> {
+        let path = path_to(parent, field);
+        let rewritten = if (self.matches)(&path, field) {
+            masked(array, live).and_then(|array| (self.rewrite)(&path, field, &array))
+        } else if !holds_match(parent, field, self.matches) {
+            return Ok((field.clone(), array.clone()));
+        } else if let Some(plain) = expanded_field(field) {
+            return self.column(parent, &plain, &expand(array)?, live);
+        } else {
+            let live = NullBuffer::union(live, array.nulls());
+            self.container(&path, array, live.as_ref())
+                .map(|array| (retyped(field, array.data_type().clone()), array))
+        };
+        rewritten.map_err(|error| error.in_column(field.name()))
+    }
+
+    fn container(
+        &mut self,
+        path: &[&str],
+        array: &ArrayRef,
+        live: Option<&NullBuffer>,
+    ) -> Result<ArrayRef> {
+        let nulls = live.cloned();
+        Ok(match array.data_type() {
+            DataType::Struct(fields) => {
+                let columns = fields.iter().zip(array.as_struct().columns());
+                let (fields, columns): (Vec<_>, Vec<_>) = columns
+                    .map(|(field, column)| self.column(path, field, column, live))
+                    .collect::<Result<_>>()?;
+                Arc::new(StructArray::try_new(fields.into(), columns, nulls)?)
+            }
+            DataType::List(item) => self.list::<i32>(path, item, array, live)?,
+            DataType::LargeList(item) => self.list::<i64>(path, item, array, live)?,
+            DataType::ListView(item) => self.list_view::<i32>(path, item, array, live)?,
+            DataType::LargeListView(item) => self.list_view::<i64>(path, item, array, live)?,
+            DataType::Map(item, sorted) => {
+                let map = array.as_map();
+                let entries: ArrayRef = Arc::new(map.entries().clone());
+                let ranges = ranges_between(map.value_offsets());
+                let (item, offsets, entries) = self.items(path, item, &entries, ranges, live)?;
+                let entries = entries.as_struct().clone();
+                Arc::new(MapArray::try_new(item, offsets, entries, nulls, *sorted)?)
+            }
+            DataType::FixedSizeList(item, size) => {
+                let (values, width) = (array.as_fixed_size_list().values(), *size as usize);
+                let live = live.map(|live| live.expand(width));
+                let (item, values) = self
+                    .column(path, item, values, live.as_ref())
+                    .map_err(|error| map_row(error, |index| index / width.max(1)))?;
+                let rows = array.len();
+                Arc::new(FixedSizeListArray::try_new_with_length(
+                    item, *size, values, nulls, rows,
+                )?)
+            }
+            _ => self.union(path, array.as_union(), live)?,
+        })
+    }
+
+    fn list<O: OffsetSizeTrait>(
+        &mut self,
+        path: &[&str],
+        item: &FieldRef,
+        array: &ArrayRef,
+        live: Option<&NullBuffer>,
+    ) -> Result<ArrayRef> {
+        let list = array.as_list::<O>();
+        let ranges = ranges_between(list.value_offsets());
+        let (item, offsets, values) = self.items(path, item, list.values(), ranges, live)?;
+        let list = GenericListArray::<O>::try_new(item, offsets, values, live.cloned())?;
+        Ok(Arc::new(list))
+    }
+
+    fn list_view<O: OffsetSizeTrait>(
+        &mut self,
+        path: &[&str],
+        item: &FieldRef,
+        array: &ArrayRef,
+        live: Option<&NullBuffer>,
+    ) -> Result<ArrayRef> {
+        let list = array.as_list_view::<O>();
+        let ranges = list.offsets().iter().zip(list.sizes());
+        let ranges = ranges.map(|(at, size)| at.as_usize()..at.as_usize() + size.as_usize());
+        let (item, offsets, values) = self.items(path, item, list.values(), ranges, live)?;
+        let list = GenericListArray::<O>::try_new(item, offsets, values, live.cloned())?;
+        Ok(Arc::new(GenericListViewArray::from(list)))
+    }
+
+    /// Rewrites the items of the live lists, laid end to end.
+    fn items<O: OffsetSizeTrait>(
+        &mut self,
+        path: &[&str],
+        item: &FieldRef,
+        values: &ArrayRef,
+        ranges: impl Iterator<Item = Range<usize>>,
+        live: Option<&NullBuffer>,
+    ) -> Result<(FieldRef, OffsetBuffer<O>, ArrayRef)> {
+        let (mut offsets, mut total) = (vec![O::zero()], 0);
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for (row, range) in ranges.enumerate() {
+            if !range.is_empty() && live.is_none_or(|live| live.is_valid(row)) {
+                total += range.len();
+                match runs.last_mut() {
+                    Some(run) if run.end == range.start => run.end = range.end,
+                    _ => runs.push(range),
+                }
+            }
+            let too_many = || Error::unsupported("too many items for 32-bit list offsets");
+            offsets.push(O::from_usize(total).ok_or_else(too_many)?);
+        }
+        let values = match runs.as_slice() {
+            [] => values.slice(0, 0),
+            [run] => values.slice(run.start, run.len()),
+            _ => {
+                let indices = runs.into_iter().flatten().map(|index| index as u64);
+                take(values, &UInt64Array::from_iter_values(indices), None)?
+            }
+        };
+        let row_of = |index| offsets[1..].partition_point(|end| end.as_usize() <= index);
+        let (item, values) = self
+            .column(path, item, &values, None)
+            .map_err(|error| map_row(error, row_of))?;
+        Ok((item, OffsetBuffer::new(offsets.into()), values))
+    }
+
+    fn union(
+        &mut self,
+        path: &[&str],
+        union: &UnionArray,
+        live: Option<&NullBuffer>,
+    ) -> Result<ArrayRef> {
+        let (mut fields, mut members) = (Vec::new(), Vec::new());
+        for (id, field) in union.fields().iter() {
+            let member = union.child(id);
+            let mut rows = vec![None; member.len()];
+            for row in (0..union.len()).rev() {
+                if union.type_id(row) == id && live.is_none_or(|live| live.is_valid(row)) {
+                    rows[union.value_offset(row)] = Some(row);
+                }
+            }
+            let used = NullBuffer::from_iter(rows.iter().map(Option::is_some));
+            let row_of = |index: usize| rows.get(index).copied().flatten().unwrap_or(index);
+            let (field, member) = self
+                .column(path, field, member, Some(&used))
+                .map_err(|error| map_row(error, row_of))?;
+            fields.push((id, field));
+            members.push(member);
+        }
+        let (ids, offsets) = (union.type_ids().clone(), union.offsets().cloned());
+        let union = UnionArray::try_new(fields.into_iter().collect(), ids, offsets, members)?;
+        Ok(Arc::new(union))
+    }
+}
+
+fn ranges_between<O: OffsetSizeTrait>(offsets: &[O]) -> impl Iterator<Item = Range<usize>> {
+    offsets.windows(2).map(|w| w[0].as_usize()..w[1].as_usize())
+}
+
+fn map_row(error: Error, row_of: impl FnOnce(usize) -> usize) -> Error {
+    match error.row() {
+        Some(index) => error.at_row(row_of(index as usize)),
+        None => error,
+    }
+}
+
+/// `array`, null wherever `live` is.
+fn masked(array: &ArrayRef, live: Option<&NullBuffer>) -> Result<ArrayRef> {
+    let Some(live) = live.filter(|live| live.null_count() > 0) else {
+        return Ok(array.clone());
+    };
+    Ok(match array.data_type() {
+        DataType::Null => array.clone(),
+        // These have no validity bitmap of their own.
+        DataType::RunEndEncoded(..) | DataType::Union(..) => {
+            let rows = (0..array.len() as u64).collect();
+            take(array, &UInt64Array::new(rows, Some(live.clone())), None)?
+        }
+        _ => nullif(array, &BooleanArray::new(!live.inner(), None))?,
+    })
+}
