@@ -4,6 +4,7 @@ mod column;
 mod error;
 mod limits;
 pub mod pickle;
+pub mod python;
 pub mod tensor;
 
 pub use column::PickledObjectType;

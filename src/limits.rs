@@ -8,6 +8,10 @@ pub(crate) const MAX_RANK: usize = 64;
 pub(crate) const MAX_RECORD_DEPTH: usize = 32;
 /// The most fields in a structured dtype, at all depths.
 pub(crate) const MAX_RECORD_FIELDS: usize = 1 << 16;
+/// The most bytes in the names of a structured dtype's fields, at all depths.
+pub(crate) const MAX_RECORD_NAME_BYTES: usize = 1 << 22;
+/// The most bytes of pickles before the data of a torch storage in a cell. torch writes 250.
+pub(crate) const MAX_STORAGE_HEADER: usize = 1024;
 
 /// Bounds on what one pickle may cost. Input past a bound gives an [`ErrorKind::Limit`] error.
 ///

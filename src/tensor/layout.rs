@@ -54,9 +54,25 @@ fn accumulate<'a>(lengths: impl Iterator<Item = &'a mut usize>, mut stride: usiz
     }
 }
 
+/// Where the last element ends, or `None` on overflow.
+#[inline]
+pub(crate) fn view_end(
+    shape: &[usize],
+    strides: &[usize],
+    offset: usize,
+    width: usize,
+) -> Option<usize> {
+    if shape.contains(&0) {
+        return Some(offset);
+    }
+    (shape.iter().zip(strides)).try_fold(offset.checked_add(width)?, |end, (len, &stride)| {
+        end.checked_add((len - 1).checked_mul(stride)?)
+    })
+}
+
 /// What an array costs as nested lists: `(values, payload bytes)`. The lists count too, since
 /// shape `(n, 0)` has no elements and `n` lists.
-pub(super) fn nested_cost(shape: &[usize], dtype: &DType) -> (u64, u64) {
+pub(crate) fn nested_cost(shape: &[usize], dtype: &DType) -> (u64, u64) {
     let (mut lists, mut elements) = (0_u64, 1_u64);
     for &len in shape {
         lists = lists.saturating_add(elements);

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use super::{ByteOrder, DType, Dims, RecordField, c_strides, element_count, fortran_strides};
+use super::{
+    ByteOrder, DType, Dims, RecordField, c_strides, element_count, fortran_strides, nested_cost,
+    view_end,
+};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
 
@@ -100,7 +103,7 @@ impl<'a> Tensor<'a> {
                 strides.len()
             )));
         }
-        if end_of(shape, strides, offset, dtype.width()).is_none_or(|end| end > data.len()) {
+        if view_end(shape, strides, offset, dtype.width()).is_none_or(|end| end > data.len()) {
             return Err(Error::malformed(format_args!(
                 "a view of shape {shape:?}, byte strides {strides:?} and byte offset {offset} \
                  ends past its {} bytes of data",
@@ -309,7 +312,7 @@ impl<'a> Tensor<'a> {
 
     /// The part of the storage from the first element to the last.
     pub(crate) fn span(&self) -> Range<usize> {
-        let end = end_of(&self.shape, &self.strides, self.offset, self.dtype.width());
+        let end = view_end(&self.shape, &self.strides, self.offset, self.dtype.width());
         self.offset..end.expect("checked on construction")
     }
 
@@ -361,7 +364,7 @@ impl<'a> Tensor<'a> {
 
     /// Pays for writing the tensor as nested lists of values.
     pub(crate) fn spend_as_lists(&self, budget: &mut Budget) -> Result<()> {
-        let (values, payload) = super::layout::nested_cost(&self.shape, &self.dtype);
+        let (values, payload) = nested_cost(&self.shape, &self.dtype);
         budget.spend(
             values
                 .saturating_mul(Budget::PER_VALUE)
@@ -378,17 +381,6 @@ fn checked_len(dtype: &DType, shape: &[usize]) -> Result<usize> {
         ))),
         false => element_count(shape, dtype.width()),
     }
-}
-
-/// Where the last element ends, or `None` on overflow.
-#[inline]
-fn end_of(shape: &[usize], strides: &[usize], offset: usize, width: usize) -> Option<usize> {
-    if shape.contains(&0) {
-        return Some(offset);
-    }
-    (shape.iter().zip(strides)).try_fold(offset.checked_add(width)?, |end, (len, &stride)| {
-        end.checked_add((len - 1).checked_mul(stride)?)
-    })
 }
 
 impl fmt::Debug for Tensor<'_> {

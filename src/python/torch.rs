@@ -1,0 +1,277 @@
+//! torch's tensors and parameters.
+
+use super::ndarray::{ArrayOrigin, Elements, NdArray};
+use super::numpy::dims;
+use super::torch_storage::{StorageType, storage};
+use crate::error::{Error, Result};
+use crate::pickle::{Global, Items, Object, Value};
+use crate::tensor::{DType, Dims, Tensor, element_count, view_end};
+
+/// The tensor that `object` builds, if it builds a dense one whose storage is at hand.
+pub(crate) fn tensor<'g>(object: Object<'g>) -> Option<NdArray<'g>> {
+    let call = TensorCall::parse(object).ok()?;
+    let (class, data) = storage(call.storage)?;
+    let tensor = call
+        .layout(&class)
+        .ok()?
+        .over(data)
+        .ok()?
+        .with_limits(*call.storage.graph().limits());
+    let mut array = NdArray::new(call.origin, Elements::Tensor(tensor));
+    array.subclass = call.subclass;
+    array.attributes = call.attributes;
+    Some(array)
+}
+
+/// Why a call does not give a [`TensorCall`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Refusal<'g> {
+    /// It is something else.
+    NotATensor,
+    /// This function builds a kind of tensor that is not a view of one storage.
+    Kind(Global<'g>),
+    /// The dtype is none of ours.
+    DType(Global<'g>),
+    /// The tensor's arguments are wrong in this way.
+    BadTensor(&'static str),
+    /// The arguments of a wrapper, such as a parameter, are wrong in this way.
+    BadWrapper(&'static str),
+}
+
+/// The arguments of one of torch's `_rebuild` functions, and of those that wrap it.
+#[derive(Debug)]
+pub(crate) struct TensorCall<'g> {
+    pub(crate) storage: Value<'g>,
+    pub(crate) attributes: Option<Value<'g>>,
+    origin: ArrayOrigin,
+    subclass: Option<Value<'g>>,
+    dtype: Option<DType>,
+    offset: usize,
+    shape: Dims,
+    strides: Dims,
+    conj: bool,
+    neg: bool,
+}
+
+impl<'g> TensorCall<'g> {
+    pub(crate) fn parse(object: Object<'g>) -> Result<Self, Refusal<'g>> {
+        // The most that torch writes is a subclass, of a parameter, of a subclass.
+        Self::of_object(object, 3)
+    }
+
+    fn of_object(object: Object<'g>, wrappers: u8) -> Result<Self, Refusal<'g>> {
+        let function = object
+            .callable()
+            .as_global()
+            .filter(is_rebuild)
+            .ok_or(Refusal::NotATensor)?;
+        let call = Self::of_call(function, object.args(), wrappers)?;
+        match object.as_plain_call() {
+            Some(_) => Ok(call),
+            None => Err(Refusal::BadTensor("it is not the result of a plain call")),
+        }
+    }
+
+    fn of_call(function: Global<'g>, args: Items<'g>, wrappers: u8) -> Result<Self, Refusal<'g>> {
+        let bad = Refusal::BadWrapper;
+        let inside = || {
+            wrappers
+                .checked_sub(1)
+                .ok_or(bad("it is wrapped too many times"))
+        };
+        match function.name() {
+            "_rebuild_tensor_v2" => Self::of_view(args, 2),
+            "_rebuild_tensor_v3" => Self::of_view(args, 3),
+            "_rebuild_tensor" => Self::of_view(args, 1),
+            name @ ("_rebuild_parameter" | "_rebuild_parameter_with_state") => {
+                let extra = usize::from(name != "_rebuild_parameter");
+                let args = args.split().filter(|(_, rest)| rest.len() == extra);
+                let ([tensor, requires_grad, hooks], rest) =
+                    args.ok_or(bad("it has the wrong number of arguments"))?;
+                check_autograd(requires_grad, hooks).map_err(bad)?;
+                let tensor = tensor.as_object().ok_or(Refusal::NotATensor);
+                let mut call = match tensor.and_then(|tensor| Self::of_object(tensor, inside()?)) {
+                    Err(Refusal::NotATensor) => {
+                        return Err(bad("its first argument is not a tensor"));
+                    }
+                    other => other?,
+                };
+                call.origin = ArrayOrigin::TorchParameter;
+                call.attributes = rest.get(0).and_then(attributes).or(call.attributes);
+                Ok(call)
+            }
+            "_rebuild_from_type_v2" | "_rebuild_from_type" => {
+                let [function, class, args, state] = args
+                    .exactly()
+                    .ok_or(bad("it has the wrong number of arguments"))?;
+                let function = function
+                    .as_global()
+                    .ok_or(bad("its first argument is not a function"))?;
+                let args = args
+                    .as_tuple()
+                    .ok_or(bad("its third argument is not a tuple"))?;
+                if !is_rebuild(&function) {
+                    return Err(Refusal::Kind(function));
+                }
+                let mut call = Self::of_call(function, args, inside()?)?;
+                match class.as_global().map(|class| class.parts()) {
+                    Some(("torch", "Tensor")) => {}
+                    Some(("torch.nn.parameter", "Parameter")) => {
+                        call.origin = ArrayOrigin::TorchParameter
+                    }
+                    _ => call.subclass = Some(class),
+                }
+                call.attributes = attributes(state).or(call.attributes);
+                Ok(call)
+            }
+            _ => Err(Refusal::Kind(function)),
+        }
+    }
+
+    /// `(storage, offset, shape, stride)`; from version 2 `requires_grad` and `hooks`; in version 3
+    /// a dtype; and last, if any is set, a dict of flags.
+    fn of_view(args: Items<'g>, version: u8) -> Result<Self, Refusal<'g>> {
+        let bad = Refusal::BadTensor;
+        let miscounted = bad("it has the wrong number of arguments");
+        let ([storage, offset, shape, strides], mut rest) = args.split().ok_or(miscounted)?;
+        let mut call = Self {
+            storage,
+            attributes: None,
+            origin: ArrayOrigin::Torch,
+            subclass: None,
+            dtype: None,
+            offset: offset
+                .as_usize()
+                .ok_or(bad("its offset is not a non-negative integer"))?,
+            shape: dims(shape).ok_or(bad(
+                "its shape is not a tuple of at most 64 non-negative integers",
+            ))?,
+            strides: dims(strides).ok_or(bad(
+                "its stride is not a tuple of at most 64 non-negative integers",
+            ))?,
+            conj: false,
+            neg: false,
+        };
+        if call.shape.len() != call.strides.len() {
+            return Err(bad("its shape and its stride differ in length"));
+        }
+        if version >= 2 {
+            let ([requires_grad, hooks], after) = rest.split().ok_or(miscounted)?;
+            check_autograd(requires_grad, hooks).map_err(bad)?;
+            rest = after;
+        }
+        if version == 3 {
+            let ([dtype], after) = rest.split().ok_or(miscounted)?;
+            let dtype = dtype.as_global().filter(|dtype| dtype.module() == "torch");
+            let dtype = dtype.ok_or(bad("its dtype is not one of torch's"))?;
+            call.dtype = Some(DType::from_name(dtype.name()).ok_or(Refusal::DType(dtype))?);
+            rest = after;
+        }
+        if rest.len() > usize::from(version >= 2) {
+            return Err(miscounted);
+        }
+        if let Some(flags) = rest.get(0).filter(|flags| !flags.is_none()) {
+            let unknown = bad("its flags are not a dict of the bools conj and neg");
+            for (name, set) in flags
+                .as_dict()
+                .filter(|flags| flags.len() <= 2)
+                .ok_or(unknown)?
+            {
+                // torch looks only at which keys are there, and never writes False.
+                match set.as_bool() {
+                    Some(true) if name.is_str("conj") => call.conj = true,
+                    Some(true) if name.is_str("neg") => call.neg = true,
+                    _ => return Err(unknown),
+                }
+            }
+        }
+        Ok(call)
+    }
+
+    /// The view in bytes, given the class of its storage.
+    pub(crate) fn layout(&self, storage: &StorageType) -> Result<Layout> {
+        let dtype = match (&self.dtype, storage) {
+            (_, StorageType::Quantized(_)) => {
+                return Err(Error::unsupported("its storage is quantized"));
+            }
+            (Some(dtype), _) | (None, StorageType::Typed(dtype)) => dtype.clone(),
+            (None, StorageType::Untyped) => DType::UInt8,
+        };
+        // Saturating is enough: such a stride either fails the bounds check or is never taken.
+        let width = dtype.width();
+        Ok(Layout {
+            dtype,
+            shape: Dims::from_slice(&self.shape),
+            strides: self
+                .strides
+                .iter()
+                .map(|stride| stride.saturating_mul(width))
+                .collect(),
+            offset: self.offset.saturating_mul(width),
+            conj: self.conj,
+            neg: self.neg,
+        })
+    }
+}
+
+fn is_rebuild(function: &Global<'_>) -> bool {
+    matches!(
+        function.module(),
+        "torch._utils" | "torch._tensor" | "torch.tensor" | "torch.nested._internal.nested_tensor"
+    ) && function.name().starts_with("_rebuild_")
+}
+
+fn attributes(state: Value<'_>) -> Option<Value<'_>> {
+    let empty = state.is_none() || state.as_dict().is_some_and(|state| state.is_empty());
+    (!empty).then_some(state)
+}
+
+fn check_autograd(requires_grad: Value<'_>, hooks: Value<'_>) -> Result<(), &'static str> {
+    requires_grad
+        .as_bool()
+        .ok_or("its requires_grad is not a bool")?;
+    let call = hooks.as_object().and_then(|hooks| hooks.as_plain_call());
+    // Python 2 passes an OrderedDict its items as a list.
+    let no_items = |items: Value<'_>| items.as_sequence().is_some_and(|items| items.is_empty());
+    match call {
+        Some((class, args))
+            if class.parts() == ("collections", "OrderedDict")
+                && args.len() <= 1
+                && args.iter().all(no_items) =>
+        {
+            Ok(())
+        }
+        _ => Err("its hooks are not an empty OrderedDict"),
+    }
+}
+
+/// All of a tensor but its storage, with strides and offset in bytes.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub(crate) dtype: DType,
+    pub(crate) shape: Dims,
+    pub(crate) strides: Dims,
+    pub(crate) offset: usize,
+    pub(crate) conj: bool,
+    pub(crate) neg: bool,
+}
+
+impl Layout {
+    /// Where in the storage the last element ends; `None` if a size overflows.
+    pub(crate) fn end(&self) -> Option<usize> {
+        element_count(&self.shape, self.dtype.width()).ok()?;
+        view_end(&self.shape, &self.strides, self.offset, self.dtype.width())
+    }
+
+    #[inline]
+    pub(crate) fn over<'a>(&self, storage: &'a [u8]) -> Result<Tensor<'a>> {
+        Tensor::try_new_strided(
+            self.dtype.clone(),
+            &self.shape,
+            &self.strides,
+            self.offset,
+            storage,
+        )?
+        .with_flags(self.conj, self.neg)
+    }
+}
