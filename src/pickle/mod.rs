@@ -18,25 +18,34 @@
 
 mod arena;
 pub(crate) mod bigint;
+mod builder;
 mod collections;
 mod compat;
+mod copy;
 mod debug;
 mod decoder;
 mod depth;
+mod encoder;
 mod equality;
 mod fold;
 mod graph;
 mod machine;
 mod object;
 pub(crate) mod opcode;
+mod pickler;
+mod ser;
 pub(crate) mod text;
 mod value;
+mod writer;
 
 pub use bigint::BigInt;
+pub use builder::{GraphBuilder, Node};
 pub use collections::{Entries, EntriesIter, Items, ItemsIter};
 pub use decoder::Decoder;
+pub use encoder::Encoder;
 pub(crate) use graph::Externals;
 pub use graph::Graph;
 pub use object::{Construction, Global, Object};
 pub use text::Text;
 pub use value::{Id, Kind, Value};
+pub(crate) use writer::{Collection, Writer};
