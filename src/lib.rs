@@ -9,5 +9,6 @@ pub mod tensor;
 
 pub use column::PickledObjectType;
 pub use column::object_columns;
+pub use column::{PickledObjectArray, PickledObjectBuilder, PickledObjectScalar};
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::Limits;

@@ -1,7 +1,14 @@
 //! Object columns: the extension type and its adapters.
 
+mod array;
+mod array_storage;
+mod builder;
 mod extension;
 pub(crate) mod nested;
+mod scalar;
 
+pub use array::PickledObjectArray;
+pub use builder::PickledObjectBuilder;
 pub use extension::PickledObjectType;
 pub use nested::object_columns;
+pub use scalar::PickledObjectScalar;

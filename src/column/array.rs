@@ -1,0 +1,248 @@
+//! An object column over any binary layout.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::builder::LargeBinaryBuilder;
+use arrow_array::{Array, ArrayRef, LargeBinaryArray};
+use arrow_buffer::NullBuffer;
+use arrow_schema::extension::ExtensionType;
+use arrow_schema::{DataType, Field, FieldRef};
+
+use super::array_storage::Storage;
+use super::extension::PickledObjectType;
+use super::scalar::PickledObjectScalar;
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::pickle::{Decoder, Value};
+
+/// An array of pickles.
+///
+/// It wraps a `LargeBinary`, `Binary` or `BinaryView` array, or a dictionary of one, without
+/// copying it. The layout is checked on construction, and a cell when it is decoded.
+///
+/// ```
+/// use arrow_pickle::PickledObjectArray;
+///
+/// let objects = PickledObjectArray::try_from_serialize([Some("a"), None, Some("bc")])?;
+/// let (field, array) = objects.with_name("obj").to_arrow()?;
+///
+/// let objects = PickledObjectArray::try_new(&array, &field)?;
+/// let lengths = objects.map_values(|value| value.as_str().map_or(0, str::len));
+/// assert_eq!(lengths.collect::<Result<Vec<_>, _>>()?, [Some(1), None, Some(2)]);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct PickledObjectArray {
+    storage: Storage,
+    field: Option<FieldRef>,
+    limits: Limits,
+}
+
+impl PickledObjectArray {
+    /// Wraps a column whose `field` has the extension name of [`PickledObjectType`].
+    ///
+    /// # Errors
+    ///
+    /// If the field has another extension name or none, or the array is not binary.
+    pub fn try_new(array: &dyn Array, field: &Field) -> Result<Self> {
+        let objects = check_tag(field).and_then(|()| Self::try_from_storage(array));
+        Ok(Self {
+            field: Some(Arc::new(field.clone())),
+            ..objects.map_err(|error| error.in_column(field.name()))?
+        })
+    }
+
+    /// Takes a binary array to hold pickles, as when another tool has dropped the extension name.
+    ///
+    /// # Errors
+    ///
+    /// If the array is not binary.
+    pub fn try_from_storage(array: &dyn Array) -> Result<Self> {
+        Ok(Self {
+            storage: Storage::try_new(array)?,
+            field: None,
+            limits: Limits::new(),
+        })
+    }
+
+    pub(super) fn from_large_binary(array: LargeBinaryArray, limits: Limits) -> Self {
+        Self {
+            storage: Storage::from_large_binary(array),
+            field: None,
+            limits,
+        }
+    }
+
+    /// Sets the column's name, for errors and for [`to_arrow`](Self::to_arrow).
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.field = Some(Arc::new(self.field().with_name(name)));
+        self
+    }
+
+    /// Sets the limits on decoding each cell.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.storage.array.len()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Which rows are null. In a dictionary, those whose key or whose value is.
+    pub fn nulls(&self) -> Option<&NullBuffer> {
+        self.storage.nulls.as_ref()
+    }
+
+    /// The number of null rows. A pickled `None` is not null.
+    pub fn null_count(&self) -> usize {
+        self.nulls().map_or(0, NullBuffer::null_count)
+    }
+
+    /// Whether a row is null.
+    ///
+    /// # Panics
+    ///
+    /// If `row` is out of bounds.
+    pub fn is_null(&self, row: usize) -> bool {
+        self.value(row).is_null()
+    }
+
+    /// The cell of a row.
+    ///
+    /// # Panics
+    ///
+    /// If `row` is out of bounds.
+    #[inline]
+    pub fn value(&self, row: usize) -> PickledObjectScalar<'_> {
+        PickledObjectScalar {
+            bytes: self.storage.get(row),
+            limits: self.limits,
+            column: self.field.as_ref().map(|field| field.name().as_str()),
+            row: Some(row),
+        }
+    }
+
+    /// The cells in order.
+    pub fn iter(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = PickledObjectScalar<'_>> + ExactSizeIterator + Clone {
+        (0..self.len()).map(|row| self.value(row))
+    }
+
+    /// The pickles in order, with `None` for a null.
+    pub fn iter_bytes(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Option<&[u8]>> + ExactSizeIterator + Clone {
+        (0..self.len()).map(|row| self.storage.get(row))
+    }
+
+    /// Decodes each cell in the same memory, and gives what `f` makes of it.
+    ///
+    /// A null gives `Ok(None)`. A bad cell gives an error that names its row, and the rows after
+    /// it can still be read.
+    pub fn map_values<T>(
+        &self,
+        mut f: impl FnMut(Value<'_>) -> T,
+    ) -> impl ExactSizeIterator<Item = Result<Option<T>>> {
+        let mut decoder = self.decoder();
+        self.iter().map(move |cell| {
+            let graph = cell.decode_with(&mut decoder)?;
+            Ok(graph.map(|graph| f(graph.root())))
+        })
+    }
+
+    /// `len` rows from `offset`, without copying. Rows are then counted from `offset`.
+    ///
+    /// # Panics
+    ///
+    /// If the rows are out of bounds.
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        let array = self.storage.array.slice(offset, len);
+        Self {
+            storage: Storage::try_new(&array).expect("a slice has the layout of its array"),
+            field: self.field.clone(),
+            limits: self.limits,
+        }
+    }
+
+    /// The wrapped array, in the layout it came in.
+    pub fn storage(&self) -> &ArrayRef {
+        &self.storage.array
+    }
+
+    /// The column as Ray needs it: a `LargeBinary` array, and the field that marks it as pickled.
+    ///
+    /// Cells stay byte for byte, and are copied only from another layout. The field keeps the name
+    /// and metadata it came with. An array without a name is called `object`.
+    ///
+    /// # Errors
+    ///
+    /// If the cells that a dictionary or a view repeats are past [`Limits::max_expansion`].
+    pub fn to_arrow(&self) -> Result<(FieldRef, ArrayRef)> {
+        let field = self.field();
+        let array = match self.storage().data_type() {
+            DataType::LargeBinary => Arc::clone(self.storage()),
+            _ => self
+                .copy_cells()
+                .map_err(|error| error.in_column(field.name()))?,
+        };
+        Ok((Arc::new(field), array))
+    }
+
+    /// A decoder with this array's limits.
+    pub(crate) fn decoder(&self) -> Decoder {
+        Decoder::new().with_limits(self.limits)
+    }
+
+    fn field(&self) -> Field {
+        let Some(field) = &self.field else {
+            return PickledObjectType::field("object");
+        };
+        let nullable = field.is_nullable() || self.null_count() > 0;
+        Field::new(field.name(), DataType::LargeBinary, nullable)
+            .with_metadata(field.metadata().clone())
+            .with_extension_type(PickledObjectType)
+    }
+
+    fn copy_cells(&self) -> Result<ArrayRef> {
+        let lengths = self.iter_bytes().flatten().map(<[u8]>::len);
+        let size = lengths.fold(0, usize::saturating_add);
+        let stored = self.storage().get_buffer_memory_size();
+        self.limits.budget(stored).spend(size as u64)?;
+        let mut cells = LargeBinaryBuilder::with_capacity(self.len(), size);
+        cells.extend(self.iter_bytes());
+        Ok(Arc::new(cells.finish()))
+    }
+}
+
+fn check_tag(field: &Field) -> Result<()> {
+    if !PickledObjectType::tags(field) {
+        return Err(Error::mismatch(format_args!(
+            "expected the extension type {}, found {}",
+            PickledObjectType::NAME,
+            field.extension_type_name().unwrap_or("none")
+        )));
+    }
+    PickledObjectType::deserialize_metadata(field.extension_type_metadata())
+        .map_err(Error::mismatch)
+}
+
+impl fmt::Debug for PickledObjectArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PickledObjectArray")
+            .field("name", &self.field.as_ref().map(|field| field.name()))
+            .field("storage", self.storage().data_type())
+            .field("len", &self.len())
+            .field("null_count", &self.null_count())
+            .finish()
+    }
+}
