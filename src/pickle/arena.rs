@@ -204,12 +204,12 @@ pub(super) struct Call {
     pub(super) kwargs: Slot,
     /// Pairs of a setter (`None` for BUILD) and a state.
     pub(super) states: Run,
-    /// What is given to `append`.
-    pub(super) items: Run,
-    /// Pairs given to `__setitem__`.
-    pub(super) entries: Run,
-    /// What is given to `add`.
-    pub(super) members: Run,
+    /// A list of what is given to `append`, or `None`.
+    pub(super) items: Slot,
+    /// A dict of what is given to `__setitem__`, or `None`.
+    pub(super) entries: Slot,
+    /// A set of what is given to `add`, or `None`.
+    pub(super) members: Slot,
 }
 
 /// The nodes of one graph.
@@ -261,6 +261,21 @@ impl Arena {
         self.runs[container.index()].extend(&mut self.items, new);
     }
 
+    /// The list, dict or set in which `object` collects what would be put into it.
+    pub(super) fn contents(&mut self, object: Slot, tag: Tag) -> Slot {
+        let call = &mut self.calls[object.index()];
+        let contents = match tag {
+            Tag::List => &mut call.items,
+            Tag::Dict => &mut call.entries,
+            _ => &mut call.members,
+        };
+        if *contents == Slot::NONE {
+            *contents = Slot::new(tag, self.runs.len() as u64);
+            self.runs.push(Run::default());
+        }
+        *contents
+    }
+
     #[inline]
     pub(super) fn global(&mut self, tag: Tag, parts: [Slot; 2]) -> Slot {
         self.globals.push(parts);
@@ -275,16 +290,15 @@ impl Arena {
         args: Slot,
         kwargs: Slot,
     ) -> Slot {
-        let empty = Run::default();
         self.calls.push(Call {
             construction,
             callable,
             args,
             kwargs,
-            states: empty,
-            items: empty,
-            entries: empty,
-            members: empty,
+            states: Run::default(),
+            items: Slot::NONE,
+            entries: Slot::NONE,
+            members: Slot::NONE,
         });
         Slot::new(Tag::Object, self.calls.len() as u64 - 1)
     }
@@ -336,9 +350,9 @@ impl Arena {
             std::slice::from_ref(&call.args),
             std::slice::from_ref(&call.kwargs),
             self.run(call.states),
-            self.run(call.items),
-            self.run(call.entries),
-            self.run(call.members),
+            self.elements(call.items),
+            self.elements(call.entries),
+            self.elements(call.members),
         ]
     }
 }

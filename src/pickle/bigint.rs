@@ -38,12 +38,18 @@ impl<'g> BigInt<'g> {
         }
     }
 
+    /// What converting to decimal costs, in bytes of budget.
+    pub(crate) fn decimal_cost(self) -> u64 {
+        let len = self.0.len() as u64;
+        len.saturating_mul(3 + len / 256)
+    }
+
     /// The decimal digits. The time is paid for from `budget`, as it is more than linear.
     pub(crate) fn to_decimal(self, limits: &Limits, budget: &mut Budget) -> Result<String> {
         let len = self.0.len();
         // A lower bound first, to refuse before converting: a byte is worth over 2.4 digits.
         limits.check_int_digits(len.saturating_sub(2) / 5 * 12)?;
-        budget.spend((len as u64).saturating_mul(3 + len as u64 / 256))?;
+        budget.spend(self.decimal_cost())?;
         let text = num_bigint::BigInt::from_signed_bytes_le(self.0).to_string();
         limits.check_int_digits(text.len() - usize::from(self.is_negative()))?;
         Ok(text)

@@ -194,7 +194,10 @@ impl GraphBuilder {
         let arena = &mut *self.arena.borrow_mut();
         match container.tag() {
             Tag::List | Tag::Set => arena.extend(container, &new),
-            Tag::Object => (arena.calls[container.index()].items).extend(&mut arena.items, &new),
+            Tag::Object => {
+                let items = arena.contents(container, Tag::List);
+                arena.extend(items, &new);
+            }
             _ => self.refuse("append to", container),
         }
     }
@@ -205,7 +208,10 @@ impl GraphBuilder {
         let arena = &mut *self.arena.borrow_mut();
         match container.tag() {
             Tag::Dict => arena.extend(container, &new),
-            Tag::Object => (arena.calls[container.index()].entries).extend(&mut arena.items, &new),
+            Tag::Object => {
+                let entries = arena.contents(container, Tag::Dict);
+                arena.extend(entries, &new);
+            }
             _ => self.refuse("insert into", container),
         }
     }

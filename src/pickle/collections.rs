@@ -148,6 +148,10 @@ impl<'g> Entries<'g> {
         self.pairs.is_empty()
     }
 
+    pub(crate) fn graph(&self) -> &'g Graph<'g> {
+        self.graph
+    }
+
     /// The value under the string `key`. This is a linear search.
     #[inline]
     pub fn get(&self, key: &str) -> Option<Value<'g>> {

@@ -79,9 +79,9 @@ impl Copier<'_> {
                     args: self.shell(call.args),
                     kwargs: self.shell(call.kwargs),
                     states: self.run(call.states)?,
-                    items: self.run(call.items)?,
-                    entries: self.run(call.entries)?,
-                    members: self.run(call.members)?,
+                    items: self.shell(call.items),
+                    entries: self.shell(call.entries),
+                    members: self.shell(call.members),
                 };
             }
             _ => {}

@@ -96,9 +96,9 @@ impl Printer<'_, '_> {
         let states = arena.run(call.states);
         for (open, slots, close) in [
             (" kwargs {", arena.elements(call.kwargs), "}"),
-            (" items [", arena.run(call.items), "]"),
-            (" entries {", arena.run(call.entries), "}"),
-            (" members [", arena.run(call.members), "]"),
+            (" items [", arena.elements(call.items), "]"),
+            (" entries {", arena.elements(call.entries), "}"),
+            (" members [", arena.elements(call.members), "]"),
             (" state ", &states[states.len().saturating_sub(1)..], ""),
         ] {
             if !slots.is_empty() {

@@ -5,6 +5,7 @@
 
 use super::arena::{Slot, Source, Tag};
 use super::machine::Machine;
+use super::object::Construction;
 use crate::error::Result;
 
 impl Machine<'_> {
@@ -21,6 +22,7 @@ impl Machine<'_> {
             (b"builtins", b"bytearray") => Tag::ByteArray,
             (b"builtins", b"bytes") => Tag::Bytes,
             (b"_codecs", b"encode") if args.len() == 2 => Tag::Bytes,
+            (b"collections", b"OrderedDict") => return self.python2_ordered_dict(callable, args),
             _ => return Ok(None),
         };
         Ok(match (tag, self.arena.elements(args)) {
@@ -58,6 +60,31 @@ impl Machine<'_> {
         let set = self.arena.mutable(tag);
         self.arena.extend(set, &members);
         Ok(set)
+    }
+
+    /// Python 2 gives an `OrderedDict` its entries as an argument: a list of two-item lists.
+    fn python2_ordered_dict(&mut self, class: Slot, args: Slot) -> Result<Option<Slot>> {
+        let arena = &mut *self.arena;
+        let pairs = match *arena.elements(args) {
+            [list] if list.is(Tag::List) => arena.elements(list),
+            _ => return Ok(None),
+        };
+        self.budget.spend_values(2 * pairs.len())?;
+        if !pairs
+            .iter()
+            .all(|&pair| pair.is(Tag::List) && arena.elements(pair).len() == 2)
+        {
+            return Ok(None);
+        }
+        let entries: Vec<Slot> = pairs
+            .iter()
+            .flat_map(|&pair| arena.elements(pair))
+            .copied()
+            .collect();
+        let object = arena.call(Construction::Call, class, Slot::EMPTY_TUPLE, Slot::NONE);
+        let dict = arena.contents(object, Tag::Dict);
+        arena.extend(dict, &entries);
+        Ok(Some(object))
     }
 
     fn span(&self, slot: Slot) -> &[u8] {

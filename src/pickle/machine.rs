@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::arena::{Arena, Call, Run, Slot, Source, Tag};
+use super::arena::{Arena, Call, Slot, Source, Tag};
 use super::object::Construction;
 use super::opcode::{self as op, Cursor};
 use super::text::{self, Text};
@@ -487,17 +487,12 @@ impl Machine<'_> {
         if tag == Tag::Dict && !new.len().is_multiple_of(2) {
             return Err(Error::malformed("a key has no value"));
         }
-        let Arena {
-            runs, calls, items, ..
-        } = &mut *self.arena;
-        let run: &mut Run = match tag {
-            _ if target.is(tag) => &mut runs[target.index()],
-            _ if !target.is(Tag::Object) => return Err(wrong_target(target)),
-            Tag::List => &mut calls[target.index()].items,
-            Tag::Dict => &mut calls[target.index()].entries,
-            _ => &mut calls[target.index()].members,
+        let container = match target {
+            _ if target.is(tag) => target,
+            _ if target.is(Tag::Object) => self.arena.contents(target, tag),
+            _ => return Err(wrong_target(target)),
         };
-        run.extend(items, new);
+        self.arena.extend(container, new);
         self.stacks.values.truncate(start);
         Ok(())
     }

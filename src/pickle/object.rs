@@ -111,13 +111,13 @@ impl<'g> Object<'g> {
     /// What would be appended to the result, as for a `deque`.
     #[inline]
     pub fn items(&self) -> Items<'g> {
-        self.run(self.call.items)
+        self.elements(self.call.items)
     }
 
     /// What would be assigned to keys of the result, as for an `OrderedDict`.
     #[inline]
     pub fn entries(&self) -> Entries<'g> {
-        self.run(self.call.entries).pairs()
+        self.elements(self.call.entries).pairs()
     }
 
     /// Each state in order, after the function that sets it, which is `None` for BUILD.
@@ -129,28 +129,58 @@ impl<'g> Object<'g> {
     /// What would be given to the result's `add`. CPython does not write this.
     #[inline]
     pub(crate) fn members(&self) -> Items<'g> {
-        self.run(self.call.members)
+        self.elements(self.call.members)
     }
 
     /// Whether anything would be appended, assigned or added to the result.
     #[inline]
     pub(crate) fn is_filled(&self) -> bool {
-        let Call {
-            items,
-            entries,
-            members,
-            ..
-        } = self.call;
-        !(items.range().is_empty() && entries.range().is_empty() && members.range().is_empty())
+        self.contents().iter().any(|contents| !contents.is_none())
+    }
+
+    /// [`items`](Self::items) as a list, [`entries`](Self::entries) as a dict and
+    /// [`members`](Self::members) as a set. Each is `None` if nothing would be put in that way.
+    #[inline]
+    pub(crate) fn contents(&self) -> [Value<'g>; 3] {
+        [self.call.items, self.call.entries, self.call.members]
+            .map(|slot| Value::new(self.graph, slot))
+    }
+
+    /// The arguments from the one at `first` onwards, as a tuple.
+    #[inline]
+    pub(crate) fn args_from(&self, first: usize) -> Value<'g> {
+        let args = self.call.args;
+        let rest = match args.len().saturating_sub(first) {
+            0 => Slot::EMPTY_TUPLE,
+            len => Slot::span(Tag::Tuple, args.source(), args.index() + first, len),
+        };
+        Value::new(self.graph, rest)
+    }
+
+    /// The keyword arguments as a dict, or `None`.
+    #[inline]
+    pub(crate) fn kwargs_value(&self) -> Value<'g> {
+        Value::new(self.graph, self.call.kwargs)
     }
 
     /// The global and its arguments, if this is `global(*args)` and nothing more.
     #[inline]
     pub(crate) fn as_plain_call(&self) -> Option<(Global<'g>, Items<'g>)> {
-        let plain = self.construction() == Construction::Call
+        let global = self.callable().as_global()?;
+        self.is_plain_call().then(|| (global, self.args()))
+    }
+
+    /// Whether this is `callable(*args)` and nothing more.
+    #[inline]
+    pub(crate) fn is_plain_call(&self) -> bool {
+        self.construction() == Construction::Call
             && self.call.states.range().is_empty()
-            && !self.is_filled();
-        Some((self.callable().as_global().filter(|_| plain)?, self.args()))
+            && !self.is_filled()
+    }
+
+    #[inline]
+    fn elements(&self, container: Slot) -> Items<'g> {
+        Items::new(self.graph, self.graph.arena().elements(container))
     }
 
     #[inline]

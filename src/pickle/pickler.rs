@@ -343,7 +343,7 @@ impl<'a> Pickler<'a, '_> {
             return self.arena.elements(slot);
         }
         let call = &self.arena.calls[slot.index()];
-        self.arena.run(match collection {
+        self.arena.elements(match collection {
             Collection::List => call.items,
             Collection::Dict => call.entries,
             Collection::Set => call.members,
