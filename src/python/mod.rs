@@ -1,9 +1,48 @@
-//! What the values of a graph mean in Python.
+//! What the values of a graph mean in Python: datetimes, arrays, images, instances and more.
+//!
+//! [`Value::view`](crate::pickle::Value::view) recognises a value by the name and the shape of the
+//! call that the pickle records. Nothing is imported or called.
+//!
+//! ```
+//! use arrow_pickle::pickle::Graph;
+//! use arrow_pickle::python::View;
+//!
+//! // pickle.dumps(datetime.date(1969, 7, 20))
+//! let cell = b"\x80\x04\x8c\x08datetime\x8c\x04date\x93C\x04\x07\xb1\x07\x14\x85R.";
+//! let graph = Graph::decode(cell)?;
+//! let View::Date(date) = graph.root().view() else { panic!() };
+//! assert_eq!(date.to_string(), "1969-07-20");
+//! # Ok::<(), arrow_pickle::Error>(())
+//! ```
 
+pub(crate) mod class;
+mod containers;
+mod datetime;
+mod enums;
+mod instance;
 mod ndarray;
+mod numbers;
 mod numpy;
 mod numpy_dtype;
+mod pandas;
+mod path;
+mod pillow;
+mod recipe;
+mod temporal;
 pub(crate) mod torch;
 pub(crate) mod torch_storage;
+mod uuid;
+mod view;
 
+pub use class::Name;
+pub use containers::{Mapping, MappingKind, Sequence, SequenceKind};
+pub use enums::Enum;
+pub(crate) use instance::CLASS;
+pub use instance::{Fields, Instance};
 pub use ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};
+pub use numbers::{Decimal, Fraction};
+pub use path::Path;
+pub use pillow::Image;
+pub use temporal::{Date, DateTime, Time, TimeDelta, TimeZone};
+pub use uuid::Uuid;
+pub use view::{Missing, View};

@@ -16,6 +16,7 @@ mod layout;
 mod names;
 mod pack;
 mod scalar;
+mod time;
 mod view;
 
 pub use dtype::{ByteOrder, DType, RecordField, RecordType, TimeStep, TimeUnit};

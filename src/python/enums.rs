@@ -1,0 +1,98 @@
+//! Members of enums whose definition is in the pickle.
+
+use std::borrow::Cow;
+
+use super::class::{EmbeddedClass, Name};
+use crate::pickle::{Entries, Kind, Value};
+
+/// A member of an enum that is embedded in the pickle.
+///
+/// The pickle of an imported enum holds only the value, and reads as an
+/// [`Instance`](super::Instance) with one argument.
+#[derive(Clone, Debug)]
+pub struct Enum<'g> {
+    class: Name<'g>,
+    name: Option<Cow<'g, str>>,
+    value: Value<'g>,
+}
+
+impl<'g> Enum<'g> {
+    /// `Class(value)`.
+    #[inline]
+    pub(super) fn by_value(class: EmbeddedClass<'g>, value: Value<'g>) -> Option<Self> {
+        let members = class.members?;
+        let name = match members.iter().find(|(_, member)| same(*member, value)) {
+            Some((name, _)) => Some(name.as_str()?.into()),
+            None if is_flag(class) => {
+                flag_names(members, value.as_i64()?.try_into().ok()?)?.map(Cow::Owned)
+            }
+            None => return None,
+        };
+        Some(Self {
+            class: class.name(),
+            name,
+            value,
+        })
+    }
+
+    /// `getattr(Class, name)`, as the first releases of Python 3.11 write a member.
+    pub(super) fn by_name(class: EmbeddedClass<'g>, name: &'g str) -> Option<Self> {
+        let value = class.members?.get(name)?;
+        Some(Self {
+            class: class.name(),
+            name: Some(name.into()),
+            value,
+        })
+    }
+
+    /// The enum's name.
+    #[inline]
+    pub fn class(&self) -> &Name<'g> {
+        &self.class
+    }
+
+    /// The member's name: `READ|WRITE` for a combination of flags, and `None` for no flags.
+    #[inline]
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The member's value.
+    #[inline]
+    pub fn value(&self) -> Value<'g> {
+        self.value
+    }
+}
+
+/// A pickler shares a member's value with the definition, except for numbers, which it repeats.
+#[inline]
+fn same(member: Value<'_>, value: Value<'_>) -> bool {
+    member.id() == value.id()
+        || match (member.kind(), value.kind()) {
+            (Kind::BigInt(a), Kind::BigInt(b)) => a.as_le_bytes().len() <= 64 && a == b,
+            (Kind::Str(a), Kind::Str(b)) => a.len() <= 64 && a == b,
+            _ => false,
+        }
+}
+
+fn is_flag(class: EmbeddedClass<'_>) -> bool {
+    class.derives_from(|base| matches!(base.parts(), ("enum", "Flag" | "IntFlag")))
+}
+
+/// The single flags in `bits` in order of definition, then any bits that have no name.
+fn flag_names(members: Entries<'_>, mut bits: u64) -> Option<Option<String>> {
+    let mut names = String::new();
+    for (name, flag) in members {
+        let flag = flag.as_i64()?.cast_unsigned();
+        if flag.is_power_of_two() && bits & flag != 0 {
+            bits &= !flag;
+            names.extend([name.as_str()?, "|"]);
+        }
+    }
+    match bits {
+        _ if names.is_empty() => return Some(None),
+        0 => drop(names.pop()),
+        unnamed => names.push_str(itoa::Buffer::new().format(unnamed)),
+    }
+    Some(Some(names))
+}

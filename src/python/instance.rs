@@ -1,0 +1,396 @@
+//! Instances of any class: dataclasses, attrs, pydantic, named tuples, slots and the unknown.
+
+use super::class::{EmbeddedClass, Name};
+use super::recipe::Recipe;
+use super::temporal::TimeZone;
+use crate::pickle::{Entries, EntriesIter, Items, ItemsIter, Kind, Object, Value};
+
+/// The name under which forms without types give an instance's class.
+pub(crate) const CLASS: &str = "__class__";
+
+/// The names of what an instance holds without names, in the order of `Instance::unnamed`.
+const UNNAMED: [&str; 7] = [
+    "__callable__",
+    "__args__",
+    "__kwargs__",
+    "__state__",
+    "__items__",
+    "__entries__",
+    "__members__",
+];
+
+/// An instance of a class, or the result of any call that no other view claims.
+///
+/// Its [`fields`](Self::fields) are its attributes, then all else that the pickle gives it, so
+/// nothing is hidden. The names of a named tuple's fields, and of a frozen dataclass's slots, are
+/// known only if the class is embedded in the pickle; otherwise the values are its
+/// [`args`](Self::args) or its [`state`](Self::state).
+#[derive(Clone, Debug)]
+pub struct Instance<'g> {
+    value: Value<'g>,
+    class: Name<'g>,
+    /// Values that the class gives names to by position.
+    positional: Option<(Names<'g>, Items<'g>)>,
+    /// Dicts of attributes. All their keys are strings.
+    dicts: [Option<Entries<'g>>; 3],
+    is_tuple: bool,
+    /// A bit for each of `UNNAMED` that is present.
+    unnamed: u8,
+}
+
+const CALLABLE: usize = 0;
+const ARGS: usize = 1;
+const KWARGS: usize = 2;
+const STATE: usize = 3;
+const ITEMS: usize = 4;
+
+impl<'g> Instance<'g> {
+    #[inline]
+    pub(super) fn new(
+        object: Object<'g>,
+        recipe: &Recipe<'g>,
+        embedded: Option<EmbeddedClass<'g>>,
+    ) -> Self {
+        let class = embedded
+            .map(|class| class.name())
+            .or_else(|| Name::of(recipe.callable));
+        let mut this = Self::bare(object.value(), Name::new("builtins", "object"));
+        match class {
+            Some(class) => this.class = class,
+            None => this.unnamed |= 1 << CALLABLE,
+        }
+        if let Some(args) = recipe.args.as_tuple().filter(|args| !args.is_empty()) {
+            let names = embedded.and_then(|class| class.attribute("_fields"));
+            let names = names.and_then(|names| Names::new(names, args.len()));
+            match names.filter(|_| embedded.is_some_and(is_named_tuple)) {
+                Some(names) => (this.positional, this.is_tuple) = (Some((names, args)), true),
+                None => this.unnamed |= 1 << ARGS,
+            }
+        }
+        if let Some(state) = object.state()
+            && this.name_state(state, embedded).is_none()
+        {
+            this.unnamed |= 1 << STATE;
+        }
+        if !recipe.kwargs.is_none() || recipe.contents.iter().any(|part| !part.is_none()) {
+            this.note_rare_parts(recipe);
+        }
+        this
+    }
+
+    /// A persistent id, as an instance whose state is the id.
+    pub(super) fn persistent(value: Value<'g>) -> Self {
+        Self {
+            unnamed: 1 << STATE,
+            ..Self::bare(value, Name::new("pickle", "PersistentId"))
+        }
+    }
+
+    #[inline]
+    fn bare(value: Value<'g>, class: Name<'g>) -> Self {
+        Self {
+            value,
+            class,
+            positional: None,
+            dicts: [None; 3],
+            is_tuple: false,
+            unnamed: 0,
+        }
+    }
+
+    fn note_rare_parts(&mut self, recipe: &Recipe<'g>) {
+        if recipe
+            .kwargs
+            .as_dict()
+            .is_some_and(|kwargs| !kwargs.is_empty())
+        {
+            self.unnamed |= 1 << KWARGS;
+        }
+        self.unnamed |= ((1 << filled(recipe).count()) - 1) << ITEMS;
+    }
+
+    /// Takes the attributes from `state`, if it has a shape that names them.
+    #[inline]
+    fn name_state(&mut self, state: Value<'g>, class: Option<EmbeddedClass<'g>>) -> Option<()> {
+        if let Some(dict) = state.as_dict() {
+            self.dicts = pydantic(dict).or_else(|| Some([attributes(state)?, None, None]))?;
+            return Some(());
+        }
+        let values = state.as_sequence()?;
+        if let Some(names) = class.and_then(|class| state_names(class, values.len())) {
+            self.positional
+                .is_none()
+                .then(|| self.positional = Some((names, values)))
+        } else {
+            let [dict, slots] = state.as_tuple()?.exactly()?;
+            self.dicts = [Some(attributes(slots)??), attributes(dict)?, None];
+            Some(())
+        }
+    }
+
+    /// The class, or the function that makes the object. If what is called has no name, this is
+    /// `builtins.object` and the callable is the field `__callable__`.
+    #[inline]
+    pub fn class(&self) -> &Name<'g> {
+        &self.class
+    }
+
+    /// The attributes in order: slots, then `__dict__`.
+    #[inline]
+    pub fn attributes(&self) -> Fields<'g> {
+        Fields {
+            unnamed: 0,
+            ..self.fields()
+        }
+    }
+
+    /// The attributes, then those of `__args__`, `__kwargs__`, `__state__` and `__items__` that
+    /// hold anything. This is what JSON and unpacking show.
+    #[inline]
+    pub fn fields(&self) -> Fields<'g> {
+        Fields {
+            value: self.value,
+            positional: self
+                .positional
+                .map(|(names, values)| (names.iter(), values.iter())),
+            dicts: self.dicts.map(|dict| dict.map(|dict| dict.iter())),
+            next_dict: 0,
+            unnamed: self.unnamed,
+        }
+    }
+
+    /// The field called `name`. This is a linear search.
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<Value<'g>> {
+        self.fields()
+            .filter(|(found, _)| *found == name)
+            .last()
+            .map(|(_, value)| value)
+    }
+
+    /// The tuple of positional arguments, unless they are named or there are none. It holds the
+    /// value of an imported enum, the arguments of an exception, and the text of a `str` subclass.
+    pub fn args(&self) -> Option<Value<'g>> {
+        self.unnamed(ARGS)
+    }
+
+    /// The state, unless it has been taken as attributes.
+    pub fn state(&self) -> Option<Value<'g>> {
+        self.unnamed(STATE)
+    }
+
+    /// The contents of a subclass of `list` or `dict`, as a list or a dict.
+    pub fn items(&self) -> Option<Value<'g>> {
+        self.unnamed(ITEMS)
+    }
+
+    /// The values of a named tuple whose class is embedded in the pickle.
+    pub fn as_named_tuple(&self) -> Option<Items<'g>> {
+        self.positional
+            .filter(|_| self.is_tuple)
+            .map(|(_, values)| values)
+    }
+
+    /// The start, stop and step of a `range`, if they fit.
+    pub fn as_range(&self) -> Option<(i64, i64, i64)> {
+        let (class, args) = self.value.as_object()?.as_plain_call()?;
+        let [start, stop, step] = args
+            .exactly()
+            .filter(|_| class.parts() == ("builtins", "range"))?;
+        Some((
+            start.as_i64()?,
+            stop.as_i64()?,
+            step.as_i64().filter(|&step| step != 0)?,
+        ))
+    }
+
+    /// The zone, if this is a `tzinfo` of `datetime`, `zoneinfo` or pytz.
+    pub fn as_time_zone(&self) -> Option<TimeZone<'g>> {
+        super::datetime::zone(self.value).map(|zone| zone.zone)
+    }
+
+    /// The total length of the attributes' names.
+    #[inline]
+    pub(super) fn names_len(&self) -> usize {
+        self.attributes().map(|(name, _)| name.len()).sum()
+    }
+
+    fn unnamed(&self, part: usize) -> Option<Value<'g>> {
+        (self.unnamed & 1 << part != 0).then(|| unnamed_part(self.value, part))?
+    }
+}
+
+#[inline]
+fn is_named_tuple(class: EmbeddedClass<'_>) -> bool {
+    class.derives_from(|base| base.parts() == ("builtins", "tuple"))
+}
+
+/// The containers that hold anything. Only a subclass of two containers at once has a second.
+fn filled<'g>(recipe: &Recipe<'g>) -> impl Iterator<Item = Value<'g>> {
+    recipe
+        .contents
+        .into_iter()
+        .filter(|contents| match contents.kind() {
+            Kind::List(items) | Kind::Tuple(items) | Kind::Set(items) => !items.is_empty(),
+            Kind::Dict(entries) => !entries.is_empty(),
+            _ => false,
+        })
+}
+
+fn unnamed_part(instance: Value<'_>, part: usize) -> Option<Value<'_>> {
+    if let Kind::PersistentId(id) = instance.kind() {
+        return Some(id);
+    }
+    let object = instance.as_object()?;
+    let recipe = Recipe::of(object);
+    match part {
+        CALLABLE => Some(recipe.callable),
+        ARGS => Some(recipe.args),
+        KWARGS => Some(recipe.kwargs),
+        STATE => object.state(),
+        _ => filled(&recipe).nth(part - ITEMS),
+    }
+}
+
+/// `None`, or a dict whose keys can all stand as attribute names beside our own.
+#[inline]
+fn attributes(value: Value<'_>) -> Option<Option<Entries<'_>>> {
+    if value.is_none() {
+        return Some(None);
+    }
+    let dict = value.as_dict()?;
+    dict.iter()
+        .all(|(key, _)| is_attribute_name(key))
+        .then_some(Some(dict))
+}
+
+#[inline]
+fn is_attribute_name(key: Value<'_>) -> bool {
+    key.as_str()
+        .is_some_and(|key| !key.starts_with("__") || (key != CLASS && !UNNAMED.contains(&key)))
+}
+
+/// The fields, the extra fields and the private attributes of a pydantic model.
+#[inline]
+fn pydantic(state: Entries<'_>) -> Option<[Option<Entries<'_>>; 3]> {
+    let (first, fields) = state.iter().next()?;
+    if !first.is_str("__dict__") {
+        return None;
+    }
+    let part = |name| attributes(state.get(name)?);
+    let (extra, private) = match state.len() {
+        4 if state.get("__pydantic_fields_set__").is_some() => {
+            (part("__pydantic_extra__")?, part("__pydantic_private__")?)
+        }
+        3 if state.get("__fields_set__").is_some() => (None, part("__private_attribute_values__")?),
+        _ => return None,
+    };
+    Some([attributes(fields)?, extra, private])
+}
+
+/// The names for a state that is a bare sequence, as a frozen dataclass with slots writes it.
+fn state_names(class: EmbeddedClass<'_>, len: usize) -> Option<Names<'_>> {
+    let getstate = Name::of(class.attribute("__getstate__")?)?;
+    if getstate.parts() != ("dataclasses", "_dataclass_getstate") {
+        return None;
+    }
+    // The first also lists `ClassVar`s, and the second leaves out what is inherited.
+    ["__dataclass_fields__", "__slots__"]
+        .iter()
+        .find_map(|source| Names::new(class.attribute(source)?, len))
+}
+
+/// Attribute names: the items of a sequence or the keys of a dict.
+#[derive(Clone, Copy, Debug)]
+enum Names<'g> {
+    Items(Items<'g>),
+    Keys(Entries<'g>),
+}
+
+impl<'g> Names<'g> {
+    #[inline]
+    fn new(value: Value<'g>, len: usize) -> Option<Self> {
+        let names = match value.kind() {
+            Kind::Tuple(items) | Kind::List(items) if items.len() == len => Self::Items(items),
+            Kind::Dict(entries) if entries.len() == len => Self::Keys(entries),
+            _ => return None,
+        };
+        names.iter().all(is_attribute_name).then_some(names)
+    }
+
+    #[inline]
+    fn iter(self) -> NamesIter<'g> {
+        match self {
+            Self::Items(items) => NamesIter::Items(items.iter()),
+            Self::Keys(entries) => NamesIter::Keys(entries.iter()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+enum NamesIter<'g> {
+    Items(ItemsIter<'g>),
+    Keys(EntriesIter<'g>),
+}
+
+impl<'g> Iterator for NamesIter<'g> {
+    type Item = Value<'g>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Value<'g>> {
+        match self {
+            Self::Items(items) => items.next(),
+            Self::Keys(entries) => entries.next().map(|(key, _)| key),
+        }
+    }
+}
+
+/// An iterator over the names and values of an [`Instance`].
+#[derive(Clone, Debug)]
+pub struct Fields<'g> {
+    value: Value<'g>,
+    positional: Option<(NamesIter<'g>, ItemsIter<'g>)>,
+    dicts: [Option<EntriesIter<'g>>; 3],
+    next_dict: usize,
+    unnamed: u8,
+}
+
+impl<'g> Iterator for Fields<'g> {
+    type Item = (&'g str, Value<'g>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some((names, values)) = &mut self.positional
+            && let Some(value) = values.next()
+        {
+            return Some((names.next()?.as_str()?, value));
+        }
+        while let Some(dict) = self.dicts.get_mut(self.next_dict) {
+            match dict.as_mut().and_then(Iterator::next) {
+                Some((key, value)) => return Some((key.as_str()?, value)),
+                None => self.next_dict += 1,
+            }
+        }
+        let part = self.unnamed.trailing_zeros() as usize;
+        let name = UNNAMED.get(part)?;
+        self.unnamed &= self.unnamed - 1;
+        Some((name, unnamed_part(self.value, part)?))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let positional = self
+            .positional
+            .as_ref()
+            .map_or(0, |(_, values)| values.len());
+        let named: usize = self
+            .dicts
+            .iter()
+            .flatten()
+            .map(ExactSizeIterator::len)
+            .sum();
+        let len = positional + named + self.unnamed.count_ones() as usize;
+        (len, Some(len))
+    }
+}
+
+impl ExactSizeIterator for Fields<'_> {}

@@ -1,0 +1,146 @@
+//! Pillow's images.
+
+use crate::error::Result;
+use crate::limits::Limits;
+use crate::pickle::{Entries, Global, Items, Object};
+use crate::tensor::{ByteOrder, DType, Tensor};
+
+/// A `PIL.Image.Image`, or an opened image file. Its pixels are borrowed from the pickle.
+#[derive(Clone, Copy, Debug)]
+pub struct Image<'g> {
+    class: Global<'g>,
+    info: Entries<'g>,
+    mode: &'g str,
+    width: u32,
+    height: u32,
+    palette: Option<Items<'g>>,
+    pixels: &'g [u8],
+}
+
+impl<'g> Image<'g> {
+    /// The state is `[info, mode, size, palette, pixels]`; opened files append more.
+    pub(super) fn new(class: Global<'g>, object: Object<'g>) -> Option<Self> {
+        let ([info, mode, size, palette, pixels], _) = object.state()?.as_sequence()?.split()?;
+        let [width, height] = size.as_sequence()?.exactly()?;
+        let palette = match palette.as_sequence() {
+            Some(levels)
+                if levels.len() <= 1024
+                    && levels
+                        .iter()
+                        .all(|level| matches!(level.as_i64(), Some(0..=255))) =>
+            {
+                Some(levels)
+            }
+            _ => palette.is_none().then_some(None)?,
+        };
+        let image = Self {
+            class,
+            info: info.as_dict()?,
+            mode: mode.as_str()?,
+            width: width.as_i64()?.try_into().ok()?,
+            height: height.as_i64()?.try_into().ok()?,
+            palette,
+            pixels: pixels.as_bytes()?,
+        };
+        (image.row_len()?.checked_mul(image.height as usize)? == image.pixels.len())
+            .then_some(image)
+    }
+
+    /// `PIL.Image.Image`, or a subclass such as `PIL.PngImagePlugin.PngImageFile`.
+    pub fn class(&self) -> Global<'g> {
+        self.class
+    }
+
+    /// The `info` dict, which holds things such as `transparency` and `dpi`.
+    pub fn info(&self) -> Entries<'g> {
+        self.info
+    }
+
+    /// The mode, such as `RGB`, `L` or `P`.
+    pub fn mode(&self) -> &'g str {
+        self.mode
+    }
+
+    /// The width in pixels.
+    pub fn width(&self) -> u32 {
+        self.width
+    }
+
+    /// The height in pixels.
+    pub fn height(&self) -> u32 {
+        self.height
+    }
+
+    /// The palette, if there is one: red, green and blue for each entry in turn.
+    pub fn palette(&self) -> Option<impl ExactSizeIterator<Item = u8> + use<'g>> {
+        Some(
+            self.palette?
+                .iter()
+                .map(|level| level.as_i64().unwrap_or(0) as u8),
+        )
+    }
+
+    /// What `tobytes()` gives: channels interleaved, top row first. Mode `1` packs each row into
+    /// whole bytes, high bit first.
+    pub fn pixels(&self) -> &'g [u8] {
+        self.pixels
+    }
+
+    /// The pixels as height by width by channels, borrowed in every mode but `1`, which gives
+    /// `uint8` levels of 0 and 255.
+    ///
+    /// # Errors
+    ///
+    /// If the shape is too large for this machine's addresses.
+    pub fn to_tensor(&self) -> Result<Tensor<'g>> {
+        let (dtype, channels) = layout(self.mode).unwrap_or((DType::UInt8, 1));
+        let (height, width) = (self.height as usize, self.width as usize);
+        let tensor = if self.mode == "1" {
+            let rows = self.pixels.chunks(width.div_ceil(8).max(1));
+            let levels = rows.flat_map(|row| {
+                (0..width).map(|x| {
+                    if row[x / 8] << (x % 8) >= 0x80 {
+                        255
+                    } else {
+                        0
+                    }
+                })
+            });
+            Tensor::try_new(dtype, &[height, width, 1], Vec::from_iter(levels))?
+        } else {
+            Tensor::try_new(dtype, &[height, width, channels], self.pixels)?
+        };
+        let order = if self.mode == "I;16B" {
+            ByteOrder::Big
+        } else {
+            ByteOrder::Little
+        };
+        Ok(tensor.with_byte_order(order).with_limits(self.limits()))
+    }
+
+    fn limits(&self) -> Limits {
+        *self.info.graph().limits()
+    }
+
+    fn row_len(&self) -> Option<usize> {
+        if self.mode == "1" {
+            return Some(self.width.div_ceil(8) as usize);
+        }
+        let (dtype, channels) = layout(self.mode)?;
+        (self.width as usize).checked_mul(dtype.width() * channels)
+    }
+}
+
+/// The type of a sample and the number of channels, for every mode but `1`.
+fn layout(mode: &str) -> Option<(DType, usize)> {
+    Some(match mode {
+        "L" | "P" => (DType::UInt8, 1),
+        "LA" | "La" | "PA" => (DType::UInt8, 2),
+        "RGB" | "YCbCr" | "LAB" | "HSV" => (DType::UInt8, 3),
+        "RGBA" | "RGBa" | "RGBX" | "CMYK" => (DType::UInt8, 4),
+        "I;16" | "I;16L" | "I;16B" | "I;16N" => (DType::UInt16, 1),
+        "I" => (DType::Int32, 1),
+        "F" => (DType::Float32, 1),
+        _ => return None,
+    })
+}
