@@ -2,6 +2,8 @@
 
 mod column;
 mod error;
+#[cfg(feature = "parquet")]
+pub mod io;
 mod limits;
 pub mod pickle;
 pub mod python;

@@ -153,6 +153,11 @@ impl Limits {
     }
 }
 
+/// The most values that are not UTF-8 in the metadata of one Arrow schema. Finding each costs a
+/// pass over the schema.
+#[cfg(feature = "parquet")]
+pub(crate) const MAX_BINARY_METADATA: usize = 4096;
+
 #[inline]
 fn check(found: usize, limit: usize, what: &str, option: &str) -> Result<()> {
     match found <= limit {

@@ -1,0 +1,17 @@
+//! Parquet and Arrow IPC files, and datasets made of them.
+//!
+//! [`Reader`] and [`Writer`] handle one file. Cells pass through byte for byte, and object columns
+//! always come out, and are written, as `LargeBinary`.
+
+mod format;
+mod guard;
+mod read;
+mod size;
+mod store;
+mod write;
+
+pub use format::{Compression, Format};
+pub use guard::silence_caught_panics;
+pub use read::{ReadOptions, Reader};
+pub use store::discard_unfinished_outputs;
+pub use write::{Encoder, WriteOptions, Writer};

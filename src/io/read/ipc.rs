@@ -1,0 +1,192 @@
+//! The messages of Arrow IPC files and streams.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_buffer::Buffer;
+use arrow_ipc::reader::{read_dictionary, read_record_batch};
+use arrow_ipc::{Message, MessageHeader, root_as_footer, root_as_message};
+use arrow_schema::{Schema, SchemaRef};
+
+use super::ipc_rows::RowReader;
+use super::repair::{PickledMetadata, Repairs, damaged};
+use super::{Batches, Contents};
+use crate::error::{Error, Result};
+use crate::io::store::{Source, past_the_end};
+
+/// Where a message lies.
+struct Frame {
+    header: Range<u64>,
+    body: Range<u64>,
+}
+
+pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
+    let cut_short = || Error::malformed("the Arrow IPC file is cut short or damaged: no footer");
+    let end = source.len().checked_sub(10).ok_or_else(cut_short)?;
+    let len = match *source.read(end, 10)?.as_slice() {
+        [a, b, c, d, b'A', b'R', b'R', b'O', b'W', b'1'] => u32::from_le_bytes([a, b, c, d]),
+        _ => return Err(cut_short()),
+    };
+    let start = end.checked_sub(len.into()).ok_or_else(cut_short)?;
+    let mut footer = read(&*source, &(start..end))?.to_vec();
+    let repairs = Repairs::make(&mut footer, |bytes| root_as_footer(bytes).err())?;
+    let footer = root_as_footer(&footer).map_err(damaged)?;
+    let schema = repairs.schema(footer.schema())?;
+    let batches = footer.recordBatches();
+    let batches = batches.ok_or_else(|| Error::malformed("the footer lists no batches"))?;
+
+    let (mut frames, mut rows) = (Vec::new(), 0);
+    for block in footer.dictionaries().into_iter().flatten().chain(batches) {
+        let header = header_at(&*source, block.offset() as u64)?;
+        let header = header.ok_or_else(|| Error::malformed("the footer points at no message"))?;
+        frames.push(frame(&*source, header, &mut rows)?);
+    }
+    Ok(contents(source, schema, frames, rows))
+}
+
+pub(super) fn open_stream(source: Arc<dyn Source>) -> Result<Contents> {
+    let header = header_at(&*source, 0)?;
+    let header = header.ok_or_else(|| Error::malformed("the stream has no schema"))?;
+    let mut message = read(&*source, &header)?.to_vec();
+    let repairs = Repairs::make(&mut message, |bytes| root_as_message(bytes).err())?;
+    let schema = repairs.schema(parse(&message)?.header_as_schema())?;
+
+    let (mut frames, mut rows, mut at) = (Vec::new(), 0, header.end);
+    loop {
+        // The format lets a stream just stop, but writers of files mark the end, and only the mark
+        // tells a whole file from one that lost its last batches.
+        if at == source.len() {
+            let message = "the Arrow IPC stream is cut short: it has no end marker";
+            return Err(Error::malformed(message));
+        }
+        let Some(header) = header_at(&*source, at)? else {
+            break;
+        };
+        let frame = frame(&*source, header, &mut rows)?;
+        at = frame.body.end;
+        frames.push(frame);
+    }
+    if source.len() - at > 8 {
+        return Err(Error::malformed(
+            "there is data after the end of the stream",
+        ));
+    }
+    Ok(contents(source, schema, frames, rows))
+}
+
+fn read(source: &dyn Source, range: &Range<u64>) -> Result<Buffer> {
+    source.read(range.start, range.end - range.start)
+}
+
+fn parse(bytes: &[u8]) -> Result<Message<'_>> {
+    root_as_message(bytes).map_err(damaged)
+}
+
+/// Where the header of the message at `offset` lies, or `None` for the end marker.
+fn header_at(source: &dyn Source, offset: u64) -> Result<Option<Range<u64>>> {
+    let word = |at: u64| -> Result<u64> {
+        let bytes = source.read(at, 4)?;
+        Ok(u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]).into())
+    };
+    // Before Arrow 0.15 the length had no marker in front of it.
+    let (start, len) = match word(offset)? {
+        0xffff_ffff => (offset + 8, word(offset + 4)?),
+        len => (offset + 4, len),
+    };
+    Ok((len > 0).then_some(start..start + len))
+}
+
+/// Finds the body that follows `header`, and adds its rows to `rows`.
+fn frame(source: &dyn Source, header: Range<u64>, rows: &mut u64) -> Result<Frame> {
+    let bytes = read(source, &header)?;
+    let message = parse(&bytes)?;
+    let len = message.bodyLength() as u64;
+    if len > source.len() - header.end {
+        return Err(past_the_end(header.end, len, source.len()));
+    }
+    if let Some(batch) = message.header_as_record_batch() {
+        let total = u64::try_from(batch.length()).ok();
+        let total = total.and_then(|more| rows.checked_add(more));
+        *rows = total.ok_or_else(|| Error::malformed("a batch has an impossible row count"))?;
+    } else if message.header_type() != MessageHeader::DictionaryBatch {
+        return Err(Error::malformed("expected a batch or a dictionary"));
+    }
+    let body = header.end..header.end + len;
+    Ok(Frame { header, body })
+}
+
+fn contents(
+    source: Arc<dyn Source>,
+    (schema, pickled_metadata): (Schema, Vec<PickledMetadata>),
+    frames: Vec<Frame>,
+    rows: u64,
+) -> Contents {
+    let schema = Arc::new(schema);
+    Contents {
+        schema: schema.clone(),
+        rows,
+        pickled_metadata,
+        start: Box::new(move |columns, batch_bytes| {
+            let mut scan = Scan {
+                source,
+                schema,
+                columns,
+                batch_bytes,
+                frames: frames.into_iter(),
+                dictionaries: HashMap::new(),
+                large: None,
+            };
+            Ok(Box::new(move || scan.next()) as Batches)
+        }),
+    }
+}
+
+struct Scan {
+    source: Arc<dyn Source>,
+    schema: SchemaRef,
+    columns: Vec<usize>,
+    batch_bytes: usize,
+    frames: std::vec::IntoIter<Frame>,
+    dictionaries: HashMap<i64, ArrayRef>,
+    /// The batch being read, if it is too large to read at once.
+    large: Option<RowReader>,
+}
+
+impl Scan {
+    fn next(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(large) = &mut self.large {
+                match large.next(self.batch_bytes)? {
+                    Some(batch) => return Ok(Some(batch)),
+                    None => self.large = None,
+                }
+            }
+            let Some(frame) = self.frames.next() else {
+                return Ok(None);
+            };
+            let header = read(&*self.source, &frame.header)?;
+            let message = parse(&header)?;
+            let version = message.version();
+            if let Some(dictionary) = message.header_as_dictionary_batch() {
+                let body = read(&*self.source, &frame.body)?;
+                let known = &mut self.dictionaries;
+                read_dictionary(&body, dictionary, &self.schema, known, &version)?;
+            } else if let Some(batch) = message.header_as_record_batch() {
+                let (schema, columns, known) = (&self.schema, &self.columns, &self.dictionaries);
+                let whole = self.batch_bytes.saturating_mul(4) as u64;
+                if RowReader::decoded_size(&*self.source, &frame.body, batch)? > whole {
+                    self.large =
+                        RowReader::new(&self.source, &frame.body, batch, schema, columns, known)?;
+                }
+                if self.large.is_none() {
+                    let (body, schema) = (read(&*self.source, &frame.body)?, schema.clone());
+                    let batch =
+                        read_record_batch(&body, batch, schema, known, Some(columns), &version)?;
+                    return Ok(Some(batch));
+                }
+            }
+        }
+    }
+}

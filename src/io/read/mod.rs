@@ -1,0 +1,335 @@
+//! Reading one file.
+
+mod ipc;
+mod ipc_rows;
+mod parquet;
+mod repair;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_buffer::Buffer;
+use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
+
+use super::guard::guarded;
+use super::store::{self, Source};
+use super::{Format, size};
+use crate::column::nested::{self, batch_of};
+use crate::error::{Error, ErrorKind, Result};
+
+pub(crate) use repair::PickledMetadata;
+
+/// The most rows in a batch, however small they are.
+const BATCH_ROWS: usize = 8192;
+
+/// What to read, and in what portions.
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    pub(super) columns: Option<Vec<String>>,
+    pub(super) pickled: Vec<String>,
+    pub(super) batch_bytes: usize,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ReadOptions {
+    /// All columns, in batches of at most 8 MiB and 8,192 rows.
+    pub fn new() -> Self {
+        Self {
+            columns: None,
+            pickled: Vec::new(),
+            batch_bytes: 8 << 20,
+        }
+    }
+
+    /// Reads only these top-level columns, in this order.
+    pub fn with_columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Treats these binary columns as object columns, for files that have lost the extension name.
+    /// A nested field is named by its path, joined with dots.
+    pub fn with_pickled(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.pickled = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets the most decoded bytes in a batch. A single row that is larger is a batch of its own.
+    pub fn with_batch_bytes(mut self, bytes: usize) -> Self {
+        self.batch_bytes = bytes.max(1);
+        self
+    }
+
+    /// Whether a field is read as an object column.
+    fn is_object(&self, path: &[&str], field: &Field) -> bool {
+        nested::is_object(path, field)
+            || (!self.pickled.is_empty()
+                && (nested::is_binary(field.data_type()) || field.data_type().is_null())
+                && self.pickled.contains(&path.join(".")))
+    }
+
+    /// The positions of the columns to read, among those that `names` lists.
+    pub(super) fn select(&self, names: &[&str]) -> Result<Vec<usize>> {
+        let Some(columns) = &self.columns else {
+            return Ok((0..names.len()).collect());
+        };
+        let mut seen = HashSet::new();
+        let find = |name: &String| match names.iter().position(|found| found == name) {
+            Some(index) if seen.insert(index) => Ok(index),
+            Some(_) => Err(format!("column {name:?} is asked for twice")),
+            None => Err(format!("no column {name:?}; the columns are {names:?}")),
+        };
+        let found: Result<_, String> = columns.iter().map(find).collect();
+        found.map_err(Error::invalid_argument)
+    }
+
+    /// Checks that each name given as pickled is among `objects`, the dotted paths that took it.
+    pub(super) fn check_pickled(&self, objects: &HashSet<String>, schema: &Schema) -> Result<()> {
+        let Some(name) = self.pickled.iter().find(|name| !objects.contains(*name)) else {
+            return Ok(());
+        };
+        let binary = nested::find_fields(schema, &|_, f| nested::is_binary(f.data_type()));
+        let binary = Vec::from_iter(binary.iter().map(|(path, _)| path.join(".")));
+        Err(Error::invalid_argument(format_args!(
+            "no binary column {name:?} to treat as pickled; the binary columns are {binary:?}"
+        )))
+    }
+}
+
+/// The dotted paths of the object columns of `schema`.
+pub(super) fn object_names(schema: &Schema) -> impl Iterator<Item = String> + use<> {
+    let paths = nested::object_columns(schema).into_iter();
+    paths.map(|path| path.join("."))
+}
+
+/// Drops from `schema` the `pandas` metadata, unless the columns are still those of `original`.
+///
+/// pandas trusts that metadata over the columns, so a stale copy casts them wrongly or fails.
+pub(crate) fn drop_stale_metadata(mut schema: Schema, original: &Schema) -> Schema {
+    if schema.fields() != original.fields() {
+        schema.metadata.remove("pandas");
+    }
+    schema
+}
+
+/// Gives batches of any size, with the columns that it was asked for, in that order.
+type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
+
+/// What a format's footer or headers say, and the way to its rows.
+struct Contents {
+    schema: SchemaRef,
+    rows: u64,
+    pickled_metadata: Vec<PickledMetadata>,
+    start: Start,
+}
+
+/// Starts reading some columns, given the size that batches should have.
+type Start = Box<dyn FnOnce(Vec<usize>, usize) -> Result<Batches> + Send>;
+
+/// A file of which only the schema has been read.
+pub(crate) struct OpenFile {
+    path: Option<PathBuf>,
+    options: ReadOptions,
+    contents: Contents,
+    pub(super) format: Format,
+    pub(super) bytes: u64,
+    /// Every column, as it would be read.
+    pub(crate) schema: Schema,
+}
+
+impl OpenFile {
+    pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        Self::new(store::open(path)?, Some(path), options).map_err(|error| error.in_file(path))
+    }
+
+    fn new(source: Arc<dyn Source>, path: Option<&Path>, options: &ReadOptions) -> Result<Self> {
+        let bytes = source.len();
+        let format = Format::sniff(&*source)?.ok_or_else(|| match bytes {
+            0 => Error::malformed("the file is empty"),
+            _ => Error::malformed("not a Parquet file, an Arrow IPC file or an Arrow IPC stream"),
+        })?;
+        let contents = guard(|| match format {
+            Format::Parquet => parquet::open(source),
+            Format::IpcFile => ipc::open_file(source),
+            Format::IpcStream => ipc::open_stream(source),
+        })?;
+        let objects = |path: &[&str], field: &Field| options.is_object(path, field);
+        let tag = &mut |_: &[&str], field: &Arc<Field>| nested::object_field(field);
+        let schema = nested::rewrite_schema(&contents.schema, &objects, tag)?;
+        Ok(Self {
+            path: path.map(Path::to_owned),
+            options: options.clone(),
+            schema: drop_stale_metadata(schema, &contents.schema),
+            contents,
+            format,
+            bytes,
+        })
+    }
+
+    pub(super) fn rows(&self) -> u64 {
+        self.contents.rows
+    }
+
+    /// The extension metadata that the file holds as pickles.
+    pub(crate) fn pickled_metadata(&self) -> &[PickledMetadata] {
+        &self.contents.pickled_metadata
+    }
+
+    /// Reads the columns that the options name.
+    fn read_selected(self) -> Result<Reader> {
+        let objects = object_names(&self.schema).collect();
+        self.options.check_pickled(&objects, &self.schema)?;
+        let names = Vec::from_iter(self.schema.fields().iter().map(|f| f.name().as_str()));
+        let columns = self.options.select(&names)?;
+        self.read(columns)
+    }
+
+    /// Reads the columns at these positions, none of them twice.
+    pub(crate) fn read(self, columns: Vec<usize>) -> Result<Reader> {
+        let schema = drop_stale_metadata(self.schema.project(&columns)?, &self.schema);
+        let batches = guard(|| (self.contents.start)(columns, self.options.batch_bytes))?;
+        Ok(Reader {
+            path: self.path,
+            format: self.format,
+            schema: Arc::new(schema),
+            rows: self.contents.rows,
+            options: self.options,
+            batches: Some(batches),
+            rest: None,
+        })
+    }
+}
+
+fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    guarded(ErrorKind::Malformed, "the file is damaged", work)
+}
+
+/// Streams the batches of a Parquet file, an Arrow IPC file or an Arrow IPC stream.
+///
+/// The format is told by content. After an error there are no more batches.
+///
+/// ```
+/// use arrow_pickle::io::{ReadOptions, Reader};
+///
+/// let options = ReadOptions::new().with_columns(["obj", "id"]);
+/// for batch in Reader::open("tests/data/corpus/ray/ipc_file/data.arrow", &options)? {
+///     assert_eq!(batch?.schema().field(0).name(), "obj");
+/// }
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+pub struct Reader {
+    path: Option<PathBuf>,
+    format: Format,
+    schema: SchemaRef,
+    rows: u64,
+    options: ReadOptions,
+    /// `None` after the end or an error, which also closes the file.
+    batches: Option<Batches>,
+    /// What is left of a batch that was too large.
+    rest: Option<RecordBatch>,
+}
+
+impl Reader {
+    /// Opens a file and reads its schema.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, is in none of the formats, is cut short or damaged, or lacks a
+    /// column that `options` names.
+    pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        let path = path.as_ref();
+        let file = OpenFile::open(path, options)?;
+        file.read_selected().map_err(|error| error.in_file(path))
+    }
+
+    /// Reads a file that is already in memory, such as a `Vec<u8>`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn from_bytes(bytes: impl Into<Buffer>, options: &ReadOptions) -> Result<Self> {
+        OpenFile::new(Arc::new(bytes.into()), None, options)?.read_selected()
+    }
+
+    /// The format that was found.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The number of rows in the whole file.
+    pub fn num_rows(&self) -> u64 {
+        self.rows
+    }
+
+    pub(super) fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let next = guard(|| self.advance());
+        if !matches!(next, Ok(Some(_))) {
+            (self.batches, self.rest) = (None, None);
+        }
+        next.map_err(|error| match &self.path {
+            Some(path) => error.in_file(path),
+            None => error,
+        })
+    }
+
+    fn advance(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(batches) = &mut self.batches else {
+            return Ok(None);
+        };
+        let whole = loop {
+            match self.rest.take() {
+                Some(batch) if batch.num_rows() > 0 => break batch,
+                _ => self.rest = batches()?,
+            }
+            if self.rest.is_none() {
+                return Ok(None);
+            }
+        };
+        let mut window = whole.slice(0, whole.num_rows().min(BATCH_ROWS));
+        let batch = size::split_off(&mut window, self.options.batch_bytes);
+        let (rows, left) = (batch.num_rows(), whole.num_rows() - batch.num_rows());
+        self.rest = (left > 0).then(|| whole.slice(rows, left));
+
+        let objects = |path: &[&str], field: &Field| self.options.is_object(path, field);
+        let batch = nested::rewrite_batch(&batch, &objects, &mut |_, field, array| {
+            nested::object_column(field, array)
+        })?;
+        batch_of(self.schema.clone(), batch.columns().to_vec(), rows).map(Some)
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_batch().map_err(Into::into).transpose()
+    }
+}
+
+impl RecordBatchReader for Reader {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader")
+            .field("path", &self.path)
+            .field("format", &self.format)
+            .finish_non_exhaustive()
+    }
+}

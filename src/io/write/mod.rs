@@ -1,0 +1,295 @@
+//! Writing one file.
+
+mod dictionary;
+mod parquet;
+
+use std::fmt;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_ipc::CompressionType;
+use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
+use arrow_schema::{Schema, SchemaRef};
+
+use self::dictionary::Dictionaries;
+use self::parquet::ParquetEncoder;
+use super::guard::guarded;
+use super::store::{Sink, Staging};
+use super::{Compression, Format};
+use crate::column::nested::{self, batch_of};
+use crate::error::{Error, ErrorKind, Result};
+
+/// How to write an output.
+#[derive(Clone, Debug)]
+pub struct WriteOptions {
+    compression: Option<Compression>,
+    row_group_bytes: usize,
+    threads: Option<usize>,
+    overwrite: bool,
+    inputs: Vec<PathBuf>,
+}
+
+impl Default for WriteOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl WriteOptions {
+    /// Snappy for Parquet and no compression for IPC, row groups of 32 MiB, and no overwriting.
+    pub fn new() -> Self {
+        Self {
+            compression: None,
+            row_group_bytes: 32 << 20,
+            threads: None,
+            overwrite: false,
+            inputs: Vec::new(),
+        }
+    }
+
+    /// Sets the compression.
+    pub fn with_compression(mut self, compression: Compression) -> Self {
+        self.compression = Some(compression);
+        self
+    }
+
+    /// Sets the most bytes, before encoding, in a Parquet row group. A larger row is a row group of
+    /// its own.
+    pub fn with_row_group_bytes(mut self, bytes: usize) -> Self {
+        self.row_group_bytes = bytes.max(1);
+        self
+    }
+
+    /// Sets how many Parquet row groups are encoded at once, each held in memory by a thread of its
+    /// own. With 1 no thread is started. The default is the number of cores, up to 4.
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads.max(1));
+        self
+    }
+
+    /// Sets whether an older output is replaced. It stays as it is until the new one is whole.
+    pub fn with_overwrite(mut self, overwrite: bool) -> Self {
+        self.overwrite = overwrite;
+        self
+    }
+
+    /// Names a file or directory that the job reads. An output that is this path, contains it or
+    /// lies inside it is refused, even with overwriting. Call it once for each input.
+    pub fn with_input(mut self, path: impl Into<PathBuf>) -> Self {
+        self.inputs.push(path.into());
+        self
+    }
+
+    pub(super) fn stage(&self, target: &Path, directory: bool) -> Result<Staging> {
+        Staging::begin(target, directory, self.overwrite, &self.inputs)
+    }
+
+    fn ipc(&self) -> Result<IpcWriteOptions> {
+        let codec = match self.compression {
+            None | Some(Compression::None) => None,
+            Some(Compression::Lz4) => Some(CompressionType::LZ4_FRAME),
+            Some(Compression::Zstd) => Some(CompressionType::ZSTD),
+            Some(other) => {
+                let message = format!("Arrow IPC has no {other:?}; choose none, lz4 or zstd");
+                return Err(Error::invalid_argument(message));
+            }
+        };
+        Ok(IpcWriteOptions::default().try_with_compression(codec)?)
+    }
+}
+
+enum Container<W: Write + Send> {
+    Parquet(Box<ParquetEncoder<W>>),
+    IpcFile(Box<FileWriter<W>>, Dictionaries),
+    IpcStream(Box<StreamWriter<W>>),
+}
+
+/// Encodes batches into any [`Write`]. For a path use [`Writer`], which finishes atomically.
+///
+/// ```
+/// use arrow_pickle::io::{Encoder, Format, ReadOptions, Reader, WriteOptions};
+///
+/// let reader = Reader::open("tests/data/corpus/ray/ipc_file/data.arrow", &ReadOptions::new())?;
+/// let options = WriteOptions::new();
+/// let mut encoder = Encoder::try_new(Vec::new(), Format::Parquet, &reader.schema(), &options)?;
+/// for batch in reader {
+///     encoder.write(&batch?)?;
+/// }
+/// assert!(encoder.finish()?.starts_with(b"PAR1"));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+pub struct Encoder<W: Write + Send> {
+    schema: SchemaRef,
+    /// `None` after an error, so that a file that lacks rows cannot be finished.
+    container: Option<Container<W>>,
+}
+
+fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    guarded(ErrorKind::Unsupported, "cannot write this data", work)
+}
+
+fn failed_earlier() -> Error {
+    Error::invalid_argument("an earlier write failed, so the output is incomplete")
+}
+
+impl<W: Write + Send> Encoder<W> {
+    /// Starts a file. Its object columns will be `LargeBinary`, whatever they are in `schema`.
+    ///
+    /// # Errors
+    ///
+    /// If the format cannot hold the schema or lacks the compression, or `sink` fails.
+    pub fn try_new(
+        sink: W,
+        format: Format,
+        schema: &Schema,
+        options: &WriteOptions,
+    ) -> Result<Self> {
+        let schema = Arc::new(nested::normalize_schema(schema)?);
+        let container = guard(|| {
+            Ok(match format {
+                Format::Parquet => {
+                    Container::Parquet(ParquetEncoder::try_new(sink, &schema, options)?.into())
+                }
+                Format::IpcFile => {
+                    let ipc = options.ipc()?;
+                    let ipc = ipc.with_dictionary_handling(DictionaryHandling::Delta);
+                    let writer = FileWriter::try_new_with_options(sink, &schema, ipc)?;
+                    Container::IpcFile(writer.into(), Dictionaries::default())
+                }
+                Format::IpcStream => {
+                    let writer = StreamWriter::try_new_with_options(sink, &schema, options.ipc()?)?;
+                    Container::IpcStream(writer.into())
+                }
+            })
+        })?;
+        let container = Some(container);
+        Ok(Self { schema, container })
+    }
+
+    /// Appends a batch.
+    ///
+    /// # Errors
+    ///
+    /// If the batch does not fit the schema, or the sink fails. Every later call then fails too.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut container = self.container.take().ok_or_else(failed_earlier)?;
+        guard(|| {
+            let batch = self.conform(batch)?;
+            match &mut container {
+                _ if batch.num_rows() == 0 => Ok(()),
+                Container::Parquet(encoder) => encoder.write(batch),
+                Container::IpcFile(writer, known) => Ok(writer.write(&known.extend(&batch)?)?),
+                Container::IpcStream(writer) => Ok(writer.write(&batch)?),
+            }
+        })?;
+        self.container = Some(container);
+        Ok(())
+    }
+
+    fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let batch = nested::normalize_batch(batch)?;
+        let names =
+            |schema: &Schema| Vec::from_iter(schema.fields.iter().map(|f| f.name().clone()));
+        let (found, expected) = (names(batch.schema_ref()), names(&self.schema));
+        if found != expected {
+            let message = format!("the batch has columns {found:?}, and the output {expected:?}");
+            return Err(Error::mismatch(message));
+        }
+        let columns = batch.columns().to_vec();
+        batch_of(self.schema.clone(), columns, batch.num_rows()).map_err(Error::mismatch)
+    }
+
+    /// Ends the file, flushes the sink and returns it.
+    ///
+    /// # Errors
+    ///
+    /// If the sink fails, or an earlier write did.
+    pub fn finish(self) -> Result<W> {
+        let container = self.container.ok_or_else(failed_earlier)?;
+        let mut sink = guard(|| match container {
+            Container::Parquet(encoder) => encoder.finish(),
+            Container::IpcFile(writer, _) => Ok(writer.into_inner()?),
+            Container::IpcStream(writer) => Ok(writer.into_inner()?),
+        })?;
+        sink.flush()?;
+        Ok(sink)
+    }
+}
+
+impl<W: Write + Send> fmt::Debug for Encoder<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Encoder")
+            .field("schema", &self.schema)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Writes one file, which appears only when [`finish`](Self::finish) succeeds.
+///
+/// Until then the bytes lie in a hidden directory beside the target, removed on drop.
+///
+/// ```
+/// use arrow_pickle::io::{Format, ReadOptions, Reader, WriteOptions, Writer};
+///
+/// # let directory = tempfile::tempdir()?;
+/// # let path = directory.path().join("out.parquet");
+/// let reader = Reader::open("tests/data/corpus/ray/ipc_file/data.arrow", &ReadOptions::new())?;
+/// let mut writer = Writer::create(&path, Format::Parquet, &reader.schema(), &WriteOptions::new())?;
+/// for batch in reader {
+///     writer.write(&batch?)?;
+/// }
+/// assert!(!path.exists());
+/// writer.finish()?;
+/// assert!(path.exists());
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Writer {
+    encoder: Encoder<Sink>,
+    staging: Staging,
+}
+
+impl Writer {
+    /// Starts a file. Its object columns will be `LargeBinary`, whatever they are in `schema`.
+    ///
+    /// # Errors
+    ///
+    /// If `path` exists and may not be replaced, meets an input or cannot be created, or as for
+    /// [`Encoder::try_new`].
+    pub fn create(
+        path: impl AsRef<Path>,
+        format: Format,
+        schema: &Schema,
+        options: &WriteOptions,
+    ) -> Result<Self> {
+        let staging = options.stage(path.as_ref(), false)?;
+        let encoder = staging
+            .create(Path::new(""))
+            .and_then(|sink| Encoder::try_new(sink, format, schema, options))
+            .map_err(|error| error.in_file(path))?;
+        Ok(Self { encoder, staging })
+    }
+
+    /// Appends a batch.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Encoder::write`].
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let written = self.encoder.write(batch);
+        written.map_err(|error| error.in_file(self.staging.name()))
+    }
+
+    /// Ends the file and puts it in place.
+    ///
+    /// # Errors
+    ///
+    /// If this or an earlier write failed, or the name has since been taken. Nothing is left then.
+    pub fn finish(self) -> Result<()> {
+        let closed = self.encoder.finish().map(drop);
+        closed.map_err(|error| error.in_file(self.staging.name()))?;
+        self.staging.commit()
+    }
+}

@@ -1,0 +1,185 @@
+//! Parquet, with row groups capped by bytes and encoded on several threads.
+//!
+//! Whole row groups go to the threads, and not columns: one object column is often nearly all of
+//! a file.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::mem;
+use std::thread::{self, JoinHandle};
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, SchemaRef};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::Compression as Codec;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::{WriteOptions, guard};
+use crate::column::PickledObjectType;
+use crate::column::nested::children;
+use crate::error::{Error, Result};
+use crate::io::guard::from_parquet;
+use crate::io::{Compression, size};
+
+const ROW_GROUP_ROWS: usize = 1 << 20;
+
+pub(super) struct ParquetEncoder<W: Write + Send> {
+    file: SerializedFileWriter<W>,
+    factory: ArrowRowGroupWriterFactory,
+    row_group_bytes: usize,
+    threads: usize,
+    /// The rows of the next row group.
+    pending: Vec<RecordBatch>,
+    pending_rows: usize,
+    pending_bytes: usize,
+    /// The row groups being encoded, oldest first.
+    encoding: VecDeque<JoinHandle<Result<Vec<ArrowColumnChunk>>>>,
+}
+
+impl<W: Write + Send> ParquetEncoder<W> {
+    pub(super) fn try_new(sink: W, schema: &SchemaRef, options: &WriteOptions) -> Result<Self> {
+        let properties = properties(schema, options).map_err(Error::unsupported)?;
+        let (file, factory) = ArrowWriter::try_new(sink, schema.clone(), Some(properties))
+            .and_then(ArrowWriter::into_serialized_writer)
+            .map_err(from_parquet)?;
+        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+        Ok(Self {
+            file,
+            factory,
+            row_group_bytes: options.row_group_bytes,
+            threads: options.threads.unwrap_or_else(cores),
+            pending: Vec::new(),
+            pending_rows: 0,
+            pending_bytes: 0,
+            encoding: VecDeque::new(),
+        })
+    }
+
+    pub(super) fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
+        if batch.num_columns() == 0 {
+            return Err(Error::unsupported(
+                "Parquet cannot hold rows without columns",
+            ));
+        }
+        while batch.num_rows() > 0 {
+            let room = self.row_group_bytes.saturating_sub(self.pending_bytes);
+            let rows = batch.num_rows().min(ROW_GROUP_ROWS - self.pending_rows);
+            let piece = size::split_off(&mut batch.slice(0, rows), room);
+            let rows = piece.num_rows();
+            let bytes = size::batch_bytes(&piece, 0..rows);
+            if bytes <= room || self.pending.is_empty() {
+                batch = batch.slice(rows, batch.num_rows() - rows);
+                self.pending.push(piece);
+                self.pending_rows += rows;
+                self.pending_bytes += bytes;
+            }
+            if batch.num_rows() > 0 || self.pending_rows == ROW_GROUP_ROWS {
+                self.end_row_group(self.threads > 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<W> {
+        if !self.pending.is_empty() {
+            self.end_row_group(false)?;
+        }
+        self.wait_until(0)?;
+        self.file.into_inner().map_err(from_parquet)
+    }
+
+    fn end_row_group(&mut self, in_background: bool) -> Result<()> {
+        let batches = mem::take(&mut self.pending);
+        (self.pending_rows, self.pending_bytes) = (0, 0);
+        let index = self.file.flushed_row_groups().len() + self.encoding.len();
+        let columns = self.factory.create_column_writers(index);
+        let columns = columns.map_err(from_parquet)?;
+        let job = move || guard(|| encode(columns, batches).map_err(from_parquet));
+        if in_background {
+            self.wait_until(self.threads - 1)?;
+            self.encoding.push_back(thread::Builder::new().spawn(job)?);
+            return Ok(());
+        }
+        let chunks = job()?;
+        self.wait_until(0)?;
+        self.append(chunks).map_err(from_parquet)
+    }
+
+    /// Writes finished row groups until at most `running` are left.
+    fn wait_until(&mut self, running: usize) -> Result<()> {
+        while self.encoding.len() > running
+            && let Some(oldest) = self.encoding.pop_front()
+        {
+            let chunks = oldest.join().expect("the job catches its panics")?;
+            self.append(chunks).map_err(from_parquet)?;
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> ParquetResult<()> {
+        let mut group = self.file.next_row_group()?;
+        for chunk in chunks {
+            chunk.append_to_row_group(&mut group)?;
+        }
+        group.close().map(drop)
+    }
+}
+
+fn encode(
+    mut columns: Vec<ArrowColumnWriter>,
+    batches: Vec<RecordBatch>,
+) -> ParquetResult<Vec<ArrowColumnChunk>> {
+    for batch in batches {
+        let mut writers = columns.iter_mut();
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
+                writer.write(leaf)?;
+            }
+        }
+    }
+    columns.into_iter().map(ArrowColumnWriter::close).collect()
+}
+
+fn properties(schema: &SchemaRef, options: &WriteOptions) -> ParquetResult<WriterProperties> {
+    let codec = match options.compression.unwrap_or(Compression::Snappy) {
+        Compression::None => Codec::UNCOMPRESSED,
+        Compression::Snappy => Codec::SNAPPY,
+        Compression::Gzip => Codec::GZIP(Default::default()),
+        Compression::Brotli => Codec::BROTLI(Default::default()),
+        Compression::Lz4 => Codec::LZ4_RAW,
+        Compression::Zstd => Codec::ZSTD(Default::default()),
+    };
+    let mut builder = WriterProperties::builder().set_compression(codec);
+    let mut opaque = Vec::new();
+    for field in schema.fields() {
+        mark_opaque(field, false, &mut opaque);
+    }
+    let leaves = ArrowSchemaConverter::new().convert(schema)?;
+    for (leaf, opaque) in leaves.columns().iter().zip(opaque) {
+        if opaque {
+            builder = builder
+                .set_column_dictionary_enabled(leaf.path().clone(), false)
+                .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+        }
+    }
+    Ok(builder.build())
+}
+
+/// Notes for each Parquet leaf of `field` whether it holds pickles or a list's floats. Those seldom
+/// repeat and nobody filters by them, so a dictionary and statistics would only cost time.
+fn mark_opaque(field: &Field, in_list: bool, leaves: &mut Vec<bool>) {
+    let data_type = field.data_type();
+    let children = children(data_type);
+    if children.is_empty() {
+        leaves.push(PickledObjectType::tags(field) || (in_list && data_type.is_floating()));
+    }
+    let is_list = !matches!(data_type, DataType::Struct(_) | DataType::RunEndEncoded(..));
+    for child in children {
+        mark_opaque(child, is_list, leaves);
+    }
+}
