@@ -10,6 +10,7 @@ pub mod python;
 pub mod tensor;
 
 pub use column::PickledObjectType;
+pub use column::TensorArray;
 pub use column::object_columns;
 pub use column::{PickledObjectArray, PickledObjectBuilder, PickledObjectScalar};
 pub use error::{Error, ErrorKind, OnError, Result};

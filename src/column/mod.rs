@@ -6,9 +6,13 @@ mod builder;
 mod extension;
 pub(crate) mod nested;
 mod scalar;
+mod tensor_array;
+pub(crate) mod tensor_elements;
+pub(crate) mod tensor_type;
 
 pub use array::PickledObjectArray;
 pub use builder::PickledObjectBuilder;
 pub use extension::PickledObjectType;
 pub use nested::object_columns;
 pub use scalar::PickledObjectScalar;
+pub use tensor_array::TensorArray;

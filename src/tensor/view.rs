@@ -207,15 +207,19 @@ impl<'a> Tensor<'a> {
             return None;
         };
         let field = record.fields().iter().find(|field| field.name() == name)?;
+        self.project(field).ok()
+    }
+
+    /// As [`field`](Self::field), for a field of this tensor's dtype.
+    pub(crate) fn project(&self, field: &RecordField) -> Result<Tensor<'_>> {
         let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
         shape.extend_from_slice(field.shape());
         strides.extend(c_strides(field.shape(), field.dtype().width()));
         let offset = self.offset + if self.is_empty() { 0 } else { field.offset() };
         let mut tensor =
-            Tensor::try_new_strided(field.dtype().clone(), &shape, &strides, offset, self.data())
-                .ok()?;
+            Tensor::try_new_strided(field.dtype().clone(), &shape, &strides, offset, self.data())?;
         tensor.max_expansion = self.max_expansion;
-        Some(tensor.with_byte_order(field.byte_order()))
+        Ok(tensor.with_byte_order(field.byte_order()))
     }
 
     /// The same tensor, with a copy of the bytes that it spans.

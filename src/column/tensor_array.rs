@@ -1,0 +1,380 @@
+//! Tensor columns, read row by row or converted to Arrow's canonical types.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{
+    Array, ArrayRef, FixedSizeListArray, Int32Array, Int64Array, ListArray, StructArray,
+    new_null_array,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::{DataType, Field, FieldRef};
+
+use super::tensor_elements::{Source, check_offset, text};
+use super::tensor_type::{
+    TensorShape, TensorType, canonical_field, is_tensor, item_field, variable_shape_children,
+};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::tensor::{DType, Dims, Tensor, element_count};
+
+/// A column of one of Ray's three tensor types or of Arrow's two canonical ones.
+///
+/// ```
+/// use std::collections::HashMap;
+/// use std::sync::Arc;
+///
+/// use arrow_array::{Array, ArrayRef, LargeListArray, types::Int32Type};
+/// use arrow_pickle::TensorArray;
+/// use arrow_schema::Field;
+///
+/// let rows = [Some([1, 2, 3, 4].map(Some)), None];
+/// let array: ArrayRef = Arc::new(LargeListArray::from_iter_primitive::<Int32Type, _, _>(rows));
+/// let field = Field::new("t", array.data_type().clone(), true).with_metadata(HashMap::from([
+///     ("ARROW:extension:name".to_owned(), "ray.data.arrow_tensor_v2".to_owned()),
+///     ("ARROW:extension:metadata".to_owned(), "[2, 2]".to_owned()),
+/// ]));
+///
+/// let tensors = TensorArray::try_new(&field, &array)?;
+/// assert_eq!(tensors.value(0)?.shape(), [2, 2]);
+/// let (field, _) = tensors.to_canonical()?;
+/// assert_eq!(field.extension_type_name(), Some("arrow.fixed_shape_tensor"));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct TensorArray {
+    field: FieldRef,
+    array: ArrayRef,
+    tensors: TensorType,
+    data: Lists,
+    /// Each row's shape, if it has its own.
+    shapes: Option<(Lists, Int64Array)>,
+    /// `None` if no dtype holds the elements, which can still be converted.
+    source: Option<Source>,
+}
+
+/// A list array of any layout.
+#[derive(Clone, Debug)]
+struct Lists {
+    bounds: Bounds,
+    values: ArrayRef,
+    nulls: Option<NullBuffer>,
+}
+
+#[derive(Clone, Debug)]
+enum Bounds {
+    Small(OffsetBuffer<i32>),
+    Large(OffsetBuffer<i64>),
+    Fixed(usize),
+}
+
+impl Lists {
+    /// For an array whose type [`TensorType`] has accepted.
+    fn new(array: &dyn Array) -> Self {
+        let (bounds, values) = if let Some(lists) = array.as_list_opt::<i32>() {
+            (Bounds::Small(lists.offsets().clone()), lists.values())
+        } else if let Some(lists) = array.as_list_opt::<i64>() {
+            (Bounds::Large(lists.offsets().clone()), lists.values())
+        } else {
+            let lists = array.as_fixed_size_list();
+            (Bounds::Fixed(lists.value_length() as usize), lists.values())
+        };
+        Self {
+            bounds,
+            values: values.clone(),
+            nulls: array.nulls().cloned(),
+        }
+    }
+
+    fn range(&self, row: usize) -> Result<Range<usize>> {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            return Err(Error::malformed("a tensor's data or shape is null"));
+        }
+        Ok(match &self.bounds {
+            Bounds::Small(offsets) => offsets[row] as usize..offsets[row + 1] as usize,
+            Bounds::Large(offsets) => offsets[row] as usize..offsets[row + 1] as usize,
+            Bounds::Fixed(size) => row * size..(row + 1) * size,
+        })
+    }
+}
+
+impl TensorArray {
+    /// Whether `field` has one of the five tensor types.
+    pub fn supports(field: &Field) -> bool {
+        is_tensor(field)
+    }
+
+    /// Wraps `array`, which `field` describes.
+    ///
+    /// # Errors
+    ///
+    /// If the field has no tensor type, or its metadata or storage is not what that type needs.
+    pub fn try_new(field: &Field, array: &ArrayRef) -> Result<Self> {
+        let field = Arc::new(field.clone().with_data_type(array.data_type().clone()));
+        let tensors = TensorType::try_new(&field)?;
+        let (data, shapes) = match array.as_struct_opt() {
+            None => (Lists::new(array), None),
+            Some(rows) => {
+                let [data, shapes] = ["data", "shape"].map(|name| Lists::new(&rows[name]));
+                let lengths = arrow_cast::cast(&shapes.values, &DataType::Int64)?;
+                (
+                    data,
+                    Some((shapes, lengths.as_primitive::<Int64Type>().clone())),
+                )
+            }
+        };
+        let source = Source::try_new(&data.values, tensors.padded_text()).ok();
+        Ok(Self {
+            field,
+            array: array.clone(),
+            tensors,
+            data,
+            shapes,
+            source,
+        })
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.array.len()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.array.is_empty()
+    }
+
+    /// Whether the row is null.
+    ///
+    /// # Panics
+    ///
+    /// If `row` is out of bounds.
+    pub fn is_null(&self, row: usize) -> bool {
+        assert!(
+            row < self.len(),
+            "row {row} of {} is out of bounds",
+            self.len()
+        );
+        self.array.is_null(row)
+    }
+
+    /// The tensor in a row, with its axes in logical order. Numbers and Ray's text are borrowed.
+    ///
+    /// # Errors
+    ///
+    /// If the row is null, its shape and data disagree, it has null elements other than times,
+    /// or no [`DType`] holds its elements.
+    ///
+    /// # Panics
+    ///
+    /// If `row` is out of bounds.
+    pub fn value(&self, row: usize) -> Result<Tensor<'_>> {
+        self.read(row).map_err(|error| error.at_row(row))
+    }
+
+    /// Each row's tensor, or `None` if it is null. The errors are those of [`value`](Self::value).
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Option<Tensor<'_>>>> {
+        (0..self.len()).map(|row| (!self.is_null(row)).then(|| self.value(row)).transpose())
+    }
+
+    fn read(&self, row: usize) -> Result<Tensor<'_>> {
+        if self.is_null(row) {
+            return Err(Error::mismatch("expected a tensor, found null"));
+        }
+        let Some(source) = &self.source else {
+            let element = &self.tensors.element;
+            return Err(Error::unsupported(format_args!(
+                "no dtype holds elements of {element}"
+            )));
+        };
+        let (shape, range) = self.locate(row)?;
+        let nulls = self.data.values.nulls().filter(|_| !source.holds_nulls());
+        if nulls.is_some_and(|nulls| nulls.slice(range.start, range.len()).null_count() > 0) {
+            return Err(Error::unsupported("a tensor has null elements"));
+        }
+        let (dtype, bytes) = source.cut(range)?;
+        let tensor = Tensor::try_new(dtype, &shape, bytes)?;
+        match &self.tensors.permutation {
+            Some(axes) => tensor.permute(axes),
+            None => Ok(tensor),
+        }
+    }
+
+    /// The stored shape of a row that is not null, and where its elements are.
+    fn locate(&self, row: usize) -> Result<(Dims, Range<usize>)> {
+        let shape = match (&self.tensors.shape, &self.shapes) {
+            (TensorShape::Fixed(shape), _) => Dims::from_slice(shape),
+            (&TensorShape::Variable(rank), Some((shapes, lengths))) => {
+                let length = |at| {
+                    usize::try_from(lengths.value(at))
+                        .ok()
+                        .filter(|_| lengths.is_valid(at))
+                };
+                let axes = Some(shapes.range(row)?).filter(|axes| axes.len() == rank);
+                axes.and_then(|axes| axes.map(length).collect())
+                    .ok_or_else(|| {
+                        Error::malformed(format_args!(
+                            "a tensor's shape is not {rank} non-negative lengths"
+                        ))
+                    })?
+            }
+            (TensorShape::Variable(_), None) => {
+                unreachable!("variable shapes are stored in a struct")
+            }
+        };
+        let (range, needed) = (self.data.range(row)?, element_count(&shape, 1)?);
+        if range.len() != needed {
+            return Err(Error::malformed(format_args!(
+                "shape {shape:?} needs {needed} elements, found {}",
+                range.len()
+            )));
+        }
+        Ok((shape, range))
+    }
+
+    /// The column as `arrow.fixed_shape_tensor` or `arrow.variable_shape_tensor`.
+    ///
+    /// Ray's padded strings become `Utf8`. Other elements are shared, unless null rows have to be
+    /// filled in. A column that is already canonical is returned as it is. Text of variable shape
+    /// gets the canonical storage but no extension type, which pyarrow would refuse for text.
+    ///
+    /// # Errors
+    ///
+    /// If a row's shape and data disagree, text is not Unicode, a size is past the 32 bits that the
+    /// canonical types allow, or filling in null rows would take far more memory than the column.
+    pub fn to_canonical(&self) -> Result<(FieldRef, ArrayRef)> {
+        if !self.tensors.ray {
+            return Ok((self.field.clone(), self.array.clone()));
+        }
+        let field = canonical_field(&self.field)?;
+        let array = match &self.tensors.shape {
+            TensorShape::Fixed(shape) => self.to_fixed(shape.iter().product())?,
+            TensorShape::Variable(rank) => self.to_variable(*rank)?,
+        };
+        Ok((Arc::new(field), array))
+    }
+
+    fn to_fixed(&self, size: usize) -> Result<ArrayRef> {
+        let width = match self.tensors.element {
+            DataType::FixedSizeBinary(width) => width as usize,
+            ref other => other.primitive_width().unwrap_or(8),
+        };
+        let filler = self
+            .array
+            .null_count()
+            .saturating_mul(size)
+            .saturating_mul(width.max(1));
+        // A batch of images may be nearly all null, so each null row counts as some input.
+        let input = self
+            .array
+            .get_buffer_memory_size()
+            .saturating_add(self.array.null_count() << 14);
+        Limits::new().budget(input).spend(filler as u64)?;
+        let mut pieces = Pieces::default();
+        for row in 0..self.len() {
+            match self.is_null(row) {
+                true => pieces.push(Piece::Nulls(size)),
+                false => pieces.push(Piece::Values(
+                    self.locate(row).map_err(|error| error.at_row(row))?.1,
+                )),
+            }
+        }
+        let values = self.join(pieces)?;
+        let (item, nulls) = (
+            item_field(values.data_type().clone()),
+            self.array.nulls().cloned(),
+        );
+        Ok(Arc::new(FixedSizeListArray::try_new_with_length(
+            item,
+            check_offset(size)?,
+            values,
+            nulls,
+            self.len(),
+        )?))
+    }
+
+    fn to_variable(&self, rank: usize) -> Result<ArrayRef> {
+        let (mut pieces, mut lengths, mut offsets, mut end) =
+            (Pieces::default(), Vec::new(), vec![0], 0);
+        for row in 0..self.len() {
+            if !self.is_null(row) {
+                let (shape, range) = self.locate(row).map_err(|error| error.at_row(row))?;
+                for len in shape {
+                    lengths.push(check_offset(len).map_err(|error| error.at_row(row))?);
+                }
+                end += range.len();
+                pieces.push(Piece::Values(range));
+            }
+            lengths.resize((row + 1) * rank, 0);
+            offsets.push(check_offset(end)?);
+        }
+        let values = self.join(pieces)?;
+        let (element, nulls) = (values.data_type().clone(), self.array.nulls().cloned());
+        let data = ListArray::try_new(
+            item_field(element.clone()),
+            OffsetBuffer::new(offsets.into()),
+            values,
+            None,
+        )?;
+        let (item, lengths) = (
+            item_field(DataType::Int32),
+            Arc::new(Int32Array::from(lengths)),
+        );
+        let shapes =
+            FixedSizeListArray::try_new_with_length(item, rank as i32, lengths, None, self.len())?;
+        let children = variable_shape_children(element, rank);
+        Ok(Arc::new(StructArray::try_new(
+            children,
+            vec![Arc::new(data), Arc::new(shapes)],
+            nulls,
+        )?))
+    }
+
+    /// The pieces as one array of the canonical element type.
+    fn join(&self, Pieces(pieces): Pieces) -> Result<ArrayRef> {
+        let stored = &self.data.values;
+        let arrays = Vec::from_iter(pieces.into_iter().map(|piece| match piece {
+            Piece::Values(range) => stored.slice(range.start, range.len()),
+            Piece::Nulls(len) => new_null_array(stored.data_type(), len),
+        }));
+        let values = match arrays.is_empty() {
+            true => stored.slice(0, 0),
+            false => {
+                arrow_select::concat::concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?
+            }
+        };
+        let Some(chars) = self.tensors.padded_text() else {
+            return Ok(values);
+        };
+        let source = Source::try_new(&values, Some(chars))?;
+        let padded = Tensor::try_new(
+            DType::Unicode(chars),
+            &[values.len()],
+            source.cut(0..values.len())?.1,
+        )?;
+        text(&padded, |index| values.is_valid(index))
+    }
+}
+
+/// Stretches of elements, with neighbours merged.
+#[derive(Default)]
+struct Pieces(Vec<Piece>);
+
+enum Piece {
+    Values(Range<usize>),
+    Nulls(usize),
+}
+
+impl Pieces {
+    fn push(&mut self, piece: Piece) {
+        match (self.0.last_mut(), piece) {
+            (Some(Piece::Values(last)), Piece::Values(next)) if last.end == next.start => {
+                last.end = next.end
+            }
+            (Some(Piece::Nulls(last)), Piece::Nulls(next)) => *last += next,
+            (_, piece) => self.0.push(piece),
+        }
+    }
+}
