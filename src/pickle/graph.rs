@@ -119,6 +119,16 @@ impl<'a> Graph<'a> {
             .map(|(index, call)| super::Object::new(self, call, index))
     }
 
+    /// The content of every persistent id that anything holds, reachable or not, once for each
+    /// place that holds it.
+    pub(crate) fn persistent_ids(&self) -> impl Iterator<Item = Value<'_>> {
+        let arena = self.arena();
+        let callables = arena.calls.iter().map(|call| &call.callable);
+        (arena.items.iter().chain(callables).chain([&self.root]))
+            .filter(|slot| slot.is(Tag::PersistentId))
+            .map(|slot| Value::new(self, arena.items[slot.index()]))
+    }
+
     /// `part` with the lifetime of the input, if it lies in the input.
     #[inline]
     pub(crate) fn in_input(&self, part: &[u8]) -> Option<&'a [u8]> {
