@@ -1,5 +1,7 @@
 //! Read, write and unpack Ray Data's pickled-object columns without Python.
 
+#[cfg(feature = "checkpoint")]
+pub mod checkpoint;
 mod column;
 mod error;
 #[cfg(feature = "parquet")]

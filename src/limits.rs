@@ -12,6 +12,9 @@ pub(crate) const MAX_RECORD_FIELDS: usize = 1 << 16;
 pub(crate) const MAX_RECORD_NAME_BYTES: usize = 1 << 22;
 /// The most bytes of pickles before the data of a torch storage in a cell. torch writes 250.
 pub(crate) const MAX_STORAGE_HEADER: usize = 1024;
+/// The longest key of a checkpoint's storage, which is a file name.
+#[cfg(feature = "checkpoint")]
+pub(crate) const MAX_STORAGE_KEY: usize = 255;
 
 /// Bounds on what one pickle may cost. Input past a bound gives an [`ErrorKind::Limit`] error.
 ///

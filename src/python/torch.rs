@@ -2,8 +2,8 @@
 
 use super::ndarray::{ArrayOrigin, Elements, NdArray};
 use super::numpy::dims;
-use super::torch_storage::{StorageType, storage};
-use crate::error::{Error, Result};
+use super::torch_storage::{StorageId, StorageType, storage};
+use crate::error::Result;
 use crate::pickle::{Global, Items, Object, Value};
 use crate::tensor::{DType, Dims, Tensor, element_count, view_end};
 
@@ -190,13 +190,7 @@ impl<'g> TensorCall<'g> {
 
     /// The view in bytes, given the class of its storage.
     pub(crate) fn layout(&self, storage: &StorageType) -> Result<Layout> {
-        let dtype = match (&self.dtype, storage) {
-            (_, StorageType::Quantized(_)) => {
-                return Err(Error::unsupported("its storage is quantized"));
-            }
-            (Some(dtype), _) | (None, StorageType::Typed(dtype)) => dtype.clone(),
-            (None, StorageType::Untyped) => DType::UInt8,
-        };
+        let dtype = self.dtype.clone().unwrap_or(storage.dtype()?);
         // Saturating is enough: such a stride either fails the bounds check or is never taken.
         let width = dtype.width();
         Ok(Layout {
@@ -257,6 +251,19 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// All of a storage, as one axis.
+    pub(crate) fn of_storage(id: &StorageId<'_>) -> Result<Self> {
+        let dtype = id.class.dtype()?;
+        Ok(Self {
+            shape: Dims::from_slice(&[id.count]),
+            strides: Dims::from_slice(&[dtype.width()]),
+            dtype,
+            offset: 0,
+            conj: false,
+            neg: false,
+        })
+    }
+
     /// Where in the storage the last element ends; `None` if a size overflows.
     pub(crate) fn end(&self) -> Option<usize> {
         element_count(&self.shape, self.dtype.width()).ok()?;

@@ -47,6 +47,15 @@ impl StorageType {
         }))
     }
 
+    /// The dtype of a tensor on this storage that does not name its own.
+    pub(super) fn dtype(&self) -> Result<DType> {
+        match self {
+            Self::Typed(dtype) => Ok(dtype.clone()),
+            Self::Untyped => Ok(DType::UInt8),
+            Self::Quantized(_) => Err(Error::unsupported("a quantized storage is not supported")),
+        }
+    }
+
     fn width(&self) -> usize {
         match self {
             Self::Typed(dtype) => dtype.width(),

@@ -1,0 +1,257 @@
+//! The ZIP layout.
+
+use std::io::{Cursor, Read};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use foldhash::HashSet;
+use zip::read::ZipReadOptions;
+use zip::{CompressionMethod, ZipArchive};
+
+use super::contents::Contents;
+use super::rules::broken;
+use crate::error::{Error, Result};
+use crate::limits::{Budget, Limits};
+
+/// An archive with one `<root>/data.pkl`.
+pub(super) struct Archive {
+    contents: Contents,
+    zip: ZipArchive<Cursor<Contents>>,
+    /// With its slash.
+    root: Vec<u8>,
+    repeated: HashSet<Vec<u8>>,
+    strict: bool,
+    /// The bytes of the file that no member has claimed. Members that overlap run out of them.
+    unclaimed: u64,
+    inflation: Budget,
+}
+
+/// A member whose bytes are found and checked when they are first asked for.
+pub(super) struct Member {
+    index: usize,
+    name: String,
+    len: usize,
+    crc: u32,
+    deflated: bool,
+    /// A failure is kept too, so that a damaged member is read once however many tensors use it.
+    loaded: OnceLock<Result<Loaded, String>>,
+}
+
+enum Loaded {
+    Stored(Range<usize>),
+    Inflated(Vec<u8>),
+}
+
+impl Member {
+    /// The declared size.
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+}
+
+/// The root of a member named `<root>/data.pkl`, with its slash.
+pub(super) fn root_of(name: &[u8]) -> Option<&[u8]> {
+    let root = name.strip_suffix(b"data.pkl")?;
+    let folder = root.strip_suffix(b"/")?;
+    (!matches!(folder, b"" | b"." | b"..") && !folder.contains(&b'/')).then_some(root)
+}
+
+impl Archive {
+    pub(super) fn try_new(contents: &Contents, strict: bool, limits: &Limits) -> Result<Self> {
+        let zip = ZipArchive::new(Cursor::new(contents.clone())).map_err(|error| {
+            Error::malformed(format_args!(
+                "the ZIP archive is damaged or cut short: {error}"
+            ))
+        })?;
+        let roots = Vec::from_iter(zip.file_names_raw().filter_map(root_of));
+        let root = match roots[..] {
+            [root] => root.to_vec(),
+            [] => return Err(broken(1, "no member is named <root>/data.pkl")),
+            _ => return Err(broken(1, "more than one folder has a data.pkl")),
+        };
+        let file = contents.as_ref();
+        let repeated = match zip.has_duplicate_names() {
+            true => repeated_names(
+                file.get(zip.central_directory_start() as usize..)
+                    .unwrap_or_default(),
+            ),
+            false => HashSet::default(),
+        };
+        Ok(Self {
+            contents: contents.clone(),
+            zip,
+            root,
+            repeated,
+            strict,
+            unclaimed: file.len() as u64,
+            inflation: limits.budget(file.len()),
+        })
+    }
+
+    /// The bytes of `data.pkl`.
+    pub(super) fn pickle(&mut self) -> Result<Vec<u8>> {
+        let member = self
+            .member("data.pkl", 1)?
+            .expect("the root was found by this member");
+        Ok(self.bytes(&member)?.to_vec())
+    }
+
+    pub(super) fn check_byte_order(&mut self) -> Result<()> {
+        match self.member("byteorder", 2)? {
+            None if self.strict => Err(broken(2, "the member byteorder is missing")),
+            Some(member) if self.bytes(&member)?.trim_ascii() != b"little" => {
+                Err(broken(2, "the member byteorder does not read \"little\""))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Looks up a member under the root in the central directory. `rule` is the one that names it.
+    pub(super) fn member(&mut self, name: &str, rule: u8) -> Result<Option<Member>> {
+        let path = [&self.root, name.as_bytes()].concat();
+        let Some(index) = self.zip.index_for_name_raw(&path) else {
+            return Ok(None);
+        };
+        let fault = |what: &str| broken(rule, format_args!("the member {name} {what}"));
+        if self.repeated.contains(&path) {
+            return Err(fault("occurs more than once"));
+        }
+        let entry = self
+            .zip
+            .by_index_data(index)
+            .map_err(|error| fault(&error.to_string()))?;
+        let deflated = match entry.compression() {
+            _ if entry.encrypted() => return Err(fault("is encrypted")),
+            CompressionMethod::Stored => false,
+            CompressionMethod::Deflated if !self.strict => true,
+            CompressionMethod::Deflated => {
+                return Err(fault("is deflated, which the strict profile refuses"));
+            }
+            _ => return Err(fault("is neither stored nor deflated")),
+        };
+        let (len, stored_len) = (entry.size(), entry.compressed_size());
+        if deflated {
+            self.inflation
+                .spend(len)
+                .map_err(|error| error.context(format_args!("inflating {name}")))?;
+        } else if len != stored_len {
+            return Err(fault(&format!(
+                "declares {len} bytes and stores {stored_len}"
+            )));
+        }
+        let unclaimed = self.unclaimed.checked_sub(stored_len);
+        self.unclaimed =
+            unclaimed.ok_or_else(|| fault("needs more bytes than the file has left"))?;
+        Ok(Some(Member {
+            index,
+            name: name.to_owned(),
+            len: len
+                .try_into()
+                .map_err(|_| fault("is too large for this machine"))?,
+            crc: entry.crc32(),
+            deflated,
+            loaded: OnceLock::new(),
+        }))
+    }
+
+    /// The member's bytes, once they have passed their CRC.
+    pub(super) fn bytes<'a>(&'a self, member: &'a Member) -> Result<&'a [u8]> {
+        let loaded = member
+            .loaded
+            .get_or_init(|| self.load(member).map_err(|error| error.to_string()));
+        Ok(self.resolve(loaded.as_ref().map_err(Error::malformed)?))
+    }
+
+    /// Where a stored member's bytes are in the file; `None` if it is deflated.
+    pub(super) fn range(&self, member: &Member) -> Result<Option<Range<usize>>> {
+        (!member.deflated)
+            .then(|| self.stored_range(member))
+            .transpose()
+    }
+
+    fn resolve<'a>(&'a self, loaded: &'a Loaded) -> &'a [u8] {
+        match loaded {
+            Loaded::Stored(range) => &self.contents.as_ref()[range.clone()],
+            Loaded::Inflated(bytes) => bytes,
+        }
+    }
+
+    fn load(&self, member: &Member) -> Result<Loaded> {
+        let loaded = match member.deflated {
+            true => Loaded::Inflated(self.inflate(member)?),
+            false => Loaded::Stored(self.stored_range(member)?),
+        };
+        // torch writes 0 when its checksums are turned off.
+        let unchecked = member.crc == 0 && !self.strict;
+        if !unchecked && crc32fast::hash(self.resolve(&loaded)) != member.crc {
+            return Err(broken(
+                2,
+                format_args!("the member {} fails its CRC", member.name),
+            ));
+        }
+        Ok(loaded)
+    }
+
+    fn stored_range(&self, member: &Member) -> Result<Range<usize>> {
+        let mut zip = self.zip.clone();
+        let start = zip
+            .by_index_raw(member.index)
+            .map_err(|error| damaged(member, error))?
+            .data_start();
+        let range = start.and_then(|start| {
+            let start = usize::try_from(start).ok()?;
+            Some(start..start.checked_add(member.len)?)
+        });
+        (range.filter(|range| range.end <= self.contents.as_ref().len()))
+            .ok_or_else(|| damaged(member, "it ends past the end of the file"))
+    }
+
+    fn inflate(&self, member: &Member) -> Result<Vec<u8>> {
+        let mut zip = self.zip.clone();
+        let options = ZipReadOptions::new().ignore_crc32(true);
+        let file = zip
+            .by_index_with_options(member.index, options)
+            .map_err(|error| damaged(member, error))?;
+        let (mut bytes, declared) = (Vec::new(), member.len);
+        // One byte more than is declared is enough to know that there is too much.
+        let read = file.take(declared as u64 + 1).read_to_end(&mut bytes);
+        let cause = match read {
+            Ok(len) if len == declared => return Ok(bytes),
+            Ok(len) if len < declared => format!("it ends after {len}"),
+            Ok(_) => "it goes on past them".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        Err(broken(
+            7,
+            format_args!(
+                "the member {} does not inflate to its declared {declared} bytes: {cause}",
+                member.name
+            ),
+        ))
+    }
+}
+
+fn damaged(member: &Member, cause: impl std::fmt::Display) -> Error {
+    Error::malformed(format_args!(
+        "the member {} is damaged: {cause}",
+        member.name
+    ))
+}
+
+/// The names that a central directory has more than once. The `zip` crate only says that it has.
+fn repeated_names(mut directory: &[u8]) -> HashSet<Vec<u8>> {
+    let (mut seen, mut repeated) = (HashSet::default(), HashSet::default());
+    while let Some((header, rest)) = directory.split_first_chunk::<46>()
+        && header.starts_with(b"PK\x01\x02")
+    {
+        let [name, extra, comment] =
+            [28, 30, 32].map(|at| usize::from(u16::from_le_bytes([header[at], header[at + 1]])));
+        repeated.extend(
+            rest.get(..name)
+                .filter(|&name| !seen.insert(name))
+                .map(<[u8]>::to_vec),
+        );
+        directory = rest.get(name + extra + comment..).unwrap_or_default();
+    }
+    repeated
+}

@@ -1,0 +1,95 @@
+//! One tensor of a checkpoint, not yet read.
+
+use std::ops::Range;
+
+use super::Checkpoint;
+use crate::error::{Error, Result};
+use crate::python::torch::Layout;
+use crate::tensor::{DType, Tensor};
+
+/// An entry of [`Checkpoint::tensors`]. It keeps the checkpoint open.
+#[derive(Clone, Debug)]
+pub struct NamedTensor {
+    pub(super) checkpoint: Checkpoint,
+    pub(super) name: String,
+    /// The index of the storage and the view of it, or why there is none.
+    pub(super) view: Result<(usize, Layout), String>,
+    pub(super) auxiliary: bool,
+}
+
+impl NamedTensor {
+    /// The name, which no other tensor of the checkpoint has.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of the elements; `None` if the tensor [cannot be read](Self::unreadable).
+    pub fn dtype(&self) -> Option<&DType> {
+        Some(&self.view.as_ref().ok()?.1.dtype)
+    }
+
+    /// The length of each axis; `None` if the tensor [cannot be read](Self::unreadable).
+    pub fn shape(&self) -> Option<&[usize]> {
+        Some(&self.view.as_ref().ok()?.1.shape)
+    }
+
+    /// Why the tensor cannot be read, if it is sparse, quantized, without data or the like.
+    pub fn unreadable(&self) -> Option<&str> {
+        self.view.as_ref().err().map(String::as_str)
+    }
+
+    /// Whether `state_dict()` would leave the tensor out: it is a module's non-persistent buffer or
+    /// plain attribute, an attribute of another tensor, or only a dict's key. These are listed last.
+    pub fn is_auxiliary(&self) -> bool {
+        self.auxiliary
+    }
+
+    /// The tensor, over the bytes of the file. The first use of a storage checks its CRC.
+    ///
+    /// # Errors
+    ///
+    /// If the tensor [cannot be read](Self::unreadable), or its storage is damaged.
+    pub fn tensor(&self) -> Result<Tensor<'_>> {
+        let (storage, layout) = self.readable()?;
+        let tensor = self
+            .checkpoint
+            .storage(*storage)
+            .and_then(|bytes| layout.over(bytes));
+        Ok(tensor
+            .map_err(|error| self.locate(error))?
+            .with_limits(self.checkpoint.limits()))
+    }
+
+    /// The tensor with its CRC unchecked, for its layout alone, and the bytes of the file from its
+    /// first element to its last. `None` if its storage is deflated.
+    pub(crate) fn in_file(&self) -> Result<Option<(Tensor<'_>, Range<u64>)>> {
+        let (storage, layout) = self.readable()?;
+        let range = self
+            .checkpoint
+            .storage_range(*storage)
+            .map_err(|error| self.locate(error))?;
+        let Some(range) = range else {
+            return Ok(None);
+        };
+        let tensor = layout
+            .over(&self.checkpoint.file_bytes()[range.clone()])
+            .map_err(|error| self.locate(error))?;
+        let span = tensor.span();
+        Ok(Some((
+            tensor,
+            (range.start + span.start) as u64..(range.start + span.end) as u64,
+        )))
+    }
+
+    fn readable(&self) -> Result<&(usize, Layout)> {
+        self.view
+            .as_ref()
+            .map_err(|reason| self.locate(Error::unsupported(reason)))
+    }
+
+    /// Adds the names of the tensor and of the file to `error`.
+    pub(super) fn locate(&self, error: Error) -> Error {
+        self.checkpoint
+            .locate(error.context(format_args!("tensor {:?}", self.name)))
+    }
+}

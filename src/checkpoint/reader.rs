@@ -1,0 +1,174 @@
+//! A checkpoint as a table with a row for each tensor.
+
+use std::sync::Arc;
+
+use arrow_array::builder::{Int64Builder, ListBuilder, StringBuilder};
+use arrow_array::{ArrayRef, LargeBinaryArray, RecordBatch, RecordBatchReader};
+use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+
+use super::{Checkpoint, NamedTensor};
+use crate::error::{Error, OnError, Result};
+use crate::limits::Budget;
+
+const DEFAULT_BATCH_BYTES: usize = 32 << 20;
+
+/// Reads the [tensors](Checkpoint::tensors) of a checkpoint as rows.
+///
+/// | Column | Type | Holds |
+/// |---|---|---|
+/// | `name` | `Utf8` | [`NamedTensor::name`] |
+/// | `dtype` | `Utf8` | such as `float32` or `bfloat16` |
+/// | `shape` | `List<Int64>` | the length of each axis |
+/// | `data` | `LargeBinary` | the elements in C order, little-endian |
+///
+/// ```
+/// use arrow_pickle::checkpoint::{Checkpoint, TensorReader};
+///
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/corpus/torch/state_dict.pt");
+/// let mut rows = 0;
+/// for batch in TensorReader::try_new(&Checkpoint::open(path)?)? {
+///     rows += batch?.num_rows();
+/// }
+/// assert_eq!(rows, 9);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct TensorReader {
+    checkpoint: Checkpoint,
+    tensors: std::vec::IntoIter<NamedTensor>,
+    schema: SchemaRef,
+    /// One for all rows, since any number of them can repeat one storage.
+    budget: Budget,
+    batch_bytes: usize,
+    on_error: OnError,
+    errors: Vec<Error>,
+}
+
+impl TensorReader {
+    /// Lists the tensors of `checkpoint`. None is read until its batch is.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Checkpoint::tensors`].
+    pub fn try_new(checkpoint: &Checkpoint) -> Result<Self> {
+        let schema = Schema::new(vec![
+            Field::new("name", DataType::Utf8, false),
+            Field::new("dtype", DataType::Utf8, true),
+            Field::new_list("shape", Field::new_list_field(DataType::Int64, true), true),
+            Field::new("data", DataType::LargeBinary, true),
+        ]);
+        Ok(Self {
+            checkpoint: checkpoint.clone(),
+            tensors: checkpoint.tensors()?.into_iter(),
+            schema: Arc::new(schema),
+            budget: checkpoint.limits().budget(checkpoint.storage_len()),
+            batch_bytes: DEFAULT_BATCH_BYTES,
+            on_error: OnError::Fail,
+            errors: Vec::new(),
+        })
+    }
+
+    /// Sets the most bytes in a batch. A larger tensor has a batch to itself. The default is 32 MiB.
+    pub fn with_batch_bytes(mut self, bytes: usize) -> Self {
+        self.batch_bytes = bytes;
+        self
+    }
+
+    /// Sets what a tensor that cannot be read does. With [`OnError::Null`] its row has null data.
+    pub fn with_on_error(mut self, on_error: OnError) -> Self {
+        self.on_error = on_error;
+        self
+    }
+
+    /// Why each of the rows so far with null data has none.
+    pub fn errors(&self) -> &[Error] {
+        &self.errors
+    }
+
+    /// The number of tensors that have not been read yet.
+    pub fn remaining(&self) -> usize {
+        self.tensors.len()
+    }
+
+    /// How many of the remaining tensors make the next batch.
+    fn next_rows(&self) -> usize {
+        let (mut bytes, mut text) = (0_usize, 0_usize);
+        let fitting = self.tensors.as_slice().iter().take_while(|tensor| {
+            let shape = tensor.shape().unwrap_or_default();
+            let data = tensor
+                .dtype()
+                .map_or(0, |dtype| dtype.width() * shape.iter().product::<usize>());
+            let labels = tensor.name().len() + 8 * shape.len() + 32;
+            text += labels;
+            bytes = bytes.saturating_add(data).saturating_add(labels);
+            bytes <= self.batch_bytes && text <= i32::MAX as usize
+        });
+        fitting.count().max(1)
+    }
+
+    fn read_batch(&mut self) -> Result<RecordBatch> {
+        let rows = self.next_rows();
+        let (mut names, mut dtypes) = (StringBuilder::new(), StringBuilder::new());
+        let mut shapes = ListBuilder::new(Int64Builder::new());
+        let (mut data, mut offsets, mut nulls) =
+            (Vec::new(), vec![0_i64], NullBufferBuilder::new(rows));
+        for named in self.tensors.by_ref().take(rows) {
+            if named.name().len() > i32::MAX as usize {
+                return Err(Error::unsupported("a tensor's name is longer than 2 GiB"));
+            }
+            names.append_value(named.name());
+            dtypes.append_option(named.dtype().map(ToString::to_string));
+            shapes.append_option(
+                named
+                    .shape()
+                    .map(|shape| shape.iter().map(|&len| Some(len as i64))),
+            );
+            let packed = named.tensor().and_then(|tensor| {
+                tensor
+                    .append_packed(&mut data, &mut self.budget)
+                    .map_err(|error| named.locate(error))
+            });
+            nulls.append(packed.is_ok());
+            offsets.push(data.len() as i64);
+            match (packed, self.on_error) {
+                (Ok(()), _) => {}
+                (Err(error), OnError::Null) => self.errors.push(error),
+                (Err(error), OnError::Fail) => return Err(error),
+            }
+        }
+        self.checkpoint.release();
+        let data = LargeBinaryArray::try_new(
+            OffsetBuffer::new(offsets.into()),
+            Buffer::from_vec(data),
+            nulls.finish(),
+        )?;
+        let columns: [ArrayRef; 4] = [
+            Arc::new(names.finish()),
+            Arc::new(dtypes.finish()),
+            Arc::new(shapes.finish()),
+            Arc::new(data),
+        ];
+        Ok(RecordBatch::try_new(self.schema.clone(), columns.into())?)
+    }
+}
+
+impl Iterator for TensorReader {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.tensors.as_slice().first()?;
+        let batch = self.read_batch();
+        if batch.is_err() {
+            // The batch's earlier rows are lost, so going on would leave a silent gap.
+            self.tensors = Vec::new().into_iter();
+        }
+        Some(batch.map_err(Into::into))
+    }
+}
+
+impl RecordBatchReader for TensorReader {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
