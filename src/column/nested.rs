@@ -21,7 +21,8 @@ use arrow_select::{nullif::nullif, take::take};
 use super::PickledObjectType;
 use crate::error::{Error, Result};
 
-/// Chooses fields by path and by field. Nothing inside a chosen field is looked at.
+/// Chooses fields by path and by field. Nothing inside a chosen field is looked at. An encoded
+/// field that is not chosen is offered again as it would be once expanded.
 pub(crate) type Matcher<'a> = &'a dyn Fn(&[&str], &Field) -> bool;
 
 /// Gives the field that replaces a chosen one.
@@ -479,4 +480,62 @@ fn masked(array: &ArrayRef, live: Option<&NullBuffer>) -> Result<ArrayRef> {
         }
         _ => nullif(array, &BooleanArray::new(!live.inner(), None))?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{LargeBinaryArray, ListArray};
+
+    use super::*;
+
+    /// `[a b] null[c] [d e] [f]` inside a struct whose last row is null, without the first row.
+    fn column() -> (FieldRef, ArrayRef) {
+        let cells = Arc::new(LargeBinaryArray::from_iter_values(b"abcdef".chunks(1)));
+        let item = Arc::new(PickledObjectType::field("item"));
+        let offsets = OffsetBuffer::from_lengths([2, 1, 2, 1]);
+        let list = ListArray::new(
+            item,
+            offsets,
+            cells,
+            Some(vec![true, false, true, true].into()),
+        );
+        let fields = vec![Field::new("l", list.data_type().clone(), true)];
+        let nulls = Some(vec![true, true, true, false].into());
+        let record = StructArray::new(fields.into(), vec![Arc::new(list)], nulls).slice(1, 3);
+        let field = Field::new("s", record.data_type().clone(), true);
+        (Arc::new(field), Arc::new(record))
+    }
+
+    #[test]
+    fn passes_on_only_the_values_that_rows_refer_to() {
+        let (field, array) = column();
+        let mut seen = Vec::new();
+        let rewritten = rewrite_column(&field, &array, &is_object, &mut |path, field, cells| {
+            assert_eq!(path, ["s", "l", "item"]);
+            seen.extend_from_slice(
+                cells
+                    .as_binary::<i64>()
+                    .iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .concat()
+                    .as_slice(),
+            );
+            Ok((field.clone(), cells.clone()))
+        });
+        assert_eq!(seen, b"de");
+        assert_eq!(rewritten.unwrap(), (field, array));
+    }
+
+    #[test]
+    fn errors_name_the_path_and_the_top_level_row() {
+        let (field, array) = column();
+        let error = rewrite_column(&field, &array, &is_object, &mut |_, _, _| {
+            Err(Error::malformed("bad").at_row(0))
+        });
+        assert_eq!(
+            error.unwrap_err().to_string(),
+            r#"column "s.l.item", row 1: bad"#
+        );
+    }
 }

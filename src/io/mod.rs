@@ -1,8 +1,10 @@
 //! Parquet and Arrow IPC files, and datasets made of them.
 //!
-//! [`Reader`] and [`Writer`] handle one file. Cells pass through byte for byte, and object columns
-//! always come out, and are written, as `LargeBinary`.
+//! [`Dataset`] reads a file, a directory or a glob as one table, and [`DatasetWriter`] writes one
+//! back. [`Reader`] and [`Writer`] handle a single file. Cells pass through byte for byte, and
+//! object columns always come out, and are written, as `LargeBinary`.
 
+mod dataset;
 mod format;
 mod guard;
 mod read;
@@ -10,6 +12,9 @@ mod size;
 mod store;
 mod write;
 
+pub use dataset::{
+    Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, convert,
+};
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub use read::{ReadOptions, Reader};

@@ -105,11 +105,12 @@ fn count_rows(metadata: &ParquetMetaData) -> Result<u64> {
     }
 }
 
+/// Dictionaries are chosen too, and then left as they are, so that a rewrite does not expand them.
 fn is_byte_string(_: &[&str], field: &Field) -> bool {
     use DataType::*;
     matches!(
         field.data_type(),
-        Binary | LargeBinary | BinaryView | Utf8 | LargeUtf8 | Utf8View
+        Binary | LargeBinary | BinaryView | Utf8 | LargeUtf8 | Utf8View | Dictionary(..)
     )
 }
 
@@ -139,9 +140,10 @@ impl Scan {
         batch_bytes: usize,
     ) -> Result<Self> {
         let views = nested::rewrite_schema(schema, &is_byte_string, &mut |_, field| {
-            Ok(match nested::is_binary(field.data_type()) {
-                true => retyped(field, DataType::BinaryView),
-                false => retyped(field, DataType::Utf8View),
+            Ok(match field.data_type() {
+                DataType::Dictionary(..) => field.clone(),
+                text if text.is_string() => retyped(field, DataType::Utf8View),
+                _ => retyped(field, DataType::BinaryView),
             })
         })?;
         let descriptor = metadata.file_metadata().schema_descr();

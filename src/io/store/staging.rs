@@ -26,6 +26,18 @@ fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
 /// Dropping a writer removes its own. This is for a Ctrl-C handler that is about to exit without
 /// running destructors; call it from a thread, as the `ctrlc` crate does, and not from a raw signal
 /// handler. The writers concerned can no longer finish.
+///
+/// ```
+/// use arrow_pickle::io::{Format, WriteOptions, Writer, discard_unfinished_outputs};
+///
+/// let directory = tempfile::tempdir()?;
+/// let (path, schema) = (directory.path().join("out.arrow"), arrow_schema::Schema::empty());
+/// let writer = Writer::create(path, Format::IpcFile, &schema, &WriteOptions::new())?;
+/// discard_unfinished_outputs();
+/// assert_eq!(directory.path().read_dir()?.count(), 0);
+/// assert!(writer.finish().is_err());
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 pub fn discard_unfinished_outputs() {
     let mut unfinished = unfinished();
     for directory in unfinished.drain(..) {

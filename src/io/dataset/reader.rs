@@ -1,0 +1,182 @@
+//! The rows of a dataset, one file after another.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use arrow_array::{RecordBatch, RecordBatchReader, new_null_array};
+use arrow_schema::{ArrowError, SchemaRef};
+
+use super::{Dataset, DatasetFile, column_keys, unify};
+use crate::column::nested::batch_of;
+use crate::error::{Error, Result};
+use crate::io::read::{OpenFile, Reader};
+
+/// A batch of a [`Dataset`], and where it comes from. A batch never spans files.
+#[derive(Clone)]
+pub struct DatasetBatch {
+    batch: RecordBatch,
+    dataset: Dataset,
+    file: usize,
+    first_row: u64,
+}
+
+impl DatasetBatch {
+    /// The rows.
+    pub fn batch(&self) -> &RecordBatch {
+        &self.batch
+    }
+
+    /// The rows, without their source.
+    pub fn into_inner(self) -> RecordBatch {
+        self.batch
+    }
+
+    /// The file that holds the rows.
+    pub fn file(&self) -> &DatasetFile {
+        &self.dataset.files()[self.file]
+    }
+
+    /// The position of the first row within the file.
+    pub fn first_row(&self) -> u64 {
+        self.first_row
+    }
+
+    /// Makes an error about a row of this batch name the file, and the row within the file.
+    pub fn locate(&self, error: Error) -> Error {
+        error.after_rows(self.first_row).in_file(self.file().path())
+    }
+}
+
+impl std::fmt::Debug for DatasetBatch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("DatasetBatch")
+            .field("file", &self.file().path())
+            .field("first_row", &self.first_row)
+            .field("batch", &self.batch)
+            .finish()
+    }
+}
+
+/// An iterator over [`DatasetBatch`]es that keeps one file open at a time, and ends after an error.
+#[derive(Debug)]
+pub struct DatasetBatches {
+    dataset: Dataset,
+    files: Range<usize>,
+    current: Option<FileScan>,
+}
+
+impl DatasetBatches {
+    pub(super) fn new(dataset: Dataset, files: Range<usize>) -> Self {
+        Self {
+            dataset,
+            files,
+            current: None,
+        }
+    }
+
+    /// The remaining rows as a plain [`RecordBatchReader`].
+    pub fn into_reader(self) -> DatasetReader {
+        DatasetReader(self)
+    }
+
+    fn advance(&mut self) -> Result<Option<DatasetBatch>> {
+        while !self.files.is_empty() {
+            let file = &self.dataset.files()[self.files.start];
+            let scan = match &mut self.current {
+                Some(scan) => scan,
+                none => none.insert(FileScan::open(&self.dataset, file)?),
+            };
+            if let Some(batch) = scan.next(&self.dataset, file)? {
+                return Ok(Some(batch));
+            }
+            self.current = None;
+            self.files.start += 1;
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for DatasetBatches {
+    type Item = Result<DatasetBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.advance().map_err(|error| {
+            let file = &self.dataset.files()[self.files.start];
+            (self.current, self.files) = (None, 0..0);
+            error.in_file(file.path())
+        });
+        next.transpose()
+    }
+}
+
+/// The rows of a [`Dataset`] as a [`RecordBatchReader`].
+#[derive(Debug)]
+pub struct DatasetReader(DatasetBatches);
+
+impl Iterator for DatasetReader {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.0.next()?;
+        Some(next.map(DatasetBatch::into_inner).map_err(Into::into))
+    }
+}
+
+impl RecordBatchReader for DatasetReader {
+    fn schema(&self) -> SchemaRef {
+        self.0.dataset.schema()
+    }
+}
+
+#[derive(Debug)]
+struct FileScan {
+    reader: Reader,
+    /// For each column of the dataset, its position among those read from this file.
+    positions: Vec<Option<usize>>,
+    next_row: u64,
+}
+
+impl FileScan {
+    fn open(dataset: &Dataset, file: &DatasetFile) -> Result<Self> {
+        let open = OpenFile::open(file.path(), &dataset.0.options)?;
+        let changed = || Error::malformed("the file has changed since the dataset was opened");
+        if (open.rows(), open.bytes) != (file.rows, file.bytes) {
+            return Err(changed());
+        }
+        let in_file: HashMap<_, _> = column_keys(&open.schema).into_iter().zip(0..).collect();
+        let mut columns = Vec::new();
+        let positions = dataset.0.keys.iter().map(|key| {
+            columns.push(*in_file.get(key)?);
+            Some(columns.len() - 1)
+        });
+        Ok(Self {
+            positions: positions.collect(),
+            reader: open.read(columns)?,
+            next_row: 0,
+        })
+    }
+
+    fn next(&mut self, dataset: &Dataset, file: &DatasetFile) -> Result<Option<DatasetBatch>> {
+        let Some(read) = self.reader.next_batch()? else {
+            return Ok(None);
+        };
+        let (schema, rows, first_row) = (dataset.schema(), read.num_rows(), self.next_row);
+        self.next_row += rows as u64;
+        let columns = schema.fields().iter().zip(&self.positions);
+        let columns = columns.map(|(field, position)| {
+            let column = match position {
+                Some(position) => unify::conform(read.column(*position), field.data_type()),
+                None if file.partition.has(field.name()) => file.partition.column(field, rows),
+                None => Ok(new_null_array(field.data_type(), rows)),
+            };
+            column.map_err(|error| error.after_rows(first_row).in_column(field.name()))
+        });
+        let columns = columns.collect::<Result<_>>()?;
+        Ok(Some(DatasetBatch {
+            batch: batch_of(schema, columns, rows)?,
+            dataset: dataset.clone(),
+            file: file.index,
+            first_row,
+        }))
+    }
+}
