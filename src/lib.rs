@@ -8,6 +8,7 @@ mod error;
 pub mod io;
 mod limits;
 pub mod pickle;
+pub mod print;
 pub mod python;
 pub mod tensor;
 

@@ -1,0 +1,78 @@
+//! Arguments that several commands take.
+
+use std::path::PathBuf;
+
+use arrow_pickle::io::{Compression, Dataset, ReadOptions, WriteOptions};
+use arrow_pickle::{Limits, Result};
+
+/// Bounds on what one cell may cost.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub(crate) struct LimitArgs {
+    /// The most levels of nesting in a value
+    #[arg(long, global = true, value_name = "N", default_value_t = Limits::new().max_depth())]
+    max_depth: usize,
+    /// The most values in one pickle
+    #[arg(long, global = true, value_name = "N", default_value_t = Limits::new().max_nodes())]
+    max_nodes: usize,
+    /// The most bytes that a value may expand to, beyond 64 times its pickle
+    #[arg(long, global = true, value_name = "BYTES", default_value_t = Limits::new().max_expansion())]
+    max_expansion: u64,
+    /// The most digits in an integer that is read or written as text
+    #[arg(long, global = true, value_name = "N", default_value_t = Limits::new().max_int_digits())]
+    max_int_digits: usize,
+}
+
+impl LimitArgs {
+    pub(crate) fn to_limits(&self) -> Limits {
+        Limits::new()
+            .with_max_depth(self.max_depth)
+            .with_max_nodes(self.max_nodes)
+            .with_max_expansion(self.max_expansion)
+            .with_max_int_digits(self.max_int_digits)
+    }
+}
+
+/// What to read.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Input {
+    /// A file, a directory or a glob
+    pub(crate) path: PathBuf,
+    /// Treat an untagged binary column as pickled; name a nested one with dots
+    #[arg(long, value_name = "COL", value_delimiter = ',')]
+    pub(crate) pickled: Vec<String>,
+}
+
+impl Input {
+    pub(crate) fn options(&self) -> ReadOptions {
+        ReadOptions::new().with_pickled(&self.pickled)
+    }
+
+    /// Opens the dataset with all its columns.
+    pub(crate) fn open(&self) -> Result<Dataset> {
+        Dataset::open(&self.path, &self.options())
+    }
+}
+
+/// Where and how to write.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Output {
+    /// A .parquet, .arrow or .arrows file; any other name is a directory of Parquet files
+    pub(crate) out: PathBuf,
+    /// none, snappy, gzip, brotli, lz4 or zstd [default: snappy for Parquet, none for IPC]
+    #[arg(long, value_name = "C")]
+    compression: Option<Compression>,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    pub(crate) overwrite: bool,
+}
+
+impl Output {
+    pub(crate) fn options(&self) -> WriteOptions {
+        let options = WriteOptions::new().with_overwrite(self.overwrite);
+        match self.compression {
+            Some(compression) => options.with_compression(compression),
+            None => options,
+        }
+    }
+}

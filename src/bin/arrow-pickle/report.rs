@@ -1,0 +1,45 @@
+//! What goes to stderr: notes, hints and progress.
+
+use std::error::Error as _;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use arrow_pickle::print::printable;
+use arrow_pickle::{Error, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// How a command ends.
+pub(crate) type Outcome = Result<ExitCode>;
+
+/// Prints one line, with whatever could steer a terminal escaped.
+pub(crate) fn note(line: impl Display) {
+    // There is nowhere left to report that stderr is closed.
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}
+
+/// `1 row`, `2 rows`.
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Says that an output is in place.
+pub(crate) fn wrote(rows: u64, out: &Path) {
+    let rows = count(rows, "row");
+    note(format_args!("wrote {rows} to {}", out.display()));
+}
+
+/// A bar that is drawn only on a terminal, and that clears itself when it is dropped.
+pub(crate) fn progress(rows: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
+    ProgressBar::new(rows)
+        .with_style(style.expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear)
+}
+
+/// Whether the reader of stdout has gone, as `head` does once it has its lines.
+pub(crate) fn is_closed_pipe(error: &Error) -> bool {
+    let cause = error.source().and_then(|e| e.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
