@@ -230,7 +230,7 @@ impl GraphBuilder {
     /// A copy of a value of another graph, with its sharing and its cycles.
     pub fn copy(&self, value: Value<'_>) -> Node {
         let copied = super::copy::copy(value, &mut self.arena.borrow_mut());
-        self.node(copied.unwrap_or_else(|error| self.fail(error)))
+        self.or_defer(copied.map(|slot| self.node(slot)))
     }
 
     /// A Rust value, as [`Encoder::serialize`](super::Encoder::serialize) writes it.
@@ -252,6 +252,11 @@ impl GraphBuilder {
         Writer::pickle(&mut pickle, write)?;
         let decoder = Decoder::new().with_limits(self.arena.borrow().limits);
         Ok(self.copy(decoder.into_graph(&pickle)?.root()))
+    }
+
+    /// The node, or a stand-in if there is an error, which `finish` then reports.
+    pub(crate) fn or_defer(&self, node: Result<Node>) -> Node {
+        node.unwrap_or_else(|error| self.node(self.fail(error)))
     }
 
     fn mutable(&self, tag: Tag, elements: impl IntoIterator<Item = Node>) -> Node {

@@ -33,6 +33,8 @@ pub(crate) mod torch;
 pub(crate) mod torch_storage;
 mod uuid;
 mod view;
+pub(crate) mod write;
+pub(crate) mod write_numpy;
 
 pub use class::Name;
 pub use containers::{Mapping, MappingKind, Sequence, SequenceKind};

@@ -1,0 +1,140 @@
+//! The pickles of numpy arrays and their dtypes.
+
+use crate::error::{Error, Result};
+use crate::pickle::{Collection, Writer, opcode as op};
+use crate::tensor::{ByteOrder, DType, RecordField, RecordType, Tensor};
+
+/// numpy's `dtype.flags` for text and for records.
+const NEEDS_INIT: i64 = 8;
+const NEEDS_PYTHON: i64 = 16;
+
+/// `_reconstruct(ndarray, (0,), b"b")`, with the array as its state.
+///
+/// numpy 2 moved `numpy.core`, which older versions need, but keeps this one function there for
+/// pickles. Its `_frombuffer` is not spared the deprecation warning.
+pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
+    writer.begin_call("numpy.core.multiarray", "_reconstruct", 3);
+    writer.global("numpy", "ndarray");
+    shape(writer, &[0]);
+    writer.bytes(b"b");
+    writer.end_call(3);
+
+    writer.begin_tuple(5);
+    writer.int(1);
+    shape(writer, tensor.shape());
+    dtype(writer, tensor.dtype(), ByteOrder::Little)?;
+    writer.bool(false);
+    writer.bytes(&tensor.to_packed_bytes()?);
+    writer.end_tuple(5);
+    writer.op(op::BUILD);
+    Ok(())
+}
+
+fn shape(writer: &mut Writer<'_>, lengths: &[usize]) {
+    writer.begin_tuple(lengths.len());
+    lengths.iter().for_each(|&len| writer.i128(len as i128));
+    writer.end_tuple(lengths.len());
+}
+
+/// This recurses only into records, whose depth `RecordType` bounds.
+fn dtype(writer: &mut Writer<'_>, dtype: &DType, order: ByteOrder) -> Result<()> {
+    if let DType::Record(record) = dtype {
+        return self::record(writer, record, dtype.width());
+    }
+    let Some(code) = dtype.numpy_code(order) else {
+        return Err(Error::unsupported(format_args!(
+            "numpy has no dtype {dtype}"
+        )));
+    };
+    let (order, code) = code.split_at(1);
+    let (code, step) = match dtype {
+        DType::DateTime64(step) => ("M8", Some(step)),
+        DType::TimeDelta64(step) => ("m8", Some(step)),
+        _ => (code, None),
+    };
+    begin_dtype(writer, code, if step.is_some() { 4 } else { 3 }, order);
+    writer.raw(&[op::NONE; 3]);
+    match dtype {
+        DType::Unicode(_) => sizes(writer, dtype.width(), 4, NEEDS_INIT)?,
+        DType::Bytes(_) | DType::Void(_) => sizes(writer, dtype.width(), 1, 0)?,
+        _ => [-1, -1, 0].into_iter().for_each(|unset| writer.int(unset)),
+    }
+    if let Some(step) = step {
+        if !(1..=i32::MAX as u32).contains(&step.multiple()) {
+            return Err(Error::unsupported(format_args!(
+                "numpy has no dtype {dtype}"
+            )));
+        }
+        writer.none();
+        writer.begin_tuple(4);
+        writer.bytes(step.unit().symbol().as_bytes());
+        writer.int(step.multiple().into());
+        writer.int(1);
+        writer.int(1);
+        writer.end_tuple(4);
+        writer.end_tuple(2);
+    }
+    end_dtype(writer);
+    Ok(())
+}
+
+fn record(writer: &mut Writer<'_>, record: &RecordType, width: usize) -> Result<()> {
+    let fields = record.fields();
+    begin_dtype(writer, &format!("V{width}"), 3, "|");
+    writer.none();
+    writer.begin_tuple(fields.len());
+    fields.iter().for_each(|field| writer.str(field.name()));
+    writer.end_tuple(fields.len());
+    writer.begin(Collection::Dict);
+    for field in fields {
+        writer.str(field.name());
+        field_dtype(writer, field)?;
+        writer.i128(field.offset() as i128);
+        writer.end_tuple(2);
+    }
+    writer.end(Collection::Dict);
+    sizes(writer, width, 1, NEEDS_PYTHON)?;
+    end_dtype(writer);
+    Ok(())
+}
+
+fn field_dtype(writer: &mut Writer<'_>, field: &RecordField) -> Result<()> {
+    if field.shape().is_empty() {
+        return dtype(writer, field.dtype(), field.byte_order());
+    }
+    let width = field.dtype().width() * field.shape().iter().product::<usize>();
+    begin_dtype(writer, &format!("V{width}"), 3, "|");
+    dtype(writer, field.dtype(), field.byte_order())?;
+    shape(writer, field.shape());
+    writer.end_tuple(2);
+    writer.raw(&[op::NONE; 2]);
+    sizes(writer, width, 1, 0)?;
+    end_dtype(writer);
+    Ok(())
+}
+
+/// `dtype(code, False, True)` and the start of its state, which goes on with the subarray, the
+/// names, the fields and the [`sizes`].
+fn begin_dtype(writer: &mut Writer<'_>, code: &str, version: i64, order: &str) {
+    writer.begin_call("numpy", "dtype", 3);
+    writer.str(code);
+    writer.bool(false);
+    writer.bool(true);
+    writer.end_call(3);
+    writer.op(op::MARK);
+    writer.int(version);
+    writer.str(order);
+}
+
+fn sizes(writer: &mut Writer<'_>, width: usize, alignment: i64, flags: i64) -> Result<()> {
+    let width = i32::try_from(width)
+        .map_err(|_| Error::unsupported("an element of a numpy array is at most 2 GiB long"))?;
+    writer.int(width.into());
+    writer.int(alignment);
+    writer.int(flags);
+    Ok(())
+}
+
+fn end_dtype(writer: &mut Writer<'_>) {
+    writer.raw(&[op::TUPLE, op::BUILD]);
+}
