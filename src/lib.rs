@@ -6,6 +6,7 @@ mod column;
 mod error;
 #[cfg(feature = "parquet")]
 pub mod io;
+pub mod json;
 mod limits;
 pub mod pickle;
 pub mod print;

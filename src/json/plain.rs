@@ -1,0 +1,438 @@
+//! The plain form of a value.
+
+use super::array::{self, Layout};
+use super::options::ArrayMode;
+use super::sink::Sink;
+use super::writer::Enclosing;
+use crate::error::{Error, Result};
+use crate::pickle::{EntriesIter, ItemsIter, Kind, Text, Value};
+use crate::python::{ArrayOrigin, Elements, Fields, Image, NdArray, Trail, View};
+use crate::tensor::{ByteOrder, Dims};
+
+/// How many steps of the way to a fault an error names.
+pub(super) const PATH_STEPS: usize = 32;
+
+/// Memory that one walk leaves for the next.
+#[derive(Default)]
+pub(super) struct Workspace {
+    stack: Vec<Frame<'static>>,
+    trail: Trail,
+}
+
+/// A container that is being written.
+struct Frame<'g> {
+    rest: Rest<'g>,
+    /// How many of its children have been started.
+    started: usize,
+    /// The name of the latest, in a JSON object.
+    key: Key<'g>,
+}
+
+#[derive(Clone, Copy)]
+enum Key<'g> {
+    None,
+    Name(&'g str),
+    Surrogate(Text<'g>),
+}
+
+enum Rest<'g> {
+    Items(ItemsIter<'g>),
+    Members(EntriesIter<'g>),
+    /// Entries as `[key, value]`, and the value whose key is being written.
+    Pairs(EntriesIter<'g>, Option<Value<'g>>),
+    Fields(Fields<'g>),
+    EnumValue(Option<Value<'g>>),
+    Elements(ItemsIter<'g>, Box<(NdArray<'g>, Layout)>),
+}
+
+/// Writes the arrays of a ZANJ archive elsewhere.
+pub(super) trait Outsourcer {
+    /// Writes a reference to `array`, which is at `pointer`, if it takes the array.
+    fn take(
+        &mut self,
+        sink: &mut Sink<'_>,
+        array: &NdArray<'_>,
+        pointer: &dyn Fn() -> String,
+    ) -> Result<bool>;
+}
+
+/// What a walk needs beside its value.
+#[derive(Default)]
+pub(super) struct Setting<'a> {
+    pub(super) array_mode: Option<ArrayMode>,
+    pub(super) enclosing: Option<&'a dyn Enclosing>,
+    pub(super) outsourcer: Option<&'a mut dyn Outsourcer>,
+}
+
+pub(super) fn write(
+    sink: &mut Sink<'_>,
+    value: Value<'_>,
+    setting: Setting<'_>,
+    workspace: &mut Workspace,
+) -> Result<()> {
+    workspace.trail.clear();
+    let mut walk = Walk {
+        stack: std::mem::take(&mut workspace.stack),
+        trail: &mut workspace.trail,
+        setting,
+    };
+    let result = walk.run(sink, value).map_err(|error| walk.locate(error));
+    workspace.stack = recycle(walk.stack);
+    result
+}
+
+/// An empty vector with the memory of `used`, for elements that differ only in their lifetime.
+pub(super) fn recycle<T, U>(mut used: Vec<T>) -> Vec<U> {
+    used.clear();
+    used.into_iter().map(|_| unreachable!()).collect()
+}
+
+struct Walk<'w, 's, 'g> {
+    stack: Vec<Frame<'g>>,
+    trail: &'w mut Trail,
+    setting: Setting<'s>,
+}
+
+impl<'g> Walk<'_, '_, 'g> {
+    fn run(&mut self, sink: &mut Sink<'_>, root: Value<'g>) -> Result<()> {
+        self.start(sink, root)?;
+        while let Some(frame) = self.stack.last_mut() {
+            match frame.advance(sink)? {
+                Some(child) => self.start(sink, child)?,
+                None => {
+                    self.stack.pop();
+                    self.trail.pop();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a value that has no children, or the start of one that has.
+    #[inline]
+    fn start(&mut self, sink: &mut Sink<'_>, value: Value<'g>) -> Result<()> {
+        let view = value.view();
+        value.pay(&view, sink.budget)?;
+        match view {
+            View::None | View::Missing(_) => sink.raw("null"),
+            View::Bool(value) => sink.bool(value),
+            View::Int(value) => sink.int(value),
+            View::BigInt(big) => sink.big_int(big, value.graph().limits())?,
+            View::Float(value) => sink.float(value),
+            View::Complex(real, imaginary) => sink.complex(real, imaginary),
+            View::Str(text) => sink.str(text),
+            View::SurrogateStr(text) => sink.surrogate_str(text),
+            View::Bytes(bytes) => sink.base64(bytes),
+            View::DateTime(moment) => sink.quoted(moment),
+            View::Date(date) => sink.quoted(date),
+            View::Time(time) => sink.quoted(time),
+            View::TimeDelta(duration) => sink.number(duration),
+            View::Decimal(decimal) => sink.str(decimal.as_str()),
+            View::Fraction(fraction) => sink.str(&fraction.to_text()?),
+            View::Uuid(uuid) => sink.quoted(uuid),
+            View::Path(path) => sink.quoted(path),
+            View::Scalar(tensor) => {
+                tensor.spend_as_lists(sink.budget)?;
+                array::lists(sink, &tensor)?;
+            }
+            View::Image(image) => write_image(sink, &image),
+            View::Global(name) => {
+                sink.raw(r#"{"__global__":"#);
+                sink.quoted(name);
+                sink.byte(b'}');
+            }
+            _ if self.refer_back(sink, value)? => {}
+            View::Sequence(sequence) => {
+                sink.byte(b'[');
+                self.enter(value, Rest::Items(sequence.items().iter()));
+            }
+            View::Mapping(mapping) => {
+                let entries = mapping.entries().iter();
+                if entries.clone().all(|(key, _)| is_text(key)) {
+                    sink.byte(b'{');
+                    self.enter(value, Rest::Members(entries));
+                } else {
+                    sink.byte(b'[');
+                    self.enter(value, Rest::Pairs(entries, None));
+                }
+            }
+            View::Enum(member) => {
+                sink.raw(r#"{"__class__":"#);
+                sink.quoted(member.class());
+                sink.raw(r#","name":"#);
+                match member.name() {
+                    Some(name) => sink.str(name),
+                    None => sink.raw("null"),
+                }
+                sink.raw(r#","value":"#);
+                self.enter(value, Rest::EnumValue(Some(member.value())));
+            }
+            View::Instance(instance) => {
+                sink.raw(r#"{"__class__":"#);
+                sink.quoted(instance.class());
+                self.enter(value, Rest::Fields(instance.fields()));
+            }
+            View::Array(array) => self.start_array(sink, value, array)?,
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn enter(&mut self, value: Value<'g>, rest: Rest<'g>) {
+        self.trail.push(value.id());
+        self.stack.push(Frame {
+            rest,
+            started: 0,
+            key: Key::None,
+        });
+    }
+
+    /// Writes a back edge, if the walk is inside `value` already.
+    #[inline]
+    fn refer_back(&self, sink: &mut Sink<'_>, value: Value<'g>) -> Result<bool> {
+        let enclosing = self.setting.enclosing;
+        let pointer = match self.trail.depth_of(value.id()) {
+            Some(depth) => pointer(enclosing, &self.stack[..depth]),
+            None => match enclosing.and_then(|outside| outside.pointer_to(value.id())) {
+                Some(pointer) => pointer,
+                None => return Ok(false),
+            },
+        };
+        sink.budget.spend(pointer.len() as u64)?;
+        sink.raw(r#"{"__ref__":"#);
+        sink.str(&pointer);
+        sink.byte(b'}');
+        Ok(true)
+    }
+
+    fn start_array(
+        &mut self,
+        sink: &mut Sink<'_>,
+        value: Value<'g>,
+        array: NdArray<'g>,
+    ) -> Result<()> {
+        if let Some(outsourcer) = &mut self.setting.outsourcer
+            && outsourcer.take(sink, &array, &|| pointer(None, &self.stack))?
+        {
+            return Ok(());
+        }
+        let layout = Layout::of_array(&array, self.setting.array_mode)?;
+        if array.mask().is_some() {
+            sink.raw(r#"{"__class__":"numpy.ma.MaskedArray","data":"#);
+        }
+        match array.elements() {
+            Elements::Tensor(tensor) => {
+                layout.write(sink, tensor)?;
+                write_mask(sink, &array)
+            }
+            Elements::Objects(objects) => {
+                objects.spend_as_lists(sink.budget)?;
+                layout.head(sink);
+                let values = objects.values().iter();
+                self.enter(value, Rest::Elements(values, Box::new((array, layout))));
+                Ok(())
+            }
+        }
+    }
+
+    #[cold]
+    fn locate(&self, error: Error) -> Error {
+        let frames = self.stack.iter().take(PATH_STEPS).rev();
+        frames.fold(error, |error, frame| match (frame.key, &frame.rest) {
+            _ if frame.started == 0 => error,
+            (Key::Name(name), _) => error.under_key(name),
+            (Key::Surrogate(name), _) => error.under_key(&name.to_string_lossy()),
+            (Key::None, Rest::Pairs(..)) => error.under_index((frame.started - 1) / 2),
+            (Key::None, _) => error.under_index(frame.started - 1),
+        })
+    }
+}
+
+impl<'g> Frame<'g> {
+    /// Writes what comes before the next child and gives that child, or ends the container.
+    #[inline]
+    fn advance(&mut self, sink: &mut Sink<'_>) -> Result<Option<Value<'g>>> {
+        let index = self.started;
+        let child = match &mut self.rest {
+            Rest::Items(items) => {
+                let Some(item) = items.next() else {
+                    return end(sink, "]");
+                };
+                sink.separate(index);
+                item
+            }
+            Rest::Members(entries) => {
+                let Some((key, value)) = entries.next() else {
+                    return end(sink, "}");
+                };
+                let view = key.view();
+                key.pay(&view, sink.budget)?;
+                sink.separate(index);
+                match view {
+                    View::Str(name) => {
+                        sink.str(name);
+                        self.key = Key::Name(name);
+                    }
+                    View::SurrogateStr(name) => {
+                        sink.surrogate_str(name);
+                        self.key = Key::Surrogate(name);
+                    }
+                    _ => unreachable!("the keys were checked"),
+                }
+                sink.byte(b':');
+                value
+            }
+            Rest::Pairs(entries, waiting) => match waiting.take() {
+                Some(value) => {
+                    sink.byte(b',');
+                    value
+                }
+                None => {
+                    let Some((key, value)) = entries.next() else {
+                        return end(sink, "]]");
+                    };
+                    sink.raw(if index == 0 { "[" } else { "],[" });
+                    *waiting = Some(value);
+                    key
+                }
+            },
+            Rest::Fields(fields) => {
+                let Some((name, value)) = fields.next() else {
+                    return end(sink, "}");
+                };
+                sink.byte(b',');
+                sink.str(name);
+                sink.byte(b':');
+                self.key = Key::Name(name);
+                value
+            }
+            Rest::EnumValue(value) => {
+                let Some(value) = value.take() else {
+                    return end(sink, "}");
+                };
+                self.key = Key::Name("value");
+                value
+            }
+            Rest::Elements(values, array) => {
+                let (array, layout) = &**array;
+                let Some(value) = values.next() else {
+                    return end_elements(sink, array, *layout, index).map(|()| None);
+                };
+                between_elements(sink, array.shape(), index);
+                value
+            }
+        };
+        self.started += 1;
+        Ok(Some(child))
+    }
+
+    /// Appends the way from this container to the child that is being written.
+    fn push_step(&self, pointer: &mut String) {
+        let mut push = |name: &str| {
+            pointer.push('/');
+            for c in name.chars() {
+                match c {
+                    '~' => pointer.push_str("~0"),
+                    '/' => pointer.push_str("~1"),
+                    _ => pointer.push(c),
+                }
+            }
+        };
+        let (index, mut digits) = (self.started - 1, itoa::Buffer::new());
+        match (self.key, &self.rest) {
+            (Key::Name(name), _) => push(name),
+            (Key::Surrogate(name), _) => push(&name.to_string_lossy()),
+            (Key::None, Rest::Pairs(..)) => {
+                push(digits.format(index / 2));
+                push(digits.format(index % 2));
+            }
+            (Key::None, Rest::Elements(_, array)) => {
+                let (array, layout) = &**array;
+                let wrappers = usize::from(array.mask().is_some()) + usize::from(!layout.is_bare());
+                (0..wrappers).for_each(|_| push("data"));
+                let mut rest = index;
+                let backwards = Dims::from_iter(array.shape().iter().rev().map(|len| {
+                    let position = rest % len;
+                    rest /= len;
+                    position
+                }));
+                (backwards.iter().rev()).for_each(|&position| push(digits.format(position)));
+            }
+            (Key::None, _) => push(digits.format(index)),
+        }
+    }
+}
+
+#[inline]
+fn end<'g>(sink: &mut Sink<'_>, closing: &str) -> Result<Option<Value<'g>>> {
+    sink.raw(closing);
+    Ok(None)
+}
+
+/// The JSON pointer of the child that the last of `frames` is writing.
+fn pointer(enclosing: Option<&dyn Enclosing>, frames: &[Frame<'_>]) -> String {
+    let mut pointer = enclosing.map(Enclosing::pointer).unwrap_or_default();
+    (frames.iter()).for_each(|frame| frame.push_step(&mut pointer));
+    pointer
+}
+
+#[inline]
+fn is_text(key: Value<'_>) -> bool {
+    key.as_str().is_some() || matches!(key.kind(), Kind::SurrogateStr(_))
+}
+
+/// The brackets and the comma that come before the element at `index` of an array.
+fn between_elements(sink: &mut Sink<'_>, shape: &[usize], index: usize) {
+    let mut size = 1;
+    let restarting = shape.iter().rev().take_while(|&&len| {
+        size *= len;
+        index.is_multiple_of(size)
+    });
+    let axes = restarting.count();
+    if index > 0 {
+        (0..axes).for_each(|_| sink.byte(b']'));
+        sink.byte(b',');
+    }
+    (0..axes).for_each(|_| sink.byte(b'['));
+}
+
+fn end_elements(
+    sink: &mut Sink<'_>,
+    array: &NdArray<'_>,
+    layout: Layout,
+    written: usize,
+) -> Result<()> {
+    match written {
+        0 => array::nested(sink, array.shape(), &mut |_| Ok(()))?,
+        _ => array.shape().iter().for_each(|_| sink.byte(b']')),
+    }
+    layout.tail(sink, array.dtype(), ByteOrder::Little, array.shape());
+    write_mask(sink, array)
+}
+
+/// Ends a masked array.
+fn write_mask(sink: &mut Sink<'_>, array: &NdArray<'_>) -> Result<()> {
+    if let Some(mask) = array.mask() {
+        sink.raw(r#","mask":"#);
+        Layout::of_tensor(mask, ArrayOrigin::Numpy, None)?.write(sink, mask)?;
+        sink.byte(b'}');
+    }
+    Ok(())
+}
+
+fn write_image(sink: &mut Sink<'_>, image: &Image<'_>) {
+    sink.raw(r#"{"__class__":"#);
+    sink.quoted(image.class());
+    sink.raw(r#","mode":"#);
+    sink.str(image.mode());
+    sink.raw(r#","size":"#);
+    sink.ints([image.width(), image.height()]);
+    sink.raw(r#","data":"#);
+    sink.base64(image.pixels());
+    sink.raw(r#","palette":"#);
+    match image.palette() {
+        Some(levels) => sink.ints(levels),
+        None => sink.raw("null"),
+    }
+    sink.byte(b'}');
+}

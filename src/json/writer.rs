@@ -1,0 +1,148 @@
+//! The reusable writers.
+
+use std::fmt;
+
+use super::array::Layout;
+use super::options::Options;
+use super::plain::{self, Setting};
+use super::sink::Sink;
+use crate::error::Result;
+use crate::limits::{Budget, Limits};
+use crate::pickle::{Id, Value};
+use crate::python::ArrayOrigin;
+use crate::tensor::Tensor;
+
+/// The plain form of `value`, on one line.
+///
+/// # Errors
+///
+/// As for [`Writer::write`].
+pub fn to_string(value: Value<'_>) -> Result<String> {
+    let mut out = Vec::new();
+    Writer::default().write(value, &mut out)?;
+    Ok(String::from_utf8(out).expect("JSON is UTF-8"))
+}
+
+/// Writes values as strict JSON, reusing its memory from one to the next.
+///
+/// The text is UTF-8 on one line, and holds no character that could steer a terminal.
+///
+/// ```
+/// use arrow_pickle::json::{ArrayMode, Options, Writer};
+/// use arrow_pickle::tensor::Tensor;
+///
+/// let mut writer = Writer::new(Options::new().with_array_mode(ArrayMode::List));
+/// let mut out = Vec::new();
+/// writer.write_tensor(&Tensor::from_slice(&[2, 2], &[1_u8, 2, 3, 4])?, &mut out)?;
+/// assert_eq!(out, b"[[1,2],[3,4]]");
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Writer {
+    options: Options,
+    scratch: Vec<u8>,
+    plain: plain::Workspace,
+}
+
+impl Writer {
+    /// A writer with these options.
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            ..Self::default()
+        }
+    }
+
+    /// Appends `value` to `out`.
+    ///
+    /// # Errors
+    ///
+    /// If the value is past its graph's [`Limits`], or holds an array that the chosen
+    /// [`ArrayMode`](super::ArrayMode) cannot. `out` is then as it was.
+    pub fn write(&mut self, value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let setting = Setting {
+            array_mode: self.options.array_mode,
+            ..Setting::default()
+        };
+        let budget = &mut value.graph().budget();
+        whole_or_nothing(out, budget, &mut self.scratch, |sink| {
+            plain::write(sink, value, setting, &mut self.plain)
+        })
+    }
+
+    /// Appends `tensor` to `out` as a numpy array.
+    ///
+    /// # Errors
+    ///
+    /// If repeated elements take it past the default [`Limits`], or the chosen
+    /// [`ArrayMode`](super::ArrayMode) cannot hold it. `out` is then as it was.
+    pub fn write_tensor(&mut self, tensor: &Tensor<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let layout = Layout::of_tensor(tensor, ArrayOrigin::Numpy, self.options.array_mode)?;
+        let budget = &mut Limits::new().budget(tensor.span().len());
+        whole_or_nothing(out, budget, &mut self.scratch, |sink| {
+            layout.write(sink, tensor)
+        })
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer")
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What lies around a value that is only part of a cell.
+pub(crate) trait Enclosing {
+    /// The JSON pointer, within the cell, of the value that is being written.
+    fn pointer(&self) -> String;
+
+    /// The JSON pointer of the container `id`, if it encloses that value.
+    fn pointer_to(&self, id: Id) -> Option<String>;
+}
+
+/// Writes parts of cells for `arrow.json` columns, whose readers refuse lone surrogates.
+#[derive(Default)]
+pub(crate) struct SubtreeWriter {
+    scratch: Vec<u8>,
+    plain: plain::Workspace,
+}
+
+impl SubtreeWriter {
+    /// Appends the plain form, and gives how many lone surrogates became U+FFFD. `out` is
+    /// untouched on error.
+    pub(crate) fn write(
+        &mut self,
+        out: &mut Vec<u8>,
+        value: Value<'_>,
+        enclosing: &dyn Enclosing,
+        budget: &mut Budget,
+    ) -> Result<usize> {
+        let setting = Setting {
+            enclosing: Some(enclosing),
+            ..Setting::default()
+        };
+        whole_or_nothing(out, budget, &mut self.scratch, |sink| {
+            sink.replaced = Some(0);
+            plain::write(sink, value, setting, &mut self.plain)?;
+            Ok(sink.replaced.unwrap_or(0))
+        })
+    }
+}
+
+pub(super) fn whole_or_nothing<T>(
+    out: &mut Vec<u8>,
+    budget: &mut Budget,
+    scratch: &mut Vec<u8>,
+    write: impl FnOnce(&mut Sink<'_>) -> Result<T>,
+) -> Result<T> {
+    let start = out.len();
+    let result = write(&mut Sink {
+        out,
+        budget,
+        scratch,
+        replaced: None,
+    });
+    result.inspect_err(|_| out.truncate(start))
+}
