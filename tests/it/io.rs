@@ -259,6 +259,67 @@ fn batches_are_bounded_when_cells_repeat_and_are_skewed() {
 }
 
 #[test]
+fn huge_parquet_pages_read_in_parts_equal_the_pages() {
+    use parquet::basic::Compression as Codec;
+    let cell =
+        |row: usize| (row % 11 > 1).then(|| format!("{}ab", row % 500).repeat(row % 500 * 8));
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    for row in 0..900 {
+        lists.append_option((row % 13 > 0).then(|| (row..row + row % 3).map(cell)));
+    }
+    let required = (0..900).map(|row| cell(row).unwrap_or_default());
+    let columns: [(_, ArrayRef); 3] = [
+        (
+            "optional",
+            Arc::new(LargeBinaryArray::from_iter((0..900).map(cell))),
+        ),
+        (
+            "required",
+            Arc::new(BinaryArray::from_iter_values(required)),
+        ),
+        ("lists", Arc::new(lists.finish())),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    for (codec, dictionary_bytes) in [
+        (Codec::UNCOMPRESSED, 1 << 30),
+        (Codec::SNAPPY, 1),
+        (Codec::SNAPPY, 1 << 30),
+        (Codec::ZSTD(Default::default()), 1 << 20),
+    ] {
+        let properties = parquet::file::properties::WriterProperties::builder()
+            .set_compression(codec)
+            .set_dictionary_page_size_limit(dictionary_bytes)
+            .set_data_page_size_limit(1 << 30)
+            .set_write_page_header_statistics(true)
+            .set_write_batch_size(50);
+        let mut writer =
+            ArrowWriter::try_new(vec![], batch.schema(), Some(properties.build())).unwrap();
+        writer.write(&batch).unwrap();
+        let options = ReadOptions::new().with_batch_bytes(100_000);
+        let reader = Reader::from_bytes(writer.into_inner().unwrap(), &options).unwrap();
+        assert!(whole(reader) == batch, "{codec} {dictionary_bytes}");
+    }
+}
+
+#[test]
+fn seconds_and_long_dates_get_types_that_parquet_has() {
+    let day = 86_400_000;
+    let columns: [(_, ArrayRef); 3] = [
+        ("at", Arc::new(TimestampSecondArray::from(vec![2]))),
+        ("time", Arc::new(Time32SecondArray::from(vec![3]))),
+        ("date", Arc::new(Date64Array::from(vec![4 * day]))),
+    ];
+    let expected: [ArrayRef; 3] = [
+        Arc::new(TimestampMillisecondArray::from(vec![2000])),
+        Arc::new(Time32MillisecondArray::from(vec![3000])),
+        Arc::new(Date32Array::from(vec![4])),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let found = decode(encode(&[batch], Format::Parquet, &WriteOptions::new()));
+    assert_eq!(found.columns(), expected);
+}
+
+#[test]
 fn a_large_ipc_batch_read_by_rows_equals_the_batch() {
     let text = |row: usize| (!row.is_multiple_of(7)).then(|| "é".repeat(row % 23));
     let rows = || 0..700;
@@ -504,7 +565,7 @@ fn flipped_bytes_and_absurd_lengths_give_rows_or_an_error() {
                 _ => bytes[at & !7..][..8].copy_from_slice(&(1u64 << 40).to_le_bytes()),
             }
             fs::write(file.path(), bytes).unwrap();
-            if let Err(error) = count_rows(file.path(), [100, 1 << 20][random() % 2]) {
+            if let Err(error) = count_rows(file.path(), [10, 1 << 20][random() % 2]) {
                 assert_eq!(error.file(), Some(file.path()));
                 errors += 1;
             }

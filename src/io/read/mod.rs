@@ -2,8 +2,10 @@
 
 mod ipc;
 mod ipc_rows;
+mod large_pages;
 mod parquet;
 mod repair;
+mod snappy;
 
 use std::collections::HashSet;
 use std::fmt;

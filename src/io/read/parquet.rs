@@ -27,6 +27,7 @@ use parquet::file::metadata::{
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::large_pages::LargePages;
 use super::repair::{PickledMetadata, Repairs};
 use super::{BATCH_ROWS, Batches, Contents};
 use crate::column::nested::{self, retyped};
@@ -215,6 +216,7 @@ impl Scan {
         let group = RowGroup {
             source: &self.source,
             metadata: &self.metadata,
+            batch_bytes: self.batch_bytes,
             group,
         };
         let reader =
@@ -271,6 +273,7 @@ fn size_as_views(chunk: &ColumnChunkMetaData) -> u64 {
 struct RowGroup<'a> {
     source: &'a Arc<dyn Source>,
     metadata: &'a ParquetMetaData,
+    batch_bytes: usize,
     group: &'a RowGroupMetaData,
 }
 
@@ -281,6 +284,10 @@ impl RowGroups for RowGroup<'_> {
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
         let chunk = self.group.column(leaf);
+        let large = LargePages::new(self.source, chunk, self.batch_bytes);
+        if let Some(pages) = large.map_err(to_parquet)? {
+            return Ok(Box::new(OneChunk(Some(Box::new(pages)))));
+        }
         let bytes = ChunkBytes {
             source: self.source.clone(),
             largest_page: (chunk.uncompressed_size().max(0) as u64).max(SMALL_ROW_GROUP),

@@ -109,6 +109,16 @@ pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {
     open().map_err(|error| error.in_file(path))
 }
 
+/// Copies `bytes` to a temporary file that has no name, to be read in any order.
+pub(super) fn spill(bytes: &mut dyn Read) -> Result<Arc<dyn Source>> {
+    let file = tempfile::tempfile();
+    let file = file.map_err(|error| Error::from(error).context("creating a temporary file"))?;
+    let mut file = io::BufWriter::with_capacity(1 << 20, file);
+    let len = io::copy(bytes, &mut file)?;
+    let file = Mutex::new(file.into_inner().map_err(io::Error::from)?);
+    Ok(Arc::new(LocalFile { file, len }))
+}
+
 /// What a path leads to, through any links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {

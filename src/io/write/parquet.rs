@@ -6,10 +6,12 @@
 use std::collections::VecDeque;
 use std::io::Write;
 use std::mem;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, SchemaRef};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
@@ -21,7 +23,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::{WriteOptions, guard};
 use crate::column::PickledObjectType;
-use crate::column::nested::children;
+use crate::column::nested::{self, children, retyped};
 use crate::error::{Error, Result};
 use crate::io::guard::from_parquet;
 use crate::io::{Compression, size};
@@ -43,6 +45,10 @@ pub(super) struct ParquetEncoder<W: Write + Send> {
 
 impl<W: Write + Send> ParquetEncoder<W> {
     pub(super) fn try_new(sink: W, schema: &SchemaRef, options: &WriteOptions) -> Result<Self> {
+        let schema = nested::rewrite_schema(schema, &needs_portable_type, &mut |_, field| {
+            Ok(retyped(field, portable_type(field.data_type())))
+        })?;
+        let schema = &Arc::new(schema);
         let properties = properties(schema, options).map_err(Error::unsupported)?;
         let (file, factory) = ArrowWriter::try_new(sink, schema.clone(), Some(properties))
             .and_then(ArrowWriter::into_serialized_writer)
@@ -60,7 +66,17 @@ impl<W: Write + Send> ParquetEncoder<W> {
         })
     }
 
-    pub(super) fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
+    pub(super) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        let exact = CastOptions {
+            safe: false,
+            ..Default::default()
+        };
+        let mut batch =
+            nested::rewrite_batch(&batch, &needs_portable_type, &mut |_, field, array| {
+                let field = retyped(field, portable_type(field.data_type()));
+                let array = cast_with_options(array, field.data_type(), &exact);
+                Ok((field, array.map_err(Error::unsupported)?))
+            })?;
         if batch.num_columns() == 0 {
             return Err(Error::unsupported(
                 "Parquet cannot hold rows without columns",
@@ -128,6 +144,23 @@ impl<W: Write + Send> ParquetEncoder<W> {
         }
         group.close().map(drop)
     }
+}
+
+/// Parquet has no seconds and no 64-bit dates. The Parquet crate would write them as bare integers,
+/// which is all that other readers would see, so they are converted as pyarrow converts them.
+fn portable_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Date64 => DataType::Date32,
+        other => other.clone(),
+    }
+}
+
+fn needs_portable_type(_: &[&str], field: &Field) -> bool {
+    field.data_type().is_temporal() && portable_type(field.data_type()) != *field.data_type()
 }
 
 fn encode(

@@ -1,0 +1,425 @@
+//! Cuts huge Parquet pages of byte strings into small ones.
+//!
+//! pyarrow looks at a page's size only every 1,024 values, so cells of 500 kB make pages and
+//! dictionaries of 500 MB, and the Parquet crate would hold three of them. Here such a page is
+//! decompressed as a stream and handed on as small plain pages. A dictionary is read in any order,
+//! so it goes to a temporary file.
+
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use parquet::basic::{Compression, Encoding, Type};
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::snappy::SnappyReader;
+use crate::error::{Error, ErrorKind, Result};
+use crate::io::guard::to_parquet;
+use crate::io::store::{self, Cursor, Source};
+
+/// The numbers that Parquet's Thrift definition gives to page types and encodings.
+const DATA_PAGE: i64 = 0;
+const DICTIONARY_PAGE: i64 = 2;
+const PLAIN: i64 = 0;
+const PLAIN_DICTIONARY: i64 = 2;
+const RLE: i64 = 3;
+const RLE_DICTIONARY: i64 = 8;
+
+fn damaged() -> Error {
+    Error::malformed("a Parquet page is damaged")
+}
+
+/// Decoders report bad input as I/O errors, but only the system's have a code.
+fn blame_input(error: Error) -> Error {
+    let source = std::error::Error::source(&error);
+    match source.and_then(|source| source.downcast_ref::<io::Error>()) {
+        Some(io) if error.kind() == ErrorKind::Io && io.raw_os_error().is_none() => {
+            Error::malformed(format_args!("a Parquet page is damaged: {io}"))
+        }
+        _ => error,
+    }
+}
+
+pub(super) struct LargePages {
+    source: Arc<dyn Source>,
+    codec: Compression,
+    /// The highest repetition level and the highest definition level.
+    max_levels: [u32; 2],
+    headers: std::vec::IntoIter<Header>,
+    /// The plain values, and where each starts, with the end of the last.
+    dictionary: Option<(Arc<dyn Source>, Vec<u64>)>,
+    current: Option<OpenPage>,
+    values_left: u64,
+    page_bytes: usize,
+}
+
+struct OpenPage {
+    bytes: Box<dyn Read + Send>,
+    levels: [Option<Runs>; 2],
+    indices: Option<Runs>,
+    values_left: u64,
+}
+
+impl LargePages {
+    /// `None` if the Parquet crate can read the chunk in little memory, or only it can read it.
+    pub(super) fn new(
+        source: &Arc<dyn Source>,
+        chunk: &ColumnChunkMetaData,
+        batch_bytes: usize,
+    ) -> Result<Option<Self>> {
+        use Compression::{SNAPPY, UNCOMPRESSED, ZSTD};
+        let batches = |count: u64| (batch_bytes as u64).saturating_mul(count);
+        // By default this leaves Ray's blocks of 128 MiB, which fit, to the faster path.
+        if chunk.uncompressed_size() as u64 <= batches(18)
+            || chunk.column_type() != Type::BYTE_ARRAY
+            || !matches!(chunk.compression(), UNCOMPRESSED | SNAPPY | ZSTD(_))
+        {
+            return Ok(None);
+        }
+        let column = chunk.column_descr();
+        let max_levels = [column.max_rep_level(), column.max_def_level()].map(|max| max as u32);
+        let (mut at, len) = chunk.byte_range();
+        let (end, mut headers) = (at.saturating_add(len), Vec::new());
+        while at < end {
+            let header = Header::read(source, at..end).map_err(blame_input)?;
+            if !header.is_supported(max_levels) {
+                return Ok(None);
+            }
+            at = header.body.end;
+            headers.push(header);
+        }
+        if headers.iter().all(|header| header.size <= batches(4)) {
+            return Ok(None);
+        }
+        let data = headers.iter().filter(|header| header.kind == DATA_PAGE);
+        let values_left = data.map(|header| header.values).sum();
+        if values_left != chunk.num_values() as u64 {
+            return Err(damaged());
+        }
+        Ok(Some(Self {
+            source: source.clone(),
+            codec: chunk.compression(),
+            max_levels,
+            headers: headers.into_iter(),
+            dictionary: None,
+            current: None,
+            values_left,
+            page_bytes: (batch_bytes / 8).max(1),
+        }))
+    }
+
+    fn decompressed(&self, header: &Header) -> Result<Box<dyn Read + Send>> {
+        let stored = buffered(&self.source, header.body.clone(), 64 << 10);
+        Ok(match self.codec {
+            Compression::SNAPPY => Box::new(SnappyReader::new(stored)?.take(header.size)),
+            Compression::ZSTD(_) => {
+                Box::new(BufReader::new(zstd::Decoder::with_buffer(stored)?).take(header.size))
+            }
+            _ => Box::new(stored),
+        })
+    }
+
+    fn load_dictionary(&mut self, header: &Header) -> Result<()> {
+        let (values, range) = match self.codec {
+            Compression::UNCOMPRESSED => (self.source.clone(), header.body.clone()),
+            _ => (
+                store::spill(&mut self.decompressed(header)?)?,
+                0..header.size,
+            ),
+        };
+        let (mut at, mut starts) = (range.start, vec![range.start]);
+        for _ in 0..header.values {
+            at += 4 + u64::from(word(&mut values.read(at, 4)?.as_slice())?);
+            if at > range.end {
+                return Err(damaged());
+            }
+            starts.push(at);
+        }
+        self.dictionary = Some((values, starts));
+        Ok(())
+    }
+
+    fn open(&self, header: &Header) -> Result<OpenPage> {
+        let mut bytes = self.decompressed(header)?;
+        let mut levels = [None, None];
+        for (runs, max) in levels.iter_mut().zip(self.max_levels) {
+            if max > 0 {
+                let (len, mut encoded) = (word(&mut bytes)?, Vec::new());
+                append(&mut bytes, len, &mut encoded)?;
+                *runs = Some(Runs::new(encoded, max.ilog2() + 1));
+            }
+        }
+        let mut indices = None;
+        if header.encodings[0] != PLAIN {
+            let mut encoded = Vec::new();
+            bytes.read_to_end(&mut encoded)?;
+            let width = if encoded.is_empty() {
+                0
+            } else {
+                encoded.remove(0)
+            };
+            indices = Some(Runs::new(encoded, width.into()));
+        }
+        Ok(OpenPage {
+            bytes,
+            levels,
+            indices,
+            values_left: header.values,
+        })
+    }
+
+    fn next_page(&mut self) -> Result<Option<Page>> {
+        if self.values_left == 0 {
+            return Ok(None);
+        }
+        let mut page = loop {
+            match self.current.take() {
+                Some(page) if page.values_left > 0 => break page,
+                _ => match self.headers.next().ok_or_else(damaged)? {
+                    header if header.kind == DICTIONARY_PAGE => self.load_dictionary(&header)?,
+                    header => self.current = Some(self.open(&header)?),
+                },
+            }
+        };
+        let (mut levels, mut values) = ([Vec::new(), Vec::new()], Vec::new());
+        let mut count = 0;
+        while page.values_left > 0 && values.len() + count < self.page_bytes {
+            let mut level = 0;
+            for (runs, out) in page.levels.iter_mut().zip(&mut levels) {
+                if let Some(runs) = runs {
+                    level = runs.next()?;
+                    // Each level is a run of one.
+                    out.push(1 << 1);
+                    out.extend(&level.to_le_bytes()[..runs.width.div_ceil(8) as usize]);
+                }
+            }
+            if level == self.max_levels[1] {
+                self.copy_value(&mut page, &mut values)?;
+            }
+            page.values_left -= 1;
+            self.values_left -= 1;
+            count += 1;
+        }
+        self.current = Some(page);
+        let mut buf = Vec::new();
+        for levels in levels.iter().filter(|levels| !levels.is_empty()) {
+            buf.extend((levels.len() as u32).to_le_bytes());
+            buf.extend(levels);
+        }
+        buf.extend(values);
+        Ok(Some(Page::DataPage {
+            buf: buf.into(),
+            num_values: count as u32,
+            encoding: Encoding::PLAIN,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        }))
+    }
+
+    /// Appends the page's next value, with its length in front.
+    fn copy_value(&self, page: &mut OpenPage, out: &mut Vec<u8>) -> Result<()> {
+        let Some(indices) = &mut page.indices else {
+            let len = word(&mut page.bytes)?;
+            out.extend(len.to_le_bytes());
+            return append(&mut page.bytes, len, out);
+        };
+        let (values, starts) = self.dictionary.as_ref().ok_or_else(damaged)?;
+        let Some(&[start, end, ..]) = starts.get(indices.next()? as usize..) else {
+            return Err(damaged());
+        };
+        out.extend_from_slice(&values.read(start, end - start)?);
+        Ok(())
+    }
+}
+
+impl PageReader for LargePages {
+    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
+        self.next_page().map_err(blame_input).map_err(to_parquet)
+    }
+
+    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
+        Ok((self.values_left > 0).then_some(PageMetadata {
+            num_rows: None,
+            num_levels: None,
+            is_dict: false,
+        }))
+    }
+
+    fn skip_next_page(&mut self) -> ParquetResult<()> {
+        self.get_next_page().map(drop)
+    }
+}
+
+impl Iterator for LargePages {
+    type Item = Result<Page, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+fn buffered(source: &Arc<dyn Source>, range: Range<u64>, capacity: usize) -> BufReader<Cursor> {
+    let source = source.clone();
+    BufReader::with_capacity(capacity, Cursor { source, range })
+}
+
+fn byte(input: &mut impl Read) -> io::Result<u8> {
+    let mut byte = [0];
+    input.read_exact(&mut byte).map(|()| byte[0])
+}
+
+fn word(input: &mut impl Read) -> io::Result<u32> {
+    let mut word = [0; 4];
+    input.read_exact(&mut word)?;
+    Ok(u32::from_le_bytes(word))
+}
+
+pub(super) fn varint(input: &mut impl Read) -> io::Result<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = byte(input)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(io::ErrorKind::InvalidData.into())
+}
+
+/// Grows `out` only by bytes that are really there.
+fn append(input: &mut impl Read, len: u32, out: &mut Vec<u8>) -> Result<()> {
+    match input.take(len.into()).read_to_end(out)? == len as usize {
+        true => Ok(()),
+        false => Err(damaged()),
+    }
+}
+
+/// Parquet's mix of repeated and bit-packed runs, in which levels and dictionary indices come.
+struct Runs {
+    bytes: io::Cursor<Vec<u8>>,
+    width: u32,
+    left: u64,
+    repeated: Option<u32>,
+    /// Bits of a packed run that have been read and not used, and how many they are.
+    bits: (u64, u32),
+}
+
+impl Runs {
+    fn new(bytes: Vec<u8>, width: u32) -> Self {
+        Self {
+            bytes: io::Cursor::new(bytes),
+            width: width.min(32),
+            left: 0,
+            repeated: None,
+            bits: (0, 0),
+        }
+    }
+
+    fn next(&mut self) -> Result<u32> {
+        while self.left == 0 {
+            let header = varint(&mut self.bytes)?;
+            (self.left, self.repeated) = if header & 1 == 1 {
+                ((header >> 1).saturating_mul(8), None)
+            } else {
+                let (mut value, len) = ([0; 4], self.width.div_ceil(8) as usize);
+                self.bytes.read_exact(&mut value[..len])?;
+                (header >> 1, Some(u32::from_le_bytes(value)))
+            };
+        }
+        self.left -= 1;
+        if let Some(value) = self.repeated {
+            return Ok(value);
+        }
+        let (mut bits, mut count) = self.bits;
+        while count < self.width {
+            bits |= u64::from(byte(&mut self.bytes)?) << count;
+            count += 8;
+        }
+        self.bits = (bits >> self.width, count - self.width);
+        Ok((bits & ((1 << self.width) - 1)) as u32)
+    }
+}
+
+/// What a page's header says. The Parquet crate keeps its own parser private.
+struct Header {
+    kind: i64,
+    /// The size of the body once decompressed.
+    size: u64,
+    values: u64,
+    /// Of the values, the definition levels and the repetition levels.
+    encodings: [i64; 3],
+    body: Range<u64>,
+}
+
+impl Header {
+    fn read(source: &Arc<dyn Source>, range: Range<u64>) -> Result<Self> {
+        let mut input = buffered(source, range.clone(), 1024).take(u64::MAX);
+        let mut fields = [[0; 5]; 2];
+        read_struct(&mut input, &mut fields)?;
+        let [[_, kind, size, stored, _], [_, values, encodings @ ..]] = fields;
+        let count = |n: i64| u32::try_from(n).map(u64::from).map_err(|_| damaged());
+        let start = range.start + (u64::MAX - input.limit());
+        let body = start..start + count(stored)?;
+        if body.end > range.end {
+            return Err(damaged());
+        }
+        Ok(Self {
+            kind,
+            size: count(size)?,
+            values: count(values)?,
+            encodings,
+            body,
+        })
+    }
+
+    fn is_supported(&self, [max_repetition, max_definition]: [u32; 2]) -> bool {
+        let [values, definition, repetition] = self.encodings;
+        let levels = (definition == RLE || max_definition == 0)
+            && (repetition == RLE || max_repetition == 0);
+        matches!(values, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY)
+            && (self.kind == DICTIONARY_PAGE || (self.kind == DATA_PAGE && levels))
+    }
+}
+
+/// Reads a struct in Thrift's compact form. `fields[depth][id]` gets each integer that it has room
+/// for, and all else is passed over.
+fn read_struct(input: &mut impl Read, fields: &mut [[i64; 5]; 2]) -> Result<()> {
+    let zigzag = |n: u64| (n >> 1) as i64 ^ -((n & 1) as i64);
+    // The id of the last field read at each depth.
+    let mut ids = vec![0i64];
+    while let Some(id) = ids.last_mut() {
+        let tag = byte(input)?;
+        if tag == 0 {
+            ids.pop();
+            continue;
+        }
+        *id = match tag >> 4 {
+            0 => zigzag(varint(input)?),
+            delta => id.wrapping_add(delta.into()),
+        };
+        let id = *id as usize;
+        match tag & 0xf {
+            // Booleans, whose value is the tag.
+            1 | 2 => {}
+            // Integers of 16, 32 and 64 bits.
+            4..=6 => {
+                let value = zigzag(varint(input)?);
+                if let Some(field) = fields.get_mut(ids.len() - 1).and_then(|f| f.get_mut(id)) {
+                    *field = value;
+                }
+            }
+            // Bytes.
+            8 => {
+                let len = varint(input)?;
+                io::copy(&mut input.take(len), &mut io::sink())?;
+            }
+            // A struct.
+            12 => ids.push(0),
+            _ => return Err(damaged()),
+        }
+    }
+    Ok(())
+}
