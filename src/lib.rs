@@ -3,6 +3,7 @@
 #[cfg(feature = "checkpoint")]
 pub mod checkpoint;
 mod column;
+mod de;
 mod error;
 #[cfg(feature = "parquet")]
 pub mod io;

@@ -3,6 +3,7 @@
 mod array;
 mod array_storage;
 mod builder;
+mod deserialize;
 mod extension;
 pub(crate) mod nested;
 mod scalar;

@@ -273,7 +273,10 @@ fn scalar(sink: &mut Sink<'_>, element: Scalar<'_>, dtype: &DType) -> Result<()>
 fn rare_scalar(sink: &mut Sink<'_>, element: Scalar<'_>, dtype: &DType) -> Result<()> {
     match element {
         Scalar::Text(text) => {
-            if let Some(point) = text.code_points().find(|&point| point > u32::from(char::MAX)) {
+            if let Some(point) = text
+                .code_points()
+                .find(|&point| point > u32::from(char::MAX))
+            {
                 return Err(Error::malformed(format_args!(
                     "text holds {point:#x}, which is not a code point"
                 )));

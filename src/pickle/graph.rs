@@ -129,25 +129,6 @@ impl<'a> Graph<'a> {
             .map(|slot| Value::new(self, arena.items[slot.index()]))
     }
 
-    /// `part` with the lifetime of the input, if it lies in the input.
-    #[inline]
-    pub(crate) fn in_input(&self, part: &[u8]) -> Option<&'a [u8]> {
-        let start = part
-            .as_ptr()
-            .addr()
-            .checked_sub(self.input.as_ptr().addr())?;
-        self.input.get(start..)?.get(..part.len())
-    }
-
-    /// `part` with the lifetime of the input, if it lies in the input.
-    #[inline]
-    #[allow(unsafe_code)]
-    pub(crate) fn str_in_input(&self, part: &str) -> Option<&'a str> {
-        let same = self.in_input(part.as_bytes())?;
-        // SAFETY: `same` has the address and length of `part`, which is a `str`.
-        Some(unsafe { std::str::from_utf8_unchecked(same) })
-    }
-
     #[inline]
     pub(super) fn arena(&self) -> &Arena {
         match &self.arena {
@@ -183,4 +164,23 @@ impl fmt::Debug for Graph<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Graph").field(&self.root()).finish()
     }
+}
+
+/// `part` with the lifetime of `input`, if it lies in `input`.
+#[inline]
+pub(crate) fn bytes_within<'a>(input: &'a [u8], part: &[u8]) -> Option<&'a [u8]> {
+    if part.is_empty() {
+        return Some(&[]);
+    }
+    let start = part.as_ptr().addr().checked_sub(input.as_ptr().addr())?;
+    input.get(start..)?.get(..part.len())
+}
+
+/// `part` with the lifetime of `input`, if it lies in `input`.
+#[inline]
+#[allow(unsafe_code)]
+pub(crate) fn str_within<'a>(input: &'a [u8], part: &str) -> Option<&'a str> {
+    let same = bytes_within(input, part.as_bytes())?;
+    // SAFETY: `same` is empty, or has the address and length of `part`, which is a `str`.
+    Some(unsafe { std::str::from_utf8_unchecked(same) })
 }

@@ -45,6 +45,7 @@ pub use decoder::Decoder;
 pub use encoder::Encoder;
 pub(crate) use graph::Externals;
 pub use graph::Graph;
+pub(crate) use graph::{bytes_within, str_within};
 pub use object::{Construction, Global, Object};
 pub use text::Text;
 pub use value::{Id, Kind, Value};

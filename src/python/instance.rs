@@ -209,6 +209,13 @@ impl<'g> Instance<'g> {
         super::datetime::zone(self.value).map(|zone| zone.zone)
     }
 
+    /// Whether the class is embedded in the pickle, and derives from the builtin `name`.
+    pub(crate) fn derives_from_builtin(&self, name: &str) -> bool {
+        let object = self.value.as_object();
+        let class = object.and_then(|object| EmbeddedClass::of(Recipe::of(object).callable));
+        class.is_some_and(|class| class.derives_from(|base| base.parts() == ("builtins", name)))
+    }
+
     /// The total length of the attributes' names.
     #[inline]
     pub(super) fn names_len(&self) -> usize {

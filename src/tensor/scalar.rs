@@ -47,6 +47,20 @@ impl Tensor<'_> {
         Some(self.read(offset))
     }
 
+    /// The element at `index` in C order.
+    #[inline]
+    pub(crate) fn nth(&self, mut index: usize) -> Option<Scalar<'_>> {
+        if index >= self.len() {
+            return None;
+        }
+        let mut offset = self.offset();
+        for (len, stride) in self.shape().iter().zip(self.strides()).rev() {
+            offset += index % len * stride;
+            index /= len;
+        }
+        Some(self.read(offset))
+    }
+
     /// The element of a tensor that has exactly one.
     #[inline]
     pub fn item(&self) -> Option<Scalar<'_>> {
