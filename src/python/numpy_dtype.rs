@@ -74,7 +74,7 @@ fn ascii(value: Value<'_>) -> Option<&[u8]> {
     value
         .as_bytes()
         .or_else(|| Some(value.as_str()?.as_bytes()))
-        .filter(|text| text.len() <= 16)
+        .filter(|text| text.len() <= 24)
 }
 
 fn element(
@@ -83,7 +83,8 @@ fn element(
     allowance: &mut Allowance,
 ) -> Option<(DType, ByteOrder)> {
     let Some(descriptor) = Descriptor::new(value) else {
-        return is_string_dtype(value).then_some((DType::String, ByteOrder::Little));
+        let string = is_string_dtype(value).then_some((DType::String, ByteOrder::Little));
+        return string.or_else(|| stateless_time(value));
     };
     let order = match ascii(descriptor.order)? {
         b"<" | b"|" | b"=" => ByteOrder::Little,
@@ -113,6 +114,17 @@ fn element(
         fixed => fixed,
     };
     Some((dtype, order))
+}
+
+/// `numpy.dtype("<M8[ms]")`, which is how this crate writes a time.
+fn stateless_time(value: Value<'_>) -> Option<(DType, ByteOrder)> {
+    let (function, args) = value.as_object()?.as_plain_call()?;
+    let [code] = args.exactly()?;
+    if function.parts() != ("numpy", "dtype") {
+        return None;
+    }
+    let parsed = DType::parse(std::str::from_utf8(ascii(code)?).ok()?).ok()?;
+    matches!(parsed.0, DType::DateTime64(_) | DType::TimeDelta64(_)).then_some(parsed)
 }
 
 fn is_string_dtype(value: Value<'_>) -> bool {
