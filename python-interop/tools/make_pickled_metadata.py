@@ -3,8 +3,8 @@
 import pickle
 from pathlib import Path
 
-import pyarrow as pa  # type: ignore[import-untyped]
-import pyarrow.parquet as pq  # type: ignore[import-untyped]
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 OUT = Path(__file__).parents[2] / "tests/data/io/pickled_metadata"
 
