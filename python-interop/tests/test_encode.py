@@ -315,6 +315,7 @@ def check_arrays(example, arrays):
         assert (type(loaded), loaded.dtype, loaded.shape) == (np.ndarray, dtype, array.shape)
         assert repr(loaded.tolist()) == repr(array.tolist())
         assert loaded.flags.writeable and loaded.flags.c_contiguous
+        assert loaded.dtype.metadata is None
 
 
 @settings(max_examples=60)

@@ -4,6 +4,9 @@ use crate::error::{Error, Result};
 use crate::pickle::{Collection, Writer, opcode as op};
 use crate::tensor::{ByteOrder, DType, RecordField, RecordType, Tensor};
 
+/// The version of a dtype's state when it has no metadata.
+const STATE_VERSION: i64 = 3;
+
 /// numpy's `dtype.flags` for text and for records.
 const NEEDS_INIT: i64 = 8;
 const NEEDS_PYTHON: i64 = 16;
@@ -41,38 +44,26 @@ fn dtype(writer: &mut Writer<'_>, dtype: &DType, order: ByteOrder) -> Result<()>
     if let DType::Record(record) = dtype {
         return self::record(writer, record, dtype.width());
     }
-    let Some(code) = dtype.numpy_code(order) else {
-        return Err(Error::unsupported(format_args!(
-            "numpy has no dtype {dtype}"
-        )));
-    };
+    let lacking = || Error::unsupported(format_args!("numpy has no dtype {dtype}"));
+    let code = dtype.numpy_code(order).ok_or_else(lacking)?;
+    if let DType::DateTime64(step) | DType::TimeDelta64(step) = dtype {
+        if !(1..=i32::MAX as u32).contains(&step.multiple()) {
+            return Err(lacking());
+        }
+        // No state suits both versions. numpy 2's breaks `dtype.metadata` in numpy 1, and
+        // numpy 1's makes `numpy.save` warn. The code alone says all there is to say.
+        writer.begin_call("numpy", "dtype", 1);
+        writer.str(&code);
+        writer.end_call(1);
+        return Ok(());
+    }
     let (order, code) = code.split_at(1);
-    let (code, step) = match dtype {
-        DType::DateTime64(step) => ("M8", Some(step)),
-        DType::TimeDelta64(step) => ("m8", Some(step)),
-        _ => (code, None),
-    };
-    begin_dtype(writer, code, if step.is_some() { 4 } else { 3 }, order);
+    begin_dtype(writer, code, order);
     writer.raw(&[op::NONE; 3]);
     match dtype {
         DType::Unicode(_) => sizes(writer, dtype.width(), 4, NEEDS_INIT)?,
         DType::Bytes(_) | DType::Void(_) => sizes(writer, dtype.width(), 1, 0)?,
         _ => [-1, -1, 0].into_iter().for_each(|unset| writer.int(unset)),
-    }
-    if let Some(step) = step {
-        if !(1..=i32::MAX as u32).contains(&step.multiple()) {
-            return Err(Error::unsupported(format_args!(
-                "numpy has no dtype {dtype}"
-            )));
-        }
-        writer.none();
-        writer.begin_tuple(4);
-        writer.bytes(step.unit().symbol().as_bytes());
-        writer.int(step.multiple().into());
-        writer.int(1);
-        writer.int(1);
-        writer.end_tuple(4);
-        writer.end_tuple(2);
     }
     end_dtype(writer);
     Ok(())
@@ -80,7 +71,7 @@ fn dtype(writer: &mut Writer<'_>, dtype: &DType, order: ByteOrder) -> Result<()>
 
 fn record(writer: &mut Writer<'_>, record: &RecordType, width: usize) -> Result<()> {
     let fields = record.fields();
-    begin_dtype(writer, &format!("V{width}"), 3, "|");
+    begin_dtype(writer, &format!("V{width}"), "|");
     writer.none();
     writer.begin_tuple(fields.len());
     fields.iter().for_each(|field| writer.str(field.name()));
@@ -103,7 +94,7 @@ fn field_dtype(writer: &mut Writer<'_>, field: &RecordField) -> Result<()> {
         return dtype(writer, field.dtype(), field.byte_order());
     }
     let width = field.dtype().width() * field.shape().iter().product::<usize>();
-    begin_dtype(writer, &format!("V{width}"), 3, "|");
+    begin_dtype(writer, &format!("V{width}"), "|");
     dtype(writer, field.dtype(), field.byte_order())?;
     shape(writer, field.shape());
     writer.end_tuple(2);
@@ -115,14 +106,14 @@ fn field_dtype(writer: &mut Writer<'_>, field: &RecordField) -> Result<()> {
 
 /// `dtype(code, False, True)` and the start of its state, which goes on with the subarray, the
 /// names, the fields and the [`sizes`].
-fn begin_dtype(writer: &mut Writer<'_>, code: &str, version: i64, order: &str) {
+fn begin_dtype(writer: &mut Writer<'_>, code: &str, order: &str) {
     writer.begin_call("numpy", "dtype", 3);
     writer.str(code);
     writer.bool(false);
     writer.bool(true);
     writer.end_call(3);
     writer.op(op::MARK);
-    writer.int(version);
+    writer.int(STATE_VERSION);
     writer.str(order);
 }
 

@@ -60,6 +60,26 @@ fn a_zone_is_spelt_as_its_file_is() {
 }
 
 #[test]
+fn written_arrays_are_recognised_again() {
+    for code in ["<f8", "<U2", "|S8", "<M8[15m]", "<m8"] {
+        let (dtype, _) = DType::parse(code).unwrap();
+        let tensor = Tensor::try_new(dtype, &[1, 1], b"a\0\0\0b\0\0\0".as_slice()).unwrap();
+        let b = GraphBuilder::new();
+        let root = b.ndarray(&tensor).unwrap();
+        let graph = b.finish(root).unwrap();
+        let View::Array(array) = graph.root().view() else {
+            panic!("{graph:?}")
+        };
+        let read = array.tensor().unwrap();
+        assert_eq!(
+            (read.dtype(), read.shape()),
+            (tensor.dtype(), tensor.shape())
+        );
+        assert_eq!(read.as_bytes(), tensor.as_bytes());
+    }
+}
+
+#[test]
 fn an_array_cannot_be_a_key() {
     let b = GraphBuilder::new();
     let array = b.ndarray(&Tensor::from_slice(&[1], &[1_u8]).unwrap());
