@@ -306,7 +306,7 @@ impl Checkpoint {
     }
 
     /// Adds the file's name to `error`.
-    pub(super) fn locate(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         match &self.0.path {
             Some(path) => error.in_file(path),
             None => error,

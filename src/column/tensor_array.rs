@@ -202,8 +202,14 @@ impl TensorArray {
         }
     }
 
+    /// The stored elements of all rows.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn elements(&self) -> &ArrayRef {
+        &self.data.values
+    }
+
     /// The stored shape of a row that is not null, and where its elements are.
-    fn locate(&self, row: usize) -> Result<(Dims, Range<usize>)> {
+    pub(crate) fn locate(&self, row: usize) -> Result<(Dims, Range<usize>)> {
         let shape = match (&self.tensors.shape, &self.shapes) {
             (TensorShape::Fixed(shape), _) => Dims::from_slice(shape),
             (&TensorShape::Variable(rank), Some((shapes, lengths))) => {

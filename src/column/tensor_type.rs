@@ -184,6 +184,23 @@ pub(crate) fn canonical_field(field: &Field) -> Result<Field> {
         .with_metadata(metadata))
 }
 
+/// A nullable field of the type that Ray writes by default for tensors of this shape.
+#[cfg(feature = "parquet")]
+pub(crate) fn ray_field(name: &str, element: DataType, shape: &TensorShape) -> Field {
+    let data = DataType::LargeList(item_field(element));
+    match shape {
+        TensorShape::Fixed(shape) => tagged(name, data, RAY_FIXED_V2, format!("{:?}", &shape[..])),
+        TensorShape::Variable(rank) => {
+            let children = Fields::from(vec![
+                Field::new("data", data, true),
+                Field::new_list("shape", item_field(DataType::Int64), true),
+            ]);
+            let storage = DataType::Struct(children);
+            tagged(name, storage, RAY_VARIABLE, rank.to_string())
+        }
+    }
+}
+
 /// A nullable `arrow.fixed_shape_tensor` field, stored as a `FixedSizeList` of [`item_field`].
 pub(crate) fn fixed_shape_field(name: &str, element: DataType, shape: &[usize]) -> Result<Field> {
     let size = i32::try_from(element_count(shape, 1)?).map_err(|_| {

@@ -52,9 +52,12 @@ impl Encoder {
     /// is past its graph's limits. The error has the [path](crate::Error::path) to the part at
     /// fault, and `out` is left as it was.
     pub fn encode(&mut self, value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
-        Writer::pickle(out, |writer| {
-            Pickler::new(value.graph, writer, &mut self.workspace).run(value.slot)
-        })
+        Writer::pickle(out, |writer| self.splice(value, writer))
+    }
+
+    /// Writes `value` as a part of the pickle that `writer` is making.
+    pub(crate) fn splice(&mut self, value: Value<'_>, writer: &mut Writer<'_>) -> Result<()> {
+        Pickler::new(value.graph, writer, &mut self.workspace).run(value.slot)
     }
 
     /// Appends to `out` a pickle of a Rust value, as serde-pickle writes it.

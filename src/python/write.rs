@@ -199,13 +199,19 @@ fn with_zone(
     let args = 1 + usize::from(zone.is_some());
     writer.begin_call("datetime", class, args);
     writer.bytes(state);
-    match zone {
-        None => {}
-        Some(TimeZone::Fixed { seconds, label }) => fixed_zone(writer, seconds.into(), label)?,
-        Some(TimeZone::Named(name)) => named_zone(writer, name)?,
+    if let Some(zone) = zone {
+        self::zone(writer, zone)?;
     }
     writer.end_call(args);
     Ok(())
+}
+
+/// A `tzinfo`.
+pub(crate) fn zone(writer: &mut Writer<'_>, zone: TimeZone<'_>) -> Result<()> {
+    match zone {
+        TimeZone::Fixed { seconds, label } => fixed_zone(writer, seconds.into(), label),
+        TimeZone::Named(name) => named_zone(writer, name),
+    }
 }
 
 fn fixed_zone(writer: &mut Writer<'_>, seconds: i64, label: Option<&str>) -> Result<()> {
