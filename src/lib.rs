@@ -9,6 +9,7 @@ mod error;
 pub mod io;
 pub mod json;
 mod limits;
+pub mod pack;
 pub mod pickle;
 pub mod print;
 pub mod python;

@@ -1,0 +1,359 @@
+//! One encoder for each Arrow type. Each writes opcodes straight from the array's buffers.
+
+use std::fmt::Write as _;
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{
+    Array, ArrayAccessor, ArrayRef, OffsetSizeTrait, downcast_dictionary_array, downcast_run_array,
+};
+use arrow_buffer::{ArrowNativeType, NullBuffer};
+use arrow_schema::{DataType, Field, Fields};
+
+use super::{map, temporal};
+use crate::column::{PickledObjectArray, PickledObjectType, TensorArray};
+use crate::error::{Error, ErrorKind, OnError, Result};
+use crate::limits::{Budget, Limits};
+use crate::pickle::{self, Collection, Decoder, Writer};
+use crate::python::{write, write_numpy};
+
+/// What the encoders share from one value to the next.
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub(crate) limits: Limits,
+    pub(crate) on_error: OnError,
+    /// The errors of cells that were made null.
+    pub(crate) errors: Vec<Error>,
+    /// Whether a value that Python cannot hold is written as its nearest exact stand-in, which
+    /// suits printing, and is not refused.
+    pub(crate) stand_ins: bool,
+    /// Dictionaries, runs and views let a row be far larger than its array.
+    pub(super) budget: Budget,
+    decoder: Decoder,
+    encoder: pickle::Encoder,
+    pub(super) text: String,
+    pub(super) keys: map::Keys,
+}
+
+impl Context {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            on_error: OnError::Fail,
+            errors: Vec::new(),
+            stand_ins: false,
+            budget: limits.budget(0),
+            decoder: Decoder::new().with_limits(limits),
+            encoder: pickle::Encoder::new(),
+            text: String::new(),
+            keys: map::Keys::default(),
+        }
+    }
+
+    pub(crate) fn set_limits(&mut self, limits: Limits) {
+        (self.limits, self.decoder) = (limits, Decoder::new().with_limits(limits));
+    }
+
+    /// Fails with `error`, or keeps it if bad cells become null.
+    pub(crate) fn tolerate(&mut self, error: Error) -> Result<()> {
+        match self.on_error {
+            OnError::Fail => return Err(error),
+            OnError::Null => self.errors.push(error),
+        }
+        Ok(())
+    }
+
+    /// Adds a position to the errors that were kept after the first `known`.
+    pub(crate) fn locate_errors(&mut self, known: usize, locate: impl Fn(Error) -> Error) {
+        if self.errors.len() > known {
+            let new = self.errors.split_off(known);
+            self.errors.extend(new.into_iter().map(locate));
+        }
+    }
+}
+
+/// Writes the value at an index that is not null.
+pub(super) type Encode<'a> = Box<dyn Fn(usize, &mut Writer<'_>, &mut Context) -> Result<()> + 'a>;
+
+/// Writes the values of one array as Python values.
+pub(crate) struct Values<'a> {
+    nulls: Option<NullBuffer>,
+    encode: Encode<'a>,
+}
+
+impl<'a> Values<'a> {
+    pub(crate) fn try_new(field: &Field, array: &'a ArrayRef) -> Result<Self> {
+        let encode = match extension(field, array)? {
+            Some(encode) => encode,
+            None => storage(field, array)?,
+        };
+        let nulls = match array.data_type() {
+            // Their logical nulls take a bit for each value, which the input need not have paid for.
+            DataType::Null | DataType::RunEndEncoded(..) => None,
+            _ => array.nulls().cloned(),
+        };
+        Ok(Self { nulls, encode })
+    }
+
+    /// Writes one value, or `None` for a null.
+    #[inline]
+    pub(crate) fn write(&self, index: usize, w: &mut Writer<'_>, cx: &mut Context) -> Result<()> {
+        if self
+            .nulls
+            .as_ref()
+            .is_some_and(|nulls| nulls.is_null(index))
+        {
+            w.none();
+            return Ok(());
+        }
+        (self.encode)(index, w, cx)
+    }
+}
+
+/// The encoder of an extension type that is more than its storage.
+fn extension<'a>(field: &Field, array: &'a ArrayRef) -> Result<Option<Encode<'a>>> {
+    use DataType::*;
+    Ok(Some(
+        match (field.extension_type_name(), array.data_type()) {
+            (None, _) | (_, Null | Dictionary(..) | RunEndEncoded(..)) => return Ok(None),
+            _ if PickledObjectType::tags(field) => objects(array)?,
+            _ if TensorArray::supports(field) => tensors(field, array)?,
+            (Some("arrow.uuid"), FixedSizeBinary(16)) => {
+                each(array.as_fixed_size_binary(), |w, bytes| {
+                    write::uuid(w, bytes.try_into().expect("the width is 16"))
+                })
+            }
+            (Some("arrow.bool8"), Int8) => {
+                each(array.as_primitive::<Int8Type>(), |w, v| w.bool(v != 0))
+            }
+            _ => return Ok(None),
+        },
+    ))
+}
+
+fn storage<'a>(field: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
+    use DataType::*;
+    Ok(match array.data_type() {
+        Null => Box::new(|_, w, _| {
+            w.none();
+            Ok(())
+        }),
+        Boolean => each(array.as_boolean(), |w, value| w.bool(value)),
+        Int8 => ints::<Int8Type>(array),
+        Int16 => ints::<Int16Type>(array),
+        Int32 => ints::<Int32Type>(array),
+        Int64 => ints::<Int64Type>(array),
+        UInt8 => ints::<UInt8Type>(array),
+        UInt16 => ints::<UInt16Type>(array),
+        UInt32 => ints::<UInt32Type>(array),
+        UInt64 => each(array.as_primitive::<UInt64Type>(), |w, v| w.i128(v.into())),
+        Float16 => floats::<Float16Type>(array),
+        Float32 => floats::<Float32Type>(array),
+        Float64 => floats::<Float64Type>(array),
+        Decimal32(_, scale) => decimals::<Decimal32Type>(array, *scale),
+        Decimal64(_, scale) => decimals::<Decimal64Type>(array, *scale),
+        Decimal128(_, scale) => decimals::<Decimal128Type>(array, *scale),
+        Decimal256(_, scale) => decimals::<Decimal256Type>(array, *scale),
+        Utf8 => strings(array.as_string::<i32>()),
+        LargeUtf8 => strings(array.as_string::<i64>()),
+        Utf8View => strings(array.as_string_view()),
+        Binary => bytes(array.as_binary::<i32>()),
+        LargeBinary => bytes(array.as_binary::<i64>()),
+        BinaryView => bytes(array.as_binary_view()),
+        FixedSizeBinary(_) => bytes(array.as_fixed_size_binary()),
+        Date32 | Date64 | Time32(_) | Time64(_) | Timestamp(..) | Duration(_) | Interval(_) => {
+            temporal::encoder(array)?
+        }
+        List(item) => offset_lists::<i32>(item, array)?,
+        LargeList(item) => offset_lists::<i64>(item, array)?,
+        ListView(item) => list_views::<i32>(item, array)?,
+        LargeListView(item) => list_views::<i64>(item, array)?,
+        FixedSizeList(item, size) => {
+            let (items, size) = (array.as_fixed_size_list().values(), size.as_usize());
+            lists(item, items, move |row| row * size..(row + 1) * size)?
+        }
+        Struct(fields) => structs(fields, array.as_struct().columns())?,
+        Map(..) => map::encoder(array.as_map())?,
+        Union(fields, _) => {
+            let union = array.as_union();
+            let mut members = Vec::from_iter((0..=u8::MAX).map(|_| None));
+            for (id, field) in fields.iter() {
+                members[usize::from(id as u8)] = Some(Values::try_new(field, union.child(id))?);
+            }
+            Box::new(move |row, w, cx| {
+                let member = members[usize::from(union.type_id(row) as u8)].as_ref();
+                let member = member.ok_or_else(|| Error::malformed("no such member of a union"))?;
+                member.write(union.value_offset(row), w, cx)
+            })
+        }
+        Dictionary(..) => downcast_dictionary_array! {
+            array => {
+                let values = Values::try_new(field, array.values())?;
+                Box::new(move |row, w, cx| values.write(array.keys().value(row).as_usize(), w, cx))
+            }
+            _ => unreachable!("the type is a dictionary"),
+        },
+        RunEndEncoded(_, inner) => downcast_run_array! {
+            array => {
+                // Either field may bear the extension name.
+                let field = if field.extension_type_name().is_some() { field } else { inner };
+                let values = Values::try_new(field, array.values())?;
+                Box::new(move |row, w, cx| values.write(array.get_physical_index(row), w, cx))
+            }
+            _ => unreachable!("the type is run-end encoded"),
+        },
+    })
+}
+
+/// An encoder of values that always fit.
+pub(super) fn each<'a, A: ArrayAccessor + 'a>(
+    array: A,
+    write: impl Fn(&mut Writer<'_>, A::Item) + 'a,
+) -> Encode<'a> {
+    Box::new(move |row, w, _| {
+        write(w, array.value(row));
+        Ok(())
+    })
+}
+
+fn ints<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef) -> Encode<'_> {
+    each(array.as_primitive::<T>(), |w, value| w.int(value.into()))
+}
+
+fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &ArrayRef) -> Encode<'_> {
+    each(array.as_primitive::<T>(), |w, value| w.float(value.into()))
+}
+
+fn decimals<T: DecimalType<Native: std::fmt::Display>>(array: &ArrayRef, scale: i8) -> Encode<'_> {
+    let array = array.as_primitive::<T>();
+    Box::new(move |row, w, Context { text, .. }| {
+        text.clear();
+        write!(text, "{}", array.value(row)).expect("a String takes any text");
+        // The text is that of Python's `str`, so that it prints as Python would print it.
+        let first = usize::from(text.starts_with('-'));
+        let (digits, scale) = ((text.len() - first) as isize, isize::from(scale));
+        let exponent = digits - 1 - scale;
+        if scale < 0 || exponent < -6 {
+            if digits > 1 {
+                text.insert(first + 1, '.');
+            }
+            write!(text, "E{exponent:+}").expect("a String takes any text");
+        } else if scale > 0 {
+            (digits..=scale).for_each(|_| text.insert(first, '0'));
+            text.insert(text.len() - scale as usize, '.');
+        }
+        write::decimal(w, text)
+    })
+}
+
+fn strings<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a) -> Encode<'a> {
+    Box::new(move |row, w, cx| {
+        let text = array.value(row);
+        cx.budget.spend(text.len() as u64).map(|()| w.str(text))
+    })
+}
+
+fn bytes<'a>(array: impl ArrayAccessor<Item = &'a [u8]> + 'a) -> Encode<'a> {
+    Box::new(move |row, w, cx| {
+        let bytes = array.value(row);
+        cx.budget.spend(bytes.len() as u64).map(|()| w.bytes(bytes))
+    })
+}
+
+/// Cells inside a value. Each has a memo of its own, so it is decoded and written again.
+fn objects(array: &ArrayRef) -> Result<Encode<'_>> {
+    let cells = match array.data_type() {
+        DataType::FixedSizeBinary(_) => arrow_cast::cast(array, &DataType::LargeBinary)?,
+        _ => array.clone(),
+    };
+    let cells = PickledObjectArray::try_from_storage(&cells)?;
+    Ok(Box::new(move |row, w, cx| {
+        let cell = cells.value(row).as_bytes().unwrap_or_default();
+        cx.budget.spend(cell.len() as u64)?;
+        match cx.decoder.decode(cell) {
+            Ok(graph) => cx.encoder.splice(graph.root(), w),
+            Err(error) => cx.tolerate(error).map(|()| w.none()),
+        }
+    }))
+}
+
+fn tensors<'a>(field: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
+    let (tensors, stored) = (TensorArray::try_new(field, array)?, storage(field, array)?);
+    Ok(Box::new(move |row, w, cx| match tensors.value(row) {
+        Ok(tensor) => {
+            cx.budget.spend(tensor.packed_len() as u64)?;
+            write_numpy::ndarray(w, &tensor)
+        }
+        Err(error) if cx.stand_ins && error.kind() == ErrorKind::Unsupported => stored(row, w, cx),
+        Err(error) => Err(error),
+    }))
+}
+
+fn offset_lists<'a, O: OffsetSizeTrait>(item: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
+    let array = array.as_list::<O>();
+    let offsets = array.value_offsets();
+    let range = |row: usize| offsets[row].as_usize()..offsets[row + 1].as_usize();
+    lists(item, array.values(), range)
+}
+
+fn list_views<'a, O: OffsetSizeTrait>(item: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
+    let array = array.as_list_view::<O>();
+    lists(item, array.values(), |row| {
+        let start = array.value_offset(row).as_usize();
+        start..start + array.value_size(row).as_usize()
+    })
+}
+
+fn lists<'a>(
+    item: &Field,
+    items: &'a ArrayRef,
+    range: impl Fn(usize) -> Range<usize> + 'a,
+) -> Result<Encode<'a>> {
+    let items = Values::try_new(item, items)?;
+    Ok(Box::new(move |row, w, cx| {
+        let range = range(row);
+        cx.budget
+            .spend(ITEM_COST.saturating_mul(range.len() as u64))?;
+        w.begin(Collection::List);
+        for (position, index) in range.enumerate() {
+            let written = items.write(index, w, cx);
+            written.map_err(|error| error.under_index(position))?;
+        }
+        w.end(Collection::List);
+        Ok(())
+    }))
+}
+
+/// A `dict`, or a list of pairs if a name repeats.
+fn structs<'a>(fields: &'a Fields, columns: &'a [ArrayRef]) -> Result<Encode<'a>> {
+    let names: foldhash::HashSet<_> = fields.iter().map(|field| field.name()).collect();
+    let (pairs, collection) = match names.len() < fields.len() {
+        true => (true, Collection::List),
+        false => (false, Collection::Dict),
+    };
+    let cost = fields.iter().map(|f| f.name().len() as u64 + ITEM_COST);
+    let cost = cost.sum();
+    let members = fields.iter().zip(columns).map(|(field, column)| {
+        let values = Values::try_new(field, column).map_err(|e| e.in_column(field.name()))?;
+        Ok((field.name().as_str(), values))
+    });
+    let members = members.collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(move |row, w, cx| {
+        cx.budget.spend(cost)?;
+        w.begin(collection);
+        for (name, values) in &members {
+            w.str(name);
+            let written = values.write(row, w, cx);
+            written.map_err(|error| error.under_key(name))?;
+            if pairs {
+                w.end_tuple(2);
+            }
+        }
+        w.end(collection);
+        Ok(())
+    }))
+}
+
+/// What an item of a container costs in budget. A bit of a boolean array brings 8.
+pub(super) const ITEM_COST: u64 = 8;

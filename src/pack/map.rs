@@ -1,0 +1,80 @@
+//! Arrow's maps as dicts, or as lists of pairs where a dict would lose an entry.
+
+use std::ops::Range;
+
+use arrow_array::{Array, MapArray};
+use arrow_schema::{DataType, Field};
+
+use super::encode::{Context, Encode, ITEM_COST, Values};
+use crate::error::Result;
+use crate::pickle::{Collection, Writer};
+
+/// The opcodes of one row's keys.
+#[derive(Debug, Default)]
+pub(super) struct Keys {
+    opcodes: Vec<u8>,
+    spans: Vec<Range<usize>>,
+}
+
+impl Keys {
+    /// Whether Python would find two of the keys in `range` equal.
+    fn repeat(&mut self, keys: &Values, range: Range<usize>, cx: &mut Context) -> Result<bool> {
+        const MINUS_ZERO: [u8; 9] = [crate::pickle::opcode::BINFLOAT, 0x80, 0, 0, 0, 0, 0, 0, 0];
+        let Self { opcodes, spans } = self;
+        opcodes.clear();
+        spans.clear();
+        for index in range {
+            let start = opcodes.len();
+            keys.write(index, &mut Writer::fragment(opcodes), cx)?;
+            if opcodes[start..] == MINUS_ZERO {
+                opcodes[start + 1] = 0;
+            }
+            spans.push(start..opcodes.len());
+        }
+        let key = |span: &Range<usize>| &opcodes[span.clone()];
+        spans.sort_unstable_by_key(key);
+        Ok(spans.windows(2).any(|pair| key(&pair[0]) == key(&pair[1])))
+    }
+}
+
+/// Whether keys of this type are hashable, and equal in Python just when their opcodes are.
+fn suits_a_dict(field: &Field, data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => suits_a_dict(field, values),
+        _ if data_type.is_nested() => false,
+        _ => matches!(field.extension_type_name(), None | Some("arrow.uuid")),
+    }
+}
+
+pub(super) fn encoder(array: &MapArray) -> Result<Encode<'_>> {
+    let fields = array.entries().fields();
+    let hashable = suits_a_dict(&fields[0], array.keys().data_type());
+    let keys = Values::try_new(&fields[0], array.keys())?;
+    let values = Values::try_new(&fields[1], array.values())?;
+    let offsets = array.value_offsets();
+    Ok(Box::new(move |row, w, cx| {
+        let range = offsets[row] as usize..offsets[row + 1] as usize;
+        cx.budget.spend(2 * ITEM_COST * range.len() as u64)?;
+        let pairs = !hashable || {
+            let mut seen = std::mem::take(&mut cx.keys);
+            let repeat = seen.repeat(&keys, range.clone(), cx);
+            cx.keys = seen;
+            repeat?
+        };
+        let collection = match pairs {
+            true => Collection::List,
+            false => Collection::Dict,
+        };
+        w.begin(collection);
+        for (position, index) in range.enumerate() {
+            keys.write(index, w, cx)
+                .and_then(|()| values.write(index, w, cx))
+                .map_err(|error| error.under_index(position))?;
+            if pairs {
+                w.end_tuple(2);
+            }
+        }
+        w.end(collection);
+        Ok(())
+    }))
+}

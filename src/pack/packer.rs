@@ -1,0 +1,254 @@
+//! The kernel, over a column, a batch or a stream of batches.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
+use arrow_schema::{ArrowError, Field, FieldRef, Schema, SchemaRef};
+
+use super::encode::{Context, Values};
+use crate::column::nested::{batch_of, object_column, object_field};
+use crate::column::{PickledObjectBuilder, PickledObjectType};
+use crate::error::{Error, OnError, Result};
+use crate::limits::Limits;
+
+/// Turns a native column into an object column, with the default options of a [`Packer`].
+///
+/// # Errors
+///
+/// As for [`Packer::pack`].
+pub fn pack(field: &Field, array: &ArrayRef) -> Result<(FieldRef, ArrayRef)> {
+    Packer::new().pack(field, array)
+}
+
+/// Turns native columns into object columns, reusing its memory from one to the next.
+#[derive(Debug)]
+pub struct Packer(Context);
+
+impl Default for Packer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Packer {
+    /// A packer with the default limits, that fails on a bad cell.
+    pub fn new() -> Self {
+        Self(Context::new(Limits::new()))
+    }
+
+    /// Sets the limits on one row, and on the pickles and the JSON inside it.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.0.set_limits(limits);
+        self
+    }
+
+    /// Sets what a value that cannot be packed does. See [`take_errors`](Self::take_errors).
+    pub fn with_on_error(mut self, on_error: OnError) -> Self {
+        self.0.on_error = on_error;
+        self
+    }
+
+    /// The error of each cell that [`OnError::Null`] has made null since the last call.
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.0.errors)
+    }
+
+    /// Packs one column. Nulls stay null, and the cells of an object column stay byte for byte.
+    ///
+    /// # Errors
+    ///
+    /// If Python has no type for a value (a date after the year 9999, a time of day with
+    /// nanoseconds), a time zone is unknown, a tensor, a JSON text or a nested pickle is malformed,
+    /// or a row is past the limits.
+    pub fn pack(&mut self, field: &Field, array: &ArrayRef) -> Result<(FieldRef, ArrayRef)> {
+        let known = self.0.errors.len();
+        let packed = self.pack_unnamed(field, array);
+        let locate = |error: Error| error.in_column(field.name());
+        self.0.locate_errors(known, locate);
+        packed.map_err(locate)
+    }
+
+    /// As [`pack`](Self::pack), for a caller that names the column in errors.
+    pub(crate) fn pack_unnamed(
+        &mut self,
+        field: &Field,
+        array: &ArrayRef,
+    ) -> Result<(FieldRef, ArrayRef)> {
+        if PickledObjectType::tags(field) {
+            return object_column(field, array);
+        }
+        let (cx, rows) = (&mut self.0, Rows::try_new(field, array)?);
+        let mut cells = PickledObjectBuilder::with_capacity(array.len(), 0);
+        for row in 0..array.len() {
+            if rows.is_null(row) {
+                cells.append_null();
+                continue;
+            }
+            let known = cx.errors.len();
+            if let Err(error) = cells.append_with(|w| rows.write(row, w, cx)) {
+                cx.tolerate(error.at_row(row))?;
+                cells.append_null();
+            }
+            cx.locate_errors(known, |error| error.at_row(row));
+        }
+        Ok((packed_field(field)?, cells.finish().storage().clone()))
+    }
+
+    /// Packs the top-level columns that have these names, and passes the others through.
+    ///
+    /// # Errors
+    ///
+    /// If the batch lacks one of the columns, or as for [`pack`](Self::pack).
+    pub fn pack_batch(
+        &mut self,
+        batch: &RecordBatch,
+        columns: &[impl AsRef<str>],
+    ) -> Result<RecordBatch> {
+        let schema = packed_schema(batch.schema_ref(), columns)?;
+        let arrays = batch.schema_ref().fields().iter().zip(batch.columns());
+        let arrays = arrays.map(|(field, array)| match is_named(field, columns) {
+            true => Ok(self.pack(field, array)?.1),
+            false => Ok(array.clone()),
+        });
+        batch_of(schema, arrays.collect::<Result<_>>()?, batch.num_rows())
+    }
+}
+
+/// The rows of a top-level column, each with a budget of its own.
+pub(crate) struct Rows<'a> {
+    values: Values<'a>,
+    nulls: Option<arrow_buffer::NullBuffer>,
+    size: usize,
+}
+
+impl<'a> Rows<'a> {
+    pub(crate) fn try_new(field: &Field, array: &'a ArrayRef) -> Result<Self> {
+        Ok(Self {
+            values: Values::try_new(field, array)?,
+            nulls: array.logical_nulls(),
+            size: array.get_buffer_memory_size(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    #[inline]
+    pub(crate) fn write(
+        &self,
+        row: usize,
+        writer: &mut crate::pickle::Writer<'_>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        cx.budget = cx.limits.budget(self.size);
+        self.values.write(row, writer, cx)
+    }
+}
+
+fn is_named(field: &Field, columns: &[impl AsRef<str>]) -> bool {
+    columns.iter().any(|name| name.as_ref() == field.name())
+}
+
+/// The field that packing gives. It is nullable, since a bad cell may become null.
+fn packed_field(field: &Field) -> Result<FieldRef> {
+    if PickledObjectType::tags(field) {
+        return object_field(field);
+    }
+    let mut metadata = field.metadata().clone();
+    metadata.remove(EXTENSION_TYPE_NAME_KEY);
+    metadata.remove(EXTENSION_TYPE_METADATA_KEY);
+    let packed = PickledObjectType::field(field.name()).with_metadata(metadata);
+    Ok(Arc::new(packed.with_extension_type(PickledObjectType)))
+}
+
+/// The schema of what [`Packer::pack_batch`] gives.
+///
+/// `pandas` metadata is dropped if a column changes, because pandas would trust it over the data.
+///
+/// # Errors
+///
+/// If `schema` lacks one of the columns.
+pub fn packed_schema(schema: &Schema, columns: &[impl AsRef<str>]) -> Result<SchemaRef> {
+    let mut names = columns.iter().map(AsRef::as_ref);
+    if let Some(name) = names.find(|name| schema.fields().find(name).is_none()) {
+        let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
+        let message = format_args!("no column {name:?}; the columns are {names:?}");
+        return Err(Error::invalid_argument(message));
+    }
+    let fields = schema
+        .fields()
+        .iter()
+        .map(|field| match is_named(field, columns) {
+            true => packed_field(field).map_err(|error| error.in_column(field.name())),
+            false => Ok(field.clone()),
+        });
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    let mut packed = Schema::new_with_metadata(fields, schema.metadata().clone());
+    if packed.fields() != schema.fields() {
+        packed.metadata.remove("pandas");
+    }
+    Ok(Arc::new(packed))
+}
+
+/// A [`RecordBatchReader`] that packs some columns of another.
+#[derive(Debug)]
+pub struct PackReader<R> {
+    input: R,
+    columns: Vec<String>,
+    schema: SchemaRef,
+    packer: Packer,
+    rows: u64,
+}
+
+impl<R: RecordBatchReader> PackReader<R> {
+    /// Packs the top-level columns of `input` that have these names.
+    ///
+    /// # Errors
+    ///
+    /// If `input` lacks one of the columns.
+    pub fn try_new(input: R, columns: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
+        let columns = Vec::from_iter(columns.into_iter().map(Into::into));
+        Ok(Self {
+            schema: packed_schema(&input.schema(), &columns)?,
+            input,
+            columns,
+            packer: Packer::new(),
+            rows: 0,
+        })
+    }
+
+    /// Packs with the options of `packer`.
+    pub fn with_packer(mut self, packer: Packer) -> Self {
+        self.packer = packer;
+        self
+    }
+
+    /// As [`Packer::take_errors`]. Rows count from the start of the input.
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        self.packer.take_errors()
+    }
+}
+
+impl<R: RecordBatchReader> Iterator for PackReader<R> {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.input.next()?.and_then(|batch| {
+            let (earlier, known) = (self.rows, self.packer.0.errors.len());
+            let locate = |error: Error| error.after_rows(earlier);
+            self.rows += batch.num_rows() as u64;
+            let packed = self.packer.pack_batch(&batch, &self.columns);
+            self.packer.0.locate_errors(known, locate);
+            Ok(packed.map_err(locate)?)
+        }))
+    }
+}
+
+impl<R: RecordBatchReader> RecordBatchReader for PackReader<R> {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}

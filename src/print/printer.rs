@@ -1,0 +1,301 @@
+//! Streams batches to a writer, a whole line at a time.
+
+use std::io::Write;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{Field, Schema};
+
+use super::printable;
+use super::table::Table;
+use crate::column::{PickledObjectArray, PickledObjectType};
+use crate::error::{Error, OnError, Result};
+use crate::json;
+use crate::limits::Limits;
+use crate::pack::{Context, Rows};
+use crate::pickle::{Decoder, Graph, GraphBuilder, Value, Writer};
+use crate::python::write_repr;
+
+/// How many bytes of whole lines are gathered before they are written.
+const CHUNK: usize = 64 << 10;
+
+/// Prints rows as a table or as JSON Lines.
+///
+/// Only whole lines are written, and they hold no character that could steer a terminal. Lines are
+/// held back until [`flush`](Self::flush), which gives the rows before an error too.
+#[derive(Debug)]
+pub struct Printer<W> {
+    out: W,
+    lines: Lines,
+    context: Context,
+    decoder: Decoder,
+    /// The pickle of a native value.
+    pickle: Vec<u8>,
+}
+
+/// Lines that wait to be written, and the row that is being made.
+#[derive(Debug)]
+struct Lines {
+    names: Vec<String>,
+    text: Vec<u8>,
+    row_start: usize,
+    layout: Layout,
+}
+
+#[derive(Debug)]
+enum Layout {
+    Table(Table),
+    /// With each column's `"name":`.
+    Json(Box<json::Writer>, Vec<String>),
+}
+
+impl<W: Write> Printer<W> {
+    /// A table of values as Python's `repr` shows them. An Arrow null is `null`.
+    ///
+    /// With a `width`, such as the terminal's, no line is wider: long cells end in `…`, and columns
+    /// that do not fit are [left out](Self::hidden_columns). Without one, a cell is cut at 10,000
+    /// characters.
+    pub fn table(out: W, schema: &Schema, width: Option<usize>) -> Self {
+        let names = schema
+            .fields()
+            .iter()
+            .map(|f| printable(f.name()).to_string());
+        Self::new(
+            out,
+            schema,
+            Layout::Table(Table::new(names.collect(), width)),
+        )
+    }
+
+    /// A JSON object for each row, on a line of its own.
+    pub fn json_lines(out: W, schema: &Schema, options: json::Options) -> Self {
+        let key = |name: &str| {
+            let builder = GraphBuilder::new();
+            let name = builder.str(name);
+            let text = builder
+                .finish(name)
+                .and_then(|name| json::to_string(name.root()));
+            text.expect("any string can be written") + ":"
+        };
+        let keys = schema.fields().iter().map(|field| key(field.name()));
+        let layout = Layout::Json(json::Writer::new(options).into(), keys.collect());
+        Self::new(out, schema, layout)
+    }
+
+    fn new(out: W, schema: &Schema, layout: Layout) -> Self {
+        let mut context = Context::new(Limits::new());
+        context.stand_ins = true;
+        Self {
+            out,
+            lines: Lines {
+                names: schema.fields().iter().map(|f| f.name().clone()).collect(),
+                text: Vec::new(),
+                row_start: 0,
+                layout,
+            },
+            context,
+            decoder: Decoder::new(),
+            pickle: Vec::new(),
+        }
+    }
+
+    /// Sets the limits on each cell.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.context.set_limits(limits);
+        self.decoder = self.decoder.with_limits(limits);
+        self
+    }
+
+    /// Sets what a cell that cannot be printed does. See [`take_errors`](Self::take_errors).
+    pub fn with_on_error(mut self, on_error: OnError) -> Self {
+        self.context.on_error = on_error;
+        self
+    }
+
+    /// The error of each cell that [`OnError::Null`] has printed as null since the last call.
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.context.errors)
+    }
+
+    /// How many of the last columns were left out of a table for lack of width.
+    pub fn hidden_columns(&self) -> usize {
+        match &self.lines.layout {
+            Layout::Table(table) => table.hidden_columns(),
+            Layout::Json(..) => 0,
+        }
+    }
+
+    /// Prints the rows of `batch`.
+    ///
+    /// # Errors
+    ///
+    /// If a cell is malformed or past the limits, the batch has another number of columns than the
+    /// schema, or the writer fails. The row counts from the start of the batch.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.check_width(batch.num_columns())?;
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let columns = columns.map(|(field, array)| {
+            Column::try_new(field, array).map_err(|error| error.in_column(field.name()))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        (0..batch.num_rows()).try_for_each(|row| {
+            self.row(
+                row,
+                |index,
+                 Self {
+                     lines,
+                     context,
+                     decoder,
+                     pickle,
+                     ..
+                 }| {
+                    let graph = columns[index].decode(row, context, decoder, pickle)?;
+                    lines.cell(index, graph.as_ref().map(Graph::root))
+                },
+            )
+        })
+    }
+
+    /// Prints one row of values that are in no column, such as a checkpoint's.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write`](Self::write).
+    pub fn write_values(&mut self, values: &[Value<'_>]) -> Result<()> {
+        self.check_width(values.len())?;
+        self.row(0, |index, printer| {
+            printer.lines.cell(index, Some(values[index]))
+        })
+    }
+
+    /// Writes the lines that have been held back. A table gets its header even without rows.
+    ///
+    /// # Errors
+    ///
+    /// If the writer fails.
+    pub fn flush(&mut self) -> Result<()> {
+        if let Layout::Table(table) = &mut self.lines.layout {
+            table.flush(&mut self.lines.text);
+        }
+        let written = self.out.write_all(&self.lines.text);
+        self.lines.text.clear();
+        Ok(written.and_then(|()| self.out.flush())?)
+    }
+
+    fn check_width(&self, found: usize) -> Result<()> {
+        match self.lines.names.len() {
+            expected if expected == found => Ok(()),
+            expected => Err(Error::mismatch(format_args!(
+                "expected {expected} columns, found {found}"
+            ))),
+        }
+    }
+
+    fn row(&mut self, row: usize, cell: impl Fn(usize, &mut Self) -> Result<()>) -> Result<()> {
+        self.lines.begin_row();
+        for index in 0..self.lines.names.len() {
+            let known = self.context.errors.len();
+            let written = cell(index, self).or_else(|error| {
+                self.context.tolerate(error)?;
+                self.lines.cell(index, None)
+            });
+            let locate = |error: Error| error.at_row(row).in_column(&self.lines.names[index]);
+            self.context.locate_errors(known, locate);
+            written
+                .map_err(locate)
+                .inspect_err(|_| self.lines.drop_row())?;
+        }
+        match self.lines.end_row() {
+            true => self.flush(),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Lines {
+    fn begin_row(&mut self) {
+        self.row_start = self.text.len();
+        if let Layout::Json(..) = self.layout {
+            self.text.push(b'{');
+        }
+    }
+
+    /// Adds a value or an Arrow null, or nothing if it fails.
+    fn cell(&mut self, index: usize, value: Option<Value<'_>>) -> Result<()> {
+        match &mut self.layout {
+            Layout::Table(table) => {
+                let max_chars = table.max_chars();
+                table.push(|text| match value {
+                    Some(value) => write_repr(text, value, max_chars),
+                    None => text.push_str("null"),
+                });
+            }
+            Layout::Json(writer, keys) => {
+                let (text, start) = (&mut self.text, self.row_start + 1);
+                let before = text.len();
+                if before > start {
+                    text.push(b',');
+                }
+                text.extend_from_slice(keys[index].as_bytes());
+                match value {
+                    Some(value) => writer
+                        .write(value, text)
+                        .inspect_err(|_| text.truncate(before))?,
+                    None => text.extend_from_slice(b"null"),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether enough has gathered to be written.
+    fn end_row(&mut self) -> bool {
+        match &self.layout {
+            Layout::Table(table) => table.is_full(),
+            Layout::Json(..) => {
+                self.text.extend_from_slice(b"}\n");
+                self.text.len() >= CHUNK
+            }
+        }
+    }
+
+    fn drop_row(&mut self) {
+        self.text.truncate(self.row_start);
+        if let Layout::Table(table) = &mut self.layout {
+            table.drop_partial_row();
+        }
+    }
+}
+
+enum Column<'a> {
+    Objects(PickledObjectArray),
+    Native(Rows<'a>),
+}
+
+impl<'a> Column<'a> {
+    fn try_new(field: &Field, array: &'a ArrayRef) -> Result<Self> {
+        match PickledObjectArray::try_from_storage(array) {
+            Ok(cells) if PickledObjectType::tags(field) => Ok(Self::Objects(cells)),
+            _ => Rows::try_new(field, array).map(Self::Native),
+        }
+    }
+
+    /// The value in a row, or `None` for an Arrow null.
+    fn decode<'g>(
+        &'g self,
+        row: usize,
+        context: &mut Context,
+        decoder: &'g mut Decoder,
+        scratch: &'g mut Vec<u8>,
+    ) -> Result<Option<Graph<'g>>> {
+        let pickle = match self {
+            Self::Objects(cells) => cells.value(row).as_bytes(),
+            Self::Native(rows) if rows.is_null(row) => None,
+            Self::Native(rows) => {
+                scratch.clear();
+                Writer::pickle(scratch, |writer| rows.write(row, writer, context))?;
+                Some(scratch.as_slice())
+            }
+        };
+        pickle.map(|pickle| decoder.decode(pickle)).transpose()
+    }
+}
