@@ -239,7 +239,7 @@ fn layouts_order_and_absence_are_unified() {
 }
 
 #[test]
-fn other_disagreements_name_the_file_and_column_if_it_is_read() {
+fn other_disagreements_give_an_object_column() {
     let directory = directory_of(&["0.parquet"]);
     let path = directory.path().join("1.parquet");
     write(
@@ -249,8 +249,8 @@ fn other_disagreements_name_the_file_and_column_if_it_is_read() {
             ("n", ints([1])),
         ]),
     );
-    let error = open(&directory).unwrap_err();
-    assert_eq!((error.file(), error.column()), (Some(&*path), Some("id")));
+    let schema = open(&directory).unwrap().schema();
+    assert!(arrow_pickle::PickledObjectType::tags(schema.field(0)));
     let dataset = Dataset::open(&directory, &ReadOptions::new().with_columns(["n"])).unwrap();
     assert_eq!(shown(&whole(dataset.reader())["n"]), ["null", "1"]);
 }

@@ -3,7 +3,9 @@
 mod listing;
 mod partition;
 mod reader;
+mod tensors;
 mod unify;
+mod untagged;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
@@ -105,10 +107,13 @@ impl DatasetFile {
 impl Dataset {
     /// Finds the files and the schema that holds them all.
     ///
+    /// Where files disagree about a column, it gets a wider native type if one holds every value
+    /// exactly. If none does, the field at fault is [packed](crate::pack) into an object column.
+    ///
     /// # Errors
     ///
-    /// If there is no data file, one is unreadable, empty or cut short, files disagree about the
-    /// type of a column that is to be read, or no file has a column that `options` names.
+    /// If there is no data file, one is unreadable, empty or cut short, or no file has a column
+    /// that `options` names.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         let listing = Listing::of(path.as_ref())?;
         let mut columns = Columns::default();
@@ -116,8 +121,7 @@ impl Dataset {
         for (index, relative) in listing.files.into_iter().enumerate() {
             let path = listing.root.join(&relative);
             let file = OpenFile::open(&path, options)?;
-            let added = columns.add(&file.schema, options);
-            added.map_err(|error| error.in_file(&path))?;
+            columns.add(&file.schema);
             files.push(DatasetFile {
                 index,
                 partition: Partition::of(&relative),
@@ -221,9 +225,9 @@ struct Columns {
 }
 
 impl Columns {
-    fn add(&mut self, schema: &Schema, options: &ReadOptions) -> Result<()> {
+    fn add(&mut self, schema: &Schema) {
         match &self.last {
-            Some(last) if last == schema => return Ok(()),
+            Some(last) if last == schema => return,
             Some(_) => {
                 (self.metadata).retain(|k, v| schema.metadata.get(k).is_some_and(|o| o == v))
             }
@@ -240,19 +244,14 @@ impl Columns {
                 continue;
             };
             absent[position] = false;
-            // A column that is not read may be anything.
-            if (options.columns.as_ref()).is_none_or(|wanted| wanted.contains(field.name())) {
-                let known = &mut self.all[position].1;
-                let in_column = |error: Error| error.in_column(field.name());
-                *known = unify::unify(known, field).map_err(in_column)?;
-            }
+            let known = &mut self.all[position].1;
+            *known = unify::unify(known, field);
         }
         for ((_, field), _) in self.all.iter_mut().zip(absent).filter(|pair| pair.1) {
             *field = unify::nullable(field);
         }
         self.objects.extend(object_names(schema));
         self.last = Some(schema.clone());
-        Ok(())
     }
 
     fn select(self, options: &ReadOptions) -> Result<(Schema, Vec<ColumnKey>)> {

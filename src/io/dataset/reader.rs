@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use arrow_array::{RecordBatch, RecordBatchReader, new_null_array};
-use arrow_schema::{ArrowError, SchemaRef};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader, new_null_array};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, SchemaRef};
 
 use super::{Dataset, DatasetFile, column_keys, unify};
+use crate::column::PickledObjectType;
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
 use crate::io::read::{OpenFile, Reader};
@@ -164,12 +165,12 @@ impl FileScan {
         self.next_row += rows as u64;
         let columns = schema.fields().iter().zip(&self.positions);
         let columns = columns.map(|(field, position)| {
-            let column = match position {
-                Some(position) => unify::conform(read.column(*position), field.data_type()),
-                None if file.partition.has(field.name()) => file.partition.column(field, rows),
+            let column = match *position {
+                Some(at) => unify::conform(&read.schema_ref().fields()[at], read.column(at), field),
+                None if file.partition.has(field.name()) => from_path(file, field, rows),
                 None => Ok(new_null_array(field.data_type(), rows)),
             };
-            column.map_err(|error| error.after_rows(first_row).in_column(field.name()))
+            column.map_err(|error| error.after_rows(first_row))
         });
         let columns = columns.collect::<Result<_>>()?;
         Ok(Some(DatasetBatch {
@@ -179,4 +180,18 @@ impl FileScan {
             first_row,
         }))
     }
+}
+
+/// A partition column. Other files may hold it too, and have made it an object column.
+fn from_path(file: &DatasetFile, field: &FieldRef, rows: usize) -> Result<ArrayRef> {
+    let stored = match PickledObjectType::tags(field) {
+        true => Field::new(field.name(), DataType::Utf8, true).into(),
+        false => field.clone(),
+    };
+    let column = file.partition.column(&stored, rows);
+    unify::conform(
+        &stored,
+        &column.map_err(|e| e.in_column(field.name()))?,
+        field,
+    )
 }
