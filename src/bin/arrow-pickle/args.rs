@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
+use arrow_pickle::checkpoint::is_checkpoint;
 use arrow_pickle::io::{Compression, Dataset, ReadOptions, WriteOptions};
-use arrow_pickle::{Limits, Result};
+use arrow_pickle::{Limits, OnError, Result};
+
+use crate::report::note;
 
 /// Bounds on what one cell may cost.
 #[derive(Debug, clap::Args)]
@@ -48,9 +51,59 @@ impl Input {
         ReadOptions::new().with_pickled(&self.pickled)
     }
 
+    pub(crate) fn is_checkpoint(&self) -> Result<bool> {
+        Ok(self.path.is_file() && is_checkpoint(&self.path)?)
+    }
+
     /// Opens the dataset with all its columns.
     pub(crate) fn open(&self) -> Result<Dataset> {
-        Dataset::open(&self.path, &self.options())
+        self.open_columns(None)
+    }
+
+    /// Opens the dataset, and says so if a column seems to want `--pickled`.
+    pub(crate) fn open_columns(&self, columns: Option<&[String]>) -> Result<Dataset> {
+        let options = (columns.into_iter()).fold(self.options(), ReadOptions::with_columns);
+        let dataset = Dataset::open(&self.path, &options)?;
+        for name in dataset.untagged_pickles() {
+            note(format_args!(
+                "hint: column {name:?} looks pickled but is not tagged so; pass --pickled {name}"
+            ));
+        }
+        Ok(dataset)
+    }
+}
+
+/// How rows are printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum RowFormat {
+    /// Aligned columns of values as Python shows them
+    Table,
+    /// A JSON object for each row
+    Jsonl,
+}
+
+/// What a bad cell does.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Errors {
+    /// What a bad cell does
+    #[arg(long, value_name = "WHAT", default_value = "fail")]
+    on_error: Policy,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Policy {
+    /// Stop with an error
+    Fail,
+    /// Become null, and be counted in a report
+    Null,
+}
+
+impl Errors {
+    pub(crate) fn on_error(&self) -> OnError {
+        match self.on_error {
+            Policy::Fail => OnError::Fail,
+            Policy::Null => OnError::Null,
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The `arrow-pickle` command: arguments, progress and exit codes over the library.
 
 mod args;
+mod cat;
 mod convert;
+mod pack;
 mod report;
 
 use std::process::ExitCode;
@@ -10,7 +12,7 @@ use arrow_pickle::io;
 use clap::{Parser, Subcommand};
 
 use crate::args::LimitArgs;
-use crate::report::{Outcome, note};
+use crate::report::{FAILURE, Outcome, note};
 
 /// Read, write and unpack Ray Data's pickled-object columns, without Python.
 ///
@@ -27,18 +29,23 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Print rows as a table or as JSON Lines
+    Cat(cat::Args),
     /// Change the container and leave the cells untouched
     Convert(convert::Args),
+    /// Turn native columns, or JSON Lines, into object columns
+    Pack(pack::Args),
 }
 
-const FAILURE: u8 = 2;
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
 
 fn run(cli: Cli) -> Outcome {
-    let _limits = cli.limits.to_limits();
+    let limits = cli.limits.to_limits();
     match cli.command {
+        Command::Cat(args) => cat::run(args, limits),
         Command::Convert(args) => convert::run(args),
+        Command::Pack(args) => pack::run(args, limits),
     }
 }
 

@@ -13,6 +13,15 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 /// How a command ends.
 pub(crate) type Outcome = Result<ExitCode>;
 
+/// The exit code of an error.
+pub(crate) const FAILURE: u8 = 2;
+
+/// Ends a command whose arguments do not go together.
+pub(crate) fn refuse(why: impl Display) -> Outcome {
+    note(format_args!("error: {why}"));
+    Ok(FAILURE.into())
+}
+
 /// Prints one line, with whatever could steer a terminal escaped.
 pub(crate) fn note(line: impl Display) {
     // There is nowhere left to report that stderr is closed.
@@ -42,4 +51,45 @@ pub(crate) fn progress(rows: u64) -> ProgressBar {
 pub(crate) fn is_closed_pipe(error: &Error) -> bool {
     let cause = error.source().and_then(|e| e.downcast_ref::<io::Error>());
     cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// The columns of the terminal, if stdout is one.
+pub(crate) fn terminal_width() -> Option<usize> {
+    let (_, columns) = console::Term::stdout().size_checked()?;
+    Some(columns.into())
+}
+
+/// The cells that `--on-error null` made null: how many, and the errors of the first few.
+#[derive(Debug, Default)]
+pub(crate) struct BadCells {
+    count: u64,
+    first: Vec<Error>,
+}
+
+impl BadCells {
+    const SHOWN: usize = 5;
+
+    pub(crate) fn extend(&mut self, errors: impl IntoIterator<Item = Error>) {
+        for error in errors {
+            self.count += 1;
+            if self.first.len() < Self::SHOWN {
+                self.first.push(error);
+            }
+        }
+    }
+
+    pub(crate) fn report(&self) {
+        if self.count > 0 {
+            note(format_args!(
+                "warning: {} became null",
+                count(self.count, "bad cell")
+            ));
+        }
+        for error in &self.first {
+            note(format_args!("  {error}"));
+        }
+        if let more @ 1.. = self.count - self.first.len() as u64 {
+            note(format_args!("  and {more} more"));
+        }
+    }
 }

@@ -1,0 +1,125 @@
+//! `arrow-pickle cat`.
+
+use std::io::{StdoutLock, stdout};
+use std::process::ExitCode;
+
+use arrow_pickle::checkpoint::CheckpointOptions;
+use arrow_pickle::json::{self, ArrayMode};
+use arrow_pickle::print::Printer;
+use arrow_pickle::{Limits, PickledObjectType, Result};
+use arrow_schema::Schema;
+
+use crate::args::{Errors, Input, RowFormat};
+use crate::report::{self, BadCells, Outcome, note};
+
+/// The one column of a checkpoint.
+const CHECKPOINT: &str = "checkpoint";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// How to print rows [default: table, or jsonl with --tagged or --array-mode]
+    #[arg(long)]
+    format: Option<RowFormat>,
+    /// Print only these columns, in this order
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Print at most this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Write the reversible form of JSON, which `pack` reads back
+    #[arg(long)]
+    tagged: bool,
+    /// How JSON holds arrays: list, array_list_meta, array_hex_meta, array_b64_meta or zero_dim
+    #[arg(long, value_name = "MODE", conflicts_with = "tagged")]
+    array_mode: Option<ArrayMode>,
+    #[command(flatten)]
+    errors: Errors,
+}
+
+type Stdout = Printer<StdoutLock<'static>>;
+
+pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    if args.format == Some(RowFormat::Table) && args.shapes_json() {
+        return report::refuse("--tagged and --array-mode apply to --format jsonl");
+    }
+    let mut bad = BadCells::default();
+    let (mut printer, printed);
+    if args.input.is_checkpoint()? {
+        if (args.columns.as_ref()).is_some_and(|columns| columns != &[CHECKPOINT]) {
+            return report::refuse(format_args!("a checkpoint's one column is {CHECKPOINT:?}"));
+        }
+        let options = CheckpointOptions::new().with_limits(limits);
+        let checkpoint = options.open(&args.input.path)?;
+        checkpoint.verify()?;
+        let schema = Schema::new(vec![PickledObjectType::field(CHECKPOINT)]);
+        printer = args.printer(&schema, limits);
+        printed = match args.limit {
+            Some(0) => Ok(()),
+            _ => printer.write_values(&[checkpoint.graph()?.root()]),
+        }
+        .map_err(|error| checkpoint.locate(error));
+        bad.extend(
+            printer
+                .take_errors()
+                .into_iter()
+                .map(|e| checkpoint.locate(e)),
+        );
+    } else {
+        let dataset = args.input.open_columns(args.columns.as_deref())?;
+        printer = args.printer(&dataset.schema(), limits);
+        printed = print_rows(&dataset, args.limit, &mut printer, &mut bad);
+    }
+    printed.and(printer.flush())?;
+    if let hidden @ 1.. = printer.hidden_columns() {
+        let hidden = report::count(hidden as u64, "more column");
+        note(format_args!(
+            "{hidden} did not fit; choose with --columns, or use --format jsonl"
+        ));
+    }
+    bad.report();
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_rows(
+    dataset: &arrow_pickle::io::Dataset,
+    limit: Option<usize>,
+    printer: &mut Stdout,
+    bad: &mut BadCells,
+) -> Result<()> {
+    let (mut batches, mut left) = (dataset.batches(), limit.unwrap_or(usize::MAX));
+    while left > 0
+        && let Some(batch) = batches.next().transpose()?
+    {
+        let rows = batch.batch().num_rows().min(left);
+        let printed = printer.write(&batch.batch().slice(0, rows));
+        printed.map_err(|error| match error.column() {
+            Some(_) => batch.locate(error),
+            None => error,
+        })?;
+        bad.extend(printer.take_errors().into_iter().map(|e| batch.locate(e)));
+        left -= rows;
+    }
+    Ok(())
+}
+
+impl Args {
+    fn shapes_json(&self) -> bool {
+        self.tagged || self.array_mode.is_some()
+    }
+
+    fn printer(&self, schema: &Schema, limits: Limits) -> Stdout {
+        let printer = if self.format == Some(RowFormat::Jsonl) || self.shapes_json() {
+            let options = json::Options::new().with_tagged(self.tagged);
+            let options =
+                (self.array_mode.into_iter()).fold(options, json::Options::with_array_mode);
+            Printer::json_lines(stdout().lock(), schema, options)
+        } else {
+            Printer::table(stdout().lock(), schema, report::terminal_width())
+        };
+        printer
+            .with_limits(limits)
+            .with_on_error(self.errors.on_error())
+    }
+}
