@@ -280,14 +280,21 @@ fn huge_parquet_pages_read_in_parts_equal_the_pages() {
         ("lists", Arc::new(lists.finish())),
     ];
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    for (codec, dictionary_bytes) in [
+    let cases = [
         (Codec::UNCOMPRESSED, 1 << 30),
         (Codec::SNAPPY, 1),
         (Codec::SNAPPY, 1 << 30),
         (Codec::ZSTD(Default::default()), 1 << 20),
-    ] {
+    ];
+    use parquet::file::properties::WriterVersion::{PARQUET_1_0, PARQUET_2_0};
+    let cases = cases
+        .into_iter()
+        .flat_map(|case| [(case, PARQUET_1_0), (case, PARQUET_2_0)]);
+    for ((codec, dictionary_bytes), version) in cases {
         let properties = parquet::file::properties::WriterProperties::builder()
             .set_compression(codec)
+            .set_writer_version(version)
+            .set_encoding(parquet::basic::Encoding::PLAIN)
             .set_dictionary_page_size_limit(dictionary_bytes)
             .set_data_page_size_limit(1 << 30)
             .set_write_page_header_statistics(true)

@@ -22,6 +22,7 @@ use crate::io::store::{self, Cursor, Source};
 /// The numbers that Parquet's Thrift definition gives to page types and encodings.
 const DATA_PAGE: i64 = 0;
 const DICTIONARY_PAGE: i64 = 2;
+const DATA_PAGE_V2: i64 = 3;
 const PLAIN: i64 = 0;
 const PLAIN_DICTIONARY: i64 = 2;
 const RLE: i64 = 3;
@@ -83,17 +84,17 @@ impl LargePages {
         let (mut at, len) = chunk.byte_range();
         let (end, mut headers) = (at.saturating_add(len), Vec::new());
         while at < end {
-            let header = Header::read(source, at..end).map_err(blame_input)?;
-            if !header.is_supported(max_levels) {
+            let header = Header::read(source, at..end, max_levels);
+            let Some(header) = header.map_err(blame_input)? else {
                 return Ok(None);
-            }
+            };
             at = header.body.end;
             headers.push(header);
         }
         if headers.iter().all(|header| header.size <= batches(4)) {
             return Ok(None);
         }
-        let data = headers.iter().filter(|header| header.kind == DATA_PAGE);
+        let data = headers.iter().filter(|header| !header.is_dictionary);
         let values_left = data.map(|header| header.values).sum();
         if values_left != chunk.num_values() as u64 {
             return Err(damaged());
@@ -113,6 +114,7 @@ impl LargePages {
     fn decompressed(&self, header: &Header) -> Result<Box<dyn Read + Send>> {
         let stored = buffered(&self.source, header.body.clone(), 64 << 10);
         Ok(match self.codec {
+            _ if !header.is_compressed => Box::new(stored),
             Compression::SNAPPY => Box::new(SnappyReader::new(stored)?.take(header.size)),
             Compression::ZSTD(_) => {
                 Box::new(BufReader::new(zstd::Decoder::with_buffer(stored)?).take(header.size))
@@ -144,15 +146,23 @@ impl LargePages {
     fn open(&self, header: &Header) -> Result<OpenPage> {
         let mut bytes = self.decompressed(header)?;
         let mut levels = [None, None];
-        for (runs, max) in levels.iter_mut().zip(self.max_levels) {
-            if max > 0 {
-                let (len, mut encoded) = (word(&mut bytes)?, Vec::new());
+        for (kind, max) in self
+            .max_levels
+            .into_iter()
+            .enumerate()
+            .filter(|level| level.1 > 0)
+        {
+            let mut encoded = Vec::new();
+            if let Some(ranges) = &header.levels {
+                buffered(&self.source, ranges[kind].clone(), 0).read_to_end(&mut encoded)?;
+            } else {
+                let len = word(&mut bytes)?;
                 append(&mut bytes, len, &mut encoded)?;
-                *runs = Some(Runs::new(encoded, max.ilog2() + 1));
             }
+            levels[kind] = Some(Runs::new(encoded, max.ilog2() + 1));
         }
         let mut indices = None;
-        if header.encodings[0] != PLAIN {
+        if !header.is_plain {
             let mut encoded = Vec::new();
             bytes.read_to_end(&mut encoded)?;
             let width = if encoded.is_empty() {
@@ -178,7 +188,7 @@ impl LargePages {
             match self.current.take() {
                 Some(page) if page.values_left > 0 => break page,
                 _ => match self.headers.next().ok_or_else(damaged)? {
-                    header if header.kind == DICTIONARY_PAGE => self.load_dictionary(&header)?,
+                    header if header.is_dictionary => self.load_dictionary(&header)?,
                     header => self.current = Some(self.open(&header)?),
                 },
             }
@@ -345,48 +355,69 @@ impl Runs {
 
 /// What a page's header says. The Parquet crate keeps its own parser private.
 struct Header {
-    kind: i64,
+    is_dictionary: bool,
+    is_plain: bool,
+    is_compressed: bool,
+    values: u64,
+    /// Where the repetition and definition levels are, if they lie before the body (version 2).
+    levels: Option<[Range<u64>; 2]>,
+    body: Range<u64>,
     /// The size of the body once decompressed.
     size: u64,
-    values: u64,
-    /// Of the values, the definition levels and the repetition levels.
-    encodings: [i64; 3],
-    body: Range<u64>,
 }
 
 impl Header {
-    fn read(source: &Arc<dyn Source>, range: Range<u64>) -> Result<Self> {
+    /// `None` for a kind of page or an encoding that only the Parquet crate reads.
+    fn read(
+        source: &Arc<dyn Source>,
+        range: Range<u64>,
+        max_levels: [u32; 2],
+    ) -> Result<Option<Self>> {
         let mut input = buffered(source, range.clone(), 1024).take(u64::MAX);
-        let mut fields = [[0; 5]; 2];
+        let mut fields = [[0; 8]; 2];
         read_struct(&mut input, &mut fields)?;
-        let [[_, kind, size, stored, _], [_, values, encodings @ ..]] = fields;
+        let [[_, kind, size, stored, ..], page] = fields;
         let count = |n: i64| u32::try_from(n).map(u64::from).map_err(|_| damaged());
         let start = range.start + (u64::MAX - input.limit());
-        let body = start..start + count(stored)?;
-        if body.end > range.end {
+        let (mut body, mut size) = (start..start + count(stored)?, count(size)?);
+        let (mut levels, mut is_compressed) = (None, true);
+        let encoding = match (kind, page) {
+            (DICTIONARY_PAGE, [_, _, encoding, ..]) => encoding,
+            (DATA_PAGE, [_, _, encoding, definition, repetition, ..])
+                if (repetition == RLE || max_levels[0] == 0)
+                    && (definition == RLE || max_levels[1] == 0) =>
+            {
+                encoding
+            }
+            (DATA_PAGE_V2, [.., encoding, definition, repetition, uncompressed]) => {
+                let middle = start + count(repetition)?;
+                body.start = middle + count(definition)?;
+                size = size.checked_sub(body.start - start).ok_or_else(damaged)?;
+                levels = Some([start..middle, middle..body.start]);
+                is_compressed = uncompressed == 0 && size > 0;
+                encoding
+            }
+            _ => return Ok(None),
+        };
+        if body.start > body.end || body.end > range.end {
             return Err(damaged());
         }
-        Ok(Self {
-            kind,
-            size: count(size)?,
-            values: count(values)?,
-            encodings,
+        let header = Self {
+            is_dictionary: kind == DICTIONARY_PAGE,
+            is_plain: encoding == PLAIN,
+            is_compressed,
+            values: count(page[1])?,
+            levels,
             body,
-        })
-    }
-
-    fn is_supported(&self, [max_repetition, max_definition]: [u32; 2]) -> bool {
-        let [values, definition, repetition] = self.encodings;
-        let levels = (definition == RLE || max_definition == 0)
-            && (repetition == RLE || max_repetition == 0);
-        matches!(values, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY)
-            && (self.kind == DICTIONARY_PAGE || (self.kind == DATA_PAGE && levels))
+            size,
+        };
+        Ok(matches!(encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY).then_some(header))
     }
 }
 
 /// Reads a struct in Thrift's compact form. `fields[depth][id]` gets each integer that it has room
-/// for, and all else is passed over.
-fn read_struct(input: &mut impl Read, fields: &mut [[i64; 5]; 2]) -> Result<()> {
+/// for, or 1 for a `false`, and all else is passed over.
+fn read_struct(input: &mut impl Read, fields: &mut [[i64; 8]; 2]) -> Result<()> {
     let zigzag = |n: u64| (n >> 1) as i64 ^ -((n & 1) as i64);
     // The id of the last field read at each depth.
     let mut ids = vec![0i64];
@@ -402,11 +433,10 @@ fn read_struct(input: &mut impl Read, fields: &mut [[i64; 5]; 2]) -> Result<()> 
         };
         let id = *id as usize;
         match tag & 0xf {
-            // Booleans, whose value is the tag.
-            1 | 2 => {}
-            // Integers of 16, 32 and 64 bits.
-            4..=6 => {
-                let value = zigzag(varint(input)?);
+            // `true`, then `false` and the integers of 16, 32 and 64 bits.
+            1 => {}
+            kind @ (2 | 4..=6) => {
+                let value = if kind == 2 { 1 } else { zigzag(varint(input)?) };
                 if let Some(field) = fields.get_mut(ids.len() - 1).and_then(|f| f.get_mut(id)) {
                     *field = value;
                 }
