@@ -93,3 +93,33 @@ impl NamedTensor {
             .locate(error.context(format_args!("tensor {:?}", self.name)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_in_the_file_starts_at_the_first_element_and_ends_at_the_last() {
+        for (name, prefix) in [("shared_storage", ""), ("legacy", "views.")] {
+            let path = format!(
+                "{}/tests/data/corpus/torch/{name}.pt",
+                env!("CARGO_MANIFEST_DIR")
+            );
+            let file = std::fs::read(&path).unwrap();
+            let tensors = Checkpoint::open(&path).unwrap().tensors().unwrap();
+            for (name, values, axes) in [
+                ("row", 4..8, Some(&[0][..])),
+                ("t", 0..12, Some(&[1, 0])),
+                ("step", 4..11, None),
+            ] {
+                let named = tensors
+                    .iter()
+                    .find(|named| named.name() == format!("{prefix}{name}"));
+                let (tensor, range) = named.unwrap().in_file().unwrap().unwrap();
+                let bytes = Vec::from_iter(values.flat_map(|value| (value as f32).to_le_bytes()));
+                assert_eq!(file[range.start as usize..range.end as usize], bytes);
+                assert_eq!(tensor.dense_axes().as_deref(), axes);
+            }
+        }
+    }
+}

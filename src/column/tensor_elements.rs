@@ -374,3 +374,70 @@ impl Source {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow_cast::display::array_value_to_string;
+
+    use super::*;
+    use crate::tensor::{ByteOrder, RecordType};
+
+    fn shown(dtype: DType, packed: &[u8]) -> Result<Vec<String>> {
+        let tensor = Tensor::try_new(dtype.clone(), &[packed.len() / dtype.width()], packed)?;
+        let array = tensor_to_array(&tensor, &mut crate::Limits::new().budget(0))?;
+        assert_eq!(Some(array.data_type()), element_type(&dtype).as_ref());
+        Ok(Vec::from_iter(
+            (0..array.len()).map(|row| array_value_to_string(&array, row).unwrap()),
+        ))
+    }
+
+    fn named(name: &str, packed: &[u8]) -> Vec<String> {
+        shown(DType::parse(name).unwrap().0, packed).unwrap()
+    }
+
+    #[test]
+    fn elements_keep_their_values() {
+        assert_eq!(named("int16", &[0xfe, 0xff]), ["-2"]);
+        assert!(named("float64", &[]).is_empty());
+        assert_eq!(named("bool", &[0, 2]), ["false", "true"]);
+        assert_eq!(named("bfloat16", &[0xc0, 0x3f]), ["1.5"]);
+        assert_eq!(
+            named("complex32", &[0, 0x3c, 0, 0xc0]),
+            ["{re: 1.0, im: -2.0}"]
+        );
+        assert_eq!(named("U2", b"\xe9\0\0\0\0\0\0\0"), ["é"]);
+        assert_eq!(named("S2", b"a\0"), ["61"]);
+        assert_eq!(named("V2", b"a\0"), ["6100"]);
+    }
+
+    #[test]
+    fn times_are_rescaled_and_nat_is_null() {
+        let counts = [-3, i64::MIN].map(i64::to_le_bytes);
+        for (name, expected) in [
+            ("M8[Y]", "1967-01-01"),
+            ("M8[M]", "1969-10-01"),
+            ("M8[W]", "1969-12-11"),
+            ("M8[15m]", "1969-12-31T23:15:00"),
+            ("M8[ms]", "1969-12-31T23:59:59.997"),
+            ("m8[h]", "-PT10800S"),
+        ] {
+            assert_eq!(named(name, counts.as_flattened()), [expected, ""]);
+        }
+        for name in ["M8[h]", "M8[Y]", "M8[ps]", "m8[M]"] {
+            assert!(shown(DType::parse(name).unwrap().0, &i64::MAX.to_le_bytes()).is_err());
+        }
+    }
+
+    #[test]
+    fn records_become_structs() {
+        let fields = vec![
+            RecordField::new("n", DType::UInt16, 0).with_byte_order(ByteOrder::Big),
+            RecordField::new("grid", DType::UInt8, 3).with_shape(&[2, 1]),
+        ];
+        let record = DType::Record(RecordType::try_new(fields, 5).unwrap());
+        assert_eq!(
+            shown(record, &[0, 1, 9, 2, 3, 0, 4, 9, 5, 6]).unwrap(),
+            ["{n: 1, grid: [[2], [3]]}", "{n: 4, grid: [[5], [6]]}"]
+        );
+    }
+}

@@ -1,6 +1,8 @@
 //! The integration tests, in one binary so that they link once.
 
 mod adapters;
+#[cfg(feature = "checkpoint")]
+mod checkpoint;
 mod decoder;
 mod encoder;
 #[cfg(feature = "parquet")]
@@ -8,4 +10,8 @@ mod io;
 #[cfg(feature = "parquet")]
 mod io_dataset;
 mod support;
+mod tensor;
+#[cfg(feature = "parquet")]
+mod tensor_column;
+mod tensor_text;
 mod write_values;
