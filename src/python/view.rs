@@ -149,7 +149,8 @@ impl<'g> Value<'g> {
             View::Decimal(decimal) => decimal.as_str().len(),
             View::Fraction(fraction) => fraction.pay(budget).map(|()| 0)?,
             View::Path(path) => path.text_len(),
-            View::Scalar(tensor) => tensor.packed_len(),
+            View::Scalar(tensor) => tensor.packed_len() + tensor.dtype().footprint(),
+            View::Array(array) => array.dtype().footprint(),
             View::Image(image) => {
                 image.pixels().len() + image.palette().map_or(0, |levels| levels.len())
             }

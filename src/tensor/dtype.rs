@@ -159,6 +159,15 @@ impl DType {
         }
     }
 
+    /// About how many bytes the description of a record takes, which is what building it costs.
+    #[inline]
+    pub(crate) fn footprint(&self) -> usize {
+        match self {
+            Self::Record(record) => record.0.footprint,
+            _ => 0,
+        }
+    }
+
     /// What one element costs when it is written as values: `(values, payload bytes)`.
     pub(super) fn cost(&self) -> (u64, u64) {
         match self {
@@ -244,6 +253,7 @@ struct RecordLayout {
     depth: usize,
     /// The fields at all depths.
     size: usize,
+    footprint: usize,
     has_objects: bool,
     cost: (u64, u64),
 }
@@ -258,6 +268,7 @@ impl RecordType {
     pub fn try_new(fields: Vec<RecordField>, width: usize) -> Result<Self> {
         let (mut depth, mut size, mut has_objects) = (1, fields.len(), false);
         let (mut values, mut payload) = (1_u64, 0_u64);
+        let mut footprint = size_of_val(&fields[..]);
         let mut names = foldhash::HashSet::default();
         for field in &fields {
             let name = &field.name;
@@ -277,6 +288,9 @@ impl RecordType {
                 depth = depth.max(inner.0.depth + 1);
                 size = size.saturating_add(inner.0.size);
             }
+            footprint = footprint
+                .saturating_add(name.len())
+                .saturating_add(field.dtype.footprint());
             has_objects |= field.dtype.has_objects();
             let cost = super::layout::nested_cost(&field.shape, &field.dtype);
             values = values.saturating_add(cost.0);
@@ -295,6 +309,7 @@ impl RecordType {
             width,
             depth,
             size,
+            footprint,
             has_objects,
             cost,
         })))
