@@ -60,7 +60,7 @@ def numpy_cases() -> Iterator[tuple[str, Any]]:
     yield "recarray", np.array([(1, 2.5)], "i1,f4").view(np.recarray)
     yield "matrix", np.matrix([[1, 2], [3, 4]])
     yield "masked", np.ma.array(cube.T, mask=cube.T % 5 == 0)
-    yield "masked_record", np.ma.array(np.ones(2, "i2,f4"), mask=[(0, 1), (1, 0)])
+    yield "masked_record", np.ma.array(np.ones(2, "i2,f4"), mask=[(False, True), (True, False)])
     yield "scalar_float16", np.float16(0.1)
     yield "scalar_text", np.str_("héllo")
     yield "scalar_empty_text", np.str_("")

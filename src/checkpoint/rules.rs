@@ -10,7 +10,7 @@ use crate::pickle::opcode::{self as op, Cursor};
 use crate::pickle::{Graph, Object, Value};
 use crate::python::torch::{Layout, Refusal, TensorCall};
 use crate::python::torch_storage::{StorageId, StorageType};
-use crate::tensor::DType;
+use crate::tensor::{DType, Dims, element_count, view_end};
 
 /// The error for a file that breaks a rule.
 #[cold]
@@ -81,8 +81,9 @@ pub(super) fn storages(graph: &Graph<'_>, strict: bool, legacy: bool) -> Result<
         if legacy && first.is_some_and(|kind| kind.is_str("module")) {
             continue;
         }
+        let has_sixth = id.as_tuple().is_some_and(|items| items.len() == 6);
         let id = StorageId::parse(id).map_err(|error| broken(5, error))?;
-        if id.legacy != legacy {
+        if has_sixth != legacy {
             let size = if legacy { "six" } else { "five" };
             return Err(broken(
                 5,
@@ -178,32 +179,13 @@ pub(super) fn view(object: Object<'_>, strict: bool) -> Result<Meaning<'_>> {
                 "the strict profile reads only plain tensors and parameters".to_owned(),
             ));
         }
-        Err(Refusal::Kind(function)) => {
-            return Ok(Meaning::Unreadable(other_kind(function.name())));
-        }
-        Err(Refusal::DType(dtype)) => {
-            return Ok(Meaning::Unreadable(format!(
-                "the dtype torch.{:.64} is not supported",
-                dtype.name()
-            )));
-        }
-        Err(Refusal::BadTensor(how)) => {
-            return Err(broken(8, format_args!("a tensor is malformed: {how}")));
-        }
-        Err(Refusal::BadWrapper(how)) => {
-            return Err(broken(
-                10,
-                format_args!("a parameter or tensor subclass is malformed: {how}"),
-            ));
-        }
+        Err(refusal @ Refusal::BadTensor(_)) => return Err(broken(8, refusal)),
+        Err(refusal @ Refusal::BadWrapper(_)) => return Err(broken(10, refusal)),
+        Err(refusal) => return Ok(Meaning::Unreadable(refusal.to_string())),
         Ok(call) => call,
     };
-    let id = StorageId::of(call.storage).ok_or_else(|| {
-        broken(
-            8,
-            "a tensor is malformed: its storage is not a persistent id",
-        )
-    })?;
+    let id = StorageId::of(call.storage)
+        .ok_or_else(|| broken(8, Refusal::BadTensor("its storage is not a persistent id")))?;
     let layout = match call.layout(&id.class) {
         Ok(layout) => layout,
         Err(reason) => return Ok(Meaning::Unreadable(reason.to_string())),
@@ -225,15 +207,25 @@ pub(super) fn view(object: Object<'_>, strict: bool) -> Result<Meaning<'_>> {
     })
 }
 
-fn other_kind(function: &str) -> String {
-    let kind = match function {
-        "_rebuild_sparse_tensor" | "_rebuild_sparse_csr_tensor" => "a sparse tensor",
-        "_rebuild_qtensor" => "a quantized tensor",
-        "_rebuild_meta_tensor_no_storage" => return "a meta tensor has no data".to_owned(),
-        "_rebuild_nested_tensor" | "_rebuild_njt" => "a nested tensor",
-        _ => return format!("a tensor that {function:.64} builds is not supported"),
-    };
-    format!("{kind} is not supported")
+impl Layout {
+    /// All of a storage, as one axis.
+    pub(super) fn of_storage(id: &StorageId<'_>) -> Result<Self> {
+        let dtype = id.class.dtype()?;
+        Ok(Self {
+            shape: Dims::from_slice(&[id.count]),
+            strides: Dims::from_slice(&[dtype.width()]),
+            dtype,
+            offset: 0,
+            conj: false,
+            neg: false,
+        })
+    }
+
+    /// Where in the storage the last element ends; `None` if a size overflows.
+    fn end(&self) -> Option<usize> {
+        element_count(&self.shape, self.dtype.width()).ok()?;
+        view_end(&self.shape, &self.strides, self.offset, self.dtype.width())
+    }
 }
 
 fn is_call_of(object: Object<'_>, name: &str) -> bool {

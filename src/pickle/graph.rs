@@ -121,6 +121,7 @@ impl<'a> Graph<'a> {
 
     /// The content of every persistent id that anything holds, reachable or not, once for each
     /// place that holds it.
+    #[cfg(feature = "checkpoint")]
     pub(crate) fn persistent_ids(&self) -> impl Iterator<Item = Value<'_>> {
         let arena = self.arena();
         let callables = arena.calls.iter().map(|call| &call.callable);

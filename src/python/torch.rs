@@ -1,11 +1,13 @@
 //! torch's tensors and parameters.
 
+use std::fmt;
+
 use super::ndarray::{ArrayOrigin, Elements, NdArray};
 use super::numpy::dims;
-use super::torch_storage::{StorageId, StorageType, storage};
+use super::torch_storage::{StorageType, storage};
 use crate::error::Result;
 use crate::pickle::{Global, Items, Object, Value};
-use crate::tensor::{DType, Dims, Tensor, element_count, view_end};
+use crate::tensor::{DType, Dims, Tensor};
 
 /// The tensor that `object` builds, if it builds a dense one whose storage is at hand.
 pub(crate) fn tensor<'g>(object: Object<'g>) -> Option<NdArray<'g>> {
@@ -36,6 +38,32 @@ pub(crate) enum Refusal<'g> {
     BadTensor(&'static str),
     /// The arguments of a wrapper, such as a parameter, are wrong in this way.
     BadWrapper(&'static str),
+}
+
+impl fmt::Display for Refusal<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotATensor => f.write_str("it is not a tensor"),
+            Self::Kind(function) => match function.name() {
+                "_rebuild_sparse_tensor" | "_rebuild_sparse_csr_tensor" => {
+                    f.write_str("a sparse tensor is not supported")
+                }
+                "_rebuild_qtensor" => f.write_str("a quantized tensor is not supported"),
+                "_rebuild_nested_tensor" | "_rebuild_njt" => {
+                    f.write_str("a nested tensor is not supported")
+                }
+                "_rebuild_meta_tensor_no_storage" => f.write_str("a meta tensor has no data"),
+                name => write!(f, "a tensor that {name:.64} builds is not supported"),
+            },
+            Self::DType(dtype) => {
+                write!(f, "the dtype torch.{:.64} is not supported", dtype.name())
+            }
+            Self::BadTensor(how) => write!(f, "a tensor is malformed: {how}"),
+            Self::BadWrapper(how) => {
+                write!(f, "a parameter or tensor subclass is malformed: {how}")
+            }
+        }
+    }
 }
 
 /// The arguments of one of torch's `_rebuild` functions, and of those that wrap it.
@@ -251,25 +279,6 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    /// All of a storage, as one axis.
-    pub(crate) fn of_storage(id: &StorageId<'_>) -> Result<Self> {
-        let dtype = id.class.dtype()?;
-        Ok(Self {
-            shape: Dims::from_slice(&[id.count]),
-            strides: Dims::from_slice(&[dtype.width()]),
-            dtype,
-            offset: 0,
-            conj: false,
-            neg: false,
-        })
-    }
-
-    /// Where in the storage the last element ends; `None` if a size overflows.
-    pub(crate) fn end(&self) -> Option<usize> {
-        element_count(&self.shape, self.dtype.width()).ok()?;
-        view_end(&self.shape, &self.strides, self.offset, self.dtype.width())
-    }
-
     #[inline]
     pub(crate) fn over<'a>(&self, storage: &'a [u8]) -> Result<Tensor<'a>> {
         Tensor::try_new_strided(

@@ -48,7 +48,7 @@ impl StorageType {
     }
 
     /// The dtype of a tensor on this storage that does not name its own.
-    pub(super) fn dtype(&self) -> Result<DType> {
+    pub(crate) fn dtype(&self) -> Result<DType> {
         match self {
             Self::Typed(dtype) => Ok(dtype.clone()),
             Self::Untyped => Ok(DType::UInt8),
@@ -65,7 +65,7 @@ impl StorageType {
     }
 }
 
-/// `("storage", class, key, location, count)`.
+/// `("storage", class, key, location, count)`, and in the legacy layout a sixth item, `None`.
 #[derive(Debug)]
 pub(crate) struct StorageId<'g> {
     pub(crate) class: StorageType,
@@ -73,8 +73,6 @@ pub(crate) struct StorageId<'g> {
     pub(crate) count: usize,
     /// `count` in bytes.
     pub(crate) len: usize,
-    /// Whether a sixth item follows, as in the legacy layout.
-    pub(crate) legacy: bool,
 }
 
 impl<'g> StorageId<'g> {
@@ -115,7 +113,6 @@ impl<'g> StorageId<'g> {
             key,
             count,
             len,
-            legacy: !rest.is_empty(),
         })
     }
 

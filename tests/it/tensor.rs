@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use serde_json::{Value as Json, json};
 
 use crate::support::data;
-use crate::tensor_text::{hex, list_text};
+use crate::tensor_text::{hex, list_text, ndarray_text};
 
 /// Each case's facts, and each of its pickles followed by that pickle's buffers.
 fn cases() -> impl Iterator<Item = (Json, Vec<Vec<Vec<u8>>>)> {
@@ -129,6 +129,59 @@ fn pickled_arrays_hold_what_numpy_and_torch_say() {
 }
 
 #[test]
+#[cfg(feature = "parquet")]
+fn the_corpus_has_the_same_arrays_under_numpy_1_and_2() {
+    use arrow_array::cast::AsArray;
+    use arrow_pickle::tensor::DType::{Bytes, DateTime64, Object, Record, String, TimeDelta64};
+
+    let read = |case: &str| {
+        let expected =
+            std::fs::read_to_string(data(&format!("corpus/ray/{case}/expected.txt"))).unwrap();
+        let mut found = serde_json::Map::new();
+        for batch in crate::tensor_column::batches(case) {
+            for cell in batch["obj"].as_binary::<i64>() {
+                let graph = Graph::decode(cell.unwrap()).unwrap();
+                let row = graph.root().as_dict().unwrap();
+                let name = row.get("name").unwrap().as_str().unwrap();
+                let View::Array(array) = row.get("array").unwrap().view() else {
+                    panic!("{case}: {name}")
+                };
+                let numbers_or_text = !matches!(
+                    array.dtype(),
+                    Bytes(_) | DateTime64(_) | TimeDelta64(_) | Record(_) | Object | String
+                );
+                if numbers_or_text && array.mask().is_none() {
+                    let text = ndarray_text(array.tensor().unwrap());
+                    assert!(
+                        expected.contains(&format!("'{name}', 'array': {text}")),
+                        "{case}: {text}"
+                    );
+                }
+                // Not the packed bytes: numpy leaves the gaps in a record uninitialised.
+                found.insert(
+                    name.to_owned(),
+                    json!([
+                        array.shape(),
+                        array.dtype().to_string(),
+                        array.tensor().map(elements),
+                        array.mask().map(elements)
+                    ]),
+                );
+            }
+        }
+        assert_eq!(found.len(), expected.lines().count());
+        found
+    };
+    let newest = read("numpy_arrays");
+    for (name, facts) in ["ray2_51_numpy_arrays", "ray2_40_numpy_arrays"]
+        .into_iter()
+        .flat_map(read)
+    {
+        assert_eq!(facts, newest[&name], "{name}");
+    }
+}
+
+#[test]
 fn python_2_arrays_are_read() {
     // numpy 1.16: np.array([(200, "1970-01-03")], [("a", "u1"), ("t", "M8[D]")]), protocol 0
     let record = b"cnumpy.core.multiarray\n_reconstruct\np1\n(cnumpy\nndarray\np2\n(I0\ntS'b'\ntRp3\n(I1\n(I1\n\
@@ -146,7 +199,10 @@ fn python_2_arrays_are_read() {
         q\x03(K\x01K\x02K\x02\x86cnumpy\ndtype\nq\x04U\x02u2K\x00K\x01\x87Rq\x05(K\x03U\x01>NNNJ\xff\xff\xff\xff\
         J\xff\xff\xff\xffK\x00tb\x88U\x08\x00\x01\x00\xc8\x00\x03\x00\x04tb.";
     let graph = Graph::decode(fortran).unwrap();
-    assert_eq!(list_text(&tensor_of(&graph)), "[[1, 3], [200, 4]]");
+    assert_eq!(
+        ndarray_text(&tensor_of(&graph)),
+        "ndarray(>u2, shape=(2, 2), [[1, 3], [200, 4]])"
+    );
 }
 
 #[test]

@@ -1,29 +1,24 @@
 //! Ray's tensor columns and Arrow's canonical ones.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int8Type, Int64Type};
 use arrow_array::{Array, ArrayRef, FixedSizeListArray, LargeListArray, RecordBatch, StructArray};
+use arrow_pickle::io::{ReadOptions, Reader};
 use arrow_pickle::{ErrorKind, TensorArray};
 use arrow_schema::Field;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use crate::support::data;
 use crate::tensor_text::{list_text, ndarray_text};
 
-fn batches(case: &str) -> Vec<RecordBatch> {
+pub(crate) fn batches(case: &str) -> Vec<RecordBatch> {
     let paths = std::fs::read_dir(data("corpus/ray").join(case)).unwrap();
     let paths = paths.map(|entry| entry.unwrap().path());
     let files = paths.filter(|path| path.extension().is_some_and(|suffix| suffix == "parquet"));
-    let reader =
-        |path| ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap();
-    files
-        .flat_map(|path| reader(path).build().unwrap())
-        .map(Result::unwrap)
-        .collect()
+    let batches = files.flat_map(|path| Reader::open(path, &ReadOptions::new()).unwrap());
+    batches.map(Result::unwrap).collect()
 }
 
 fn texts(tensors: &TensorArray) -> Vec<String> {
@@ -69,6 +64,7 @@ fn every_slice_of_the_corpus_is_as_ray_had_it_before_and_after_conversion() {
         "tensors_v2",
         "tensors_native",
         "ray2_40_tensors",
+        "ray2_51_tensors",
         "tensor_drift",
         "tensor_nulls",
     ] {
