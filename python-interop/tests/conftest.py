@@ -13,6 +13,10 @@ import local_ray as loopback  # It sets the environment that Ray reads on import
 
 ROOT = Path(__file__).parents[2]
 
+# For a quick loop without DataFusion: ARROW_PICKLE_FEATURES=default pytest python-interop/tests/..
+FEATURES = os.environ.get("ARROW_PICKLE_FEATURES")
+CARGO_FEATURES = ["--features", FEATURES] if FEATURES else ["--all-features"]
+
 # Ray's workers and the tests' subprocesses inherit these.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"] = "1"
@@ -51,7 +55,7 @@ class Program(os.PathLike):
 
 @functools.cache
 def build(kind, name):
-    command = ["cargo", "build", "--all-features", f"--{kind}", name]
+    command = ["cargo", "build", *CARGO_FEATURES, f"--{kind}", name]
     done = subprocess.run(
         [*command, "--message-format=json-render-diagnostics"],
         cwd=ROOT,

@@ -17,7 +17,7 @@ use arrow_schema::{FieldRef, Metadata, Schema, SchemaRef};
 use self::partition::Partition;
 use super::Format;
 use super::read::{OpenFile, ReadOptions, drop_stale_metadata, object_names};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub(crate) use listing::Listing;
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};

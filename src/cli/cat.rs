@@ -1,16 +1,15 @@
 //! `arrow-pickle cat`.
 
 use std::io::{StdoutLock, stdout};
-use std::process::ExitCode;
 
-use arrow_pickle::checkpoint::CheckpointOptions;
-use arrow_pickle::json::{self, ArrayMode};
-use arrow_pickle::print::Printer;
-use arrow_pickle::{Limits, PickledObjectType, Result};
+use crate::checkpoint::CheckpointOptions;
+use crate::json::{self, ArrayMode};
+use crate::print::Printer;
+use crate::{Limits, PickledObjectType, Result};
 use arrow_schema::Schema;
 
-use crate::args::{Errors, Input, RowFormat};
-use crate::report::{self, BadCells, Outcome, note};
+use super::args::{Errors, Input, RowFormat};
+use super::report::{self, BadCells, Outcome, note};
 
 /// The one column of a checkpoint.
 const CHECKPOINT: &str = "checkpoint";
@@ -79,11 +78,11 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         ));
     }
     bad.report();
-    Ok(ExitCode::SUCCESS)
+    Ok(report::SUCCESS)
 }
 
 fn print_rows(
-    dataset: &arrow_pickle::io::Dataset,
+    dataset: &crate::io::Dataset,
     limit: Option<usize>,
     printer: &mut Stdout,
     bad: &mut BadCells,

@@ -1,4 +1,7 @@
 //! The `arrow-pickle` command: arguments, progress and exit codes over the library.
+//!
+//! It is in the library only so that the binary and the Python package share it, and is no part of
+//! the API.
 
 mod args;
 mod cat;
@@ -6,13 +9,13 @@ mod convert;
 mod pack;
 mod report;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
-use arrow_pickle::io;
+use crate::io;
 use clap::{Parser, Subcommand};
 
-use crate::args::LimitArgs;
-use crate::report::{FAILURE, Outcome, note};
+use self::args::LimitArgs;
+use self::report::{FAILURE, Outcome, SUCCESS, note};
 
 /// Read, write and unpack Ray Data's pickled-object columns, without Python.
 ///
@@ -49,14 +52,15 @@ fn run(cli: Cli) -> Outcome {
     }
 }
 
-fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+/// Runs the command with `args`, the first of which is its name, and gives its exit code.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(help) if !help.use_stderr() => help.exit(),
         Err(usage) => {
             // The message quotes arguments, which a shell may have made from any file's name.
             usage.to_string().lines().for_each(note);
-            return FAILURE.into();
+            return FAILURE;
         }
     };
     io::silence_caught_panics();
@@ -67,9 +71,9 @@ fn main() -> ExitCode {
     });
     run(cli).unwrap_or_else(|error| {
         if report::is_closed_pipe(&error) {
-            return ExitCode::SUCCESS;
+            return SUCCESS;
         }
         note(format_args!("error: {error}"));
-        FAILURE.into()
+        FAILURE
     })
 }

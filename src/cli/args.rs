@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use arrow_pickle::checkpoint::is_checkpoint;
-use arrow_pickle::io::{Compression, Dataset, ReadOptions, WriteOptions};
-use arrow_pickle::{Limits, OnError, Result};
+use crate::checkpoint::is_checkpoint;
+use crate::io::{Compression, Dataset, ReadOptions, WriteOptions};
+use crate::{Limits, OnError, Result};
 
-use crate::report::note;
+use super::report::note;
 
 /// Bounds on what one cell may cost.
 #[derive(Debug, clap::Args)]

@@ -4,14 +4,16 @@ use std::error::Error as _;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::ExitCode;
 
-use arrow_pickle::print::printable;
-use arrow_pickle::{Error, Result};
+use crate::print::printable;
+use crate::{Error, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// How a command ends.
-pub(crate) type Outcome = Result<ExitCode>;
+/// How a command ends: its exit code, or an error.
+pub(crate) type Outcome = Result<u8>;
+
+/// The exit code of a command that did its job.
+pub(crate) const SUCCESS: u8 = 0;
 
 /// The exit code of an error.
 pub(crate) const FAILURE: u8 = 2;
@@ -19,7 +21,7 @@ pub(crate) const FAILURE: u8 = 2;
 /// Ends a command whose arguments do not go together.
 pub(crate) fn refuse(why: impl Display) -> Outcome {
     note(format_args!("error: {why}"));
-    Ok(FAILURE.into())
+    Ok(FAILURE)
 }
 
 /// Prints one line, with whatever could steer a terminal escaped.

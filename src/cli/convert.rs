@@ -1,11 +1,9 @@
 //! `arrow-pickle convert`.
 
-use std::process::ExitCode;
+use crate::io::convert;
 
-use arrow_pickle::io::convert;
-
-use crate::args::{Input, Output};
-use crate::report::{self, Outcome};
+use super::args::{Input, Output};
+use super::report::{self, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -23,5 +21,5 @@ pub(crate) fn run(Args { input, output }: Args) -> Outcome {
     })?;
     drop(bar);
     report::wrote(dataset.num_rows(), &output.out);
-    Ok(ExitCode::SUCCESS)
+    Ok(report::SUCCESS)
 }

@@ -1,13 +1,11 @@
 //! `arrow-pickle pack`.
 
-use std::process::ExitCode;
+use crate::Limits;
+use crate::io::DatasetWriter;
+use crate::pack::{Packer, packed_schema};
 
-use arrow_pickle::Limits;
-use arrow_pickle::io::DatasetWriter;
-use arrow_pickle::pack::{Packer, packed_schema};
-
-use crate::args::{Errors, Input, Output};
-use crate::report::{self, BadCells, Outcome};
+use super::args::{Errors, Input, Output};
+use super::report::{self, BadCells, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -43,5 +41,5 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     drop(bar);
     report::wrote(dataset.num_rows(), out);
     bad.report();
-    Ok(ExitCode::SUCCESS)
+    Ok(report::SUCCESS)
 }
