@@ -1,25 +1,32 @@
 """Fixtures for driving the Rust programs, and for a Ray that stays on loopback."""
 
 import functools
-import json
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 import hypothesis
 import pytest
 
+import build_native
 import local_ray as loopback  # It sets the environment that Ray reads on import.
 
 ROOT = Path(__file__).parents[2]
 
 # For a quick loop without DataFusion: ARROW_PICKLE_FEATURES=default pytest python-interop/tests/..
 FEATURES = os.environ.get("ARROW_PICKLE_FEATURES")
-CARGO_FEATURES = ["--features", FEATURES] if FEATURES else ["--all-features"]
+# The build of scripts/test. Asking cargo for less would compile Arrow again, with other features.
+EVERYTHING = ["--workspace", "--all-features", "--lib", "--bins", "--examples"]
 
 # Ray's workers and the tests' subprocesses inherit these.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"] = "1"
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(build_native.SOURCE), os.environ.get("PYTHONPATH")])
+)
+sys.path.insert(0, str(build_native.SOURCE))
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -53,17 +60,28 @@ class Program(os.PathLike):
         return done
 
 
-@functools.cache
+cargo_build = functools.cache(build_native.cargo_build)
+
+
 def build(kind, name):
-    command = ["cargo", "build", *CARGO_FEATURES, f"--{kind}", name]
-    done = subprocess.run(
-        [*command, "--message-format=json-render-diagnostics"],
-        cwd=ROOT,
-        stdout=subprocess.PIPE,
-        check=True,
-    )
-    messages = map(json.loads, done.stdout.splitlines())
-    return Program(next(m["executable"] for m in messages if m.get("executable")))
+    flags = ["--features", FEATURES, f"--{kind}", name] if FEATURES else EVERYTHING
+    programs = {a["target"]["name"]: a["executable"] for a in cargo_build(*flags)}
+    return Program(programs[name])
+
+
+@functools.cache
+def build_package():
+    flags = EVERYTHING
+    if FEATURES:
+        features = {"object-store", "vision"}.intersection(FEATURES.split(","))
+        flags = ["--package", "arrow-pickle-python", "--features", ",".join(features)]
+    build_native.place(cargo_build(*flags))
+
+
+def pytest_pycollect_makemodule(module_path):
+    """Builds the Python package before a file of tests imports it."""
+    if re.search(rb"(import|from) arrow_pickle\b", module_path.read_bytes()):
+        build_package()
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,27 @@
+"""Safe, fast pickled-object columns for pyarrow, pandas and Ray Data."""
+
+from ._errors import (
+    Error,
+    InvalidArgumentError,
+    LimitError,
+    MalformedError,
+    MismatchError,
+    NotFoundError,
+    StorageError,
+    UnsupportedError,
+)
+from ._native import __version__
+from ._options import Limits
+
+__all__ = [
+    "Error",
+    "InvalidArgumentError",
+    "LimitError",
+    "Limits",
+    "MalformedError",
+    "MismatchError",
+    "NotFoundError",
+    "StorageError",
+    "UnsupportedError",
+    "__version__",
+]

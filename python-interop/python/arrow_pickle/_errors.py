@@ -1,0 +1,42 @@
+"""The exceptions: one for each kind of the library's errors."""
+
+
+class Error(Exception):
+    """Anything that can go wrong, with as much of its position as is known."""
+
+    file: str | None = None
+    column: str | None = None
+    row: int | None = None
+    """From 0: within `file` if there is one, else within the input."""
+    path: str | None = None
+    """The way from the top of the value to the part at fault, such as `user.tags[0]`."""
+    offset: int | None = None
+    """The byte within the pickle."""
+
+
+class MalformedError(Error, ValueError):
+    """The input is cut short, damaged or something else."""
+
+
+class LimitError(Error, ValueError):
+    """The input is past one of the `Limits`."""
+
+
+class MismatchError(Error, TypeError):
+    """The input is not of the type that was asked for."""
+
+
+class UnsupportedError(Error, ValueError):
+    """The input cannot be expressed in the output."""
+
+
+class InvalidArgumentError(Error, ValueError):
+    """An argument is wrong."""
+
+
+class StorageError(Error, OSError):
+    """The operating system or the store failed."""
+
+
+class NotFoundError(StorageError, FileNotFoundError):
+    """A file does not exist."""

@@ -1,0 +1,94 @@
+//! Arrays, batches and streams as pyarrow objects, which `arrow_pickle._arrow` makes.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
+use arrow_array::{ArrayRef, RecordBatch, StructArray};
+use arrow_schema::{Field, FieldRef, Schema};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use super::{ARRAY, SCHEMA};
+use crate::error::{Error, Result};
+
+/// A `pyarrow.Array`.
+pub(crate) fn export_array(
+    py: Python<'_>,
+    field: FieldRef,
+    array: ArrayRef,
+) -> Result<Bound<'_, PyAny>> {
+    Ok(helper(py, "array")?.call1((Exported { field, array },))?)
+}
+
+/// A `pyarrow.RecordBatch`.
+pub(crate) fn export_batch(py: Python<'_>, batch: RecordBatch) -> Result<Bound<'_, PyAny>> {
+    let field = Arc::new(row_field(batch.schema_ref()));
+    let array = Arc::new(StructArray::from(batch));
+    Ok(helper(py, "batch")?.call1((Exported { field, array },))?)
+}
+
+/// A `pyarrow.Schema`.
+pub(crate) fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> Result<Bound<'py, PyAny>> {
+    let empty = RecordBatch::new_empty(Arc::new(schema.clone()));
+    Ok(export_batch(py, empty)?.getattr("schema")?)
+}
+
+/// A `pyarrow.RecordBatchReader` that pulls each of `batches` without the GIL.
+///
+/// It wraps a Python iterator, as a C stream would reduce our exceptions to text.
+pub(crate) fn export_reader<'py, E: Into<Error>>(
+    py: Python<'py>,
+    schema: &Schema,
+    batches: impl Iterator<Item = Result<RecordBatch, E>> + Send + 'static,
+) -> Result<Bound<'py, PyAny>> {
+    let batches = batches.map(|batch| batch.map_err(Into::into));
+    let batches = Batches(Mutex::new(Box::new(batches)));
+    Ok(helper(py, "reader")?.call1((export_schema(py, schema)?, batches))?)
+}
+
+fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    py.import("arrow_pickle._arrow")?.getattr(name)
+}
+
+fn row_field(schema: &Schema) -> Field {
+    Field::new_struct("", schema.fields().clone(), false).with_metadata(schema.metadata().clone())
+}
+
+#[pyclass(frozen)]
+struct Exported {
+    field: FieldRef,
+    array: ArrayRef,
+}
+
+#[pymethods]
+impl Exported {
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        #[expect(unused_variables)] requested_schema: Option<Bound<'py, PyAny>>,
+    ) -> Result<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+        let schema = FFI_ArrowSchema::try_from(self.field.as_ref())?;
+        let array = FFI_ArrowArray::new(&self.array.to_data());
+        Ok((
+            PyCapsule::new_with_value(py, schema, SCHEMA)?,
+            PyCapsule::new_with_value(py, array, ARRAY)?,
+        ))
+    }
+}
+
+#[pyclass(frozen)]
+struct Batches(Mutex<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>);
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
+        py.check_signals()?;
+        let next = py.detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).next());
+        next.map(|batch| export_batch(py, batch?)).transpose()
+    }
+}
