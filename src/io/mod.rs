@@ -13,10 +13,11 @@ mod store;
 mod write;
 
 pub use dataset::{
-    Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, convert,
+    Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, Listing,
+    convert,
 };
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub use read::{ReadOptions, Reader};
-pub use store::discard_unfinished_outputs;
+pub use store::{FileSystem, discard_unfinished_outputs};
 pub use write::{Encoder, WriteOptions, Writer};

@@ -9,6 +9,8 @@ mod encoder;
 mod io;
 #[cfg(feature = "parquet")]
 mod io_dataset;
+#[cfg(feature = "parquet")]
+mod io_file_system;
 mod support;
 mod tensor;
 #[cfg(feature = "parquet")]

@@ -3,123 +3,255 @@
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
+use arrow_schema::{Schema, SchemaRef};
 
-use crate::error::{Error, ErrorKind, Result};
+use super::columns::{self, Columns};
+use super::glob::{Glob, has_wildcard};
+use super::partition::Partition;
+use super::{Dataset, DatasetFile};
+use crate::error::{Error, Result};
 use crate::io::Format;
-use crate::io::store::{self, Kind, has_data_suffix, is_hidden};
+use crate::io::read::{OpenFile, ReadOptions};
+use crate::io::store::{
+    Found, Kind, Storage, concurrently, directories_above, has_data_suffix, is_hidden, not_found,
+};
 
-/// The data files that a path stands for.
-pub(crate) struct Listing {
-    /// The directory itself, a file's directory, or the part of a glob before its first wildcard.
+/// The files of a [`Dataset`], before any is opened. With it, machines can share a dataset out.
+///
+/// ```
+/// use arrow_pickle::io::{Dataset, Listing, ReadOptions};
+///
+/// let (path, options) = ("tests/data/corpus/ray/type_drift", ReadOptions::new());
+/// let whole = Listing::find(path, &options)?;
+/// let parts = Vec::from_iter(whole.files().chunks(2).map(|f| Listing::new(whole.root(), f)));
+///
+/// // Each worker reads the schema of its part, and one machine merges them.
+/// let schemas = parts.iter().map(|part| part.read_schema(&options));
+/// let schema = whole.merge_schemas(&schemas.collect::<Result<Vec<_>, _>>()?, &options)?;
+/// assert_eq!(schema, Dataset::open(path, &options)?.schema());
+///
+/// for part in &parts {
+///     for batch in part.open_as(schema.clone(), &options)?.reader() {
+///         assert_eq!(batch?.schema(), schema);
+///     }
+/// }
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Listing {
     pub(crate) root: PathBuf,
-    /// Relative to the root, in natural order.
     pub(crate) files: Vec<PathBuf>,
+    /// The size of each file, if they were found by listing.
+    sizes: Vec<u64>,
     /// The directories whose every data file was taken.
     pub(super) directories: Vec<PathBuf>,
+    /// What errors about the whole dataset name.
+    name: PathBuf,
 }
 
 impl Listing {
-    /// Lists a file, a directory or a glob. A name that exists is never taken for a glob.
-    pub(crate) fn of(path: &Path) -> Result<Self> {
-        let mut listing = match store::kind(path) {
-            Some(Kind::Directory) => Self {
-                root: path.to_owned(),
-                files: data_files(path, store::list(path, &is_visible)?)?,
-                directories: vec![path.to_owned()],
-            },
-            Some(_) => Self {
-                root: path.parent().unwrap_or(path).to_owned(),
-                files: Vec::from_iter(path.file_name().map(PathBuf::from)),
-                directories: Vec::new(),
-            },
-            None if has_wildcard(path) => Self::glob(path).map_err(|e| e.in_file(path))?,
-            None => {
-                return Err(Error::new(ErrorKind::Io, "no such file or directory").in_file(path));
-            }
-        };
-        if listing.files.is_empty() {
-            return Err(Error::invalid_argument("no Parquet or Arrow IPC files").in_file(path));
+    /// Lists the data files of a file, a directory or a glob, in natural order. A name that exists
+    /// is never taken for a glob. Only a file whose suffix does not tell is looked into.
+    ///
+    /// # Errors
+    ///
+    /// If there is no data file, or the storage fails.
+    pub fn find(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        let (path, storage) = (path.as_ref(), &options.storage);
+        if path.as_os_str().is_empty() {
+            return Err(Error::invalid_argument("the path is empty"));
         }
-        listing.files.sort_by(|a, b| natural_order(a, b));
-        Ok(listing)
+        let listing = match storage.find(path, &is_visible)? {
+            Found::Directory(found) => Self {
+                directories: vec![path.to_owned()],
+                ..Self::of_data_files(storage, path, found)?
+            },
+            Found::Single(kind) => Self {
+                sizes: vec![kind.size()],
+                ..Self::new(path.parent().unwrap_or(path), path.file_name())
+            },
+            Found::Nothing if has_wildcard(path) => {
+                Self::glob(storage, path).map_err(|error| error.in_file(path))?
+            }
+            Found::Nothing => return Err(not_found().in_file(path)),
+        };
+        let name = path.to_owned();
+        match listing.files.is_empty() {
+            true => Err(Error::invalid_argument("no Parquet or Arrow IPC files").in_file(path)),
+            false => Ok(Self { name, ..listing }),
+        }
     }
 
-    fn glob(path: &Path) -> Result<Self> {
-        let is_literal = |up: &&Path| !has_wildcard(up) || store::kind(up).is_some();
-        let root = path.ancestors().find(is_literal).unwrap_or(Path::new(""));
-        let rest = path.strip_prefix(root).unwrap_or(path);
-        let glob = Glob::new(rest)?;
+    /// Takes these files, in this order. Their paths are relative to `root`, and the `key=value`
+    /// directories in those paths are their partitions.
+    pub fn new(
+        root: impl Into<PathBuf>,
+        files: impl IntoIterator<Item = impl Into<PathBuf>>,
+    ) -> Self {
+        let root = root.into();
+        Self {
+            name: root.clone(),
+            root,
+            files: files.into_iter().map(Into::into).collect(),
+            sizes: Vec::new(),
+            directories: Vec::new(),
+        }
+    }
+
+    /// The directory itself, a file's directory, or the part of a glob before its first wildcard.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The paths of the files, relative to the [`root`](Self::root).
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// Opens the files as a dataset of their own, as [`Dataset::open`] does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Dataset::open`].
+    pub fn open(&self, options: &ReadOptions) -> Result<Dataset> {
+        let mut columns = Columns::default();
+        let files = self.open_each(options, |schema| {
+            columns.add(schema);
+            Ok(())
+        })?;
+        let in_paths = columns.add_partitions(files.iter().map(|file| &file.partition));
+        let schema = columns.select(options).map_err(|e| e.in_file(&self.name))?;
+        Ok(Dataset::new(self, files, schema.into(), in_paths, options))
+    }
+
+    /// The schema that holds all that the files store, for [`merge_schemas`](Self::merge_schemas).
+    /// It has no partition columns, and the options' choice of columns is not yet applied.
+    ///
+    /// # Errors
+    ///
+    /// If a file is unreadable, empty or cut short.
+    pub fn read_schema(&self, options: &ReadOptions) -> Result<SchemaRef> {
+        let mut columns = Columns::default();
+        self.open_each(options, |schema| {
+            columns.add(schema);
+            Ok(())
+        })?;
+        Ok(columns.into_schema().into())
+    }
+
+    /// The schema that [`open`](Self::open) would give, from what [`read_schema`](Self::read_schema)
+    /// gave for parts of this listing. No file is opened. The order of `parts` decides only the
+    /// order of columns and of struct fields, and the names of list items.
+    ///
+    /// # Errors
+    ///
+    /// If no part has a column that `options` names.
+    pub fn merge_schemas(&self, parts: &[SchemaRef], options: &ReadOptions) -> Result<SchemaRef> {
+        let mut columns = Columns::default();
+        parts.iter().for_each(|part| columns.add(part));
+        // Neighbours mostly share a directory, and there may be millions.
+        let directories = self.files.chunk_by(|a, b| a.parent() == b.parent());
+        let partitions = Vec::from_iter(directories.map(|files| Partition::of(&files[0])));
+        columns.add_partitions(partitions.iter());
+        let schema = columns.select(options).map_err(|e| e.in_file(&self.name))?;
+        Ok(schema.into())
+    }
+
+    /// Opens the files as part of a larger dataset that has `schema`. That chooses the columns,
+    /// whatever `options` says; one that a file lacks comes from its path, or is null.
+    ///
+    /// # Errors
+    ///
+    /// If a file is unreadable, empty or cut short, or has a column that `schema` cannot hold.
+    pub fn open_as(&self, schema: SchemaRef, options: &ReadOptions) -> Result<Dataset> {
+        let mut columns = Columns::default();
+        let files = self.open_each(options, |found| {
+            columns.add(found);
+            columns::check_holds(&schema, found)
+        })?;
+        let in_paths = columns.add_partitions(files.iter().map(|file| &file.partition));
+        Ok(Dataset::new(self, files, schema, in_paths, options))
+    }
+
+    /// Opens each file for its schema, which `visit` is shown in the order of the files.
+    fn open_each(
+        &self,
+        options: &ReadOptions,
+        mut visit: impl FnMut(&Schema) -> Result<()>,
+    ) -> Result<Vec<DatasetFile>> {
+        let open = |&index: &usize| {
+            let relative = &self.files[index];
+            let path = self.root.join(relative);
+            let open = OpenFile::open_sized(&path, self.sizes.get(index).copied(), options)?;
+            let file = DatasetFile {
+                index,
+                partition: Partition::of(relative),
+                relative: relative.clone(),
+                path,
+                format: open.format,
+                rows: open.rows(),
+                bytes: open.bytes,
+            };
+            Ok((file, open.schema))
+        };
+        let first = self.files.first().map(|file| self.root.join(file));
+        let threads = first.map_or(1, |path| options.storage.concurrency(&path));
+        let mut files = Vec::with_capacity(self.files.len());
+        for indices in Vec::from_iter(0..self.files.len()).chunks(16 * threads) {
+            for (file, schema) in concurrently(indices, threads, open)? {
+                visit(&schema).map_err(|error| error.in_file(&file.path))?;
+                files.push(file);
+            }
+        }
+        Ok(files)
+    }
+
+    fn glob(storage: &Storage, path: &Path) -> Result<Self> {
+        let mut root = Path::new("");
+        for up in path.ancestors().skip(1) {
+            if !has_wildcard(up) || !matches!(storage.find(up, &|_, _| false)?, Found::Nothing) {
+                root = up;
+                break;
+            }
+        }
+        let glob = Glob::new(path.strip_prefix(root).unwrap_or(path))?;
         let enter = |path: &Path, kind| {
             is_visible(path, kind)
                 && (glob.covers(path) || (kind == Kind::Directory && glob.may_continue(path)))
         };
-        let found = match store::kind(&Path::new(".").join(root)) {
-            Some(Kind::Directory) => store::list(root, &enter)?,
+        let found = match storage.find(root, &enter)? {
+            Found::Directory(found) => found,
             _ => Vec::new(),
         };
-        let files = data_files(root, found)?;
-        let above = files.iter().flat_map(|file| file.ancestors().skip(1));
-        let above = above.filter(|up| !up.as_os_str().is_empty() && glob.matches(up));
+        let listing = Self::of_data_files(storage, root, found)?;
+        let above = listing
+            .files
+            .iter()
+            .flat_map(|file| directories_above(file));
+        let above = above.filter(|up| glob.matches(up));
         let mut directories = Vec::from_iter(above.map(|up| root.join(up)));
         directories.sort();
         directories.dedup();
         Ok(Self {
-            root: root.to_owned(),
-            files,
             directories,
+            ..listing
         })
     }
-}
 
-struct Glob {
-    whole: Pattern,
-    /// A pattern for each level before the first `**`.
-    levels: Vec<Pattern>,
-    recursive: bool,
-}
-
-impl Glob {
-    fn new(path: &Path) -> Result<Self> {
-        let parse = |text: &str| {
-            let bad =
-                |error| Error::invalid_argument(format_args!("not a file or a glob: {error}"));
-            Pattern::new(text).map_err(bad)
-        };
-        let parts = Vec::from_iter(path.iter().map(|part| part.to_string_lossy()));
-        let levels = parts.iter().take_while(|part| *part != "**");
-        let levels = levels.map(|part| parse(part)).collect::<Result<Vec<_>>>()?;
+    fn of_data_files(storage: &Storage, root: &Path, found: Vec<(PathBuf, Kind)>) -> Result<Self> {
+        let (mut files, others): (Vec<_>, Vec<_>) =
+            (found.into_iter()).partition(|(file, _)| has_data_suffix(file));
+        let is_data = concurrently(&others, storage.concurrency(root), |(file, kind)| {
+            starts_like_data(storage, &root.join(file), *kind)
+        })?;
+        let others = others.into_iter().zip(is_data);
+        files.extend(others.filter_map(|(file, is_data)| is_data.then_some(file)));
+        files.sort_by(|a, b| natural_order(&a.0, &b.0));
         Ok(Self {
-            whole: parse(&parts.join("/"))?,
-            recursive: levels.len() < parts.len(),
-            levels,
+            sizes: files.iter().map(|(_, kind)| kind.size()).collect(),
+            ..Self::new(root, files.into_iter().map(|(file, _)| file))
         })
     }
-
-    fn matches(&self, path: &Path) -> bool {
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        self.whole.matches_with(&path.to_string_lossy(), options)
-    }
-
-    /// Whether `path`, or a directory above it, matches.
-    fn covers(&self, path: &Path) -> bool {
-        let mut above = path.ancestors().filter(|up| !up.as_os_str().is_empty());
-        above.any(|up| self.matches(up))
-    }
-
-    /// Whether something inside `directory` could match.
-    fn may_continue(&self, directory: &Path) -> bool {
-        let mut levels = self.levels.iter().zip(directory);
-        (self.recursive || directory.iter().count() < self.levels.len())
-            && levels.all(|(level, name)| level.matches(&name.to_string_lossy()))
-    }
-}
-
-fn has_wildcard(path: &Path) -> bool {
-    path.to_string_lossy().contains(['*', '?', '['])
 }
 
 fn is_visible(path: &Path, kind: Kind) -> bool {
@@ -130,22 +262,14 @@ fn is_visible(path: &Path, kind: Kind) -> bool {
 
 /// A file whose name says that it is data counts whatever it holds, so that a broken one is
 /// reported. Others count if they start like data, unless their name marks a leftover copy.
-fn data_files(root: &Path, found: Vec<(PathBuf, Kind)>) -> Result<Vec<PathBuf>> {
+fn starts_like_data(storage: &Storage, path: &Path, kind: Kind) -> Result<bool> {
     const LEFTOVERS: [&str; 7] = ["bak", "crc", "old", "orig", "part", "swp", "tmp"];
-    let mut files = Vec::new();
-    for (file, kind) in found {
-        let suffix = file.extension().unwrap_or_default().to_string_lossy();
-        let leftover = suffix.ends_with('~') || LEFTOVERS.contains(&&*suffix.to_lowercase());
-        let starts_like_data = || -> Result<bool> {
-            let path = root.join(&file);
-            let format = Format::sniff(&*store::open(&path)?);
-            Ok(format.map_err(|error| error.in_file(path))?.is_some())
-        };
-        if has_data_suffix(&file) || (kind == Kind::File && !leftover && starts_like_data()?) {
-            files.push(file);
-        }
+    let suffix = path.extension().unwrap_or_default().to_string_lossy();
+    if kind.size() == 0 || suffix.ends_with('~') || LEFTOVERS.contains(&&*suffix.to_lowercase()) {
+        return Ok(false);
     }
-    Ok(files)
+    let format = Format::sniff(&*storage.open(path, Some(kind.size()))?);
+    Ok(format.map_err(|error| error.in_file(path))?.is_some())
 }
 
 /// Compares name by name, and runs of digits as numbers: `x-2` comes before `x-10`.

@@ -1,5 +1,7 @@
 //! Many files read as one table.
 
+mod columns;
+mod glob;
 mod listing;
 mod partition;
 mod reader;
@@ -8,18 +10,18 @@ mod unify;
 mod untagged;
 mod writer;
 
-use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_schema::{FieldRef, Metadata, Schema, SchemaRef};
+use arrow_schema::SchemaRef;
 
+use self::columns::{ColumnKey, column_keys};
 use self::partition::Partition;
 use super::Format;
-use super::read::{OpenFile, ReadOptions, drop_stale_metadata, object_names};
+use super::read::ReadOptions;
 use crate::error::Result;
 
-pub(crate) use listing::Listing;
+pub use listing::Listing;
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
 pub use writer::{DatasetWriter, convert};
 
@@ -115,41 +117,24 @@ impl Dataset {
     /// If there is no data file, one is unreadable, empty or cut short, or no file has a column
     /// that `options` names.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        let listing = Listing::of(path.as_ref())?;
-        let mut columns = Columns::default();
-        let mut files = Vec::with_capacity(listing.files.len());
-        for (index, relative) in listing.files.into_iter().enumerate() {
-            let path = listing.root.join(&relative);
-            let file = OpenFile::open(&path, options)?;
-            columns.add(&file.schema);
-            files.push(DatasetFile {
-                index,
-                partition: Partition::of(&relative),
-                relative,
-                path,
-                format: file.format,
-                rows: file.rows(),
-                bytes: file.bytes,
-            });
-        }
-        let mut partition_columns = Vec::new();
-        for field in partition::fields(files.iter().map(|file| &file.partition)) {
-            let key = (field.name().clone(), 0);
-            // Some writers keep the column in the files as well, where it has its real type.
-            if !columns.positions.contains_key(&key) {
-                partition_columns.push(field.name().clone());
-                columns.all.push((key, Arc::new(field)));
-            }
-        }
-        let (schema, keys) = columns.select(options).map_err(|e| e.in_file(path))?;
-        Ok(Self(Arc::new(Inner {
+        Listing::find(path, options)?.open(options)
+    }
+
+    fn new(
+        listing: &Listing,
+        files: Vec<DatasetFile>,
+        schema: SchemaRef,
+        partition_columns: Vec<String>,
+        options: &ReadOptions,
+    ) -> Self {
+        Self(Arc::new(Inner {
             options: options.clone(),
             files,
-            schema: Arc::new(schema),
-            keys,
+            keys: column_keys(&schema),
+            schema,
             partition_columns,
-            directories: listing.directories,
-        })))
+            directories: listing.directories.clone(),
+        }))
     }
 
     /// The schema of every batch. Unless columns were chosen, they come in the order in which they
@@ -197,69 +182,5 @@ impl Dataset {
     pub fn read_file(&self, index: usize) -> DatasetBatches {
         assert!(index < self.files().len(), "no file {index} in the dataset");
         DatasetBatches::new(self.clone(), index..index + 1)
-    }
-}
-
-/// A column's name, and how many columns before it in the same file have that name.
-type ColumnKey = (String, usize);
-
-fn column_keys(schema: &Schema) -> Vec<ColumnKey> {
-    let mut seen = HashMap::new();
-    let keys = schema.fields().iter().map(|field| {
-        let earlier = seen.entry(field.name()).and_modify(|n| *n += 1);
-        (field.name().clone(), *earlier.or_insert(0))
-    });
-    keys.collect()
-}
-
-/// The columns of the files seen so far.
-#[derive(Default)]
-struct Columns {
-    all: Vec<(ColumnKey, FieldRef)>,
-    positions: HashMap<ColumnKey, usize>,
-    /// What every file agrees on.
-    metadata: Metadata,
-    /// The dotted paths that are object columns in some file.
-    objects: HashSet<String>,
-    last: Option<Schema>,
-}
-
-impl Columns {
-    fn add(&mut self, schema: &Schema) {
-        match &self.last {
-            Some(last) if last == schema => return,
-            Some(_) => {
-                (self.metadata).retain(|k, v| schema.metadata.get(k).is_some_and(|o| o == v))
-            }
-            None => self.metadata = schema.metadata.clone(),
-        }
-        let mut absent = vec![true; self.all.len()];
-        for (key, field) in column_keys(schema).into_iter().zip(schema.fields()) {
-            let Some(&position) = self.positions.get(&key) else {
-                self.positions.insert(key.clone(), self.all.len());
-                self.all.push(match self.last {
-                    Some(_) => (key, unify::nullable(field)),
-                    None => (key, field.clone()),
-                });
-                continue;
-            };
-            absent[position] = false;
-            let known = &mut self.all[position].1;
-            *known = unify::unify(known, field);
-        }
-        for ((_, field), _) in self.all.iter_mut().zip(absent).filter(|pair| pair.1) {
-            *field = unify::nullable(field);
-        }
-        self.objects.extend(object_names(schema));
-        self.last = Some(schema.clone());
-    }
-
-    fn select(self, options: &ReadOptions) -> Result<(Schema, Vec<ColumnKey>)> {
-        let (keys, fields): (Vec<_>, Vec<_>) = self.all.into_iter().unzip();
-        let all = Schema::new_with_metadata(fields, self.metadata);
-        options.check_pickled(&self.objects, &all)?;
-        let chosen = options.select(&Vec::from_iter(keys.iter().map(|key| key.0.as_str())))?;
-        let schema = drop_stale_metadata(all.project(&chosen)?, self.last.as_ref().unwrap_or(&all));
-        Ok((schema, chosen.iter().map(|&i| keys[i].clone()).collect()))
     }
 }

@@ -1,6 +1,6 @@
 //! The rows of a dataset, one file after another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader, new_null_array};
@@ -11,6 +11,7 @@ use crate::column::PickledObjectType;
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
 use crate::io::read::{OpenFile, Reader};
+use crate::io::store::concurrently;
 
 /// A batch of a [`Dataset`], and where it comes from. A batch never spans files.
 #[derive(Clone)]
@@ -58,12 +59,14 @@ impl std::fmt::Debug for DatasetBatch {
     }
 }
 
-/// An iterator over [`DatasetBatch`]es that keeps one file open at a time, and ends after an error.
+/// An iterator over [`DatasetBatch`]es that reads one file at a time, and ends after an error.
 #[derive(Debug)]
 pub struct DatasetBatches {
     dataset: Dataset,
     files: Range<usize>,
-    current: Option<FileScan>,
+    /// The first of `files` and, in remote storage, a few after it.
+    open: VecDeque<FileScan>,
+    opened: usize,
 }
 
 impl DatasetBatches {
@@ -71,7 +74,8 @@ impl DatasetBatches {
         Self {
             dataset,
             files,
-            current: None,
+            open: VecDeque::new(),
+            opened: 0,
         }
     }
 
@@ -82,18 +86,28 @@ impl DatasetBatches {
 
     fn advance(&mut self) -> Result<Option<DatasetBatch>> {
         while !self.files.is_empty() {
+            if self.open.is_empty() {
+                self.open_more()?;
+            }
             let file = &self.dataset.files()[self.files.start];
-            let scan = match &mut self.current {
-                Some(scan) => scan,
-                none => none.insert(FileScan::open(&self.dataset, file)?),
-            };
-            if let Some(batch) = scan.next(&self.dataset, file)? {
+            if let Some(batch) = self.open[0].next(&self.dataset, file)? {
                 return Ok(Some(batch));
             }
-            self.current = None;
+            self.open.pop_front();
             self.files.start += 1;
         }
         Ok(None)
+    }
+
+    /// Opens more files at once as reading goes on, so that the first rows cost only one.
+    fn open_more(&mut self) -> Result<()> {
+        let (dataset, files) = (&self.dataset, &self.dataset.files()[self.files.clone()]);
+        let most = dataset.0.options.storage.concurrency(files[0].path());
+        let count = self.opened.clamp(1, most.min(files.len()));
+        let open = |file: &DatasetFile| FileScan::open(dataset, file);
+        self.open = concurrently(&files[..count], count, open)?.into();
+        self.opened += count;
+        Ok(())
     }
 }
 
@@ -103,7 +117,7 @@ impl Iterator for DatasetBatches {
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.advance().map_err(|error| {
             let file = &self.dataset.files()[self.files.start];
-            (self.current, self.files) = (None, 0..0);
+            (self.open, self.files) = (VecDeque::new(), 0..0);
             error.in_file(file.path())
         });
         next.transpose()
@@ -139,10 +153,10 @@ struct FileScan {
 
 impl FileScan {
     fn open(dataset: &Dataset, file: &DatasetFile) -> Result<Self> {
-        let open = OpenFile::open(file.path(), &dataset.0.options)?;
+        let open = OpenFile::open_sized(file.path(), Some(file.bytes), &dataset.0.options)?;
         let changed = || Error::malformed("the file has changed since the dataset was opened");
         if (open.rows(), open.bytes) != (file.rows, file.bytes) {
-            return Err(changed());
+            return Err(changed().in_file(file.path()));
         }
         let in_file: HashMap<_, _> = column_keys(&open.schema).into_iter().zip(0..).collect();
         let mut columns = Vec::new();
@@ -152,7 +166,7 @@ impl FileScan {
         });
         Ok(Self {
             positions: positions.collect(),
-            reader: open.read(columns)?,
+            reader: open.read(columns).map_err(|e| e.in_file(file.path()))?,
             next_row: 0,
         })
     }

@@ -26,6 +26,12 @@ pub(super) fn unify(a: &FieldRef, b: &FieldRef) -> FieldRef {
     merge(a, b).unwrap_or_else(|| Arc::new(PickledObjectType::field(a.name())))
 }
 
+/// Whether [`conform`] can bring the values of `found` to `target`.
+pub(super) fn holds(target: &FieldRef, found: &FieldRef) -> bool {
+    let both = unify(target, found);
+    same_extension(&both, target) && both.data_type().equals_datatype(target.data_type())
+}
+
 pub(super) fn nullable(field: &FieldRef) -> FieldRef {
     match field.is_nullable() {
         true => field.clone(),

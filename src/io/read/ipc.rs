@@ -38,11 +38,21 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
     let batches = batches.ok_or_else(|| Error::malformed("the footer lists no batches"))?;
 
     let (mut frames, mut rows) = (Vec::new(), 0);
-    for block in footer.dictionaries().into_iter().flatten().chain(batches) {
-        let header = header_at(&*source, block.offset() as u64)?;
-        let header = header.ok_or_else(|| Error::malformed("the footer points at no message"))?;
-        frames.push(frame(&*source, header, &mut rows)?);
+    let blocks = Vec::from_iter(footer.dictionaries().into_iter().flatten().chain(batches));
+    for blocks in blocks.chunks(256) {
+        let headers = blocks.iter().map(|block| {
+            let start = block.offset() as u64;
+            start..start.saturating_add(block.metaDataLength() as u64)
+        });
+        source.prefetch(headers.collect())?;
+        for block in blocks {
+            let header = header_at(&*source, block.offset() as u64)?;
+            let header =
+                header.ok_or_else(|| Error::malformed("the footer points at no message"))?;
+            frames.push(frame(&*source, header, &mut rows)?);
+        }
     }
+    source.prefetch(Vec::new())?;
     Ok(contents(source, schema, frames, rows))
 }
 

@@ -125,7 +125,9 @@ impl LargePages {
 
     fn load_dictionary(&mut self, header: &Header) -> Result<()> {
         let (values, range) = match self.codec {
-            Compression::UNCOMPRESSED => (self.source.clone(), header.body.clone()),
+            Compression::UNCOMPRESSED if !self.source.is_remote() => {
+                (self.source.clone(), header.body.clone())
+            }
             _ => (
                 store::spill(&mut self.decompressed(header)?)?,
                 0..header.size,

@@ -17,7 +17,7 @@ use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 
 use super::guard::guarded;
-use super::store::{self, Source};
+use super::store::{FileSystem, Source, Storage};
 use super::{Format, size};
 use crate::column::nested::{self, batch_of};
 use crate::error::{Error, ErrorKind, Result};
@@ -33,6 +33,7 @@ pub struct ReadOptions {
     pub(super) columns: Option<Vec<String>>,
     pub(super) pickled: Vec<String>,
     pub(super) batch_bytes: usize,
+    pub(crate) storage: Storage,
 }
 
 impl Default for ReadOptions {
@@ -48,6 +49,7 @@ impl ReadOptions {
             columns: None,
             pickled: Vec::new(),
             batch_bytes: 8 << 20,
+            storage: Storage::default(),
         }
     }
 
@@ -67,6 +69,12 @@ impl ReadOptions {
     /// Sets the most decoded bytes in a batch. A single row that is larger is a batch of its own.
     pub fn with_batch_bytes(mut self, bytes: usize) -> Self {
         self.batch_bytes = bytes.max(1);
+        self
+    }
+
+    /// Looks every path up in `file_system`.
+    pub fn with_file_system(mut self, file_system: Arc<dyn FileSystem>) -> Self {
+        self.storage = Storage::of_file_system(file_system);
         self
     }
 
@@ -149,15 +157,22 @@ pub(crate) struct OpenFile {
 
 impl OpenFile {
     pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
-        Self::new(store::open(path)?, Some(path), options).map_err(|error| error.in_file(path))
+        Self::open_sized(path, None, options)
+    }
+
+    /// Knowing the `size` saves a request to remote storage.
+    pub(super) fn open_sized(
+        path: &Path,
+        size: Option<u64>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        let source = options.storage.open(path, size)?;
+        Self::new(source, Some(path), options).map_err(|error| error.in_file(path))
     }
 
     fn new(source: Arc<dyn Source>, path: Option<&Path>, options: &ReadOptions) -> Result<Self> {
         let bytes = source.len();
-        let format = Format::sniff(&*source)?.ok_or_else(|| match bytes {
-            0 => Error::malformed("the file is empty"),
-            _ => Error::malformed("not a Parquet file, an Arrow IPC file or an Arrow IPC stream"),
-        })?;
+        let format = Format::sniff(&*source)?.ok_or_else(|| unknown_format(&*source))?;
         let contents = guard(|| match format {
             Format::Parquet => parquet::open(source),
             Format::IpcFile => ipc::open_file(source),
@@ -207,6 +222,18 @@ impl OpenFile {
             batches: Some(batches),
             rest: None,
         })
+    }
+}
+
+fn unknown_format(source: &dyn Source) -> Error {
+    const UNKNOWN: &str = "not a Parquet file, an Arrow IPC file or an Arrow IPC stream";
+    match source.read(0, source.len().min(2)).as_deref() {
+        Ok([]) => Error::malformed("the file is empty"),
+        Ok(b"PK" | [0x80, _]) if source.is_remote() => Error::unsupported(format_args!(
+            "{UNKNOWN}; a checkpoint, an archive or a pickle is read only from a local file, \
+             so download it first"
+        )),
+        _ => Error::malformed(UNKNOWN),
     }
 }
 

@@ -42,6 +42,10 @@ const SMALL_ROW_GROUP: u64 = 48 << 20;
 /// Rows read at once from a larger row group, whose bytes may all lie in a few rows.
 const CAUTIOUS_ROWS: usize = 32;
 
+/// Small row groups are fetched from remote storage together, up to this much.
+const ANNOUNCED_BYTES: u64 = 8 << 20;
+const ANNOUNCED_CHUNKS: usize = 1024;
+
 pub(super) fn open(source: Arc<dyn Source>) -> Result<Contents> {
     let metadata = read_footer(&*source)?;
     let (schema, pickled_metadata) = arrow_schema(&metadata)?;
@@ -126,6 +130,8 @@ struct Scan {
     string_types: Vec<DataType>,
     batch_bytes: usize,
     next_group: usize,
+    /// The first row group of which the source has not been told.
+    unannounced: usize,
     /// The row group being read, and how many more rows it should give.
     group: Option<(ParquetRecordBatchReader, usize)>,
     /// Rows that have been read as views and not yet given out.
@@ -163,6 +169,7 @@ impl Scan {
             metadata: Arc::new(metadata),
             batch_bytes,
             next_group: 0,
+            unannounced: 0,
             group: None,
             rest: None,
         })
@@ -192,7 +199,32 @@ impl Scan {
         Ok(Some(batch))
     }
 
+    /// Tells the source of the column chunks of the next row group, or of several small ones.
+    fn announce(&mut self) -> Result<()> {
+        let (mut ranges, mut bytes) = (Vec::new(), 0u64);
+        for group in &self.metadata.row_groups()[self.next_group..] {
+            let known = ranges.len();
+            for (leaf, chunk) in group.columns().iter().enumerate() {
+                if self.mask.leaf_included(leaf) {
+                    let (start, len) = chunk.byte_range();
+                    ranges.push(start..start.saturating_add(len));
+                    bytes = bytes.saturating_add(len);
+                }
+            }
+            let full = bytes > ANNOUNCED_BYTES || ranges.len() > ANNOUNCED_CHUNKS;
+            if full && self.unannounced > self.next_group {
+                ranges.truncate(known);
+                break;
+            }
+            self.unannounced += 1;
+        }
+        self.source.prefetch(ranges)
+    }
+
     fn start_group(&mut self) -> Result<()> {
+        if self.source.is_remote() && self.next_group == self.unannounced {
+            self.announce()?;
+        }
         let index = self.next_group;
         self.next_group += 1;
         let group = self.metadata.row_group(index);

@@ -1,20 +1,34 @@
-//! All access to storage: [`list`], [`open`] for ranged reads, and [`Staging`] to create and commit.
-//! The rest of `io` handles paths only as names.
+//! All access to storage: [`Storage`] to list and to read ranges, and [`Staging`] to create and
+//! commit. The rest of `io` handles paths only as names.
 
+mod concurrent;
+mod file_system;
+mod local;
+mod read_ahead;
 mod staging;
+mod url;
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::collections::{HashMap, HashSet};
+use std::fmt::Debug;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_buffer::Buffer;
 
-use crate::error::{Error, Result};
+use self::read_ahead::ReadAhead;
+use self::url::split_url;
+use crate::error::{Error, ErrorKind, Result};
 
+pub(super) use concurrent::concurrently;
+pub use file_system::FileSystem;
+pub(super) use local::spill;
 pub use staging::discard_unfinished_outputs;
 pub(super) use staging::{Sink, Staging};
+
+/// How many requests one job has under way in remote storage.
+const REQUESTS: usize = 16;
 
 /// Stored bytes that can be read in any order.
 pub(crate) trait Source: Send + Sync {
@@ -22,6 +36,17 @@ pub(crate) trait Source: Send + Sync {
 
     /// Reads a range that lies within [`len`](Self::len).
     fn fetch(&self, offset: u64, len: usize) -> Result<Buffer>;
+
+    /// Whether each read may cost a request.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Announces the ranges that will be read next, side by side and each from start to end. They
+    /// may lie anywhere.
+    fn prefetch(&self, _ranges: Vec<Range<u64>>) -> Result<()> {
+        Ok(())
+    }
 
     /// Reads a range that the file itself declared, and so may lie anywhere.
     fn read(&self, offset: u64, len: u64) -> Result<Buffer> {
@@ -49,28 +74,6 @@ impl Source for Buffer {
     }
 }
 
-struct LocalFile {
-    file: Mutex<File>,
-    len: u64,
-}
-
-impl Source for LocalFile {
-    fn len(&self) -> u64 {
-        self.len
-    }
-
-    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(len).map_err(io::Error::from)?;
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(offset))?;
-        match (&mut *file).take(len as u64).read_to_end(&mut bytes)? == len {
-            true => Ok(Buffer::from_vec(bytes)),
-            false => Err(Error::malformed("the file shrank while it was being read")),
-        }
-    }
-}
-
 /// Reads a range of a [`Source`] from start to end.
 pub(super) struct Cursor {
     pub(super) source: Arc<dyn Source>,
@@ -89,82 +92,142 @@ impl Read for Cursor {
     }
 }
 
-pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {
-    let open = || -> Result<Arc<dyn Source>> {
-        // Asked before opening, because opening a pipe waits for its writer.
-        let metadata = fs::metadata(path)?;
-        if !metadata.is_file() {
-            let found = match metadata.is_dir() {
-                true => "a directory",
-                false => "a pipe or a device",
-            };
-            let message = format_args!("expected a regular file, found {found}");
-            return Err(Error::invalid_argument(message));
-        }
-        let file = File::open(path)?;
-        let len = file.metadata()?.len();
-        let file = Mutex::new(file);
-        Ok(Arc::new(LocalFile { file, len }))
-    };
-    open().map_err(|error| error.in_file(path))
-}
-
-/// Copies `bytes` to a temporary file that has no name, to be read in any order.
-pub(super) fn spill(bytes: &mut dyn Read) -> Result<Arc<dyn Source>> {
-    let file = tempfile::tempfile();
-    let file = file.map_err(|error| Error::from(error).context("creating a temporary file"))?;
-    let mut file = io::BufWriter::with_capacity(1 << 20, file);
-    let len = io::copy(bytes, &mut file)?;
-    let file = Mutex::new(file.into_inner().map_err(io::Error::from)?);
-    Ok(Arc::new(LocalFile { file, len }))
-}
-
 /// What a path leads to, through any links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    File,
+    /// With its size.
+    File(u64),
     Directory,
     /// A pipe, a device, or a link to nothing.
     Other,
 }
 
-/// `None` if nothing has this name.
-pub(super) fn kind(path: &Path) -> Option<Kind> {
-    match fs::metadata(path) {
-        Ok(metadata) if metadata.is_dir() => Some(Kind::Directory),
-        Ok(metadata) if metadata.is_file() => Some(Kind::File),
-        _ => fs::symlink_metadata(path).ok().map(|_| Kind::Other),
+impl Kind {
+    pub(super) fn size(self) -> u64 {
+        match self {
+            Self::File(size) => size,
+            Self::Directory | Self::Other => 0,
+        }
     }
 }
 
-/// Everything but directories under `root`, as paths relative to it, in no particular order.
-/// What `enter` refuses by its relative path is left out, with all that is in it.
-pub(super) fn list(
-    root: &Path,
-    enter: &dyn Fn(&Path, Kind) -> bool,
-) -> Result<Vec<(PathBuf, Kind)>> {
-    let mut found = Vec::new();
-    // Each directory comes with the real paths of those above it, so that a link cannot loop.
-    let mut pending = vec![(PathBuf::new(), Vec::new())];
-    while let Some((relative, mut above)) = pending.pop() {
-        let directory = Path::new(".").join(root).join(&relative);
-        let failed = |error: io::Error| Error::from(error).in_file(root.join(&relative));
-        let real = fs::canonicalize(&directory).map_err(failed)?;
-        if above.contains(&real) {
-            continue;
-        }
-        above.push(real);
-        for entry in fs::read_dir(&directory).map_err(failed)? {
-            let entry = entry.map_err(failed)?;
-            let path = relative.join(entry.file_name());
-            match kind(&entry.path()).unwrap_or(Kind::Other) {
-                kind if !enter(&path, kind) => {}
-                Kind::Directory => pending.push((path, above.clone())),
-                kind => found.push((path, kind)),
-            }
+/// What has a given name.
+pub(super) enum Found {
+    Nothing,
+    /// Anything but a directory.
+    Single(Kind),
+    /// Everything but directories under it, as relative paths, in no particular order.
+    Directory(Vec<(PathBuf, Kind)>),
+}
+
+/// Storage where each request is slow, and where directories are only the prefixes of names.
+trait Remote: Debug + Send + Sync {
+    /// `None` if no file has this name.
+    fn size(&self, path: &Path) -> Result<Option<u64>>;
+
+    /// The relative path and the size of each file under `directory`.
+    fn list(&self, directory: &Path) -> Result<Vec<(PathBuf, u64)>>;
+
+    /// A source that makes a request for each read.
+    fn open(&self, path: &Path, size: u64) -> Result<Box<dyn Source>>;
+}
+
+/// Where paths lead: to the storage that the caller gave, or else by their form.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Storage(Option<Arc<dyn Remote>>);
+
+impl Storage {
+    pub(super) fn of_file_system(file_system: Arc<dyn FileSystem>) -> Self {
+        Self(Some(Arc::new(file_system)))
+    }
+
+    fn remote(&self, path: &Path) -> Result<Option<Arc<dyn Remote>>> {
+        match (&self.0, split_url(path)) {
+            (Some(remote), _) => Ok(Some(remote.clone())),
+            (None, None) => Ok(None),
+            (None, Some(url)) => Err(url.unsupported()),
         }
     }
-    Ok(found)
+
+    /// How many files like `path` are worth opening at once.
+    pub(super) fn concurrency(&self, path: &Path) -> usize {
+        match self.0.is_some() || split_url(path).is_some() {
+            true => REQUESTS,
+            false => 1,
+        }
+    }
+
+    /// Opens a file. Knowing its `size` saves a request.
+    pub(crate) fn open(&self, path: &Path, size: Option<u64>) -> Result<Arc<dyn Source>> {
+        let open = || -> Result<Arc<dyn Source>> {
+            let Some(remote) = self.remote(path)? else {
+                return local::open(path);
+            };
+            let size = match size {
+                Some(size) => size,
+                None => remote.size(path)?.ok_or_else(not_found)?,
+            };
+            Ok(Arc::new(ReadAhead::new(remote.open(path, size)?)))
+        };
+        open().map_err(|error| error.in_file(path))
+    }
+
+    /// What `enter` refuses by its relative path is left out, with all that is in it.
+    pub(super) fn find(&self, path: &Path, enter: &dyn Fn(&Path, Kind) -> bool) -> Result<Found> {
+        let found = match self.remote(path).map_err(|error| error.in_file(path))? {
+            Some(remote) => find_remote(&*remote, path, enter),
+            None => match local::kind(&Path::new(".").join(path)) {
+                Some(Kind::Directory) => local::list(path, enter).map(Found::Directory),
+                kind => Ok(kind.map_or(Found::Nothing, Found::Single)),
+            },
+        };
+        found.map_err(|error| error.in_file(path))
+    }
+}
+
+fn find_remote(
+    remote: &dyn Remote,
+    path: &Path,
+    enter: &dyn Fn(&Path, Kind) -> bool,
+) -> Result<Found> {
+    let size = remote.size(path)?;
+    // Some tools stand an empty object in for a directory.
+    let mut files = match size {
+        Some(1..) => Vec::new(),
+        _ => remote.list(path)?,
+    };
+    if files.is_empty() {
+        return Ok(size.map_or(Found::Nothing, |size| Found::Single(Kind::File(size))));
+    }
+    let above = files.iter().flat_map(|(file, _)| directories_above(file));
+    let above = HashSet::<_>::from_iter(above);
+    let entered = above
+        .into_iter()
+        .map(|up| (up.to_owned(), enter(up, Kind::Directory)));
+    let entered = HashMap::<_, _>::from_iter(entered);
+    files.retain(|(file, size)| {
+        (*size > 0 || !entered.contains_key(file))
+            && directories_above(file).all(|up| entered[up])
+            && enter(file, Kind::File(*size))
+    });
+    let files = files
+        .into_iter()
+        .map(|(file, size)| (file, Kind::File(size)));
+    Ok(Found::Directory(files.collect()))
+}
+
+/// The directories that a relative path passes through, innermost first.
+pub(super) fn directories_above(file: &Path) -> impl Iterator<Item = &Path> {
+    let above = file.ancestors().skip(1);
+    above.filter(|up| !up.as_os_str().is_empty())
+}
+
+pub(super) fn not_found() -> Error {
+    Error::new(ErrorKind::Io, "no such file or directory")
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Whether dataset readers, here and in pyarrow and Spark, pass over a file of this name.

@@ -7,7 +7,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::{self, Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Kind, has_data_suffix, is_hidden, kind, list};
+use super::local::{kind, list};
+use super::{Kind, has_data_suffix, is_hidden, split_url};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Where a new file's bytes go. It must be flushed before the commit.
@@ -65,6 +66,9 @@ impl Staging {
         inputs: &[PathBuf],
     ) -> Result<Self> {
         let begin = || -> Result<Self> {
+            if let Some(url) = split_url(target) {
+                return Err(url.unsupported());
+            }
             let real = resolve(target)?;
             check_apart(&real, inputs)?;
             check_replaceable(&real, directory, overwrite)?;
@@ -223,8 +227,8 @@ fn check_apart(target: &Path, inputs: &[PathBuf]) -> Result<()> {
 fn check_replaceable(target: &Path, directory: bool, overwrite: bool) -> Result<()> {
     match (kind(target), directory) {
         (None, _) => Ok(()),
-        (Some(Kind::File), false) if overwrite => Ok(()),
-        (Some(Kind::File), false) => Err(exists()),
+        (Some(Kind::File(_)), false) if overwrite => Ok(()),
+        (Some(Kind::File(_)), false) => Err(exists()),
         (Some(Kind::Directory), true) if fs::read_dir(target)?.next().is_none() => Ok(()),
         (Some(Kind::Directory), true) if !overwrite => Err(exists()),
         (Some(Kind::Directory), true) => {

@@ -1,0 +1,102 @@
+//! The machine's own files.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use arrow_buffer::Buffer;
+
+use super::{Kind, Source, lock};
+use crate::error::{Error, Result};
+
+struct LocalFile {
+    file: Mutex<File>,
+    len: u64,
+}
+
+impl Source for LocalFile {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(len).map_err(io::Error::from)?;
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(offset))?;
+        match (&mut *file).take(len as u64).read_to_end(&mut bytes)? == len {
+            true => Ok(Buffer::from_vec(bytes)),
+            false => Err(Error::malformed("the file shrank while it was being read")),
+        }
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {
+    let open = || -> Result<Arc<dyn Source>> {
+        // Asked before opening, because opening a pipe waits for its writer.
+        let metadata = fs::metadata(path)?;
+        if !metadata.is_file() {
+            let found = match metadata.is_dir() {
+                true => "a directory",
+                false => "a pipe or a device",
+            };
+            let message = format_args!("expected a regular file, found {found}");
+            return Err(Error::invalid_argument(message));
+        }
+        let file = File::open(path)?;
+        let len = file.metadata()?.len();
+        let file = Mutex::new(file);
+        Ok(Arc::new(LocalFile { file, len }))
+    };
+    open().map_err(|error| error.in_file(path))
+}
+
+/// Copies `bytes` to a temporary file that has no name, to be read in any order.
+pub(crate) fn spill(bytes: &mut dyn Read) -> Result<Arc<dyn Source>> {
+    let file = tempfile::tempfile();
+    let file = file.map_err(|error| Error::from(error).context("creating a temporary file"))?;
+    let mut file = io::BufWriter::with_capacity(1 << 20, file);
+    let len = io::copy(bytes, &mut file)?;
+    let file = Mutex::new(file.into_inner().map_err(io::Error::from)?);
+    Ok(Arc::new(LocalFile { file, len }))
+}
+
+/// `None` if nothing has this name.
+pub(super) fn kind(path: &Path) -> Option<Kind> {
+    match fs::metadata(path) {
+        Ok(metadata) if metadata.is_dir() => Some(Kind::Directory),
+        Ok(metadata) if metadata.is_file() => Some(Kind::File(metadata.len())),
+        _ => fs::symlink_metadata(path).ok().map(|_| Kind::Other),
+    }
+}
+
+/// Everything but directories under `root`, as paths relative to it, in no particular order.
+/// What `enter` refuses by its relative path is left out, with all that is in it.
+pub(super) fn list(
+    root: &Path,
+    enter: &dyn Fn(&Path, Kind) -> bool,
+) -> Result<Vec<(PathBuf, Kind)>> {
+    let mut found = Vec::new();
+    // Each directory comes with the real paths of those above it, so that a link cannot loop.
+    let mut pending = vec![(PathBuf::new(), Vec::new())];
+    while let Some((relative, mut above)) = pending.pop() {
+        let directory = Path::new(".").join(root).join(&relative);
+        let failed = |error: io::Error| Error::from(error).in_file(root.join(&relative));
+        let real = fs::canonicalize(&directory).map_err(failed)?;
+        if above.contains(&real) {
+            continue;
+        }
+        above.push(real);
+        for entry in fs::read_dir(&directory).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            let path = relative.join(entry.file_name());
+            match kind(&entry.path()).unwrap_or(Kind::Other) {
+                kind if !enter(&path, kind) => {}
+                Kind::Directory => pending.push((path, above.clone())),
+                kind => found.push((path, kind)),
+            }
+        }
+    }
+    Ok(found)
+}
