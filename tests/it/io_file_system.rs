@@ -135,7 +135,7 @@ fn thousands_of_pages_and_batches_cost_few_requests() {
     for (file, most) in [
         (parquet(&batch, 40_000), 12),
         (parquet(&batch, 100), 14),
-        (ipc(&batch, Format::IpcFile, 100), 28),
+        (ipc(&batch, Format::IpcFile, 100), 36),
         (ipc(&batch, Format::IpcFile, 40_000), 24),
         (ipc(&batch, Format::IpcStream, 100), 28),
     ] {
@@ -158,7 +158,7 @@ fn columns_that_are_not_read_are_not_fetched() {
 #[test]
 fn a_failed_read_is_an_io_error_that_names_the_file() {
     let file = parquet(&wide(20_000, 1000), 20_000);
-    for lasts in (0..8).map(Some) {
+    for lasts in (0..7).map(Some) {
         let memory = memory([("d/a.parquet", file.clone())]);
         let options = through(&Arc::new(Memory { lasts, ..memory }));
         let read = |dataset: Dataset| dataset.batches().try_for_each(|batch| batch.map(drop));

@@ -39,7 +39,7 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
 
     let (mut frames, mut rows) = (Vec::new(), 0);
     let blocks = Vec::from_iter(footer.dictionaries().into_iter().flatten().chain(batches));
-    for blocks in blocks.chunks(256) {
+    for blocks in blocks.chunks(64) {
         let headers = blocks.iter().map(|block| {
             let start = block.offset() as u64;
             start..start.saturating_add(block.metaDataLength() as u64)

@@ -34,7 +34,7 @@ use crate::column::nested::{self, retyped};
 use crate::error::{Error, Result};
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::size;
-use crate::io::store::{Cursor, Source};
+use crate::io::store::{Cursor, Source, Watched};
 
 /// A row group up to this size may be held whole, so any number of its rows can be read at once.
 const SMALL_ROW_GROUP: u64 = 48 << 20;
@@ -56,8 +56,10 @@ pub(super) fn open(source: Arc<dyn Source>) -> Result<Contents> {
         rows,
         pickled_metadata,
         start: Box::new(move |columns, batch_bytes| {
-            let mut scan = Scan::new(source, metadata, &schema, &columns, batch_bytes)?;
-            Ok(Box::new(move || scan.next()) as Batches)
+            let source = Arc::new(Watched::new(source));
+            let mut scan = Scan::new(source.clone(), metadata, &schema, &columns, batch_bytes)?;
+            let next = move || scan.next().map_err(|error| source.cause_of(error));
+            Ok(Box::new(next) as Batches)
         }),
     })
 }

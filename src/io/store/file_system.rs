@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow_buffer::Buffer;
 
 use super::{Remote, Source};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// Files to read from somewhere else, for
 /// [`ReadOptions::with_file_system`](crate::io::ReadOptions::with_file_system).
@@ -112,10 +112,7 @@ impl Source for File {
     }
 
     fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
-        let read = self
-            .file_system
-            .read(&self.path, offset..offset + len as u64);
-        // Wrapped twice, since a bare `io::Error` with no code is taken for a decompressor's.
-        read.map_err(|error| Error::from_source(ErrorKind::Io, Error::from(error)))
+        let range = offset..offset + len as u64;
+        Ok(self.file_system.read(&self.path, range)?)
     }
 }

@@ -7,6 +7,7 @@ mod local;
 mod read_ahead;
 mod staging;
 mod url;
+mod watched;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
@@ -26,6 +27,7 @@ pub use file_system::FileSystem;
 pub(super) use local::spill;
 pub use staging::discard_unfinished_outputs;
 pub(super) use staging::{Sink, Staging};
+pub(super) use watched::Watched;
 
 /// How many requests one job has under way in remote storage.
 const REQUESTS: usize = 16;
