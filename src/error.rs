@@ -24,6 +24,7 @@ struct Inner {
     file: Option<PathBuf>,
     column: Option<String>,
     row: Option<u64>,
+    line: Option<u64>,
     path: String,
     offset: Option<u64>,
     source: Option<Source>,
@@ -79,6 +80,11 @@ impl Error {
         self.0.row
     }
 
+    /// The line, from 1, if the input is text.
+    pub fn line(&self) -> Option<u64> {
+        self.0.line
+    }
+
     /// The way from the top of the value to the part at fault, such as `user.tags[0]`.
     pub fn path(&self) -> Option<&str> {
         let path = &self.0.path;
@@ -101,6 +107,7 @@ impl Error {
             file: None,
             column: None,
             row: None,
+            line: None,
             path: String::new(),
             offset: None,
             source: None,
@@ -160,6 +167,12 @@ impl Error {
         self
     }
 
+    /// Sets the line of text, which says more than a row within a batch does.
+    pub(crate) fn at_line(mut self, line: u64) -> Self {
+        (self.0.row, self.0.line) = (None, Some(line));
+        self
+    }
+
     /// Turns a row within a batch into a row within what the batch is part of.
     pub(crate) fn after_rows(mut self, earlier_rows: u64) -> Self {
         if let Some(row) = &mut self.0.row {
@@ -207,6 +220,7 @@ impl Display for Error {
         let inside_file = [
             self.column().map(|name| format!("column {name:?}")),
             self.row().map(|row| format!("row {row}")),
+            self.line().map(|line| format!("line {line}")),
             self.path().map(|path| format!("at {path}")),
             self.offset().map(|offset| format!("byte {offset}")),
         ];

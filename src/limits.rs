@@ -15,6 +15,8 @@ pub(crate) const MAX_STORAGE_HEADER: usize = 1024;
 /// The longest key of a checkpoint's storage, which is a file name.
 #[cfg(feature = "checkpoint")]
 pub(crate) const MAX_STORAGE_KEY: usize = 255;
+/// The most columns in JSON Lines. Each takes room in every row.
+pub(crate) const MAX_JSON_COLUMNS: usize = 1 << 14;
 /// The most characters that a value displays as, unless the format gives a precision.
 pub(crate) const MAX_DISPLAY_CHARS: usize = 10_000;
 

@@ -1,6 +1,6 @@
 //! `arrow-pickle cat`.
 
-use std::io::{StdoutLock, stdout};
+use std::io::{IsTerminal, StdoutLock, stdout};
 
 use crate::checkpoint::CheckpointOptions;
 use crate::json::{self, ArrayMode};
@@ -30,7 +30,8 @@ pub(crate) struct Args {
     /// Write the reversible form of JSON, which `pack` reads back
     #[arg(long)]
     tagged: bool,
-    /// How JSON holds arrays: list, array_list_meta, array_hex_meta, array_b64_meta or zero_dim
+    /// How JSON holds arrays: list, array_list_meta, array_hex_meta, array_b64_meta or zero_dim.
+    /// With external, the output is a ZANJ archive
     #[arg(long, value_name = "MODE", conflicts_with = "tagged")]
     array_mode: Option<ArrayMode>,
     #[command(flatten)]
@@ -43,6 +44,9 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     if args.format == Some(RowFormat::Table) && args.shapes_json() {
         return report::refuse("--tagged and --array-mode apply to --format jsonl");
     }
+    if args.array_mode == Some(ArrayMode::External) && stdout().is_terminal() {
+        return report::refuse("--array-mode external writes a ZANJ archive; add > rows.zanj");
+    }
     let mut bad = BadCells::default();
     let (mut printer, printed);
     if args.input.is_checkpoint()? {
@@ -53,7 +57,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         let checkpoint = options.open(&args.input.path)?;
         checkpoint.verify()?;
         let schema = Schema::new(vec![PickledObjectType::field(CHECKPOINT)]);
-        printer = args.printer(&schema, limits);
+        printer = args.printer(&schema, limits)?;
         printed = match args.limit {
             Some(0) => Ok(()),
             _ => printer.write_values(&[checkpoint.graph()?.root()]),
@@ -67,7 +71,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         );
     } else {
         let dataset = args.input.open_columns(args.columns.as_deref())?;
-        printer = args.printer(&dataset.schema(), limits);
+        printer = args.printer(&dataset.schema(), limits)?;
         printed = print_rows(&dataset, args.limit, &mut printer, &mut bad);
     }
     printed.and(printer.flush())?;
@@ -77,6 +81,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             "{hidden} did not fit; choose with --columns, or use --format jsonl"
         ));
     }
+    printer.finish()?;
     bad.report();
     Ok(report::SUCCESS)
 }
@@ -108,8 +113,10 @@ impl Args {
         self.tagged || self.array_mode.is_some()
     }
 
-    fn printer(&self, schema: &Schema, limits: Limits) -> Stdout {
-        let printer = if self.format == Some(RowFormat::Jsonl) || self.shapes_json() {
+    fn printer(&self, schema: &Schema, limits: Limits) -> Result<Stdout> {
+        let printer = if self.array_mode == Some(ArrayMode::External) {
+            Printer::zanj(stdout().lock(), schema)?
+        } else if self.format == Some(RowFormat::Jsonl) || self.shapes_json() {
             let options = json::Options::new().with_tagged(self.tagged);
             let options =
                 (self.array_mode.into_iter()).fold(options, json::Options::with_array_mode);
@@ -117,8 +124,8 @@ impl Args {
         } else {
             Printer::table(stdout().lock(), schema, report::terminal_width())
         };
-        printer
+        Ok(printer
             .with_limits(limits)
-            .with_on_error(self.errors.on_error())
+            .with_on_error(self.errors.on_error()))
     }
 }

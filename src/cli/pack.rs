@@ -1,11 +1,17 @@
 //! `arrow-pickle pack`.
 
-use crate::Limits;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use arrow_array::RecordBatchReader;
+
 use crate::io::DatasetWriter;
-use crate::pack::{Packer, packed_schema};
+use crate::pack::{JsonOptions, JsonReader, Packer, is_json, packed_schema};
+use crate::{Error, Limits, PickledObjectType, Result};
 
 use super::args::{Errors, Input, Output};
-use super::report::{self, BadCells, Outcome};
+use super::report::{self, BadCells, Outcome, note};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -13,16 +19,79 @@ pub(crate) struct Args {
     input: Input,
     #[command(flatten)]
     output: Output,
-    /// The columns that become object columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
+    /// The columns that become object columns. In JSON, so does any that no native type holds
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Vec<String>,
+    /// Refuse JSON in the tagged form, which can name any function for Python to call
+    #[arg(long)]
+    no_tagged: bool,
     #[command(flatten)]
     errors: Errors,
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    let path = &args.input.path;
+    let options = JsonOptions::new()
+        .with_columns(&args.columns)
+        .with_limits(limits)
+        .with_on_error(args.errors.on_error())
+        .with_tagged(!args.no_tagged);
+    let is_pipe = path
+        .metadata()
+        .is_ok_and(|found| !found.is_file() && !found.is_dir());
+    let (name, reader) = if path == Path::new("-") {
+        (Path::new("stdin"), spooled(io::stdin(), &options))
+    } else if is_pipe {
+        let pipe = File::open(path).map_err(Error::from);
+        (&**path, pipe.and_then(|pipe| spooled(pipe, &options)))
+    } else if is_json(path) {
+        (&**path, JsonReader::open([path], &options))
+    } else {
+        return pack_native(&args, limits);
+    };
+    pack_json(&args, reader.map_err(|error| error.in_file(name))?, name)
+}
+
+/// Reads a pipe by way of a temporary file, since the schema takes a pass of its own.
+fn spooled(mut pipe: impl Read, options: &JsonOptions) -> Result<JsonReader> {
+    let mut file = tempfile::tempfile()?;
+    io::copy(&mut pipe, &mut file)?;
+    JsonReader::try_new(file, options)
+}
+
+fn pack_json(args: &Args, mut reader: JsonReader, name: &Path) -> Outcome {
+    let (mut bad, schema) = (BadCells::default(), reader.schema());
+    let options = args.output.options().with_input(&args.input.path);
+    let mut writer = DatasetWriter::create(&args.output.out, &schema, &options)?;
+    let bar = report::progress(reader.num_rows());
+    while let Some(batch) = reader.next() {
+        let batch = batch.map_err(|error| Error::from(error).in_file(name))?;
+        bad.extend(reader.take_errors().into_iter().map(|e| e.in_file(name)));
+        writer.write(&batch)?;
+        bar.inc(batch.num_rows() as u64);
+    }
+    writer.finish()?;
+    drop(bar);
+    report::wrote(reader.num_rows(), &args.output.out);
+    let packed = schema
+        .fields()
+        .iter()
+        .filter(|f| PickledObjectType::tags(f));
+    match Vec::from_iter(packed.map(|field| field.name())) {
+        names if names.is_empty() => note("hint: no column was packed; name some with --columns"),
+        names if names.iter().all(|name| args.columns.contains(name)) => {}
+        names => note(format_args!("the object columns are {names:?}")),
+    }
+    bad.report();
+    Ok(report::SUCCESS)
+}
+
+fn pack_native(args: &Args, limits: Limits) -> Outcome {
     let mut bad = BadCells::default();
     let dataset = args.input.open()?;
+    if args.columns.is_empty() {
+        return report::refuse("name the columns to pack with --columns");
+    }
     let schema = packed_schema(&dataset.schema(), &args.columns)?;
     let (out, options) = (&args.output.out, args.output.options());
     let mut writer = DatasetWriter::mirror(out, &dataset, &schema, &options)?;

@@ -72,6 +72,9 @@ impl Layout {
     fn of_lists(dtype: &DType, shape: &[usize], requested: Option<ArrayMode>) -> Result<Self> {
         let structured = matches!(dtype, DType::Record(_));
         let mode = match requested {
+            Some(mode @ ArrayMode::External) => {
+                return Err(refusal(mode, "an array outside a ZANJ archive"));
+            }
             Some(mode) if structured => return Err(refusal(mode, "a structured array")),
             Some(ArrayMode::List) => ArrayMode::List,
             _ if shape.is_empty() => ArrayMode::ZeroDim,

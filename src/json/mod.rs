@@ -1,6 +1,8 @@
 //! Python values and arrays as JSON.
 //!
-//! The *plain* form is for reading: any JSON tool takes it, and it forgets some types.
+//! The *plain* form is for reading: any JSON tool takes it, and it forgets some types. The
+//! *tagged* form forgets nothing. A [`Writer`] writes either, and a [`Reader`] reads both.
+//! `docs/json.md` defines them.
 //!
 //! ```
 //! use arrow_pickle::json;
@@ -14,11 +16,28 @@
 //! ```
 
 mod array;
+mod load;
+mod load_array;
 mod options;
+mod parse;
 mod plain;
+mod reader;
 mod sink;
+mod tagged;
+mod tape;
 mod writer;
+#[cfg(feature = "zanj")]
+mod zanj;
 
+pub(crate) use load::{Loader, is_marked};
 pub use options::{ArrayMode, Options};
+pub use reader::Reader;
+pub(crate) use reader::Rules;
+pub(crate) use tagged::enveloped_float;
+pub(crate) use tape::{Form, Json, Members, Tape};
 pub(crate) use writer::{Enclosing, SubtreeWriter};
 pub use writer::{Writer, to_string};
+#[cfg(feature = "zanj")]
+pub use zanj::write_zanj;
+#[cfg(feature = "zanj")]
+pub(crate) use zanj::{Archive, parse_archive};

@@ -18,8 +18,8 @@ impl Options {
         Self::default()
     }
 
-    /// Writes every array in `mode`. An array that the mode cannot hold is then an error, except
-    /// in the tagged form, which has another way to write it.
+    /// Writes every array in `mode`. An array that the mode cannot hold is then an error. The
+    /// tagged form has one way to write arrays, and ignores this.
     pub fn with_array_mode(mut self, mode: ArrayMode) -> Self {
         self.array_mode = Some(mode);
         self
@@ -46,16 +46,23 @@ pub enum ArrayMode {
     Base64Meta,
     /// `zero_dim`: the one element of a 0-d array, with its dtype.
     ZeroDim,
+    /// `external`: a reference to a member of a ZANJ archive. It cannot stand in plain JSON.
+    External,
 }
 
 impl ArrayMode {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::List,
         Self::ListMeta,
         Self::HexMeta,
         Self::Base64Meta,
         Self::ZeroDim,
+        Self::External,
     ];
+
+    pub(super) fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|mode| mode.name() == name)
+    }
 
     pub(super) fn name(self) -> &'static str {
         match self {
@@ -64,6 +71,7 @@ impl ArrayMode {
             Self::HexMeta => "array_hex_meta",
             Self::Base64Meta => "array_b64_meta",
             Self::ZeroDim => "zero_dim",
+            Self::External => "external",
         }
     }
 
@@ -82,13 +90,11 @@ impl FromStr for ArrayMode {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let found = Self::ALL.into_iter().find(|mode| mode.name() == name);
-        found.ok_or_else(|| match name {
-            "external" => Error::invalid_argument("external arrays exist only in ZANJ archives"),
-            _ => Error::invalid_argument(format_args!(
+        Self::from_name(name).ok_or_else(|| {
+            Error::invalid_argument(format_args!(
                 "unknown array mode {name:?}; expected one of {}",
                 Self::ALL.map(Self::name).join(", ")
-            )),
+            ))
         })
     }
 }

@@ -47,13 +47,21 @@ enum Rest<'g> {
 
 /// Writes the arrays of a ZANJ archive elsewhere.
 pub(super) trait Outsourcer {
-    /// Writes a reference to `array`, which is at `pointer`, if it takes the array.
-    fn take(
+    /// Writes a reference to `array`, which `steps` lead to, if it takes the array.
+    fn take<'g>(
         &mut self,
         sink: &mut Sink<'_>,
         array: &NdArray<'_>,
-        pointer: &dyn Fn() -> String,
+        steps: &dyn Fn() -> Vec<Step<'g>>,
     ) -> Result<bool>;
+}
+
+/// The way from a JSON array or object to one of its children.
+#[derive(Clone, Copy)]
+pub(super) enum Step<'g> {
+    Index(usize),
+    Name(&'g str),
+    Surrogate(Text<'g>),
 }
 
 /// What a walk needs beside its value.
@@ -82,7 +90,7 @@ pub(super) fn write(
 }
 
 /// An empty vector with the memory of `used`, for elements that differ only in their lifetime.
-pub(super) fn recycle<T, U>(mut used: Vec<T>) -> Vec<U> {
+fn recycle<T, U>(mut used: Vec<T>) -> Vec<U> {
     used.clear();
     used.into_iter().map(|_| unreachable!()).collect()
 }
@@ -212,7 +220,7 @@ impl<'g> Walk<'_, '_, 'g> {
         array: NdArray<'g>,
     ) -> Result<()> {
         if let Some(outsourcer) = &mut self.setting.outsourcer
-            && outsourcer.take(sink, &array, &|| pointer(None, &self.stack))?
+            && outsourcer.take(sink, &array, &|| steps(&self.stack))?
         {
             return Ok(());
         }
@@ -327,38 +335,25 @@ impl<'g> Frame<'g> {
     }
 
     /// Appends the way from this container to the child that is being written.
-    fn push_step(&self, pointer: &mut String) {
-        let mut push = |name: &str| {
-            pointer.push('/');
-            for c in name.chars() {
-                match c {
-                    '~' => pointer.push_str("~0"),
-                    '/' => pointer.push_str("~1"),
-                    _ => pointer.push(c),
-                }
-            }
-        };
-        let (index, mut digits) = (self.started - 1, itoa::Buffer::new());
+    fn push_steps(&self, steps: &mut Vec<Step<'g>>) {
+        let index = self.started - 1;
         match (self.key, &self.rest) {
-            (Key::Name(name), _) => push(name),
-            (Key::Surrogate(name), _) => push(&name.to_string_lossy()),
-            (Key::None, Rest::Pairs(..)) => {
-                push(digits.format(index / 2));
-                push(digits.format(index % 2));
-            }
+            (Key::Name(name), _) => steps.push(Step::Name(name)),
+            (Key::Surrogate(name), _) => steps.push(Step::Surrogate(name)),
+            (Key::None, Rest::Pairs(..)) => steps.extend([index / 2, index % 2].map(Step::Index)),
             (Key::None, Rest::Elements(_, array)) => {
                 let (array, layout) = &**array;
                 let wrappers = usize::from(array.mask().is_some()) + usize::from(!layout.is_bare());
-                (0..wrappers).for_each(|_| push("data"));
+                steps.extend(std::iter::repeat_n(Step::Name("data"), wrappers));
                 let mut rest = index;
                 let backwards = Dims::from_iter(array.shape().iter().rev().map(|len| {
                     let position = rest % len;
                     rest /= len;
                     position
                 }));
-                (backwards.iter().rev()).for_each(|&position| push(digits.format(position)));
+                steps.extend(backwards.iter().rev().copied().map(Step::Index));
             }
-            (Key::None, _) => push(digits.format(index)),
+            (Key::None, _) => steps.push(Step::Index(index)),
         }
     }
 }
@@ -369,10 +364,25 @@ fn end<'g>(sink: &mut Sink<'_>, closing: &str) -> Result<Option<Value<'g>>> {
     Ok(None)
 }
 
-/// The JSON pointer of the child that the last of `frames` is writing.
+/// The way to the child that the last of `frames` is writing.
+fn steps<'g>(frames: &[Frame<'g>]) -> Vec<Step<'g>> {
+    let mut steps = Vec::new();
+    frames.iter().for_each(|frame| frame.push_steps(&mut steps));
+    steps
+}
+
+/// The JSON pointer of that child.
 fn pointer(enclosing: Option<&dyn Enclosing>, frames: &[Frame<'_>]) -> String {
     let mut pointer = enclosing.map(Enclosing::pointer).unwrap_or_default();
-    (frames.iter()).for_each(|frame| frame.push_step(&mut pointer));
+    let escaped = |name: &str| name.replace('~', "~0").replace('/', "~1");
+    for step in steps(frames) {
+        pointer.push('/');
+        pointer.push_str(&match step {
+            Step::Index(index) => index.to_string(),
+            Step::Name(name) => escaped(name),
+            Step::Surrogate(name) => escaped(&name.to_string_lossy()),
+        });
+    }
     pointer
 }
 

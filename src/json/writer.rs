@@ -6,6 +6,7 @@ use super::array::Layout;
 use super::options::Options;
 use super::plain::{self, Setting};
 use super::sink::Sink;
+use super::tagged::{self, Envelope};
 use crate::error::Result;
 use crate::limits::{Budget, Limits};
 use crate::pickle::{Id, Value};
@@ -60,17 +61,35 @@ impl Writer {
     /// If the value is past its graph's [`Limits`], or holds an array that the chosen
     /// [`ArrayMode`](super::ArrayMode) cannot. `out` is then as it was.
     pub fn write(&mut self, value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
+        self.write_within(Envelope::Always, value, out)
+    }
+
+    /// As [`write`](Self::write), but the tagged form leaves bare what plain JSON holds exactly.
+    pub(crate) fn write_native(&mut self, value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
+        self.write_within(Envelope::IfNeeded, value, out)
+    }
+
+    fn write_within(
+        &mut self,
+        envelope: Envelope,
+        value: Value<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let setting = Setting {
             array_mode: self.options.array_mode,
             ..Setting::default()
         };
         let budget = &mut value.graph().budget();
         whole_or_nothing(out, budget, &mut self.scratch, |sink| {
-            plain::write(sink, value, setting, &mut self.plain)
+            match self.options.tagged {
+                true => tagged::write(sink, value, envelope),
+                false => plain::write(sink, value, setting, &mut self.plain),
+            }
         })
     }
 
-    /// Appends `tensor` to `out` as a numpy array.
+    /// Appends `tensor` to `out` as a numpy array, in one of muutils' modes even if the tagged
+    /// form is chosen.
     ///
     /// # Errors
     ///

@@ -14,6 +14,7 @@ use arrow_schema::{DataType, Field, Fields};
 use super::{map, temporal};
 use crate::column::{PickledObjectArray, PickledObjectType, TensorArray};
 use crate::error::{Error, ErrorKind, OnError, Result};
+use crate::json::{Loader, Tape};
 use crate::limits::{Budget, Limits};
 use crate::pickle::{self, Collection, Decoder, Writer};
 use crate::python::{write, write_numpy};
@@ -32,6 +33,7 @@ pub(crate) struct Context {
     pub(super) budget: Budget,
     decoder: Decoder,
     encoder: pickle::Encoder,
+    tape: Tape,
     pub(super) text: String,
     pub(super) keys: map::Keys,
 }
@@ -46,6 +48,7 @@ impl Context {
             budget: limits.budget(0),
             decoder: Decoder::new().with_limits(limits),
             encoder: pickle::Encoder::new(),
+            tape: Tape::default(),
             text: String::new(),
             keys: map::Keys::default(),
         }
@@ -124,6 +127,9 @@ fn extension<'a>(field: &Field, array: &'a ArrayRef) -> Result<Option<Encode<'a>
                     write::uuid(w, bytes.try_into().expect("the width is 16"))
                 })
             }
+            (Some("arrow.json"), Utf8) => json(array.as_string::<i32>()),
+            (Some("arrow.json"), LargeUtf8) => json(array.as_string::<i64>()),
+            (Some("arrow.json"), Utf8View) => json(array.as_string_view()),
             (Some("arrow.bool8"), Int8) => {
                 each(array.as_primitive::<Int8Type>(), |w, v| w.bool(v != 0))
             }
@@ -261,6 +267,24 @@ fn bytes<'a>(array: impl ArrayAccessor<Item = &'a [u8]> + 'a) -> Encode<'a> {
     })
 }
 
+/// The tagged form is not looked for, since such a column holds data and must not name calls.
+fn json<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a) -> Encode<'a> {
+    Box::new(move |row, w, cx| {
+        let text = array.value(row);
+        cx.budget.spend(text.len() as u64)?;
+        cx.tape.clear();
+        let root = cx.tape.parse(text.as_bytes(), &cx.limits)?;
+        let mut loader = Loader {
+            limits: &cx.limits,
+            budget: &mut cx.budget,
+            // What is printed should be the text's own value, which may name a torch tensor.
+            arrays: !cx.stand_ins,
+            array_mode: None,
+        };
+        loader.write(cx.tape.get(root), w)
+    })
+}
+
 /// Cells inside a value. Each has a memo of its own, so it is decoded and written again.
 fn objects(array: &ArrayRef) -> Result<Encode<'_>> {
     let cells = match array.data_type() {
@@ -336,14 +360,16 @@ fn structs<'a>(fields: &'a Fields, columns: &'a [ArrayRef]) -> Result<Encode<'a>
     let cost = cost.sum();
     let members = fields.iter().zip(columns).map(|(field, column)| {
         let values = Values::try_new(field, column).map_err(|e| e.in_column(field.name()))?;
-        Ok((field.name().as_str(), values))
+        let mut key = Vec::new();
+        Writer::fragment(&mut key).str(field.name());
+        Ok((field.name().as_str(), key, values))
     });
     let members = members.collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, w, cx| {
         cx.budget.spend(cost)?;
         w.begin(collection);
-        for (name, values) in &members {
-            w.str(name);
+        for (name, key, values) in &members {
+            w.raw(key);
             let written = values.write(row, w, cx);
             written.map_err(|error| error.under_key(name))?;
             if pairs {

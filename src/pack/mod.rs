@@ -21,10 +21,17 @@
 //! ```
 
 mod encode;
+mod json_reader;
+mod json_rows;
+mod lines;
 mod map;
 mod packer;
+mod shape;
 mod temporal;
 
 pub(crate) use encode::Context;
+pub use json_reader::{JsonOptions, JsonReader};
+#[cfg(feature = "cli")]
+pub(crate) use json_rows::is_json;
 pub(crate) use packer::Rows;
 pub use packer::{PackReader, Packer, pack, packed_schema};

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, Schema};
+use arrow_schema::{DataType, Field, Schema};
 
 use super::printable;
 use super::table::Table;
@@ -36,6 +36,8 @@ pub struct Printer<W> {
 #[derive(Debug)]
 struct Lines {
     names: Vec<String>,
+    /// For each column, whether `pack` would make a native column of its plain JSON.
+    native: Vec<bool>,
     text: Vec<u8>,
     row_start: usize,
     layout: Layout,
@@ -45,7 +47,15 @@ struct Lines {
 enum Layout {
     Table(Table),
     /// With each column's `"name":`.
-    Json(Box<json::Writer>, Vec<String>),
+    Json(Form, Vec<String>),
+}
+
+#[derive(Debug)]
+enum Form {
+    Lines(Box<json::Writer>),
+    /// The rows are the items of a list, of which this many have been written.
+    #[cfg(feature = "zanj")]
+    Zanj(Box<json::Archive>, usize),
 }
 
 impl<W: Write> Printer<W> {
@@ -68,6 +78,24 @@ impl<W: Write> Printer<W> {
 
     /// A JSON object for each row, on a line of its own.
     pub fn json_lines(out: W, schema: &Schema, options: json::Options) -> Self {
+        Self::json(out, schema, Form::Lines(json::Writer::new(options).into()))
+    }
+
+    /// A ZANJ archive of a list with an object for each row. See [`json::write_zanj`].
+    ///
+    /// It is not text, and `out` gets nothing before [`finish`](Self::finish).
+    ///
+    /// # Errors
+    ///
+    /// If temporary files cannot be made.
+    #[cfg(feature = "zanj")]
+    pub fn zanj(out: W, schema: &Schema) -> Result<Self> {
+        let mut archive = json::Archive::try_new()?;
+        archive.append_tree(b"[")?;
+        Ok(Self::json(out, schema, Form::Zanj(archive.into(), 0)))
+    }
+
+    fn json(out: W, schema: &Schema, form: Form) -> Self {
         let key = |name: &str| {
             let builder = GraphBuilder::new();
             let name = builder.str(name);
@@ -77,8 +105,7 @@ impl<W: Write> Printer<W> {
             text.expect("any string can be written") + ":"
         };
         let keys = schema.fields().iter().map(|field| key(field.name()));
-        let layout = Layout::Json(json::Writer::new(options).into(), keys.collect());
-        Self::new(out, schema, layout)
+        Self::new(out, schema, Layout::Json(form, keys.collect()))
     }
 
     fn new(out: W, schema: &Schema, layout: Layout) -> Self {
@@ -88,6 +115,7 @@ impl<W: Write> Printer<W> {
             out,
             lines: Lines {
                 names: schema.fields().iter().map(|f| f.name().clone()).collect(),
+                native: schema.fields().iter().map(|f| is_json_like(f)).collect(),
                 text: Vec::new(),
                 row_start: 0,
                 layout,
@@ -173,12 +201,32 @@ impl<W: Write> Printer<W> {
     ///
     /// If the writer fails.
     pub fn flush(&mut self) -> Result<()> {
-        if let Layout::Table(table) = &mut self.lines.layout {
-            table.flush(&mut self.lines.text);
+        let Lines { layout, text, .. } = &mut self.lines;
+        if let Layout::Table(table) = layout {
+            table.flush(text);
         }
-        let written = self.out.write_all(&self.lines.text);
-        self.lines.text.clear();
-        Ok(written.and_then(|()| self.out.flush())?)
+        let written = match layout {
+            #[cfg(feature = "zanj")]
+            Layout::Json(Form::Zanj(archive, _), _) => archive.append_tree(text),
+            _ => self.out.write_all(text).map_err(Error::from),
+        };
+        text.clear();
+        written.and_then(|()| Ok(self.out.flush()?))
+    }
+
+    /// Flushes, and ends the output. Only an archive needs more than [`flush`](Self::flush).
+    ///
+    /// # Errors
+    ///
+    /// If the writer fails.
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        #[cfg(feature = "zanj")]
+        if let Layout::Json(Form::Zanj(mut archive, _), _) = self.lines.layout {
+            archive.append_tree(b"]")?;
+            archive.finish(&mut self.out)?;
+        }
+        Ok(())
     }
 
     fn check_width(&self, found: usize) -> Result<()> {
@@ -214,8 +262,11 @@ impl<W: Write> Printer<W> {
 impl Lines {
     fn begin_row(&mut self) {
         self.row_start = self.text.len();
-        if let Layout::Json(..) = self.layout {
-            self.text.push(b'{');
+        match self.layout {
+            Layout::Table(_) => {}
+            #[cfg(feature = "zanj")]
+            Layout::Json(Form::Zanj(_, 1..), _) => self.text.extend_from_slice(b",{"),
+            Layout::Json(..) => self.text.push(b'{'),
         }
     }
 
@@ -229,19 +280,25 @@ impl Lines {
                     None => text.push_str("null"),
                 });
             }
-            Layout::Json(writer, keys) => {
-                let (text, start) = (&mut self.text, self.row_start + 1);
-                let before = text.len();
-                if before > start {
+            Layout::Json(form, keys) => {
+                let (before, text) = (self.text.len(), &mut self.text);
+                if index > 0 {
                     text.push(b',');
                 }
                 text.extend_from_slice(keys[index].as_bytes());
-                match value {
-                    Some(value) => writer
-                        .write(value, text)
-                        .inspect_err(|_| text.truncate(before))?,
-                    None => text.extend_from_slice(b"null"),
-                }
+                let Some(value) = value else {
+                    text.extend_from_slice(b"null");
+                    return Ok(());
+                };
+                let written = match form {
+                    Form::Lines(writer) if self.native[index] => writer.write_native(value, text),
+                    Form::Lines(writer) => writer.write(value, text),
+                    #[cfg(feature = "zanj")]
+                    Form::Zanj(archive, row) => {
+                        archive.write_value(value, Some((*row, &self.names[index])), text)
+                    }
+                };
+                written.inspect_err(|_| text.truncate(before))?;
             }
         }
         Ok(())
@@ -249,13 +306,14 @@ impl Lines {
 
     /// Whether enough has gathered to be written.
     fn end_row(&mut self) -> bool {
-        match &self.layout {
-            Layout::Table(table) => table.is_full(),
-            Layout::Json(..) => {
-                self.text.extend_from_slice(b"}\n");
-                self.text.len() >= CHUNK
-            }
+        match &mut self.layout {
+            Layout::Table(table) => return table.is_full(),
+            #[cfg(feature = "zanj")]
+            Layout::Json(Form::Zanj(_, rows), _) => *rows += 1,
+            Layout::Json(..) => {}
         }
+        self.text.extend_from_slice(b"}\n");
+        self.text.len() >= CHUNK
     }
 
     fn drop_row(&mut self) {
@@ -264,6 +322,17 @@ impl Lines {
             table.drop_partial_row();
         }
     }
+}
+
+/// Whether the type is made of the lists, structs and single-typed leaves that JSON has.
+fn is_json_like(field: &Field) -> bool {
+    use DataType::*;
+    field.extension_type_name().is_none()
+        && match field.data_type() {
+            List(item) | LargeList(item) | FixedSizeList(item, _) => is_json_like(item),
+            Struct(fields) => fields.iter().all(|field| is_json_like(field)),
+            other => !other.is_nested(),
+        }
 }
 
 enum Column<'a> {

@@ -48,7 +48,7 @@ pub use ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};
 pub use numbers::{Decimal, Fraction};
 pub use path::Path;
 pub use pillow::Image;
-pub(crate) use repr::{write_repr, write_tensor_repr};
+pub(crate) use repr::write_repr;
 pub(crate) use repr_text::FloatText;
 pub use temporal::{Date, DateTime, Time, TimeDelta, TimeZone};
 pub(crate) use trail::Trail;

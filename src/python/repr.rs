@@ -50,21 +50,6 @@ pub(crate) fn write_repr(out: &mut String, value: Value<'_>, max_chars: usize) {
     });
 }
 
-/// As [`write_repr`], for a tensor that is not in a pickle.
-pub(crate) fn write_tensor_repr(out: &mut String, tensor: &Tensor<'_>, max_chars: usize) {
-    Line::write(out, max_chars, |line| {
-        array_head(
-            line,
-            "array",
-            tensor.dtype(),
-            tensor.byte_order(),
-            tensor.shape(),
-        )?;
-        first_elements(line, tensor, None)?;
-        line.write_char(')')
-    });
-}
-
 /// Text with a maximum length. Writing past it fails, which ends the walk.
 struct Line<'a> {
     out: &'a mut String,

@@ -11,11 +11,49 @@ const STATE_VERSION: i64 = 3;
 const NEEDS_INIT: i64 = 8;
 const NEEDS_PYTHON: i64 = 16;
 
-/// `_reconstruct(ndarray, (0,), b"b")`, with the array as its state.
+/// An array whose elements are plain bytes.
+pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
+    begin_array(writer, tensor.shape());
+    dtype(writer, tensor.dtype(), ByteOrder::Little)?;
+    writer.bool(false);
+    writer.bytes(&tensor.to_packed_bytes()?);
+    end_array(writer);
+    Ok(())
+}
+
+/// Starts an array of [`DType::Object`] or [`DType::String`], whose elements follow in C order.
+pub(crate) fn begin_object_array(writer: &mut Writer<'_>, dtype: &DType, lengths: &[usize]) {
+    /// numpy's `dtype.flags` for pointers to objects.
+    const HOLDS_OBJECTS: i64 = 63;
+
+    begin_array(writer, lengths);
+    if *dtype == DType::String {
+        writer.begin_call("numpy._core._internal", "_convert_to_stringdtype_kwargs", 1);
+        writer.int(1);
+        writer.end_call(1);
+    } else {
+        begin_dtype(writer, "O8", "|");
+        writer.raw(&[op::NONE; 3]);
+        [-1, -1, HOLDS_OBJECTS]
+            .into_iter()
+            .for_each(|size| writer.int(size));
+        end_dtype(writer);
+    }
+    writer.bool(false);
+    writer.begin(Collection::List);
+}
+
+pub(crate) fn end_object_array(writer: &mut Writer<'_>) {
+    writer.end(Collection::List);
+    end_array(writer);
+}
+
+/// `_reconstruct(ndarray, (0,), b"b")` and the start of its state, which goes on with the dtype,
+/// whether the order is Fortran's, and the elements.
 ///
 /// numpy 2 moved `numpy.core`, which older versions need, but keeps this one function there for
 /// pickles. Its `_frombuffer` is not spared the deprecation warning.
-pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
+fn begin_array(writer: &mut Writer<'_>, lengths: &[usize]) {
     writer.begin_call("numpy.core.multiarray", "_reconstruct", 3);
     writer.global("numpy", "ndarray");
     shape(writer, &[0]);
@@ -24,13 +62,12 @@ pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()
 
     writer.begin_tuple(5);
     writer.int(1);
-    shape(writer, tensor.shape());
-    dtype(writer, tensor.dtype(), ByteOrder::Little)?;
-    writer.bool(false);
-    writer.bytes(&tensor.to_packed_bytes()?);
+    shape(writer, lengths);
+}
+
+fn end_array(writer: &mut Writer<'_>) {
     writer.end_tuple(5);
     writer.op(op::BUILD);
-    Ok(())
 }
 
 fn shape(writer: &mut Writer<'_>, lengths: &[usize]) {

@@ -1,0 +1,303 @@
+//! JSON Lines as record batches with object columns.
+
+use std::fmt;
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
+use indexmap::IndexMap;
+
+use super::json_rows::{Chunk, JsonRows, Place, Source};
+use super::shape::{Shape, by_column};
+use crate::column::nested::batch_of;
+use crate::column::{PickledObjectBuilder, PickledObjectType};
+use crate::error::{Error, ErrorKind, OnError, Result};
+use crate::json::{Json, Rules};
+use crate::limits::{Budget, Limits, MAX_JSON_COLUMNS};
+
+const BATCH_ROWS: usize = 8192;
+const BATCH_CELLS: usize = 1 << 20;
+
+/// How a [`JsonReader`] reads.
+#[derive(Clone, Debug, Default)]
+pub struct JsonOptions {
+    columns: Vec<String>,
+    rules: Rules,
+    on_error: OnError,
+}
+
+impl JsonOptions {
+    /// Packs only what no native type holds, with the default limits, and fails on a bad cell.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names columns that become object columns, whatever they hold.
+    pub fn with_columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets the limits on each line.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.rules.limits = limits;
+        self
+    }
+
+    /// Sets what a bad cell does. With [`OnError::Null`], a line that is not a JSON object becomes
+    /// a row of nulls. See [`JsonReader::take_errors`].
+    pub fn with_on_error(mut self, on_error: OnError) -> Self {
+        self.on_error = on_error;
+        self
+    }
+
+    /// As [`json::Reader::with_tagged`](crate::json::Reader::with_tagged).
+    pub fn with_tagged(mut self, tagged: bool) -> Self {
+        self.rules.refuses_tagged = !tagged;
+        self
+    }
+}
+
+/// A [`RecordBatchReader`] of JSON Lines: an object on each line, with a member for each column.
+///
+/// A column is packed if it is [named](JsonOptions::with_columns), or if no native type holds all
+/// its values. Its cells are read as by [`json::Reader`](crate::json::Reader), and `null` or a
+/// missing member is an Arrow null.
+///
+/// The input is read twice, a batch at a time, since the schema depends on every line. With the
+/// feature `zanj`, it may also be a ZANJ archive of such an object or of a list of them.
+///
+/// ```
+/// use std::io::Cursor;
+///
+/// use arrow_array::RecordBatchReader;
+/// use arrow_pickle::pack::{JsonOptions, JsonReader};
+/// use arrow_schema::DataType;
+///
+/// let text = "{\"id\": 1, \"obj\": {\"a\": [1, 2]}}\n{\"id\": 2, \"obj\": null}\n";
+/// let options = JsonOptions::new().with_columns(["obj"]);
+/// let mut reader = JsonReader::try_new(Cursor::new(text), &options)?;
+/// assert_eq!(reader.schema().field(0).data_type(), &DataType::Int64);
+///
+/// let batch = reader.next().expect("there are rows")?;
+/// assert_eq!(batch["obj"].null_count(), 1);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+pub struct JsonReader {
+    rows: JsonRows,
+    /// `None` for an object column.
+    columns: IndexMap<String, Option<Shape>>,
+    schema: SchemaRef,
+    num_rows: u64,
+    cells: Cells,
+    failed: bool,
+}
+
+/// Makes the cells of object columns.
+struct Cells {
+    rules: Rules,
+    on_error: OnError,
+    errors: Vec<Error>,
+}
+
+impl JsonReader {
+    /// Reads `input` from its start.
+    ///
+    /// # Errors
+    ///
+    /// If reading fails, a line is not a JSON object, or no line has one of the named columns. The
+    /// error has the [line](Error::line). Faults within a cell come with its batch.
+    pub fn try_new(
+        input: impl Read + Seek + Send + 'static,
+        options: &JsonOptions,
+    ) -> Result<Self> {
+        Self::scan(vec![Source::Stream(Arc::new(Mutex::new(input)))], options)
+    }
+
+    /// Reads these files, in order, as one table.
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_new`](Self::try_new).
+    pub fn open(
+        files: impl IntoIterator<Item = impl Into<PathBuf>>,
+        options: &JsonOptions,
+    ) -> Result<Self> {
+        let sources = files.into_iter().map(|path| Source::File(path.into()));
+        Self::scan(sources.collect(), options)
+    }
+
+    /// The number of rows in all.
+    pub fn num_rows(&self) -> u64 {
+        self.num_rows
+    }
+
+    /// The error of each cell or line that [`OnError::Null`] has made null since the last call.
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.cells.errors)
+    }
+
+    fn scan(sources: Vec<Source>, options: &JsonOptions) -> Result<Self> {
+        let mut rows = JsonRows::new(sources, options.rules.limits);
+        let mut columns = IndexMap::new();
+        let num_rows = infer(&mut rows, &mut columns, options).map_err(|e| rows.locate(e))?;
+        for name in &options.columns {
+            if num_rows > 0 && !columns.contains_key(name) {
+                let names = Vec::from_iter(columns.keys());
+                let message = format_args!("no column {name:?}; the columns are {names:?}");
+                return Err(Error::invalid_argument(message));
+            }
+            columns.insert(name.clone(), None);
+        }
+        if columns.is_empty() {
+            return Err(Error::malformed("no line has a column"));
+        }
+        let fields = columns.iter().map(|(name, shape)| match shape {
+            Some(shape) => shape.field(name),
+            None => PickledObjectType::field(name),
+        });
+        rows.rewind();
+        Ok(Self {
+            rows,
+            schema: Arc::new(Schema::new(Vec::from_iter(fields))),
+            columns,
+            num_rows,
+            cells: Cells {
+                rules: options.rules,
+                on_error: options.on_error,
+                errors: Vec::new(),
+            },
+            failed: false,
+        })
+    }
+
+    fn read(&mut self) -> Result<Option<RecordBatch>> {
+        let most = (BATCH_CELLS / self.columns.len()).min(BATCH_ROWS);
+        let Some(Chunk { rows, mut budget }) = self.rows.next(most)? else {
+            return Ok(None);
+        };
+        let (mut places, mut objects) = (Vec::new(), Vec::new());
+        for (place, row) in rows {
+            places.push(place);
+            objects.push(match row {
+                Ok(index) => Some(self.rows.tape.get(index)),
+                Err(error) => self.cells.tolerate(place.locate(error)).map(|()| None)?,
+            });
+        }
+        let columns = self.columns.iter().zip(by_column(&objects, &self.columns)?);
+        let arrays = columns.map(|((name, shape), values)| match shape {
+            Some(shape) => (shape.build(&values, &mut budget)).map_err(|e| e.in_column(name)),
+            None => self.cells.pack(name, &values, &places, &mut budget),
+        });
+        let arrays = arrays.collect::<Result<_>>()?;
+        batch_of(self.schema.clone(), arrays, objects.len()).map(Some)
+    }
+}
+
+/// Finds the columns and their shapes, and counts the rows.
+fn infer(
+    rows: &mut JsonRows,
+    columns: &mut IndexMap<String, Option<Shape>>,
+    options: &JsonOptions,
+) -> Result<u64> {
+    let mut count = 0;
+    while let Some(chunk) = rows.next(BATCH_ROWS)? {
+        count += chunk.rows.len() as u64;
+        for (place, row) in chunk.rows {
+            let admitted = match row {
+                Ok(index) => admit(columns, rows.tape.get(index), &options.columns),
+                Err(_) if options.on_error == OnError::Null => Ok(()),
+                Err(error) => Err(error),
+            };
+            admitted.map_err(|error| place.locate(error))?;
+        }
+    }
+    Ok(count)
+}
+
+fn admit(
+    columns: &mut IndexMap<String, Option<Shape>>,
+    row: Json<'_>,
+    named: &[String],
+) -> Result<()> {
+    for (name, json) in row.members()? {
+        let name = str::from_utf8(name)
+            .map_err(|_| Error::unsupported("a column's name cannot hold a lone surrogate"))?;
+        let index = columns.get_index_of(name).unwrap_or_else(|| {
+            let shape = (!named.iter().any(|named| named == name)).then(Shape::default);
+            columns.insert_full(name.to_owned(), shape).0
+        });
+        columns[index].take_if(|shape| !shape.admit(json, 0));
+        if columns.len() > MAX_JSON_COLUMNS {
+            let message = format_args!(
+                "more than {MAX_JSON_COLUMNS} columns; put such an object in one member of the row"
+            );
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+    }
+    Ok(())
+}
+
+impl Cells {
+    fn tolerate(&mut self, error: Error) -> Result<()> {
+        match self.on_error {
+            OnError::Fail => return Err(error),
+            OnError::Null => self.errors.push(error),
+        }
+        Ok(())
+    }
+
+    fn pack(
+        &mut self,
+        column: &str,
+        values: &[Option<Json<'_>>],
+        places: &[Place],
+        budget: &mut Budget,
+    ) -> Result<ArrayRef> {
+        let mut cells = PickledObjectBuilder::with_capacity(values.len(), 0);
+        for (json, place) in values.iter().zip(places) {
+            let packed = json.map(|json| cells.append_with(|w| self.rules.write(json, w, budget)));
+            match packed {
+                Some(Ok(())) => continue,
+                Some(Err(error)) => self.tolerate(place.locate(error).in_column(column))?,
+                None => {}
+            }
+            cells.append_null();
+        }
+        Ok(cells.finish().storage().clone())
+    }
+}
+
+impl Iterator for JsonReader {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.failed {
+            return None;
+        }
+        let known = self.cells.errors.len();
+        let batch = self.read();
+        let new = self.cells.errors.split_off(known);
+        let locate = |error| self.rows.locate(error);
+        self.cells.errors.extend(new.into_iter().map(locate));
+        self.failed = batch.is_err();
+        batch.map_err(|error| locate(error).into()).transpose()
+    }
+}
+
+impl RecordBatchReader for JsonReader {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+impl fmt::Debug for JsonReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JsonReader")
+            .field("schema", &self.schema)
+            .field("num_rows", &self.num_rows)
+            .finish_non_exhaustive()
+    }
+}
