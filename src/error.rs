@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_schema::ArrowError;
 
@@ -16,8 +17,10 @@ type Source = Box<dyn std::error::Error + Send + Sync>;
 /// inside the cell, then the cause. It holds no control characters, so it is safe to print.
 ///
 /// `?` converts an `Error` to an [`ArrowError`] and back without losing its position.
+#[derive(Clone)]
 pub struct Error(Box<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     kind: ErrorKind,
     message: String,
@@ -27,7 +30,7 @@ struct Inner {
     line: Option<u64>,
     path: String,
     offset: Option<u64>,
-    source: Option<Source>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// The category of an [`Error`].
@@ -139,7 +142,7 @@ impl Error {
     pub(crate) fn from_source(kind: ErrorKind, source: impl Into<Source>) -> Self {
         let source = source.into();
         let mut error = Self::new(kind, &source);
-        error.0.source = Some(source);
+        error.0.source = Some(source.into());
         error
     }
 }
@@ -194,7 +197,12 @@ impl Error {
     }
 
     /// Puts a list index in front of the path.
-    pub(crate) fn under_index(mut self, index: usize) -> Self {
+    pub(crate) fn under_index(self, index: usize) -> Self {
+        self.under_signed_index(index as i128)
+    }
+
+    /// Puts an index that may count from the end in front of the path.
+    pub(crate) fn under_signed_index(mut self, index: i128) -> Self {
         self.0.path.insert_str(0, &format!("[{index}]"));
         self
     }
@@ -264,6 +272,19 @@ impl Display for Printable<'_> {
             false => f.write_char(c),
         })
     }
+}
+
+/// `value` as indented JSON and a line end, with all that could steer a terminal escaped.
+pub(crate) fn pretty_json(value: &impl serde::Serialize) -> String {
+    let text = serde_json::to_string_pretty(value).expect("the keys are all strings");
+    let mut safe = String::with_capacity(text.len() + 1);
+    for c in text.chars().chain(['\n']) {
+        match c != '\n' && steers_terminal(c) {
+            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => safe.push(c),
+        }
+    }
+    safe
 }
 
 impl From<std::io::Error> for Error {

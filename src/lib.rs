@@ -17,6 +17,7 @@ pub mod pickle;
 pub mod print;
 pub mod python;
 pub mod tensor;
+pub mod unpack;
 
 pub use column::PickledObjectType;
 pub use column::TensorArray;

@@ -208,6 +208,12 @@ impl Budget {
         }
     }
 
+    /// What has been paid so far.
+    #[inline]
+    pub(crate) fn spent(&self) -> u64 {
+        self.total - self.left
+    }
+
     /// Pays for `count` values.
     #[inline]
     pub(crate) fn spend_values(&mut self, count: usize) -> Result<()> {

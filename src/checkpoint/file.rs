@@ -268,6 +268,12 @@ impl Checkpoint {
         }
     }
 
+    /// The size of the file.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn file_len(&self) -> u64 {
+        self.file_bytes().len() as u64
+    }
+
     pub(super) fn limits(&self) -> Limits {
         self.0.options.limits
     }

@@ -81,9 +81,9 @@ impl TensorReader {
         self
     }
 
-    /// Why each of the rows so far with null data has none.
-    pub fn errors(&self) -> &[Error] {
-        &self.errors
+    /// Why each row with null data has none, for the rows read since the last call.
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.errors)
     }
 
     /// The number of tensors that have not been read yet.

@@ -129,3 +129,17 @@ impl Output {
         }
     }
 }
+
+/// How many cores to use.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Threads {
+    /// How many threads work at once [default: the number of cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    pub(crate) fn count(&self) -> Option<usize> {
+        self.threads.map(usize::from)
+    }
+}

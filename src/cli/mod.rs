@@ -6,8 +6,10 @@
 mod args;
 mod cat;
 mod convert;
+mod inspect;
 mod pack;
 mod report;
+mod unpack;
 
 use std::ffi::OsString;
 
@@ -34,6 +36,10 @@ struct Cli {
 enum Command {
     /// Print rows as a table or as JSON Lines
     Cat(cat::Args),
+    /// Tell what is in a dataset or a checkpoint
+    Inspect(inspect::Args),
+    /// Turn object columns into native columns, or a checkpoint into a row per tensor
+    Unpack(unpack::Args),
     /// Change the container and leave the cells untouched
     Convert(convert::Args),
     /// Turn native columns, or JSON Lines, into object columns
@@ -47,6 +53,8 @@ fn run(cli: Cli) -> Outcome {
     let limits = cli.limits.to_limits();
     match cli.command {
         Command::Cat(args) => cat::run(args, limits),
+        Command::Inspect(args) => inspect::run(args, limits),
+        Command::Unpack(args) => unpack::run(args, limits),
         Command::Convert(args) => convert::run(args),
         Command::Pack(args) => pack::run(args, limits),
     }

@@ -198,6 +198,13 @@ impl PickledObjectArray {
         Ok((Arc::new(field), array))
     }
 
+    /// Names the column in an error, if it has a name.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        self.field
+            .iter()
+            .fold(error, |error, field| error.in_column(field.name()))
+    }
+
     /// A decoder with this array's limits.
     pub(crate) fn decoder(&self) -> Decoder {
         Decoder::new().with_limits(self.limits)

@@ -7,6 +7,7 @@ mod deserialize;
 mod extension;
 pub(crate) mod nested;
 mod scalar;
+pub(crate) mod size;
 mod tensor_array;
 pub(crate) mod tensor_elements;
 pub(crate) mod tensor_type;

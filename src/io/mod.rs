@@ -7,10 +7,14 @@
 mod dataset;
 mod format;
 mod guard;
+pub(crate) mod pipeline;
 mod read;
-mod size;
+#[cfg(feature = "cli")]
+mod side_file;
 mod store;
 mod write;
+
+use crate::column::size;
 
 pub use dataset::{
     Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, Listing,
@@ -19,5 +23,7 @@ pub use dataset::{
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub use read::{ReadOptions, Reader};
+#[cfg(feature = "cli")]
+pub(crate) use side_file::SideFile;
 pub use store::{FileSystem, discard_unfinished_outputs};
 pub use write::{Encoder, WriteOptions, Writer};

@@ -37,6 +37,10 @@ impl Decoder {
         self
     }
 
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.arena.limits
+    }
+
     /// Decodes the pickle at the start of `bytes`.
     ///
     /// # Errors

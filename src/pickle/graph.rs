@@ -68,6 +68,12 @@ impl<'a> Graph<'a> {
         &self.input[self.end..]
     }
 
+    /// The size of the input, with any bytes after STOP.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn input_len(&self) -> usize {
+        self.input.len()
+    }
+
     /// Lets [`Value::external`] resolve persistent ids.
     pub(crate) fn with_externals(mut self, externals: &'a dyn Externals) -> Self {
         self.externals = Some(externals);

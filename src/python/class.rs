@@ -25,6 +25,13 @@ impl<'g> Name<'g> {
         }
     }
 
+    pub(super) fn owned(module: &'g str, name: String) -> Self {
+        Self {
+            module,
+            name: name.into(),
+        }
+    }
+
     /// A stand-in for the name that `copyreg` would find under an extension code.
     pub(super) fn extension(code: u32) -> Self {
         Self {

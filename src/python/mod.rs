@@ -16,6 +16,7 @@
 //! ```
 
 pub(crate) mod class;
+mod class_name;
 mod containers;
 mod datetime;
 mod enums;

@@ -485,7 +485,7 @@ fn the_reader_fails_on_an_unreadable_tensor_unless_told_otherwise() {
         (
             batch.num_rows(),
             batch["data"].null_count(),
-            reader.errors().len()
+            reader.take_errors().len()
         ),
         (5, 4, 4)
     );

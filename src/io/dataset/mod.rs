@@ -4,6 +4,7 @@ mod columns;
 mod glob;
 mod listing;
 mod partition;
+mod project;
 mod reader;
 mod tensors;
 mod unify;
@@ -23,6 +24,8 @@ use crate::error::Result;
 
 pub use listing::Listing;
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
+#[cfg(feature = "cli")]
+pub(super) use writer::sparing;
 pub use writer::{DatasetWriter, convert};
 
 /// A file, a directory or a glob of Parquet and Arrow IPC files, as one table.
@@ -45,7 +48,7 @@ pub use writer::{DatasetWriter, convert};
 #[derive(Clone, Debug)]
 pub struct Dataset(Arc<Inner>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Inner {
     options: ReadOptions,
     files: Vec<DatasetFile>,

@@ -68,9 +68,7 @@ impl DatasetWriter {
         schema: &Schema,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let files = input.files().iter().map(|file| &file.path);
-        let inputs = input.0.directories.iter().chain(files);
-        let options = inputs.fold(options.clone(), WriteOptions::with_input);
+        let options = sparing(input, options);
         let schema = drop_stale_metadata(schema.clone(), &input.schema());
         let names = || output_names(input.files());
         Self::new(
@@ -80,6 +78,12 @@ impl DatasetWriter {
             names,
             input.partition_columns(),
         )
+    }
+
+    /// Fails where [`mirror`](Self::mirror) would refuse `out`, for a job to call before long work.
+    pub(crate) fn check(out: &Path, input: &Dataset, options: &WriteOptions) -> Result<()> {
+        let directory = Format::from_suffix(out).is_none();
+        sparing(input, options).stage(out, directory).map(drop)
     }
 
     fn new(
@@ -149,6 +153,13 @@ impl DatasetWriter {
             }
         }
     }
+}
+
+/// `options`, which now refuse an output that would harm `input`.
+pub(in crate::io) fn sparing(input: &Dataset, options: &WriteOptions) -> WriteOptions {
+    let files = input.files().iter().map(|file| &file.path);
+    let inputs = input.0.directories.iter().chain(files);
+    inputs.fold(options.clone(), WriteOptions::with_input)
 }
 
 #[derive(Debug)]

@@ -10,12 +10,12 @@ use arrow_array::{Array, OffsetSizeTrait, RecordBatch, downcast_run_array};
 use arrow_schema::DataType;
 
 /// The size of some rows of `batch`.
-pub(super) fn batch_bytes(batch: &RecordBatch, rows: Range<usize>) -> usize {
+pub(crate) fn batch_bytes(batch: &RecordBatch, rows: Range<usize>) -> usize {
     sum(batch.columns().iter().map(|c| bytes(c, rows.clone())))
 }
 
 /// Takes from the front of `batch`, which has rows, as many as fit in `budget`, and at least one.
-pub(super) fn split_off(batch: &mut RecordBatch, budget: usize) -> RecordBatch {
+pub(crate) fn split_off(batch: &mut RecordBatch, budget: usize) -> RecordBatch {
     let total = batch.num_rows();
     // Steps double until one is too long and then halve, so the work follows the rows taken.
     let (mut rows, mut used) = (1, batch_bytes(batch, 0..1));

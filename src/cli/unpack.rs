@@ -1,0 +1,118 @@
+//! `arrow-pickle unpack`.
+
+use std::path::PathBuf;
+
+use arrow_array::RecordBatchReader;
+
+use super::args::{Errors, Input, Output, Threads};
+use super::report::{self, BadCells, Outcome, note};
+use crate::Limits;
+use crate::checkpoint::{CheckpointOptions, TensorReader};
+use crate::io::{DatasetWriter, SideFile};
+use crate::unpack::{Options, Plan, unpack_dataset};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    output: Output,
+    /// Read and write only these columns, in this order
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Apply this plan in one pass, and infer nothing
+    #[arg(long, value_name = "F")]
+    plan: Option<PathBuf>,
+    /// Write the plan here, as JSON that can be edited
+    #[arg(long, value_name = "F")]
+    save_plan: Option<PathBuf>,
+    /// Keep each object column too, as NAME_pickle
+    #[arg(long)]
+    keep_pickles: bool,
+    #[command(flatten)]
+    threads: Threads,
+    #[command(flatten)]
+    errors: Errors,
+}
+
+pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    if args.input.is_checkpoint()? {
+        return checkpoint(args, limits);
+    }
+    let plan = args
+        .plan
+        .as_ref()
+        .map(|path| Plan::load(path))
+        .transpose()?;
+    let dataset = args.input.open_columns(args.columns.as_deref())?;
+    let options = Options::new()
+        .with_limits(limits)
+        .with_on_error(args.errors.on_error())
+        .with_keep_pickles(args.keep_pickles);
+    let (options, writing) = match args.threads.count() {
+        Some(threads) => (
+            options.with_threads(threads),
+            args.output.options().with_threads(threads),
+        ),
+        None => (options, args.output.options()),
+    };
+    let saved = args
+        .save_plan
+        .as_ref()
+        .map(|path| SideFile::begin(path, &dataset, &writing))
+        .transpose()?;
+    let passes = if plan.is_some() { 1 } else { 2 };
+    let bar = report::progress(dataset.num_rows());
+    let mut read = 0;
+    let (plan, unpacked) = unpack_dataset(
+        &dataset,
+        &args.output.out,
+        plan.as_ref(),
+        &options,
+        &writing,
+        |rows| {
+            read += rows as u64;
+            bar.set_position(read / passes);
+            Ok(())
+        },
+    )?;
+    drop(bar);
+    saved
+        .map(|file| file.commit(plan.to_json().as_bytes()))
+        .transpose()?;
+    report::wrote(unpacked.rows(), &args.output.out);
+    unpacked.to_string().lines().for_each(note);
+    Ok(report::SUCCESS)
+}
+
+fn checkpoint(args: Args, limits: Limits) -> Outcome {
+    if args.plan.is_some()
+        || args.save_plan.is_some()
+        || args.keep_pickles
+        || args.columns.is_some()
+    {
+        return report::refuse(
+            "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --keep-pickles or --columns",
+        );
+    }
+    let checkpoint = CheckpointOptions::new()
+        .with_limits(limits)
+        .open(&args.input.path)?;
+    let mut tensors = TensorReader::try_new(&checkpoint)?.with_on_error(args.errors.on_error());
+    let writing = args.output.options().with_input(&args.input.path);
+    let mut writer = DatasetWriter::create(&args.output.out, &tensors.schema(), &writing)?;
+    let rows = tensors.remaining() as u64;
+    let bar = report::progress(rows);
+    for batch in &mut tensors {
+        let batch = batch?;
+        writer.write(&batch)?;
+        bar.inc(batch.num_rows() as u64);
+    }
+    writer.finish()?;
+    drop(bar);
+    report::wrote(rows, &args.output.out);
+    let mut bad = BadCells::default();
+    bad.extend(tensors.take_errors());
+    bad.report();
+    Ok(report::SUCCESS)
+}

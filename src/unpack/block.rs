@@ -1,0 +1,150 @@
+//! An array, or what is left of one after indexing its first axes.
+
+use super::item::{Item, Part};
+use crate::error::Result;
+use crate::limits::Budget;
+use crate::pickle::Items;
+use crate::python::{Elements, NdArray, ObjectElements};
+use crate::tensor::{DType, Scalar, Tensor};
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Tensor(&'a Tensor<'a>),
+    Objects(&'a ObjectElements<'a>),
+}
+
+/// Consecutive elements of an array, in C order, that have a shape of their own.
+#[derive(Clone, Copy)]
+pub(super) struct Block<'a> {
+    source: Source<'a>,
+    mask: Option<&'a Tensor<'a>>,
+    /// How many axes have been indexed.
+    axis: usize,
+    /// The position of the first element in the whole array.
+    start: usize,
+}
+
+impl<'a> Block<'a> {
+    #[inline]
+    pub(super) fn of_tensor(tensor: &'a Tensor<'a>) -> Self {
+        Self {
+            source: Source::Tensor(tensor),
+            mask: None,
+            axis: 0,
+            start: 0,
+        }
+    }
+
+    /// `None` for a masked structured array, whose mask has a flag for each field.
+    #[inline]
+    pub(super) fn of_array(array: &'a NdArray<'a>) -> Option<Self> {
+        let source = match array.elements() {
+            Elements::Tensor(tensor) => Source::Tensor(tensor),
+            Elements::Objects(objects) => Source::Objects(objects),
+        };
+        let plain_mask = array.mask().is_none_or(|mask| *mask.dtype() == DType::Bool);
+        plain_mask.then_some(Self {
+            source,
+            mask: array.mask(),
+            axis: 0,
+            start: 0,
+        })
+    }
+
+    /// This block, or its one element if it has no axes.
+    #[inline]
+    pub(super) fn part(self) -> Part<'a> {
+        if self.shape().is_empty() {
+            self.element(0)
+        } else {
+            Part::Item(Item::Array(self))
+        }
+    }
+
+    #[inline]
+    pub(super) fn shape(&self) -> &'a [usize] {
+        &self.whole_shape()[self.axis..]
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// The tensor, if this is all of one and no element is masked.
+    #[inline]
+    pub(super) fn as_tensor(&self) -> Option<&'a Tensor<'a>> {
+        match self.source {
+            Source::Tensor(tensor) if self.axis == 0 && self.mask.is_none() => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// The dtype, unless the elements are values of the graph.
+    #[inline]
+    pub(super) fn packed_dtype(&self) -> Option<&'a DType> {
+        match self.source {
+            Source::Tensor(tensor) => Some(tensor.dtype()),
+            Source::Objects(_) => None,
+        }
+    }
+
+    /// What is at `index` along the first axis, which the block must have.
+    pub(super) fn index(&self, index: usize) -> Self {
+        let inner = Self {
+            axis: self.axis + 1,
+            ..*self
+        };
+        Self {
+            start: self.start + index * inner.len(),
+            ..inner
+        }
+    }
+
+    /// The element at `position` in C order, which must be below [`len`](Self::len).
+    pub(super) fn element(&self, position: usize) -> Part<'a> {
+        let position = self.start + position;
+        if self
+            .mask
+            .is_some_and(|mask| mask.nth(position) == Some(Scalar::Bool(true)))
+        {
+            return Part::Item(Item::Null);
+        }
+        let element = match self.source {
+            Source::Tensor(tensor) => tensor
+                .nth(position)
+                .map(|scalar| Part::Item(Item::of_scalar(scalar, tensor.dtype()))),
+            Source::Objects(objects) => Items::get(&objects.values(), position).map(Part::Value),
+        };
+        element.unwrap_or(Part::Item(Item::Null))
+    }
+
+    /// The indices in the whole array of the element at `position`.
+    pub(super) fn indices(&self, position: usize) -> Vec<usize> {
+        let mut rest = self.start + position;
+        let mut indices = Vec::from_iter(self.whole_shape().iter().rev().map(|&len| {
+            let index = rest % len.max(1);
+            rest /= len.max(1);
+            index
+        }));
+        indices.reverse();
+        indices
+    }
+
+    /// Pays for visiting the elements one by one. A part of an array was paid for with the whole.
+    pub(super) fn pay(&self, budget: &mut Budget) -> Result<()> {
+        match self.source {
+            _ if self.axis > 0 => Ok(()),
+            Source::Tensor(tensor) => tensor.spend_as_lists(budget),
+            Source::Objects(objects) => objects.spend_as_lists(budget),
+        }
+    }
+
+    #[inline]
+    fn whole_shape(&self) -> &'a [usize] {
+        match self.source {
+            Source::Tensor(tensor) => tensor.shape(),
+            Source::Objects(objects) => objects.shape(),
+        }
+    }
+}

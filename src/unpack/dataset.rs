@@ -1,0 +1,153 @@
+//! Inference and unpacking over whole datasets, on all cores.
+
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+
+use super::unpacker::holds_objects;
+use super::{Options, Plan, Report, Summary, Unpacker};
+use crate::error::Result;
+use crate::io::pipeline::{self, default_threads};
+use crate::io::{Dataset, DatasetFile, DatasetWriter, WriteOptions};
+
+/// Summarises every row of a dataset. Only columns that hold objects are read.
+///
+/// `progress` is given each batch's row count, and can stop the job with an error.
+///
+/// # Errors
+///
+/// If a file cannot be read, or as for [`Summary::update`].
+pub fn summarize_dataset(
+    dataset: &Dataset,
+    options: &Options,
+    progress: impl FnMut(usize) -> Result<()>,
+) -> Result<Summary> {
+    let mut all = Summary::for_schema(&dataset.schema());
+    let parts = scan_objects(
+        dataset,
+        options,
+        |part: &mut Summary, batch| part.update(batch, options),
+        progress,
+    )?;
+    parts.into_iter().for_each(|part| all.merge(part));
+    Ok(all)
+}
+
+/// Shows each batch of the columns that hold objects to one of several `T`, and gives those.
+pub(super) fn scan_objects<T: Default + Send>(
+    dataset: &Dataset,
+    options: &Options,
+    update: impl Fn(&mut T, &RecordBatch) -> Result<()> + Sync,
+    mut progress: impl FnMut(usize) -> Result<()>,
+) -> Result<Vec<T>> {
+    let schema = dataset.schema();
+    let columns = Vec::from_iter(
+        (0..schema.fields().len()).filter(|&index| holds_objects(&schema.fields()[index])),
+    );
+    if columns.is_empty() {
+        let mut rows = dataset.files().iter().map(|file| file.num_rows() as usize);
+        return rows.try_for_each(progress).map(|()| Vec::new());
+    }
+    let mut parts = Vec::from_iter((0..threads(options)).map(|_| T::default()));
+    pipeline::run(
+        &dataset.project(&columns)?,
+        &mut parts,
+        |part, batch, emit| {
+            update(part, batch.batch()).and_then(|()| emit(batch.batch().num_rows()))
+        },
+        |_, rows| progress(rows),
+    )?;
+    Ok(parts)
+}
+
+/// Applies `plan` to a dataset, and gives each batch to `consume` with the file that it came from,
+/// in row order and on the calling thread. [`Unpacker::schema`] is the schema of the batches.
+///
+/// # Errors
+///
+/// If a file cannot be read, `consume` fails, or as for [`Unpacker`].
+pub fn read_dataset(
+    dataset: &Dataset,
+    plan: &Plan,
+    options: &Options,
+    mut consume: impl FnMut(&DatasetFile, RecordBatch) -> Result<()>,
+) -> Result<Report> {
+    enum Output {
+        Rows(RecordBatch),
+        Report(Report),
+    }
+    let unpackers =
+        (0..threads(options)).map(|_| Unpacker::try_new(&dataset.schema(), plan, options));
+    let mut unpackers = unpackers.collect::<Result<Vec<_>>>()?;
+    let mut report = unpackers[0].take_report();
+    pipeline::run(
+        dataset,
+        &mut unpackers,
+        |unpacker, batch, emit| {
+            unpacker
+                .unpack(batch.batch())
+                .try_for_each(|rows| emit(Output::Rows(rows?)))?;
+            let mut report = unpacker.take_report();
+            report.map_error(|error| batch.locate(error));
+            emit(Output::Report(report))
+        },
+        |file, output| match output {
+            Output::Rows(rows) => consume(file, rows),
+            Output::Report(later) => {
+                report.merge(later);
+                Ok(())
+            }
+        },
+    )?;
+    Ok(report)
+}
+
+/// Unpacks a dataset to `out`, a file or a directory as for [`DatasetWriter`], which appears whole
+/// or not at all. Without a `plan`, a first pass infers one. Gives the plan and the report.
+///
+/// `progress` is given each batch's row count, in both passes, and can stop the job with an error.
+///
+/// ```
+/// use arrow_pickle::io::{Dataset, ReadOptions, WriteOptions};
+/// use arrow_pickle::unpack::{Options, unpack_dataset};
+///
+/// # let directory = tempfile::tempdir()?;
+/// # let out = directory.path().join("clean.parquet");
+/// let input = Dataset::open("tests/data/corpus/ray/type_drift", &ReadOptions::new())?;
+/// let (options, writing) = (Options::new(), WriteOptions::new());
+/// let (_plan, report) = unpack_dataset(&input, &out, None, &options, &writing, |_rows| Ok(()))?;
+/// assert_eq!(report.rows(), input.num_rows());
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`summarize_dataset`], [`read_dataset`] and [`DatasetWriter::mirror`].
+pub fn unpack_dataset(
+    input: &Dataset,
+    out: impl AsRef<Path>,
+    plan: Option<&Plan>,
+    options: &Options,
+    writing: &WriteOptions,
+    mut progress: impl FnMut(usize) -> Result<()>,
+) -> Result<(Plan, Report)> {
+    let plan = match plan {
+        Some(plan) => plan.clone(),
+        None => {
+            DatasetWriter::check(out.as_ref(), input, writing)?;
+            summarize_dataset(input, options, &mut progress)?.plan()
+        }
+    };
+    let schema = Unpacker::try_new(&input.schema(), &plan, options)?.schema();
+    let mut writer = DatasetWriter::mirror(out, input, &schema, writing)?;
+    let report = read_dataset(input, &plan, options, |file, rows| {
+        writer.write_from(file, &rows)?;
+        progress(rows.num_rows())
+    })?;
+    writer.finish()?;
+    Ok((plan, report))
+}
+
+fn threads(options: &Options) -> usize {
+    options.threads.unwrap_or_else(default_threads)
+}

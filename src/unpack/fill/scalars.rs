@@ -1,0 +1,212 @@
+//! Appends values that have no parts.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use arrow_buffer::i256;
+use half::f16;
+
+use super::column::{Column, Target};
+use super::store::{Layout, Store};
+use super::walk::{Walk, misfit};
+use crate::error::Result;
+use crate::python::{Date, Decimal, Uuid};
+use crate::unpack::item::{AnyText, Item};
+use crate::unpack::report::LossKind;
+use crate::unpack::types::{Number, exact_float};
+
+impl Walk<'_> {
+    #[inline]
+    pub(super) fn scalar(&mut self, column: &mut Column, item: Item<'_>) -> Result<()> {
+        let store = &mut column.store;
+        let fits = match (&mut column.target, item) {
+            (Target::Utf8, _) => return self.text(column, item),
+            (Target::Binary, Item::Bytes(bytes)) => return store.push_bytes(bytes),
+            (Target::Bool, Item::Bool(value)) => {
+                store.push([value.into()]);
+                return Ok(());
+            }
+            (Target::Int64, _) => return self.number(column, Number::Int64, item),
+            (Target::Float64, _) => return self.number(column, Number::Float64, item),
+            (&mut Target::Number(number), _) => return self.number(column, number, item),
+            (Target::Complex, Item::Complex(re, im, part)) => {
+                return self.pair(column, [re, im].map(|value| Item::Float(value, part)));
+            }
+            (Target::Fraction, Item::Fraction(over, under)) => {
+                return self.pair(
+                    column,
+                    [over, under].map(|value| Item::Int(value.into(), None)),
+                );
+            }
+            (&mut Target::Decimal { precision, scale }, _) => {
+                unscaled(item, precision, scale).map(|value| match store.layout {
+                    Layout::Fixed(16) => store.push(value.as_i128().to_ne_bytes()),
+                    _ => store.push(value.to_le_bytes()),
+                })
+            }
+            (Target::Uuid, Item::Uuid(value)) => {
+                store.push(value.to_be_bytes());
+                return Ok(());
+            }
+            (Target::Date, Item::Date(days)) => {
+                store.push(days.to_ne_bytes());
+                return Ok(());
+            }
+            (Target::Time(unit), Item::Time(ticks))
+            | (Target::Duration(unit), Item::Duration(ticks)) => {
+                ticks.to(*unit).map(|count| store.push(count.to_ne_bytes()))
+            }
+            (Target::Timestamp(unit, zones), Item::Timestamp(ticks, zone))
+                if zones.is_aware() == zone.is_some() =>
+            {
+                if !zones.covers(zone) {
+                    self.scratch.losses.push((column.id, LossKind::TimeZone));
+                }
+                ticks.to(*unit).map(|count| store.push(count.to_ne_bytes()))
+            }
+            (Target::Enum(members), Item::Enum(member)) if member.class().is(&members.class) => {
+                // A flag with nothing set has no name.
+                let (name, names) = (member.name().unwrap_or_default(), &mut members.names);
+                let index = names
+                    .get_index_of(name)
+                    .unwrap_or_else(|| names.insert_full(name.to_owned()).0);
+                i32::try_from(index)
+                    .ok()
+                    .map(|index| store.push(index.to_ne_bytes()))
+            }
+            _ => None,
+        };
+        fits.ok_or_else(|| misfit(column, &item))
+    }
+
+    fn pair(&mut self, column: &mut Column, parts: [Item<'_>; 2]) -> Result<()> {
+        column.store.len += 1;
+        column
+            .children
+            .iter_mut()
+            .zip(parts)
+            .try_for_each(|(child, part)| self.scalar(child, part))
+    }
+
+    #[inline]
+    fn number(&mut self, column: &mut Column, number: Number, item: Item<'_>) -> Result<()> {
+        let store = &mut column.store;
+        let loss = match (item, number.range()) {
+            (Item::Int(value, _), Some((least, greatest)))
+                if (least..=greatest).contains(&value) =>
+            {
+                store
+                    .bytes
+                    .extend_from_slice(&value.to_le_bytes()[..number.dtype().width()]);
+                store.len += 1;
+                return Ok(());
+            }
+            (Item::Int(value, _), None)
+                if exact_float(value)
+                    .is_some_and(|value| push_float(store, number, value) == value) =>
+            {
+                LossKind::IntAsFloat
+            }
+            (Item::Float(value, _), None) => match push_float(store, number, value) {
+                stored if stored == value || value.is_nan() => return Ok(()),
+                stored if stored.is_finite() => LossKind::Rounded,
+                _ => return Err(misfit(column, &item)),
+            },
+            _ => return Err(misfit(column, &item)),
+        };
+        self.lose(column, loss);
+        Ok(())
+    }
+
+    fn text(&mut self, column: &mut Column, item: Item<'_>) -> Result<()> {
+        match item {
+            Item::Text(AnyText::Plain(text)) => column.store.push_bytes(text.as_bytes()),
+            Item::Text(AnyText::Path(_)) if self.scratch.only_str => Err(misfit(column, &item)),
+            Item::Text(AnyText::Path(path)) => self.displayed(column, path, Some(LossKind::Text)),
+            Item::Text(text) => self.displayed(
+                column,
+                text,
+                (!text.is_unicode()).then_some(LossKind::Surrogate),
+            ),
+            _ if self.scratch.only_str => Err(misfit(column, &item)),
+            Item::Global(name) => self.displayed(column, name, Some(LossKind::Code)),
+            Item::Decimal(decimal) => self.displayed(column, decimal, Some(LossKind::Text)),
+            Item::Uuid(uuid) => self.displayed(column, Uuid::from_u128(uuid), Some(LossKind::Text)),
+            Item::Date(days) if let Some(date) = Date::from_days_since_epoch(days.into()) => {
+                self.displayed(column, date, Some(LossKind::Text))
+            }
+            Item::Enum(member) => self.displayed(
+                column,
+                member.name().unwrap_or_default(),
+                Some(LossKind::Text),
+            ),
+            _ => Err(misfit(column, &item)),
+        }
+    }
+
+    pub(super) fn displayed(
+        &mut self,
+        column: &mut Column,
+        text: impl Display,
+        loss: Option<LossKind>,
+    ) -> Result<()> {
+        write!(column.store.bytes, "{text}")?;
+        self.scratch
+            .losses
+            .extend(loss.map(|loss| (column.id, loss)));
+        column.store.end_value(column.store.bytes.len())
+    }
+}
+
+/// Appends `value` as a float of type `number`, and gives what that makes of it.
+#[inline]
+fn push_float(store: &mut Store, number: Number, value: f64) -> f64 {
+    match number {
+        Number::Float16 => {
+            let narrow = f16::from_f64(value);
+            store.push(narrow.to_ne_bytes());
+            narrow.into()
+        }
+        Number::Float32 => {
+            store.push((value as f32).to_ne_bytes());
+            (value as f32).into()
+        }
+        _ => {
+            store.push(value.to_ne_bytes());
+            value
+        }
+    }
+}
+
+/// The number times ten to the power `scale`, if that is whole and has at most `precision` digits.
+fn unscaled(item: Item<'_>, precision: u8, scale: i8) -> Option<i256> {
+    let (digits, exponent) = match item {
+        Item::Int(value, _) => (i256::from_i128(value), 0),
+        Item::Decimal(decimal) => significand(decimal)?,
+        _ => return None,
+    };
+    if digits == i256::ZERO {
+        return Some(digits);
+    }
+    let ten = i256::from_i128(10);
+    let value = digits
+        .checked_mul(ten.checked_pow(exponent.checked_add(scale.into())?.try_into().ok()?)?)?;
+    (value.checked_abs()? < ten.checked_pow(precision.into())?).then_some(value)
+}
+
+/// The digits without trailing zeros, and the power of ten that they are to be multiplied by.
+fn significand(decimal: Decimal<'_>) -> Option<(i256, i64)> {
+    let parts = decimal.parts()?;
+    let digits = || parts.whole.bytes().chain(parts.fraction.bytes());
+    let zeros = digits().rev().take_while(|&digit| digit == b'0').count();
+    let mut kept = digits().take(parts.whole.len() + parts.fraction.len() - zeros);
+    let value = kept.try_fold(i256::ZERO, |value, digit| {
+        value
+            .checked_mul(i256::from_i128(10))?
+            .checked_add(i256::from_i128((digit - b'0').into()))
+    })?;
+    Some((
+        if parts.negative { -value } else { value },
+        parts.exponent - parts.fraction.len() as i64 + zeros as i64,
+    ))
+}

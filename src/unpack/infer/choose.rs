@@ -1,0 +1,247 @@
+//! Turns what is known about values into the type that they unpack to.
+
+use super::node::{Arrays, MOST_LEVELS, Node, Owner, Record, Shape};
+use crate::python::CLASS;
+use crate::unpack::types::{Keyed, StructType, TensorType, Type};
+
+/// Nesting is cut until a column has no more Parquet columns than this. It is what bounds trees.
+const MOST_LEAVES: usize = 4096;
+/// Dicts with more distinct keys than this are maps if a row has under a tenth of them.
+const MANY_KEYS: usize = 32;
+/// Past this, sparse dicts are maps even if their values have to be JSON.
+const VERY_MANY_KEYS: usize = 256;
+/// A null takes all the room of a fixed shape. Mostly-null arrays are stored without one if their
+/// nulls would take more elements than this.
+const MOST_FILLER: u64 = 1 << 24;
+/// So are arrays of more elements than this, if there is any null.
+const LARGEST_FILLER: u64 = 1 << 22;
+
+/// The type of a whole column.
+pub(super) fn column_type(node: &Node) -> Type {
+    let slots = node.values.saturating_add(node.nulls);
+    let within = |levels| {
+        Some(choose(node, Room { levels, slots })).filter(|chosen| chosen.leaves() <= MOST_LEAVES)
+    };
+    (1..=MOST_LEVELS)
+        .rev()
+        .find_map(within)
+        .unwrap_or(Type::Json)
+}
+
+#[derive(Clone, Copy)]
+struct Room {
+    /// How much deeper Arrow types may nest.
+    levels: usize,
+    /// The length of the array, nulls of enclosing structs included.
+    slots: u64,
+}
+
+impl Room {
+    fn for_field(self) -> Option<Self> {
+        Some(Self {
+            levels: self.levels.checked_sub(1)?,
+            ..self
+        })
+    }
+
+    fn for_items(self, items: &Node, levels: usize) -> Option<Self> {
+        Some(Self {
+            levels: self.levels.checked_sub(levels)?,
+            slots: items.values.saturating_add(items.nulls),
+        })
+    }
+}
+
+fn choose(node: &Node, room: Room) -> Type {
+    native(node, room).unwrap_or(Type::Json)
+}
+
+fn native(node: &Node, room: Room) -> Option<Type> {
+    Some(match &node.shape {
+        Shape::Empty => Type::Null,
+        Shape::Bool => Type::Bool,
+        Shape::Number(numbers) => numbers.choose(),
+        Shape::Complex { wide: false } => Type::Complex64,
+        Shape::Complex { wide: true } => Type::Complex128,
+        Shape::Text { .. } | Shape::Global => Type::Utf8,
+        Shape::Bytes => Type::Binary,
+        Shape::Timestamp(times, zones) => Type::Timestamp {
+            unit: times.choose()?,
+            zone: zones.choose(),
+        },
+        Shape::Date => Type::Date,
+        Shape::Time(times) => Type::Time(times.choose()?),
+        Shape::Duration(times) => Type::Duration(times.choose()?),
+        Shape::Decimal(decimals) => decimals.choose(),
+        Shape::Uuid => Type::Uuid,
+        Shape::Fraction => Type::Fraction,
+        Shape::Enum(class) => Type::Enum(class.clone()),
+        Shape::Tuple(items) => tuple(items, room)?,
+        Shape::List(item) => list(item, room)?,
+        Shape::Record(fields) => record(fields, node.values, room)?,
+        Shape::Map(entry) => map(entry, room)?,
+        Shape::Array(arrays) => array(arrays, node.values, room)?,
+        Shape::Image(pixels) => match array(pixels, node.values, room)? {
+            Type::Tensor(pixels) => Type::Image(pixels),
+            _ => return None,
+        },
+        Shape::Mixed => return None,
+    })
+}
+
+fn list(item: &Node, room: Room) -> Option<Type> {
+    Some(Type::List(Box::new(choose(item, room.for_items(item, 1)?))))
+}
+
+/// A list if the positions hold one kind of value, and a struct otherwise.
+fn tuple(items: &[Node], room: Room) -> Option<Type> {
+    let mut kinds = items.iter().filter(|item| item.values > 0).map(|item| {
+        let floats = matches!(item.shape, Shape::Number(numbers) if numbers.has_floats());
+        (std::mem::discriminant(&item.shape), floats)
+    });
+    let first = kinds.next();
+    let inner = room.for_field()?;
+    let apart = Type::Tuple(items.iter().map(|item| choose(item, inner)).collect());
+    if kinds.all(|kind| Some(kind) == first) {
+        let together = list(&Node::merged(items.iter().cloned()), room)?;
+        if !together.has_json() || apart.children().into_iter().all(Type::has_json) {
+            return Some(together);
+        }
+    }
+    Some(apart)
+}
+
+fn map([key, value]: &[Node; 2], room: Room) -> Option<Type> {
+    let inner = room.for_items(value, 2)?;
+    let key_type = match key.shape {
+        _ if key.nulls > 0 => return None,
+        Shape::Empty => Type::Utf8,
+        // Replacing surrogates could make two keys one.
+        Shape::Text { unicode: false } => return None,
+        _ => native(key, inner).filter(Type::can_be_key)?,
+    };
+    Some(Type::Map {
+        key: Box::new(key_type),
+        value: Box::new(choose(value, inner)),
+    })
+}
+
+fn record(record: &Record, rows: u64, room: Room) -> Option<Type> {
+    if let Some(as_map) = dict_as_map(record, rows, room) {
+        return Some(as_map);
+    }
+    let inner = room.for_field()?;
+    let mut members = Vec::from_iter(&record.fields);
+    members.sort_by_key(|(key, member)| (member.position, *key));
+    let mut chosen = StructType::default();
+    match &record.owner {
+        Owner::Class(class) if !members.is_empty() => chosen.class = Some(class.clone()),
+        Owner::Class(_) | Owner::Classes => {
+            drop(chosen.fields.insert(CLASS.to_owned(), Type::Utf8))
+        }
+        _ if members.is_empty() => return None,
+        _ => {}
+    }
+    chosen.fields.extend(
+        members
+            .into_iter()
+            .map(|(key, member)| (key.clone(), choose(&member.node, inner))),
+    );
+    chosen.rename = distinct_names(&chosen.fields);
+    let chosen = Type::Struct(Box::new(chosen));
+    (record.owner != Owner::Structured || !chosen.has_json()).then_some(chosen)
+}
+
+/// The map that dicts should be because their keys are data, not the names of fields.
+fn dict_as_map(record: &Record, rows: u64, room: Room) -> Option<Type> {
+    if !record.owner.is_dict() {
+        return None;
+    }
+    let keys = record.fields.len();
+    let entries = record
+        .fields
+        .values()
+        .map(|member| u128::from(member.node.values) + u128::from(member.node.nulls));
+    let sparse = keys > MANY_KEYS && entries.sum::<u128>() * 10 < keys as u128 * u128::from(rows);
+    let data_like = sparse
+        || record.owner == Owner::Counter
+        || record.fields.keys().all(|key| is_identifier(key))
+        || !distinct_names(&record.fields).is_empty();
+    if !data_like {
+        return None;
+    }
+    let chosen = map(&record.clone().into_entry(), room)?;
+    (!chosen.has_json() || (sparse && keys > VERY_MANY_KEYS)).then_some(chosen)
+}
+
+/// Whether a key is a number, a date, a UUID or a hash.
+fn is_identifier(key: &str) -> bool {
+    let only =
+        |extra: &str, digit: fn(&char) -> bool| key.chars().all(|c| digit(&c) || extra.contains(c));
+    key.contains(|c: char| c.is_ascii_digit())
+        && (only("+-.:/ TZ", char::is_ascii_digit)
+            || (key.len() >= 16 && only("-", char::is_ascii_hexdigit)))
+}
+
+/// New names for keys that differ from an earlier one only in case. DuckDB and Spark ignore case,
+/// so they would read one field for the other.
+fn distinct_names<T>(fields: &Keyed<T>) -> Keyed<String> {
+    let mut taken = foldhash::HashSet::from_iter(fields.keys().map(|key| key.to_lowercase()));
+    let mut seen = foldhash::HashSet::default();
+    let later = fields.keys().filter(|key| !seen.insert(key.to_lowercase()));
+    let renamed = later.filter_map(|key| {
+        let mut names = (1..).map(|suffix| format!("{key}_{suffix}"));
+        Some((
+            key.clone(),
+            names.find(|name| taken.insert(name.to_lowercase()))?,
+        ))
+    });
+    renamed.collect()
+}
+
+fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Type> {
+    let has_elements = arrays.elements.values > 0 || arrays.elements.nulls > 0;
+    let elements = if has_elements {
+        &arrays.elements
+    } else {
+        &arrays.absent_elements
+    };
+    let element = choose(elements, room.for_items(elements, 1)?);
+    if arrays.packed && element.has_json() {
+        return None;
+    }
+    let mut shape = Vec::from_iter(
+        arrays
+            .shape
+            .iter()
+            .map(|len| len.filter(|&len| len > 0 && i32::try_from(len).is_ok())),
+    );
+    let size = shape
+        .iter()
+        .try_fold(1_u64, |size, len| size.checked_mul((*len)? as u64));
+    let nulls = room.slots.saturating_sub(count);
+    let wasteful = |size: u64| {
+        size > i32::MAX as u64
+            || (nulls > 0 && size > LARGEST_FILLER)
+            || (nulls > count && size.saturating_mul(nulls) > MOST_FILLER)
+    };
+    if size.is_some_and(wasteful) {
+        shape.fill(None);
+    }
+    let element = Box::new(element);
+    Some(match shape[..] {
+        [Some(size)] => Type::FixedSizeList {
+            item: element,
+            size,
+        },
+        [None] => Type::List(element),
+        _ if element.can_be_element() => Type::Tensor(TensorType { element, shape }),
+        _ => {
+            let element = choose(elements, room.for_items(elements, shape.len())?);
+            let lists = shape
+                .iter()
+                .fold(element, |item, _| Type::List(Box::new(item)));
+            Some(lists).filter(|lists| !(arrays.packed && lists.has_json()))?
+        }
+    })
+}

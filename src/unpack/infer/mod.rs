@@ -1,0 +1,190 @@
+//! Inference: a summary of every row, which merges, and the plan that it gives.
+
+mod choose;
+mod node;
+mod observe;
+mod scalars;
+
+use std::collections::BTreeMap;
+
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use serde::{Deserialize, Serialize};
+
+use self::node::{MOST_PATHS, Node};
+use self::observe::Observer;
+pub(super) use self::scalars::Zones;
+use super::options::Options;
+use super::plan::Plan;
+use crate::PickledObjectArray;
+use crate::column::nested::{is_object, object_columns, rewrite_batch};
+use crate::error::{Error, ErrorKind, OnError, Result};
+use crate::pickle::{Graph, Id};
+
+const VERSION: u32 = 1;
+
+/// What the object columns of some rows hold. Its size depends on their types, not their number.
+///
+/// Summaries merge, and any order and any split of the same rows gives the same [`Plan`]. So rows
+/// can be summarised on many threads or machines. The one exception is a struct with over 100,000
+/// distinct paths under it, which is folded into a map as soon as a summary sees that many.
+///
+/// ```
+/// use arrow_array::RecordBatch;
+/// use arrow_pickle::PickledObjectArray;
+/// use arrow_pickle::unpack::{Options, Summary};
+/// use arrow_schema::{DataType, Schema};
+///
+/// fn batch<T: serde::Serialize>(values: &[T]) -> Result<RecordBatch, arrow_schema::ArrowError> {
+///     let objects = PickledObjectArray::try_from_serialize(values.iter().map(Some))?;
+///     let (field, array) = objects.with_name("obj").to_arrow()?;
+///     RecordBatch::try_new(Schema::new(vec![field]).into(), vec![array])
+/// }
+///
+/// let (mut ints, mut floats) = (Summary::new(), Summary::new());
+/// ints.update(&batch(&[1, 2])?, &Options::new())?;
+/// floats.update(&batch(&[0.5])?, &Options::new())?;
+/// ints.merge(floats);
+/// assert_eq!(ints.plan().field(&["obj"]).unwrap().data_type(), &DataType::Float64);
+/// # Ok::<(), arrow_schema::ArrowError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    columns: BTreeMap<Vec<String>, ColumnSummary>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct ColumnSummary {
+    root: Node,
+    /// Nodes added since the tree was last trimmed.
+    #[serde(skip)]
+    growth: usize,
+    #[serde(skip)]
+    enclosing: Vec<Option<Id>>,
+}
+
+impl Summary {
+    /// The summary of no rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The summary of no rows of `schema`, whose plan has each of its object columns.
+    pub fn for_schema(schema: &Schema) -> Self {
+        let paths = object_columns(schema).into_iter();
+        Self {
+            columns: paths.map(|path| (path, ColumnSummary::default())).collect(),
+        }
+    }
+
+    /// Takes in the object columns of `batch`, at any nesting.
+    ///
+    /// # Errors
+    ///
+    /// If a cell is malformed or past a limit, unless `options` make such cells null.
+    pub fn update(&mut self, batch: &RecordBatch, options: &Options) -> Result<()> {
+        let summarised = rewrite_batch(batch, &is_object, &mut |path, field, array| {
+            let objects = PickledObjectArray::try_from_storage(array)?;
+            self.column(path).update(&objects, options, |_| {})?;
+            Ok((field.clone(), array.clone()))
+        });
+        summarised.map(drop)
+    }
+
+    pub(super) fn column(&mut self, path: &[&str]) -> &mut ColumnSummary {
+        self.columns
+            .entry(path.iter().map(|&name| name.to_owned()).collect())
+            .or_default()
+    }
+
+    /// Takes in the rows that `other` has seen.
+    pub fn merge(&mut self, other: Self) {
+        for (path, theirs) in other.columns {
+            let ours = &mut self.columns.entry(path).or_default().root;
+            ours.merge(theirs.root);
+            ours.trim();
+        }
+    }
+
+    /// The plan that holds every row seen so far.
+    pub fn plan(&self) -> Plan {
+        Plan::new(
+            self.columns
+                .iter()
+                .map(|(path, column)| (path.clone(), column.choose())),
+        )
+    }
+
+    /// The summary as bytes, to send to another process that runs the same version of this crate.
+    /// To store the outcome of inference, save the [`plan`](Self::plan).
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let columns = Vec::from_iter(&self.columns);
+        serde_json::to_vec(&(VERSION, columns)).expect("a summary has only string keys")
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) gave.
+    ///
+    /// # Errors
+    ///
+    /// If `bytes` are anything else.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let unreadable = |error| {
+            Error::from_source(ErrorKind::Malformed, error).context("not a summary of this version")
+        };
+        match serde_json::from_slice::<(u32, Vec<_>)>(bytes).map_err(unreadable)? {
+            (VERSION, columns) => Ok(Self {
+                columns: columns.into_iter().collect(),
+            }),
+            (version, _) => Err(Error::unsupported(format_args!(
+                "a summary of version {version}, not {VERSION}"
+            ))),
+        }
+    }
+}
+
+impl ColumnSummary {
+    pub(super) fn update(
+        &mut self,
+        objects: &PickledObjectArray,
+        options: &Options,
+        mut visit: impl FnMut(&Graph<'_>),
+    ) -> Result<()> {
+        let mut decoder = options.decoder();
+        for (row, cell) in objects.iter_bytes().enumerate() {
+            let Some(cell) = cell else {
+                self.root.nulls += 1;
+                continue;
+            };
+            let observed = decoder.decode(cell).and_then(|graph| {
+                visit(&graph);
+                self.observe(&graph)
+            });
+            match observed {
+                Err(error) if options.on_error == OnError::Fail => return Err(error.at_row(row)),
+                Err(_) => self.root.nulls += 1,
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn observe(&mut self, graph: &Graph<'_>) -> Result<()> {
+        self.enclosing.clear();
+        let mut observer = Observer {
+            budget: graph.budget(),
+            enclosing: &mut self.enclosing,
+            growth: &mut self.growth,
+        };
+        let observed = observer.value(&mut self.root, graph.root());
+        if self.growth > MOST_PATHS {
+            self.root.trim();
+            self.growth = 0;
+        }
+        observed
+    }
+
+    pub(super) fn choose(&self) -> super::types::Type {
+        choose::column_type(&self.root)
+    }
+}

@@ -1,0 +1,373 @@
+//! What a dataset holds, on one screen.
+
+#[cfg(feature = "checkpoint")]
+mod checkpoint;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+
+use arrow_schema::Field;
+use serde::Serialize;
+
+use super::dataset::scan_objects;
+use super::report::shortened;
+use super::types::Type;
+use super::{Options, Plan, Summary};
+use crate::column::nested::{find_fields, is_object, rewrite_batch};
+use crate::column::tensor_type::{canonical_field, is_tensor};
+use crate::error::{Printable, Result, pretty_json};
+use crate::io::Dataset;
+use crate::pickle::Graph;
+use crate::{PickledObjectArray, PickledObjectType};
+
+#[cfg(feature = "checkpoint")]
+pub use checkpoint::inspect_checkpoint;
+
+const VERSION: u32 = 1;
+/// Further classes of one column are counted together, under [`OTHERS`].
+const MOST_CLASSES: usize = 10_000;
+const OTHERS: &str = "(others)";
+/// The most columns, classes of one column and tensors that are displayed.
+const SHOWN_COLUMNS: usize = 40;
+const SHOWN_CLASSES: usize = 8;
+const SHOWN_TENSORS: usize = 20;
+
+/// What a dataset holds. It displays as one screen of text.
+#[derive(Clone, Debug, Serialize)]
+pub struct Inspection {
+    arrow_pickle_inspect: u32,
+    files: usize,
+    rows: u64,
+    bytes: u64,
+    columns: Vec<Column>,
+    object_columns: Vec<ObjectColumn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tensors: Option<Vec<TensorEntry>>,
+    #[serde(skip)]
+    plan: Plan,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Column {
+    name: String,
+    #[serde(rename = "type")]
+    data_type: String,
+    partition: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct ObjectColumn {
+    column: Vec<String>,
+    /// Of the cells that are not null.
+    #[serde(flatten)]
+    total: Tally,
+    nulls: u64,
+    bad_cells: u64,
+    /// The most frequent first.
+    classes: Vec<Class>,
+    unpacks_to: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Class {
+    class: String,
+    #[serde(flatten)]
+    tally: Tally,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct TensorEntry {
+    name: String,
+    dtype: Option<String>,
+    shape: Option<Vec<usize>>,
+    unreadable: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+struct Tally {
+    cells: u64,
+    bytes: u64,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.cells += other.cells;
+        self.bytes += other.bytes;
+    }
+}
+
+/// What one thread has seen of one object column.
+#[derive(Default)]
+struct Seen {
+    total: Tally,
+    nulls: u64,
+    classes: foldhash::HashMap<String, Tally>,
+    name: String,
+}
+
+impl Seen {
+    fn note(&mut self, graph: &Graph<'_>) {
+        self.name.clear();
+        write!(self.name, "{:.200}", graph.root().class_name()).expect("a string takes any text");
+        let cell = Tally {
+            cells: 1,
+            bytes: graph.input_len() as u64,
+        };
+        let is_full = self.classes.len() >= MOST_CLASSES;
+        match self.classes.get_mut(&self.name) {
+            Some(tally) => tally.add(cell),
+            None => self
+                .classes
+                .entry(if is_full { OTHERS } else { &self.name }.to_owned())
+                .or_default()
+                .add(cell),
+        }
+    }
+}
+
+/// Reads the object columns of a dataset, and tells what is in it.
+///
+/// `progress` is given each batch's row count, and can stop the job with an error.
+///
+/// ```
+/// use arrow_pickle::io::{Dataset, ReadOptions};
+/// use arrow_pickle::unpack::{Options, inspect};
+///
+/// let dataset = Dataset::open("tests/data/corpus/ray/partitioned", &ReadOptions::new())?;
+/// let text = inspect(&dataset, &Options::new(), |_rows| Ok(()))?.to_string();
+/// assert!(text.starts_with("6 files, 6 rows"));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`summarize_dataset`](super::summarize_dataset).
+pub fn inspect(
+    dataset: &Dataset,
+    options: &Options,
+    progress: impl FnMut(usize) -> Result<()>,
+) -> Result<Inspection> {
+    type Part = (Summary, BTreeMap<Vec<String>, Seen>);
+    let update = |(summary, seen): &mut Part, batch: &_| {
+        let counted = rewrite_batch(batch, &is_object, &mut |path, field, array| {
+            let seen = seen
+                .entry(path.iter().map(|&name| name.to_owned()).collect())
+                .or_default();
+            let objects = PickledObjectArray::try_from_storage(array)?;
+            seen.nulls += objects.null_count() as u64;
+            objects.iter_bytes().flatten().for_each(|cell| {
+                seen.total.add(Tally {
+                    cells: 1,
+                    bytes: cell.len() as u64,
+                })
+            });
+            summary
+                .column(path)
+                .update(&objects, options, |graph| seen.note(graph))?;
+            Ok((field.clone(), array.clone()))
+        });
+        counted.map(drop)
+    };
+    let (summaries, seen): (Vec<_>, Vec<_>) = scan_objects(dataset, options, update, progress)?
+        .into_iter()
+        .unzip();
+    let schema = dataset.schema();
+    let mut summary = Summary::for_schema(&schema);
+    summaries.into_iter().for_each(|part| summary.merge(part));
+    let plan = summary.plan();
+    let object_column = |(path, _): (Vec<String>, _)| {
+        let parts = Vec::from_iter(seen.iter().filter_map(|part| part.get(&path)));
+        ObjectColumn::new(plan.describe(&path).unwrap_or_default(), path, &parts)
+    };
+    let column = |field: &Field| Column {
+        name: field.name().clone(),
+        data_type: describe(field),
+        partition: dataset.partition_columns().contains(field.name()),
+    };
+    Ok(Inspection {
+        arrow_pickle_inspect: VERSION,
+        files: dataset.files().len(),
+        rows: dataset.num_rows(),
+        bytes: dataset.num_bytes(),
+        columns: schema.fields().iter().map(|field| column(field)).collect(),
+        object_columns: find_fields(&schema, &is_object)
+            .into_iter()
+            .map(object_column)
+            .collect(),
+        tensors: None,
+        plan,
+    })
+}
+
+impl ObjectColumn {
+    fn new(unpacks_to: String, column: Vec<String>, parts: &[&Seen]) -> Self {
+        let (mut total, mut classes) = (Tally::default(), BTreeMap::<&str, Tally>::new());
+        for part in parts {
+            total.add(part.total);
+            part.classes
+                .iter()
+                .for_each(|(class, tally)| classes.entry(class).or_default().add(*tally));
+        }
+        let mut classes = Vec::from_iter(classes.into_iter().map(|(class, tally)| Class {
+            class: class.to_owned(),
+            tally,
+        }));
+        classes.sort_by_key(|class| std::cmp::Reverse(class.tally.cells));
+        let bad_cells = total.cells - classes.iter().map(|class| class.tally.cells).sum::<u64>();
+        Self {
+            column,
+            total,
+            nulls: parts.iter().map(|part| part.nulls).sum(),
+            bad_cells,
+            classes,
+            unpacks_to,
+        }
+    }
+}
+
+/// A column's type in the words of a plan, where a plan has words for it.
+fn describe(field: &Field) -> String {
+    let canonical = is_tensor(field)
+        .then(|| canonical_field(field).ok())
+        .flatten();
+    match Type::from_field(canonical.as_ref().unwrap_or(field)) {
+        _ if PickledObjectType::tags(field) => Type::Pickle.to_string(),
+        Ok(known) => known.to_string(),
+        Err(_) => field.data_type().to_string(),
+    }
+}
+
+impl Inspection {
+    /// All that is known, as indented JSON. `docs/unpack.md` lists its keys.
+    pub fn to_json(&self) -> String {
+        pretty_json(self)
+    }
+
+    /// The plan that unpacking would infer.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+}
+
+impl fmt::Display for Inspection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (files, columns) = (
+            count(self.files as u64, "file"),
+            count(self.columns.len() as u64, "column"),
+        );
+        writeln!(
+            f,
+            "{files}, {}, {columns}, {}\n",
+            count(self.rows, "row"),
+            size(self.bytes)
+        )?;
+        let names = Vec::from_iter(
+            self.columns
+                .iter()
+                .take(SHOWN_COLUMNS)
+                .map(|column| Printable(&shortened(&column.name)).to_string()),
+        );
+        let width = names
+            .iter()
+            .map(|name| name.chars().count())
+            .fold(0, usize::max)
+            .min(32);
+        for (name, column) in names.iter().zip(&self.columns) {
+            let source = if column.partition { " (partition)" } else { "" };
+            writeln!(
+                f,
+                "{name:width$}  {}{source}",
+                Printable(&shortened(&column.data_type))
+            )?;
+        }
+        more(f, "", self.columns.len().saturating_sub(SHOWN_COLUMNS))?;
+        for column in self.object_columns.iter().take(SHOWN_COLUMNS) {
+            write!(f, "\n{column}")?;
+        }
+        more(
+            f,
+            "",
+            self.object_columns.len().saturating_sub(SHOWN_COLUMNS),
+        )?;
+        let Some(tensors) = &self.tensors else {
+            return Ok(());
+        };
+        writeln!(f, "\n{}", count(tensors.len() as u64, "tensor"))?;
+        for TensorEntry {
+            name,
+            dtype,
+            shape,
+            unreadable,
+        } in tensors.iter().take(SHOWN_TENSORS)
+        {
+            let what = dtype
+                .as_ref()
+                .zip(shape.as_ref())
+                .map(|(dtype, shape)| format!("{dtype} {shape:?}"));
+            let what = what
+                .as_ref()
+                .or(unreadable.as_ref())
+                .map_or("", String::as_str);
+            writeln!(f, "  {}: {}", Printable(&shortened(name)), Printable(what))?;
+        }
+        more(f, "  ", tensors.len().saturating_sub(SHOWN_TENSORS))
+    }
+}
+
+impl fmt::Display for ObjectColumn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Tally { cells, bytes } = self.total;
+        write!(
+            f,
+            "{}: {}, {}",
+            Printable(&self.column.join(".")),
+            count(cells, "cell"),
+            size(bytes)
+        )?;
+        for (number, noun) in [(self.nulls, "null"), (self.bad_cells, "bad cell")] {
+            if number > 0 {
+                write!(f, ", {}", count(number, noun))?;
+            }
+        }
+        writeln!(f)?;
+        let width = cells.to_string().len();
+        for Class { class, tally } in self.classes.iter().take(SHOWN_CLASSES) {
+            writeln!(
+                f,
+                "  {:width$}  {:>8}  {}",
+                tally.cells,
+                size(tally.bytes),
+                Printable(class)
+            )?;
+        }
+        more(f, "  ", self.classes.len().saturating_sub(SHOWN_CLASSES))?;
+        writeln!(
+            f,
+            "  unpacks to {}",
+            Printable(&shortened(&self.unpacks_to))
+        )
+    }
+}
+
+fn more(f: &mut fmt::Formatter<'_>, indent: &str, hidden: usize) -> fmt::Result {
+    if hidden == 0 {
+        Ok(())
+    } else {
+        writeln!(f, "{indent}and {hidden} more")
+    }
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn size(bytes: u64) -> String {
+    match bytes.checked_ilog(1000).unwrap_or(0).min(4) {
+        0 => format!("{bytes} B"),
+        power => format!(
+            "{:.1} {}B",
+            bytes as f64 / 1000_f64.powi(power as i32),
+            ["k", "M", "G", "T"][power as usize - 1]
+        ),
+    }
+}

@@ -1,0 +1,57 @@
+//! Object columns to native columns.
+//!
+//! A [`Summary`] sees every row and gives a [`Plan`], and an [`Unpacker`] applies the plan in one
+//! pass. [`unpack`] does both for one array. An [`Extractor`] takes one path out of each cell
+//! without inference. `docs/unpack.md` says what each Python type becomes.
+//!
+//! ```
+//! use arrow_array::cast::AsArray;
+//! use arrow_pickle::PickledObjectArray;
+//! use arrow_pickle::unpack::{Options, unpack};
+//!
+//! #[derive(serde::Serialize)]
+//! struct User {
+//!     name: &'static str,
+//! }
+//! let objects = PickledObjectArray::try_from_serialize([Some(User { name: "Ada" }), None])?;
+//! let (field, array) = objects.to_arrow()?;
+//!
+//! let (_field, users) = unpack(&field, &array, &Options::new())?;
+//! assert_eq!(users.as_struct()["name"].as_string::<i32>().value(0), "Ada");
+//! # Ok::<(), arrow_pickle::Error>(())
+//! ```
+
+mod block;
+#[cfg(feature = "parquet")]
+mod dataset;
+mod extract;
+mod fields;
+mod fill;
+mod infer;
+#[cfg(feature = "parquet")]
+mod inspect;
+mod item;
+mod options;
+mod path;
+mod plan;
+mod reader;
+mod report;
+mod trail;
+mod types;
+mod unpacker;
+
+#[cfg(feature = "parquet")]
+pub use dataset::{read_dataset, summarize_dataset, unpack_dataset};
+pub use extract::Extractor;
+pub use fields::{CLASS_KEY, KEY_KEY};
+pub use infer::Summary;
+#[cfg(all(feature = "checkpoint", feature = "parquet"))]
+pub use inspect::inspect_checkpoint;
+#[cfg(feature = "parquet")]
+pub use inspect::{Inspection, inspect};
+pub use options::Options;
+pub use path::ValuePath;
+pub use plan::Plan;
+pub use reader::UnpackReader;
+pub use report::{Loss, LossKind, Report};
+pub use unpacker::{Unpacker, unpack};

@@ -1,0 +1,51 @@
+//! The options of inference, unpacking and extraction.
+
+use crate::error::OnError;
+use crate::limits::Limits;
+use crate::pickle::Decoder;
+
+/// How to treat cells while inferring and unpacking.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub(crate) limits: Limits,
+    pub(crate) on_error: OnError,
+    pub(crate) keep_pickles: bool,
+    pub(crate) threads: Option<usize>,
+}
+
+impl Options {
+    /// The default limits; a bad cell is an error; no pickle is kept.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the limits on each cell.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Sets what a cell does that is malformed, is past a limit or does not fit the plan.
+    pub fn with_on_error(mut self, on_error: OnError) -> Self {
+        self.on_error = on_error;
+        self
+    }
+
+    /// Sets whether each column that holds objects is followed by its original, named
+    /// `<name>_pickle`.
+    pub fn with_keep_pickles(mut self, keep: bool) -> Self {
+        self.keep_pickles = keep;
+        self
+    }
+
+    /// Sets how many threads work on a dataset. The default is the number of cores. The kernels
+    /// over arrays and batches never start a thread.
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads.max(1));
+        self
+    }
+
+    pub(super) fn decoder(&self) -> Decoder {
+        Decoder::new().with_limits(self.limits)
+    }
+}

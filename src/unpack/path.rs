@@ -1,0 +1,224 @@
+//! The way from the top of a value to one of its parts.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::block::Block;
+use super::item::{AnyText, Item, Part};
+use crate::error::{Error, Result, key_step};
+use crate::pickle::{Entries, Items, Value};
+use crate::python::{Elements, SequenceKind, View};
+
+/// The way from the top of a value to one of its parts, such as `user.tags[0]`.
+///
+/// A name is a key of a dict or an attribute of an instance, and `["any text"]` is one in JSON's
+/// quotes. `[0]` is an index into a list, a tuple or an array, from the end if it is negative, or
+/// an `int` key of a dict. The empty path is the value itself.
+///
+/// ```
+/// use arrow_pickle::unpack::ValuePath;
+///
+/// let path: ValuePath = r#"user["full name"][-1]"#.parse()?;
+/// assert_eq!(path, ValuePath::new().key("user").key("full name").index(-1));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ValuePath(Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Step {
+    Key(String),
+    Index(i64),
+}
+
+impl ValuePath {
+    /// The empty path.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a step to a key or an attribute.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.0.push(Step::Key(key.into()));
+        self
+    }
+
+    /// Adds a step to an index or an `int` key.
+    pub fn index(mut self, index: i64) -> Self {
+        self.0.push(Step::Index(index));
+        self
+    }
+
+    /// What `found` makes of the part of `value` at this path, if there is one.
+    #[inline(always)]
+    pub(super) fn follow<T>(
+        &self,
+        value: Value<'_>,
+        found: impl FnOnce(Part<'_>) -> T,
+    ) -> Option<T> {
+        if self.0.is_empty() {
+            return Some(found(Part::Value(value)));
+        }
+        let mut found = Some(found);
+        follow(&self.0, value, &mut |part| {
+            found.take().map(|found| found(part))
+        })
+    }
+
+    /// Puts this path in front of the error's.
+    #[cold]
+    pub(super) fn locate(&self, error: Error) -> Error {
+        self.0.iter().rfold(error, |error, step| match step {
+            Step::Key(key) => error.under_key(key),
+            Step::Index(index) => error.under_signed_index((*index).into()),
+        })
+    }
+}
+
+type Found<'a, T> = &'a mut dyn FnMut(Part<'_>) -> Option<T>;
+
+/// Loops while the parts are values of the graph, so that a long path takes no stack.
+fn follow<T>(mut steps: &[Step], mut value: Value<'_>, found: Found<'_, T>) -> Option<T> {
+    while let [step, rest @ ..] = steps {
+        let view = value.view();
+        value = match (&view, step) {
+            (View::Mapping(mapping), _) => entry(mapping.entries(), step)?,
+            (View::Sequence(set), _)
+                if matches!(set.kind(), SequenceKind::Set | SequenceKind::FrozenSet) =>
+            {
+                return None;
+            }
+            (View::Sequence(sequence), _) => element(sequence.items(), step)?,
+            (View::Instance(instance), Step::Key(key)) if let Some(field) = instance.get(key) => {
+                field
+            }
+            (View::Instance(instance), _) => match (instance.as_named_tuple(), instance.items()) {
+                (Some(items), _) => element(items, step)?,
+                (_, Some(items)) if let Some(entries) = items.as_dict() => entry(entries, step)?,
+                (_, items) => element(items?.as_sequence()?, step)?,
+            },
+            (View::Enum(member), Step::Key(key)) if key == "value" => member.value(),
+            (View::Enum(member), Step::Key(key)) if key == "name" && rest.is_empty() => {
+                return found(Part::Item(Item::Text(AnyText::Plain(member.name()?))));
+            }
+            (View::Array(array), _)
+                if let Elements::Objects(objects) = array.elements()
+                    && array.mask().is_none()
+                    && steps.len() >= objects.shape().len()
+                    && !objects.shape().is_empty() =>
+            {
+                let (indices, rest) = steps.split_at(objects.shape().len());
+                let mut axes = objects.shape().iter().zip(indices);
+                let at =
+                    axes.try_fold(0, |at, (&len, step)| Some(at * len + position(len, step)?))?;
+                (steps, value) = (rest, objects.values().get(at)?);
+                continue;
+            }
+            _ => return within_array(steps, Part::Item(Item::of(&view)), found),
+        };
+        steps = rest;
+    }
+    found(Part::Value(value))
+}
+
+/// Recurses no deeper than an array has axes and its records nest.
+fn within_array<T>(steps: &[Step], part: Part<'_>, found: Found<'_, T>) -> Option<T> {
+    let [step, rest @ ..] = steps else {
+        return found(part);
+    };
+    match (part, step) {
+        (Part::Item(Item::Array(block)), _) => within_array(
+            rest,
+            block.index(position(block.shape()[0], step)?).part(),
+            found,
+        ),
+        (Part::Item(Item::Record(record)), Step::Key(key)) => {
+            let (_, tensor) = record.fields().find(|(name, _)| name == key)?;
+            within_array(rest, Block::of_tensor(&tensor).part(), found)
+        }
+        _ => None,
+    }
+}
+
+#[inline]
+fn entry<'g>(entries: Entries<'g>, step: &Step) -> Option<Value<'g>> {
+    match step {
+        Step::Key(key) => entries.get(key),
+        Step::Index(index) => Some(
+            entries
+                .iter()
+                .rfind(|(key, _)| key.as_i64() == Some(*index))?
+                .1,
+        ),
+    }
+}
+
+#[inline]
+fn element<'g>(items: Items<'g>, step: &Step) -> Option<Value<'g>> {
+    items.get(position(items.len(), step)?)
+}
+
+#[inline]
+fn position(len: usize, step: &Step) -> Option<usize> {
+    let &Step::Index(index) = step else {
+        return None;
+    };
+    let distance = usize::try_from(index.unsigned_abs()).ok()?;
+    if index < 0 {
+        len.checked_sub(distance)
+    } else {
+        (distance < len).then_some(distance)
+    }
+}
+
+impl FromStr for ValuePath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (mut steps, mut rest) = (Vec::new(), text);
+        while !rest.is_empty() {
+            let (step, after) = parse_step(rest, steps.is_empty()).ok_or_else(|| {
+                let message =
+                    format_args!(r#"{text:?} is not a path such as user.tags[0] or ["a key"].x"#);
+                Error::invalid_argument(message).at_offset(text.len() - rest.len())
+            })?;
+            steps.push(step);
+            rest = after;
+        }
+        Ok(Self(steps))
+    }
+}
+
+fn parse_step(text: &str, is_first: bool) -> Option<(Step, &str)> {
+    let Some(inner) = text.strip_prefix('[') else {
+        let text = text.strip_prefix('.').or(is_first.then_some(text))?;
+        let (name, rest) = text.split_at(text.find(['.', '[', ']']).unwrap_or(text.len()));
+        return (!name.is_empty()).then(|| (Step::Key(name.to_owned()), rest));
+    };
+    if inner.starts_with('"') {
+        let mut strings = serde_json::Deserializer::from_str(inner).into_iter();
+        let key = strings.next()?.ok()?;
+        return Some((
+            Step::Key(key),
+            inner[strings.byte_offset()..].strip_prefix(']')?,
+        ));
+    }
+    if let Some(quoted) = inner.strip_prefix('\'') {
+        let (key, rest) = quoted
+            .split_once("']")
+            .filter(|(key, _)| !key.contains('\\'))?;
+        return Some((Step::Key(key.to_owned()), rest));
+    }
+    let (index, rest) = inner.split_once(']')?;
+    Some((Step::Index(index.parse().ok()?), rest))
+}
+
+impl fmt::Display for ValuePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = String::from_iter(self.0.iter().map(|step| match step {
+            Step::Key(key) => key_step(key),
+            Step::Index(index) => format!("[{index}]"),
+        }));
+        f.write_str(text.strip_prefix('.').unwrap_or(&text))
+    }
+}

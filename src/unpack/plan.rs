@@ -1,0 +1,151 @@
+//! The plan: the type that each object column unpacks to, and its file format.
+
+use std::fmt;
+
+use arrow_schema::Field;
+use serde::{Deserialize, Serialize};
+
+use super::types::Type;
+use crate::error::{Error, ErrorKind, Printable, Result, pretty_json};
+
+const VERSION: u64 = 1;
+
+/// The type that each object column unpacks to.
+///
+/// A plan comes from a [`Summary`](super::Summary), or from JSON that a person may have edited.
+/// It displays as a line for each column.
+///
+/// ```
+/// use arrow_pickle::unpack::Plan;
+///
+/// let plan = Plan::from_json(r#"{
+///     "arrow_pickle_plan": 1,
+///     "columns": [{"column": ["obj"], "type": {"struct": {"fields": {"id": "int32"}}}}]
+/// }"#)?;
+/// assert_eq!(plan.to_string(), "obj: struct<id: int32>\n");
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan(PlanFile);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PlanFile {
+    arrow_pickle_plan: u64,
+    columns: Vec<ColumnPlan>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ColumnPlan {
+    /// The field names from the top-level column down.
+    column: Vec<String>,
+    #[serde(rename = "type")]
+    target: Type,
+}
+
+impl Plan {
+    pub(super) fn new(columns: impl Iterator<Item = (Vec<String>, Type)>) -> Self {
+        let columns = columns
+            .map(|(column, target)| ColumnPlan { column, target })
+            .collect();
+        Self(PlanFile {
+            arrow_pickle_plan: VERSION,
+            columns,
+        })
+    }
+
+    /// Reads a plan that [`to_json`](Self::to_json) wrote, in this or any earlier release.
+    ///
+    /// # Errors
+    ///
+    /// If the text is not a plan, is of a later version, or has a type that Arrow cannot have.
+    pub fn from_json(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            arrow_pickle_plan: u64,
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        let malformed =
+            |error| Error::from_source(ErrorKind::Malformed, error).context("not a valid plan");
+        let Header {
+            arrow_pickle_plan: version,
+        } = serde_json::from_str(text).map_err(malformed)?;
+        if version != VERSION {
+            let message = format_args!(
+                "the plan is of version {version}, and this release reads version {VERSION}"
+            );
+            return Err(Error::unsupported(message));
+        }
+        let plan = Self(serde_json::from_str(text).map_err(malformed)?);
+        let mut seen = foldhash::HashSet::default();
+        for ColumnPlan { column, target } in &plan.0.columns {
+            let checked = match seen.insert(column) && !column.is_empty() {
+                true => target.to_field("").map(drop),
+                false => Err(Error::invalid_argument(
+                    "each column needs a name of its own",
+                )),
+            };
+            checked.map_err(|error| {
+                error
+                    .context("not a valid plan")
+                    .in_column(&column.join("."))
+            })?;
+        }
+        Ok(plan)
+    }
+
+    /// Reads a file of such text.
+    #[cfg(feature = "cli")]
+    pub(crate) fn load(path: &std::path::Path) -> Result<Self> {
+        use std::io::Read;
+        /// Far more than any plan takes, and an end for a device or a data file given by mistake.
+        const MOST_BYTES: u64 = 256 << 20;
+        let load = || {
+            let mut bytes = Vec::new();
+            std::fs::File::open(path)?
+                .take(MOST_BYTES)
+                .read_to_end(&mut bytes)?;
+            let text = str::from_utf8(&bytes)
+                .map_err(|_| Error::malformed("not a valid plan: it is not UTF-8 text"))?;
+            Self::from_json(text)
+        };
+        load().map_err(|error| error.in_file(path))
+    }
+
+    /// The plan as indented JSON.
+    pub fn to_json(&self) -> String {
+        pretty_json(&self.0)
+    }
+
+    /// The field that the object column at `path` unpacks to. A path is the field names from the
+    /// top-level column down, as [`object_columns`](crate::object_columns) gives them.
+    pub fn field(&self, path: &[impl AsRef<str>]) -> Option<Field> {
+        self.target(path)?.to_field(path.last()?.as_ref()).ok()
+    }
+
+    /// The short form of a column's type, such as `list<int64>`.
+    pub(crate) fn describe(&self, path: &[impl AsRef<str>]) -> Option<String> {
+        self.target(path).map(Type::to_string)
+    }
+
+    pub(super) fn target(&self, path: &[impl AsRef<str>]) -> Option<&Type> {
+        let named = |plan: &&ColumnPlan| plan.column.iter().eq(path.iter().map(AsRef::as_ref));
+        self.0.columns.iter().find(named).map(|plan| &plan.target)
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .columns
+            .iter()
+            .try_for_each(|ColumnPlan { column, target }| {
+                writeln!(
+                    f,
+                    "{}",
+                    Printable(&format!("{}: {target}", column.join(".")))
+                )
+            })
+    }
+}

@@ -1,0 +1,284 @@
+//! The types of a plan. Their serde form is the plan's file format, so it only ever grows.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::tensor::DType;
+
+pub(super) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
+
+/// The place of `key`. Rows mostly have their keys in one order, so `guess` saves hashing it.
+#[inline(always)]
+pub(super) fn index_of<T>(keyed: &Keyed<T>, key: &str, guess: usize) -> Option<usize> {
+    match keyed.get_index(guess) {
+        Some((expected, _)) if expected == key => Some(guess),
+        _ => keyed.get_index_of(key),
+    }
+}
+
+/// What the values at one path become.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(super) enum Type {
+    Null,
+    Bool,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+    Float16,
+    Float32,
+    Float64,
+    Complex64,
+    Complex128,
+    Fraction,
+    Decimal {
+        precision: u8,
+        scale: i8,
+    },
+    Utf8,
+    Binary,
+    Uuid,
+    Date,
+    Time(Unit),
+    Duration(Unit),
+    Timestamp {
+        unit: Unit,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        zone: Option<String>,
+    },
+    /// The names of the members of the enum with this name.
+    Enum(String),
+    List(Box<Type>),
+    FixedSizeList {
+        item: Box<Type>,
+        size: usize,
+    },
+    Tuple(Vec<Type>),
+    Struct(Box<StructType>),
+    Map {
+        key: Box<Type>,
+        value: Box<Type>,
+    },
+    Tensor(TensorType),
+    Image(TensorType),
+    Json,
+    /// Stays an object column.
+    Pickle,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StructType {
+    /// The class that every value must be an instance of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) class: Option<String>,
+    /// By key or attribute. `__class__` takes the name of an instance's class.
+    pub(super) fields: Keyed<Type>,
+    /// The Arrow names of the fields that are not named after their key.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(super) rename: Keyed<String>,
+    /// Whether a key that is not among the fields is left out. Otherwise the value does not fit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) drop_other_keys: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TensorType {
+    pub(super) element: Box<Type>,
+    /// `None` for an axis whose length varies.
+    pub(super) shape: Vec<Option<usize>>,
+}
+
+impl TensorType {
+    pub(super) fn fixed_shape(&self) -> Option<Vec<usize>> {
+        self.shape.iter().copied().collect()
+    }
+}
+
+/// A unit of time, from the coarsest to the finest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Unit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+/// A number type that Arrow and numpy share. Of two that hold a value, the earlier is narrower.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Number {
+    Int8,
+    Uint8,
+    Int16,
+    Uint16,
+    Int32,
+    Uint32,
+    Int64,
+    Uint64,
+    Float16,
+    Float32,
+    Float64,
+}
+
+static NUMBERS: [(Number, DType, Type); 11] = [
+    (Number::Int8, DType::Int8, Type::Int8),
+    (Number::Uint8, DType::UInt8, Type::Uint8),
+    (Number::Int16, DType::Int16, Type::Int16),
+    (Number::Uint16, DType::UInt16, Type::Uint16),
+    (Number::Int32, DType::Int32, Type::Int32),
+    (Number::Uint32, DType::UInt32, Type::Uint32),
+    (Number::Int64, DType::Int64, Type::Int64),
+    (Number::Uint64, DType::UInt64, Type::Uint64),
+    (Number::Float16, DType::Float16, Type::Float16),
+    (Number::Float32, DType::Float32, Type::Float32),
+    (Number::Float64, DType::Float64, Type::Float64),
+];
+
+impl Number {
+    pub(super) fn all() -> impl DoubleEndedIterator<Item = Self> {
+        NUMBERS.iter().map(|entry| entry.0)
+    }
+
+    /// The type that holds every value of `dtype`. bfloat16 and float8 widen to `Float32`.
+    #[inline]
+    pub(super) fn of(dtype: &DType) -> Option<Self> {
+        let same = NUMBERS
+            .iter()
+            .find(|entry| std::mem::discriminant(&entry.1) == std::mem::discriminant(dtype));
+        same.map(|entry| entry.0)
+            .or_else(|| dtype.is_float().then_some(Self::Float32))
+    }
+
+    #[inline]
+    pub(super) fn dtype(self) -> &'static DType {
+        &NUMBERS[self as usize].1
+    }
+
+    pub(super) fn to_type(self) -> Type {
+        NUMBERS[self as usize].2.clone()
+    }
+
+    /// The least and the greatest value of an integer type.
+    #[inline]
+    pub(super) fn range(self) -> Option<(i128, i128)> {
+        let bits = 8 << (self as u32 / 2);
+        match self {
+            Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 => {
+                Some((-1 << (bits - 1), (1 << (bits - 1)) - 1))
+            }
+            Self::Uint8 | Self::Uint16 | Self::Uint32 | Self::Uint64 => Some((0, (1 << bits) - 1)),
+            Self::Float16 | Self::Float32 | Self::Float64 => None,
+        }
+    }
+}
+
+/// `value` as a float, if that is exact.
+#[inline]
+pub(super) fn exact_float(value: i128) -> Option<f64> {
+    let magnitude = value.unsigned_abs();
+    (magnitude.leading_zeros() + magnitude.trailing_zeros() >= 128 - f64::MANTISSA_DIGITS)
+        .then_some(value as f64)
+}
+
+impl Type {
+    pub(super) fn as_number(&self) -> Option<Number> {
+        NUMBERS
+            .iter()
+            .find(|entry| entry.2 == *self)
+            .map(|entry| entry.0)
+    }
+
+    /// The types directly inside this one.
+    pub(super) fn children(&self) -> Vec<&Type> {
+        match self {
+            Self::List(item) | Self::FixedSizeList { item, .. } => vec![item],
+            Self::Tensor(tensor) | Self::Image(tensor) => vec![&tensor.element],
+            Self::Tuple(items) => items.iter().collect(),
+            Self::Struct(record) => record.fields.values().collect(),
+            Self::Map { key, value } => vec![key, value],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether any part of this type falls back to JSON.
+    pub(super) fn has_json(&self) -> bool {
+        *self == Self::Json || self.children().into_iter().any(Self::has_json)
+    }
+
+    /// The number of Parquet columns, roughly.
+    pub(super) fn leaves(&self) -> usize {
+        self.children()
+            .into_iter()
+            .map(Self::leaves)
+            .sum::<usize>()
+            .max(1)
+    }
+}
+
+/// A short form for people, such as `struct<id: int64, tags: list<utf8>>`.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |parts: Vec<String>| parts.join(", ");
+        match self {
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision}, {scale})"),
+            Self::Time(unit) => write!(f, "time[{}]", word(unit)),
+            Self::Duration(unit) => write!(f, "duration[{}]", word(unit)),
+            Self::Timestamp { unit, zone: None } => write!(f, "timestamp[{}]", word(unit)),
+            Self::Timestamp {
+                unit,
+                zone: Some(zone),
+            } => write!(f, "timestamp[{}, {zone}]", word(unit)),
+            Self::Enum(class) => write!(f, "enum {class}"),
+            Self::List(item) => write!(f, "list<{item}>"),
+            Self::FixedSizeList { item, size } => write!(f, "list<{item}>[{size}]"),
+            Self::Tuple(items) => write!(
+                f,
+                "tuple<{}>",
+                list(items.iter().map(Self::to_string).collect())
+            ),
+            Self::Struct(record) => {
+                let fields = record.fields.iter().map(|(key, field)| {
+                    format!("{}: {field}", record.rename.get(key).unwrap_or(key))
+                });
+                write!(
+                    f,
+                    "{}<{}>",
+                    record.class.as_deref().unwrap_or("struct"),
+                    list(fields.collect())
+                )
+            }
+            Self::Map { key, value } => write!(f, "map<{key}, {value}>"),
+            Self::Tensor(tensor) | Self::Image(tensor) => {
+                let axes = tensor
+                    .shape
+                    .iter()
+                    .map(|len| len.map_or_else(|| "?".to_owned(), |len| len.to_string()));
+                let name = if matches!(self, Self::Image(_)) {
+                    "image"
+                } else {
+                    "tensor"
+                };
+                write!(f, "{name}<{}>[{}]", tensor.element, list(axes.collect()))
+            }
+            plain => f.write_str(&word(plain)),
+        }
+    }
+}
+
+/// The name of a variant, as a plan spells it.
+pub(super) fn word(variant: &impl Serialize) -> String {
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(name)) => name,
+        Ok(serde_json::Value::Object(content)) => content.keys().cloned().collect(),
+        _ => String::new(),
+    }
+}

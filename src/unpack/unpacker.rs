@@ -1,0 +1,395 @@
+//! Applies a plan to batches.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
+use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
+
+use super::fill::Filler;
+use super::infer::Summary;
+use super::options::Options;
+use super::path::ValuePath;
+use super::plan::Plan;
+use super::report::Report;
+use super::types::Type;
+use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
+use crate::column::size;
+use crate::column::tensor_type::{canonical_field, is_ray_tensor};
+use crate::error::{Error, OnError, Result};
+use crate::pack::Packer;
+use crate::{PickledObjectArray, PickledObjectType, TensorArray};
+
+/// A batch is cut where its cells have expanded to this many bytes, as a budget counts them.
+const MOST_OUTPUT: u64 = 64 << 20;
+/// So is one whose own size is past this.
+const MOST_INPUT: usize = 32 << 20;
+
+/// Infers the type of a column, and unpacks it. Object columns may be nested in it.
+///
+/// # Errors
+///
+/// If a cell is bad and `options` do not make it null, or the values overflow one array. An
+/// [`Unpacker`] cuts such a column into batches.
+pub fn unpack(field: &Field, array: &ArrayRef, options: &Options) -> Result<(FieldRef, ArrayRef)> {
+    let schema = Arc::new(Schema::new(vec![field.clone()]));
+    let batch = RecordBatch::try_new(schema.clone(), vec![array.clone()])
+        .map_err(Error::invalid_argument)?;
+    let mut summary = Summary::new();
+    summary.update(&batch, options)?;
+    let mut unpacker = Unpacker::try_new(&schema, &summary.plan(), options)?;
+    let whole = unpacker
+        .attempt(&batch, u64::MAX)?
+        .expect("there is no bound on the room");
+    Ok((unpacker.schema.fields()[0].clone(), whole.column(0).clone()))
+}
+
+/// Applies a [`Plan`] to batches of one schema, in one pass.
+///
+/// Object columns, at any nesting, become what the plan says. Ray's tensor types become Arrow's
+/// canonical ones, and other columns pass through. A column that the plan names is unpacked even if
+/// Ray has stored it natively in this input.
+///
+/// ```
+/// use arrow_array::RecordBatch;
+/// use arrow_pickle::PickledObjectArray;
+/// use arrow_pickle::unpack::{Options, Plan, Unpacker};
+/// use arrow_schema::{DataType, Schema};
+///
+/// let objects = PickledObjectArray::try_from_serialize([Some(1), Some(2)])?;
+/// let (field, array) = objects.with_name("n").to_arrow()?;
+/// let batch = RecordBatch::try_new(Schema::new(vec![field]).into(), vec![array])?;
+///
+/// let plan = Plan::from_json(r#"{"arrow_pickle_plan": 1, "columns": [{"column": ["n"], "type": "uint8"}]}"#)?;
+/// let mut unpacker = Unpacker::try_new(batch.schema_ref(), &plan, &Options::new())?;
+/// for unpacked in unpacker.unpack(&batch) {
+///     assert_eq!(unpacked?.column(0).data_type(), &DataType::UInt8);
+/// }
+/// assert_eq!(unpacker.report().losses().len(), 0);
+/// # Ok::<(), arrow_schema::ArrowError>(())
+/// ```
+pub struct Unpacker {
+    input: SchemaRef,
+    schema: SchemaRef,
+    plan: Plan,
+    options: Options,
+    /// For each chosen field in the order of a rewrite, what becomes of it.
+    jobs: Vec<(FieldRef, Job)>,
+    /// For each column of the input, whether its original follows it in the output.
+    kept: Vec<bool>,
+    report: Report,
+}
+
+enum Job {
+    Fill(Box<Filler>),
+    KeepPickled,
+    Canonical,
+}
+
+impl Unpacker {
+    /// An unpacker for batches of `schema`. Columns of the plan that it lacks are ignored.
+    ///
+    /// # Errors
+    ///
+    /// If the plan lacks one of the schema's object columns, or a tensor type is malformed.
+    pub fn try_new(schema: &Schema, plan: &Plan, options: &Options) -> Result<Self> {
+        let (mut jobs, mut report) = (Vec::new(), Report::default());
+        let unpacked = rewrite_schema(
+            schema,
+            &|path, field| is_chosen(plan, path, field),
+            &mut |path, field| {
+                let (name, mut became) = (path.join("."), plan.describe(path));
+                let (output, job) = match plan.target(path) {
+                    Some(Type::Pickle) => (
+                        with_metadata_of(field, Type::Pickle.to_field(field.name())?),
+                        Job::KeepPickled,
+                    ),
+                    Some(target) => {
+                        let filler =
+                            Filler::try_new(name.clone(), target, ValuePath::new(), options)?;
+                        (
+                            with_metadata_of(field, target.to_field(field.name())?),
+                            Job::Fill(Box::new(filler)),
+                        )
+                    }
+                    None if is_ray_tensor(field) => {
+                        let output = canonical_field(field)?;
+                        became = Type::from_field(&output)
+                            .ok()
+                            .map(|target| target.to_string());
+                        (Arc::new(output), Job::Canonical)
+                    }
+                    None => {
+                        return Err(Error::invalid_argument(
+                            "the plan has no type for this object column",
+                        ));
+                    }
+                };
+                report.columns.push((
+                    name,
+                    became.unwrap_or_else(|| output.data_type().to_string()),
+                ));
+                jobs.push((output.clone(), job));
+                Ok(output)
+            },
+        )?;
+        let kept = Vec::from_iter(
+            schema
+                .fields()
+                .iter()
+                .map(|field| options.keep_pickles && holds_objects(field)),
+        );
+        let mut fields = Vec::new();
+        for ((original, field), &kept) in nested::normalize_schema(schema)?
+            .fields()
+            .iter()
+            .zip(unpacked.fields())
+            .zip(&kept)
+        {
+            fields.push(field.clone());
+            if kept {
+                let mut name = format!("{}_pickle", field.name());
+                while schema
+                    .fields()
+                    .iter()
+                    .chain(&fields)
+                    .any(|other| other.name().eq_ignore_ascii_case(&name))
+                {
+                    name.push('_');
+                }
+                fields.push(Arc::new(Field::clone(original).with_name(name)));
+            }
+        }
+        let mut output = Schema::new_with_metadata(fields, schema.metadata().clone());
+        if !jobs.is_empty() {
+            // pandas trusts this over the columns, and it describes the old ones.
+            output.metadata.remove("pandas");
+        }
+        let (input, schema) = (Arc::new(schema.clone()), Arc::new(output));
+        Ok(Self {
+            input,
+            schema,
+            plan: plan.clone(),
+            options: options.clone(),
+            jobs,
+            kept,
+            report,
+        })
+    }
+
+    /// The schema of the batches that come out.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The rows of `batch`, unpacked: in one batch, or in several if they are or become large.
+    ///
+    /// An item is an error, and the last, if the batch has another schema, or a cell is bad or does
+    /// not fit the plan and the options do not make it null. Its row counts from the batch's first.
+    pub fn unpack(
+        &mut self,
+        batch: &RecordBatch,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + use<'_> {
+        let mut rest = Remainder::new(batch.clone(), 0);
+        std::iter::from_fn(move || self.next_piece(&mut rest))
+    }
+
+    /// What each column has become, and what has been lost so far.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The report, which then starts again from no rows.
+    #[cfg(feature = "parquet")]
+    pub(super) fn take_report(&mut self) -> Report {
+        let empty = Report {
+            columns: self.report.columns.clone(),
+            ..Report::default()
+        };
+        std::mem::replace(&mut self.report, empty)
+    }
+
+    /// Unpacks as many of the remaining rows as make a batch of a good size.
+    pub(super) fn next_piece(&mut self, rest: &mut Remainder) -> Option<Result<RecordBatch>> {
+        let batch = rest.batch.take()?;
+        let mut piece = batch.slice(0, batch.num_rows().min(rest.most_rows));
+        if piece.num_rows() > 1 {
+            piece = size::split_off(&mut piece, MOST_INPUT);
+        }
+        let had_error = self.report.first_error.is_some();
+        let unpacked = loop {
+            let rows = piece.num_rows();
+            // A single row cannot be cut, though it may hold many cells.
+            match self.attempt(&piece, if rows > 1 { MOST_OUTPUT } else { u64::MAX }) {
+                Ok(Some(unpacked)) => break unpacked,
+                Ok(None) => rest.most_rows = rows.div_ceil(4),
+                Err(error) => return Some(Err(error.after_rows(rest.first_row))),
+            }
+            piece = piece.slice(0, rest.most_rows);
+        };
+        if !had_error {
+            self.report
+                .map_error(|error| error.after_rows(rest.first_row));
+        }
+        let (rows, left) = (piece.num_rows(), batch.num_rows() - piece.num_rows());
+        if size::batch_bytes(&unpacked, 0..rows) < MOST_OUTPUT as usize / 64 {
+            rest.most_rows = rest.most_rows.saturating_mul(2);
+        }
+        rest.batch = (left > 0).then(|| batch.slice(rows, left));
+        rest.first_row += rows as u64;
+        Some(Ok(unpacked))
+    }
+
+    /// Unpacks all of `batch`, unless a column expands past `room`. Only success is reported.
+    fn attempt(&mut self, batch: &RecordBatch, room: u64) -> Result<Option<RecordBatch>> {
+        let same = |(a, b): (&FieldRef, &FieldRef)| {
+            a.name() == b.name() && a.data_type().equals_datatype(b.data_type())
+        };
+        let (found, expected) = (batch.schema_ref().fields(), self.input.fields());
+        if found.len() != expected.len() || !found.iter().zip(expected).all(same) {
+            return Err(Error::mismatch(format_args!(
+                "the batch has the columns {}, and the unpacker {}",
+                batch.schema_ref(),
+                self.input
+            )));
+        }
+        let (mut report, mut has_room) = (Report::default(), true);
+        let (plan, options, mut jobs) = (&self.plan, &self.options, self.jobs.iter_mut());
+        let unpacked = rewrite_batch(
+            batch,
+            &|path, field| is_chosen(plan, path, field),
+            &mut |path, field, array| {
+                let (output, job) = jobs
+                    .next()
+                    .ok_or_else(|| Error::mismatch("the unpacker's schema has no such column"))?;
+                let mut pickled = || pickled(field, array, options, &mut report, path);
+                let array = match job {
+                    Job::Canonical => TensorArray::try_new(field, array)?.to_canonical()?.1,
+                    Job::KeepPickled => nested::object_column(output, &pickled()?)?.1,
+                    Job::Fill(filler) => {
+                        let filled = PickledObjectArray::try_from_storage(&pickled()?)
+                            .and_then(|objects| filler.fill(&objects, room));
+                        filler.take_losses(&mut report);
+                        report.note_error(
+                            filler
+                                .take_error()
+                                .map(|error| error.in_column(&path.join("."))),
+                        );
+                        filled?.ok_or_else(|| {
+                            has_room = false;
+                            Error::unsupported("the batch is too large")
+                        })?
+                    }
+                };
+                Ok((output.clone(), array))
+            },
+        );
+        if !has_room {
+            return Ok(None);
+        }
+        let (unpacked, mut columns) = (unpacked?, Vec::new());
+        for (index, &kept) in self.kept.iter().enumerate() {
+            columns.push(unpacked.column(index).clone());
+            if kept {
+                columns.push(
+                    nested::normalize_batch(&batch.project(&[index])?)?
+                        .column(0)
+                        .clone(),
+                );
+            }
+        }
+        if self.report.first_error.is_none() && report.first_error.is_some() {
+            report.map_error(|error| top_level_row(error, batch));
+        }
+        report.rows = batch.num_rows() as u64;
+        self.report.merge(report);
+        batch_of(self.schema.clone(), columns, batch.num_rows()).map(Some)
+    }
+}
+
+/// The rows of a batch that are yet to be unpacked.
+pub(super) struct Remainder {
+    batch: Option<RecordBatch>,
+    /// What errors call the first of them.
+    first_row: u64,
+    /// The most rows to try at once.
+    most_rows: usize,
+}
+
+impl Remainder {
+    pub(super) fn new(batch: RecordBatch, first_row: u64) -> Self {
+        Self {
+            batch: Some(batch),
+            first_row,
+            most_rows: usize::MAX,
+        }
+    }
+}
+
+fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
+    is_object(path, field) || is_ray_tensor(field) || plan.target(path).is_some()
+}
+
+pub(super) fn holds_objects(field: &FieldRef) -> bool {
+    !nested::object_columns(&Schema::new(vec![field.clone()])).is_empty()
+}
+
+/// The cells of a column, which are made first if it is native.
+fn pickled(
+    field: &Field,
+    array: &ArrayRef,
+    options: &Options,
+    report: &mut Report,
+    path: &[&str],
+) -> Result<ArrayRef> {
+    if PickledObjectType::tags(field) && PickledObjectArray::try_from_storage(array).is_ok() {
+        return Ok(array.clone());
+    }
+    let mut packer = Packer::new()
+        .with_limits(options.limits)
+        .with_on_error(options.on_error);
+    let (_, cells) = packer.pack_unnamed(field, array)?;
+    for error in packer.take_errors() {
+        debug_assert_eq!(options.on_error, OnError::Null);
+        report.note_bad_cell(&path.join("."), error.in_column(&path.join(".")));
+    }
+    Ok(cells)
+}
+
+/// Turns the index of a tolerated cell within a nested column into its row. A rewrite does that
+/// for the errors that end it, so this ends one there.
+fn top_level_row(error: Error, batch: &RecordBatch) -> Error {
+    let (column, index) = (
+        error.column().unwrap_or_default(),
+        error.row().unwrap_or(0) as usize,
+    );
+    let probe = rewrite_batch(
+        batch,
+        &|path, _| path.join(".") == column,
+        &mut |_, _, _| Err(Error::mismatch("").at_row(index)),
+    );
+    match probe.err().and_then(|probe| probe.row()) {
+        Some(row) => error.at_row(row as usize),
+        None => error,
+    }
+}
+
+/// `output`, with whatever metadata of `input` is not about its old type.
+fn with_metadata_of(input: &Field, output: Field) -> FieldRef {
+    let mut metadata = input.metadata().clone();
+    metadata.remove(EXTENSION_TYPE_NAME_KEY);
+    metadata.remove(EXTENSION_TYPE_METADATA_KEY);
+    for (key, value) in output.metadata() {
+        metadata.insert(key, value);
+    }
+    Arc::new(output.with_metadata(metadata))
+}
+
+impl fmt::Debug for Unpacker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Unpacker")
+            .field("schema", &self.schema)
+            .finish_non_exhaustive()
+    }
+}
