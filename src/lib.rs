@@ -12,6 +12,8 @@ mod error;
 pub mod io;
 pub mod json;
 mod limits;
+#[cfg(feature = "manifest")]
+pub mod manifest;
 pub mod pack;
 pub mod pickle;
 pub mod print;

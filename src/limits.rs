@@ -17,6 +17,12 @@ pub(crate) const MAX_STORAGE_HEADER: usize = 1024;
 pub(crate) const MAX_STORAGE_KEY: usize = 255;
 /// The most columns in JSON Lines. Each takes room in every row.
 pub(crate) const MAX_JSON_COLUMNS: usize = 1 << 14;
+/// The most chunks in a virtual array. Each takes 12 bytes.
+#[cfg(feature = "manifest")]
+pub(crate) const MAX_CHUNKS: usize = 1 << 28;
+/// The most chunks that a Kerchunk file may leave out, since these cost it nothing to declare.
+#[cfg(feature = "manifest")]
+pub(crate) const MAX_UNLISTED_CHUNKS: usize = 1 << 24;
 /// The most characters that a value displays as, unless the format gives a precision.
 pub(crate) const MAX_DISPLAY_CHARS: usize = 10_000;
 

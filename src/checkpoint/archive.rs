@@ -163,6 +163,7 @@ impl Archive {
     }
 
     /// Where a stored member's bytes are in the file; `None` if it is deflated.
+    #[cfg(feature = "manifest")]
     pub(super) fn range(&self, member: &Member) -> Result<Option<Range<usize>>> {
         (!member.deflated)
             .then(|| self.stored_range(member))

@@ -1,6 +1,7 @@
-//! The bytes of a checkpoint file.
+//! The bytes of a file that is read in place.
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,14 +11,14 @@ use crate::error::Result;
 
 /// A mapped file or the caller's buffer. Clones share it.
 #[derive(Clone)]
-pub(super) enum Contents {
+pub(crate) enum Contents {
     Mapped(Arc<Mmap>),
     Memory(Arc<dyn AsRef<[u8]> + Send + Sync>),
 }
 
 impl Contents {
     #[allow(unsafe_code)]
-    pub(super) fn map(path: &Path) -> Result<Self> {
+    pub(crate) fn map(path: &Path) -> Result<Self> {
         let file = File::open(path)?;
         if !file.metadata()?.is_file() {
             return Err(crate::Error::invalid_argument(
@@ -25,19 +26,29 @@ impl Contents {
             ));
         }
         // SAFETY: the mapping is read-only. That no one changes the file while it is open cannot
-        // be enforced, and is a documented condition of `Checkpoint::open`. The pickle, whose
-        // text is validated once and then trusted, is copied out and does not depend on it.
+        // be enforced, and is a documented condition of `Checkpoint::open` and of
+        // `ManifestGroup::open`. A checkpoint lives long, so its pickle, whose text is validated
+        // once and then trusted, is copied out.
         Ok(Self::Mapped(Arc::new(unsafe { Mmap::map(&file) }?)))
     }
 
     /// Stops the pages that were read from counting as this process's memory.
+    pub(crate) fn release(&self) {
+        self.release_range(0..usize::MAX);
+    }
+
+    /// As [`release`](Self::release), for as much of `range` as lies in the file.
     #[allow(unsafe_code)]
-    pub(super) fn release(&self) {
+    #[cfg_attr(not(unix), allow(unused_variables))]
+    pub(crate) fn release_range(&self, range: Range<usize>) {
         #[cfg(unix)]
-        if let Self::Mapped(map) = self {
+        if let Self::Mapped(map) = self
+            && let Some(len @ 1..) = range.end.min(map.len()).checked_sub(range.start)
+        {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
             // SAFETY: the mapping is a shared, read-only one of a file, so a dropped page comes
-            // back with the same bytes when it is next read. Failing to drop it is harmless.
-            _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+            // back with the same bytes when it is next read. The range lies within the mapping.
+            _ = unsafe { map.unchecked_advise_range(advice, range.start, len) };
         }
     }
 }

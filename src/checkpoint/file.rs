@@ -296,6 +296,7 @@ impl Checkpoint {
     }
 
     /// Where a storage is in the file; `None` if it is deflated.
+    #[cfg(feature = "manifest")]
     pub(super) fn storage_range(&self, index: usize) -> Result<Option<Range<usize>>> {
         match &self.0.storages {
             Storages::Zip(archive, members) => archive.range(&members[index]),
@@ -303,6 +304,7 @@ impl Checkpoint {
         }
     }
 
+    #[cfg(feature = "manifest")]
     pub(super) fn file_bytes(&self) -> &[u8] {
         self.0.contents.as_ref()
     }

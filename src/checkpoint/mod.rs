@@ -19,6 +19,8 @@ mod named;
 mod reader;
 mod rules;
 
+#[cfg(feature = "manifest")]
+pub(crate) use contents::Contents;
 pub use file::{Checkpoint, CheckpointOptions, is_checkpoint};
 pub use named::NamedTensor;
 pub use reader::TensorReader;

@@ -1,7 +1,5 @@
 //! One tensor of a checkpoint, not yet read.
 
-use std::ops::Range;
-
 use super::Checkpoint;
 use crate::error::{Error, Result};
 use crate::python::torch::Layout;
@@ -62,7 +60,8 @@ impl NamedTensor {
 
     /// The tensor with its CRC unchecked, for its layout alone, and the bytes of the file from its
     /// first element to its last. `None` if its storage is deflated.
-    pub(crate) fn in_file(&self) -> Result<Option<(Tensor<'_>, Range<u64>)>> {
+    #[cfg(feature = "manifest")]
+    pub(crate) fn in_file(&self) -> Result<Option<(Tensor<'_>, std::ops::Range<u64>)>> {
         let (storage, layout) = self.readable()?;
         let range = self
             .checkpoint
@@ -88,13 +87,13 @@ impl NamedTensor {
     }
 
     /// Adds the names of the tensor and of the file to `error`.
-    pub(super) fn locate(&self, error: Error) -> Error {
+    pub(crate) fn locate(&self, error: Error) -> Error {
         self.checkpoint
             .locate(error.context(format_args!("tensor {:?}", self.name)))
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "manifest"))]
 mod tests {
     use super::*;
 

@@ -7,6 +7,7 @@ mod args;
 mod cat;
 mod convert;
 mod inspect;
+mod manifest;
 mod pack;
 mod report;
 mod unpack;
@@ -44,6 +45,8 @@ enum Command {
     Convert(convert::Args),
     /// Turn native columns, or JSON Lines, into object columns
     Pack(pack::Args),
+    /// Write Kerchunk references to the bytes of arrays, for zarr and xarray
+    Manifest(manifest::Args),
 }
 
 /// What a shell reports for a program that Ctrl-C ended.
@@ -56,6 +59,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Inspect(args) => inspect::run(args, limits),
         Command::Unpack(args) => unpack::run(args, limits),
         Command::Convert(args) => convert::run(args),
+        Command::Manifest(args) => manifest::run(args, limits),
         Command::Pack(args) => pack::run(args, limits),
     }
 }

@@ -27,3 +27,5 @@ pub use read::{ReadOptions, Reader};
 pub(crate) use side_file::SideFile;
 pub use store::{FileSystem, discard_unfinished_outputs};
 pub use write::{Encoder, WriteOptions, Writer};
+#[cfg(feature = "manifest")]
+pub(crate) use {read::OpenFile, store::Staging};

@@ -150,7 +150,7 @@ impl DType {
     /// The size of the runs of bytes that a change of byte order reverses. The fields of a record
     /// have byte orders of their own.
     #[inline]
-    pub(super) fn swap_width(&self) -> usize {
+    pub(crate) fn swap_width(&self) -> usize {
         match self {
             Self::Bytes(_) | Self::Void(_) | Self::Record(_) | Self::Object | Self::String => 1,
             Self::Unicode(_) => 4,

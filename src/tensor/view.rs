@@ -321,16 +321,20 @@ impl<'a> Tensor<'a> {
     }
 
     /// If the elements fill [`span`](Self::span) exactly once, the axes from the slowest in memory
-    /// to the fastest. They are in order for a C-contiguous tensor.
+    /// to the fastest. Axes of length 1 stay in place, so all are in order for a C-contiguous tensor.
+    #[cfg(feature = "manifest")]
     pub(crate) fn dense_axes(&self) -> Option<Dims> {
         let mut axes = Dims::from_iter(0..self.shape.len());
         if self.is_empty() || self.dense_tail().0 == 0 {
             return Some(axes);
         }
-        axes.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));
+        let places = Dims::from_iter(axes.iter().copied().filter(|&axis| self.shape[axis] != 1));
+        let mut fastest_first = places.clone();
+        fastest_first.sort_by_key(|&axis| self.strides[axis]);
         let mut run = self.dtype.width();
-        for &axis in axes.iter().rev().filter(|&&axis| self.shape[axis] != 1) {
+        for (&place, axis) in places.iter().rev().zip(fastest_first) {
             (self.strides[axis] == run).then(|| run *= self.shape[axis])?;
+            axes[place] = axis;
         }
         Some(axes)
     }

@@ -11,6 +11,10 @@ mod io;
 mod io_dataset;
 #[cfg(feature = "parquet")]
 mod io_file_system;
+#[cfg(feature = "manifest")]
+mod manifest;
+#[cfg(feature = "manifest")]
+mod manifest_kerchunk;
 mod support;
 mod tensor;
 #[cfg(feature = "parquet")]

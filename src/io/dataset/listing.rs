@@ -16,6 +16,8 @@ use crate::io::store::{
     Found, Kind, Storage, concurrently, directories_above, has_data_suffix, is_hidden, not_found,
 };
 
+type Accept = fn(&Path) -> Result<bool>;
+
 /// The files of a [`Dataset`], before any is opened. With it, machines can share a dataset out.
 ///
 /// ```
@@ -57,21 +59,26 @@ impl Listing {
     ///
     /// If there is no data file, or the storage fails.
     pub fn find(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        let (path, storage) = (path.as_ref(), &options.storage);
+        Self::including(path.as_ref(), options, |_| Ok(false))
+    }
+
+    /// As [`find`](Self::find), and also takes the regular files that `also` accepts.
+    pub(crate) fn including(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
+        let storage = &options.storage;
         if path.as_os_str().is_empty() {
             return Err(Error::invalid_argument("the path is empty"));
         }
         let listing = match storage.find(path, &is_visible)? {
             Found::Directory(found) => Self {
                 directories: vec![path.to_owned()],
-                ..Self::of_data_files(storage, path, found)?
+                ..Self::of_data_files(storage, path, found, also)?
             },
             Found::Single(kind) => Self {
                 sizes: vec![kind.size()],
                 ..Self::new(path.parent().unwrap_or(path), path.file_name())
             },
             Found::Nothing if has_wildcard(path) => {
-                Self::glob(storage, path).map_err(|error| error.in_file(path))?
+                Self::glob(storage, path, also).map_err(|error| error.in_file(path))?
             }
             Found::Nothing => return Err(not_found().in_file(path)),
         };
@@ -206,7 +213,7 @@ impl Listing {
         Ok(files)
     }
 
-    fn glob(storage: &Storage, path: &Path) -> Result<Self> {
+    fn glob(storage: &Storage, path: &Path, also: Accept) -> Result<Self> {
         let mut root = Path::new("");
         for up in path.ancestors().skip(1) {
             if !has_wildcard(up) || !matches!(storage.find(up, &|_, _| false)?, Found::Nothing) {
@@ -223,7 +230,7 @@ impl Listing {
             Found::Directory(found) => found,
             _ => Vec::new(),
         };
-        let listing = Self::of_data_files(storage, root, found)?;
+        let listing = Self::of_data_files(storage, root, found, also)?;
         let above = listing
             .files
             .iter()
@@ -238,11 +245,16 @@ impl Listing {
         })
     }
 
-    fn of_data_files(storage: &Storage, root: &Path, found: Vec<(PathBuf, Kind)>) -> Result<Self> {
+    fn of_data_files(
+        storage: &Storage,
+        root: &Path,
+        found: Vec<(PathBuf, Kind)>,
+        also: Accept,
+    ) -> Result<Self> {
         let (mut files, others): (Vec<_>, Vec<_>) =
             (found.into_iter()).partition(|(file, _)| has_data_suffix(file));
         let is_data = concurrently(&others, storage.concurrency(root), |(file, kind)| {
-            starts_like_data(storage, &root.join(file), *kind)
+            starts_like_data(storage, &root.join(file), *kind, also)
         })?;
         let others = others.into_iter().zip(is_data);
         files.extend(others.filter_map(|(file, is_data)| is_data.then_some(file)));
@@ -262,10 +274,16 @@ fn is_visible(path: &Path, kind: Kind) -> bool {
 
 /// A file whose name says that it is data counts whatever it holds, so that a broken one is
 /// reported. Others count if they start like data, unless their name marks a leftover copy.
-fn starts_like_data(storage: &Storage, path: &Path, kind: Kind) -> Result<bool> {
+fn starts_like_data(storage: &Storage, path: &Path, kind: Kind, also: Accept) -> Result<bool> {
     const LEFTOVERS: [&str; 7] = ["bak", "crc", "old", "orig", "part", "swp", "tmp"];
     let suffix = path.extension().unwrap_or_default().to_string_lossy();
-    if kind.size() == 0 || suffix.ends_with('~') || LEFTOVERS.contains(&&*suffix.to_lowercase()) {
+    if suffix.ends_with('~') || LEFTOVERS.contains(&&*suffix.to_lowercase()) {
+        return Ok(false);
+    }
+    if matches!(kind, Kind::File(_)) && also(path)? {
+        return Ok(true);
+    }
+    if kind.size() == 0 {
         return Ok(false);
     }
     let format = Format::sniff(&*storage.open(path, Some(kind.size()))?);

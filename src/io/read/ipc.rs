@@ -20,6 +20,7 @@ use crate::io::store::{Source, past_the_end};
 struct Frame {
     header: Range<u64>,
     body: Range<u64>,
+    compressed: bool,
 }
 
 pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
@@ -124,7 +125,13 @@ fn frame(source: &dyn Source, header: Range<u64>, rows: &mut u64) -> Result<Fram
         return Err(Error::malformed("expected a batch or a dictionary"));
     }
     let body = header.end..header.end + len;
-    Ok(Frame { header, body })
+    let dictionary = || message.header_as_dictionary_batch()?.data();
+    let batch = message.header_as_record_batch().or_else(dictionary);
+    Ok(Frame {
+        header,
+        body,
+        compressed: batch.is_some_and(|batch| batch.compression().is_some()),
+    })
 }
 
 fn contents(
@@ -138,6 +145,7 @@ fn contents(
         schema: schema.clone(),
         rows,
         pickled_metadata,
+        raw_buffers: !frames.iter().any(|frame| frame.compressed),
         start: Box::new(move |columns, batch_bytes| {
             let mut scan = Scan {
                 source,

@@ -138,6 +138,9 @@ struct Contents {
     schema: SchemaRef,
     rows: u64,
     pickled_metadata: Vec<PickledMetadata>,
+    /// Whether the arrays' buffers lie in the file as they do in memory.
+    #[cfg_attr(not(feature = "manifest"), expect(dead_code))]
+    raw_buffers: bool,
     start: Start,
 }
 
@@ -234,6 +237,24 @@ fn unknown_format(source: &dyn Source) -> Error {
              so download it first"
         )),
         _ => Error::malformed(UNKNOWN),
+    }
+}
+
+#[cfg(feature = "manifest")]
+impl OpenFile {
+    /// Opens a file that is mapped into memory. `None` if it is Parquet or compressed.
+    pub(crate) fn in_place(bytes: Buffer, options: &ReadOptions) -> Result<Option<Self>> {
+        let file = Self::new(Arc::new(bytes), None, options)?;
+        Ok(file.contents.raw_buffers.then_some(file))
+    }
+
+    /// Whole batches of these columns in their stored layouts, as slices of the file.
+    pub(crate) fn stored_batches(
+        self,
+        columns: Vec<usize>,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        let mut batches = guard(|| (self.contents.start)(columns, usize::MAX))?;
+        Ok(std::iter::from_fn(move || guard(&mut batches).transpose()))
     }
 }
 

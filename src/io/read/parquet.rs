@@ -55,6 +55,7 @@ pub(super) fn open(source: Arc<dyn Source>) -> Result<Contents> {
         schema: schema.clone(),
         rows,
         pickled_metadata,
+        raw_buffers: false,
         start: Box::new(move |columns, batch_bytes| {
             let source = Arc::new(Watched::new(source));
             let mut scan = Scan::new(source.clone(), metadata, &schema, &columns, batch_bytes)?;

@@ -26,7 +26,7 @@ pub(super) use concurrent::concurrently;
 pub use file_system::FileSystem;
 pub(super) use local::spill;
 pub use staging::discard_unfinished_outputs;
-pub(super) use staging::{Sink, Staging};
+pub(crate) use staging::{Sink, Staging};
 pub(super) use watched::Watched;
 
 /// How many requests one job has under way in remote storage.
