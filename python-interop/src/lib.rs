@@ -4,6 +4,7 @@
 
 mod arrow;
 mod error;
+mod manifest;
 mod options;
 
 use std::ffi::OsString;
@@ -27,5 +28,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arrow_pickle::io::silence_caught_panics();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    manifest::register(module)?;
     Ok(())
 }
