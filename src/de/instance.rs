@@ -64,7 +64,28 @@ fn unexpected(instance: &Instance<'_>, expected: &dyn serde::de::Expected) -> Er
 /// The value of an imported enum, or of a subclass of `int`, `float`, `str` or `bytes`.
 pub(super) fn only_arg<'g>(instance: &Instance<'g>) -> Option<Value<'g>> {
     let [arg] = instance.args()?.as_tuple()?.exactly()?;
-    (instance.state().is_none() && instance.items().is_none()).then_some(arg)
+    let whole = instance.state().is_none() && instance.items().is_none();
+    (whole && !is_library_call(instance)).then_some(arg)
+}
+
+/// Whether the call is known not to wrap its argument, as `timedelta(5)` and `KeyError(5)` do not.
+fn is_library_call(instance: &Instance<'_>) -> bool {
+    let module = instance.class().module();
+    matches!(
+        module
+            .split_once('.')
+            .map_or(module, |(package, _)| package),
+        "builtins"
+            | "collections"
+            | "copyreg"
+            | "datetime"
+            | "decimal"
+            | "fractions"
+            | "numpy"
+            | "pandas"
+            | "pathlib"
+            | "uuid"
+    )
 }
 
 /// Bytes are often a packed form, as for a subclass of `date`, and must not pass for text.

@@ -62,15 +62,16 @@ pub(super) fn float<'de, V: Visitor<'de>>(value: f64, hint: Hint, visitor: V) ->
     }
 }
 
-/// The `f32` that equals `value` or, as for 0.1, is written with the same digits.
+/// The nearest `f32`. Python has only the one width, so to ask for this one is to ask for rounding.
 #[inline]
 fn narrow(value: f64) -> Result<f32> {
     let single = value as f32;
-    let same = f64::from(single) == value
-        || value.is_nan()
-        || ryu::Buffer::new().format(single).parse() == Ok(value);
-    same.then_some(single)
-        .ok_or_else(|| inexact(format_args!("{value:?}"), "f32"))
+    match single.is_finite() == value.is_finite() {
+        true => Ok(single),
+        false => Err(Error::mismatch(format_args!(
+            "{value:?} is too large for f32"
+        ))),
+    }
 }
 
 /// Bytes in the forms that do not borrow them.

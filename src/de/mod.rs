@@ -41,7 +41,7 @@ impl<'g> Value<'g> {
     ///
     /// # Errors
     ///
-    /// If the value does not fit `T`, if a number would change, or if the parts that `T` reads are
+    /// If the value does not fit `T`, if an int would change, or if the parts that `T` reads are
     /// cyclic or past the [`Limits`](crate::Limits). The error has the path to the part at fault.
     pub fn deserialize<T: Deserialize<'g>>(&self) -> Result<T> {
         T::deserialize(Walk::new(FromGraph, self.graph()).value(*self))

@@ -1,7 +1,8 @@
 //! Sequences and mappings: the builtin ones and those of `collections`.
 
+use super::recipe::Recipe;
 use super::view::View;
-use crate::pickle::{Entries, Items, Object, Value};
+use crate::pickle::{Construction, Entries, Items, Object, Value};
 
 /// A list, tuple, set or deque.
 #[derive(Clone, Copy, Debug)]
@@ -113,8 +114,13 @@ impl<'g> Mapping<'g> {
     }
 }
 
-/// An instance of the class `name` of `collections`, made with `args`.
-pub(super) fn collection<'g>(name: &str, object: Object<'g>, args: Items<'g>) -> Option<View<'g>> {
+/// An instance of the class `name` of `collections`.
+pub(super) fn collection<'g>(
+    name: &str,
+    object: Object<'g>,
+    recipe: &Recipe<'g>,
+) -> Option<View<'g>> {
+    let args = recipe.args.as_tuple()?;
     let (state, items, entries) = (object.state(), object.items(), object.entries());
     let only_data = || {
         state?
@@ -122,7 +128,12 @@ pub(super) fn collection<'g>(name: &str, object: Object<'g>, args: Items<'g>) ->
             .filter(|state| state.len() == 1 && !object.is_filled())?
             .get("data")
     };
-    if !object.members().is_empty() {
+    // Only `__init__` takes in the arguments, and only a call of the class runs it.
+    let called = object.construction() == Construction::Call
+        && recipe.callable.id() == object.callable().id();
+    // A `UserString` passes its text to `__new__` as well, and its state replaces that.
+    let ignores_args = name == "UserString" && args.len() == 1 && recipe.kwargs.is_none();
+    if !object.members().is_empty() || !(called || recipe.is_bare() || ignores_args) {
         return None;
     }
     Some(match name {
@@ -142,7 +153,12 @@ pub(super) fn collection<'g>(name: &str, object: Object<'g>, args: Items<'g>) ->
         }
         "deque" if args.len() <= 2 && entries.is_empty() && state.is_none() => deque(args, items)?,
         "UserDict" => Mapping::view(MappingKind::UserDict, only_data()?.as_dict()?, None),
-        "UserList" => Sequence::view(SequenceKind::UserList, only_data()?.as_sequence()?),
+        "UserList" => Sequence::view(
+            SequenceKind::UserList,
+            only_data()
+                .filter(|data| data.as_tuple().is_none())?
+                .as_sequence()?,
+        ),
         "UserString" => View::Str(only_data()?.as_str()?),
         _ => return None,
     })

@@ -1,7 +1,7 @@
 //! Recognises the values of `datetime`, and the zones of `zoneinfo`, pytz and dateutil.
 
 use super::class::Name;
-use super::temporal::{Date, DateTime, Time, TimeDelta, TimeZone};
+use super::temporal::{Date, DateTime, Time, TimeDelta, TimeZone, is_known_zone};
 use crate::pickle::{Items, Value};
 
 /// A zone, and the offset at which pytz has pinned it.
@@ -102,12 +102,12 @@ fn other_zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
     let object = tzinfo.as_object()?;
     let recipe = super::recipe::Recipe::of(object);
     let args = recipe.args.as_tuple()?;
-    let named = |key: Value<'_>| key.as_str().is_some_and(|key| key.len() <= 64);
+
     let mut pinned = None;
     let zone = match Name::of(recipe.callable)?.parts() {
         ("zoneinfo" | "backports.zoneinfo" | "zoneinfo._zoneinfo", "ZoneInfo._unpickle") => {
             let [key, _from_cache] = args.exactly()?;
-            TimeZone::Named(key.as_str().filter(|_| named(key))?)
+            TimeZone::Named(named(key)?)
         }
         ("pytz", "_p") => {
             let ([key], rest) = args.split()?;
@@ -115,7 +115,7 @@ fn other_zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
                 let [offset, _dst, _abbreviation] = rest.exactly()?;
                 pinned = Some(offset.as_i64()?.try_into().ok()?);
             }
-            TimeZone::Named(key.as_str().filter(|_| named(key))?)
+            TimeZone::Named(named(key).filter(|name| is_known_zone(name))?)
         }
         ("pytz", "_UTC") | ("dateutil.tz.tz" | "dateutil.tz", "tzutc") => TimeZone::UTC,
         ("pytz", "FixedOffset") => {
@@ -138,6 +138,10 @@ fn other_zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
         _ => return None,
     };
     Some(Zone { zone, pinned })
+}
+
+fn named(key: Value<'_>) -> Option<&str> {
+    key.as_str().filter(|key| key.len() <= 64)
 }
 
 /// A zone that is the `timedelta` `offset` from UTC, if that is a whole number of seconds.

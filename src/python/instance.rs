@@ -38,6 +38,9 @@ pub struct Instance<'g> {
     unnamed: u8,
 }
 
+/// How many `ClassVar`s and `InitVar`s of a dataclass are passed over for each of its instances.
+const MOST_UNSTORED_FIELDS: usize = 64;
+
 const CALLABLE: usize = 0;
 const ARGS: usize = 1;
 const KWARGS: usize = 2;
@@ -216,10 +219,16 @@ impl<'g> Instance<'g> {
         class.is_some_and(|class| class.derives_from(|base| base.parts() == ("builtins", name)))
     }
 
-    /// The total length of the attributes' names.
+    /// The attributes' names, and as much of the rest as another view may have read before it
+    /// declined. A walk that then skips the rest must still pay for that.
     #[inline]
-    pub(super) fn names_len(&self) -> usize {
-        self.attributes().map(|(name, _)| name.len()).sum()
+    pub(super) fn scanned_len(&self) -> usize {
+        let names: usize = self.attributes().map(|(name, _)| 1 + name.len()).sum();
+        if self.unnamed == 0 {
+            return names;
+        }
+        let rest = [self.args(), self.state()].into_iter().flatten();
+        names + rest.map(scanned_len).sum::<usize>()
     }
 
     fn unnamed(&self, part: usize) -> Option<Value<'g>> {
@@ -227,9 +236,34 @@ impl<'g> Instance<'g> {
     }
 }
 
+/// The most that recognising reads of arguments or a state: the whole, and its first few parts.
+fn scanned_len(whole: Value<'_>) -> usize {
+    let len = |part: Value<'_>| match part.kind() {
+        Kind::Str(text) => text.len(),
+        Kind::Py2Str(bytes) | Kind::Bytes(bytes) => bytes.len(),
+        Kind::Tuple(items) | Kind::List(items) => items.len(),
+        Kind::Dict(entries) => entries.len(),
+        Kind::Object(_) => super::numpy_dtype::scanned_len(part),
+        _ => 0,
+    };
+    let items = whole.as_sequence().into_iter().flatten();
+    let values = whole
+        .as_dict()
+        .into_iter()
+        .flatten()
+        .map(|(_, value)| value);
+    len(whole) + items.chain(values).take(5).map(len).sum::<usize>()
+}
+
 #[inline]
 fn is_named_tuple(class: EmbeddedClass<'_>) -> bool {
-    class.derives_from(|base| base.parts() == ("builtins", "tuple"))
+    // cloudpickle gives the bases as the source spells them.
+    class.derives_from(|base| {
+        matches!(
+            base.parts(),
+            ("builtins", "tuple") | ("typing" | "typing_extensions", "NamedTuple")
+        )
+    })
 }
 
 /// The containers that hold anything. Only a subclass of two containers at once has a second.
@@ -289,6 +323,8 @@ fn pydantic(state: Entries<'_>) -> Option<[Option<Entries<'_>>; 3]> {
         4 if state.get("__pydantic_fields_set__").is_some() => {
             (part("__pydantic_extra__")?, part("__pydantic_private__")?)
         }
+        // A `RootModel`.
+        2 if state.get("__pydantic_fields_set__").is_some() => (None, None),
         3 if state.get("__fields_set__").is_some() => (None, part("__private_attribute_values__")?),
         _ => return None,
     };
@@ -301,27 +337,37 @@ fn state_names(class: EmbeddedClass<'_>, len: usize) -> Option<Names<'_>> {
     if getstate.parts() != ("dataclasses", "_dataclass_getstate") {
         return None;
     }
-    // The first also lists `ClassVar`s, and the second leaves out what is inherited.
-    ["__dataclass_fields__", "__slots__"]
-        .iter()
-        .find_map(|source| Names::new(class.attribute(source)?, len))
+    let fields = class.attribute("__dataclass_fields__")?.as_dict();
+    let names = Names::Fields(fields.filter(|fields| fields.len() <= len + MOST_UNSTORED_FIELDS)?);
+    (names.iter().count() == len && names.iter().all(is_attribute_name)).then_some(names)
 }
 
-/// Attribute names: the items of a sequence or the keys of a dict.
+/// Whether a `dataclasses.Field` is stored, as a `ClassVar` or an `InitVar` is not.
+fn is_stored(field: Value<'_>) -> bool {
+    let marker = || {
+        let [_, slots] = field.as_object()?.state()?.as_tuple()?.exactly()?;
+        let slots = slots.as_dict().filter(|slots| slots.len() <= 32)?;
+        let marker = slots.get("_field_type")?.as_object()?;
+        // cloudpickle 3 passes the marker's name to a function, and older ones copy its state.
+        marker.args().get(0).or_else(|| {
+            let state = marker.state()?.as_dict().filter(|state| state.len() == 1)?;
+            state.get("name")
+        })
+    };
+    marker().is_some_and(|name| name.is_str("_FIELD"))
+}
+
+/// Attribute names: the items of a sequence, or the stored ones of a dataclass's fields.
 #[derive(Clone, Copy, Debug)]
 enum Names<'g> {
     Items(Items<'g>),
-    Keys(Entries<'g>),
+    Fields(Entries<'g>),
 }
 
 impl<'g> Names<'g> {
     #[inline]
     fn new(value: Value<'g>, len: usize) -> Option<Self> {
-        let names = match value.kind() {
-            Kind::Tuple(items) | Kind::List(items) if items.len() == len => Self::Items(items),
-            Kind::Dict(entries) if entries.len() == len => Self::Keys(entries),
-            _ => return None,
-        };
+        let names = Self::Items(value.as_sequence().filter(|items| items.len() == len)?);
         names.iter().all(is_attribute_name).then_some(names)
     }
 
@@ -329,7 +375,7 @@ impl<'g> Names<'g> {
     fn iter(self) -> NamesIter<'g> {
         match self {
             Self::Items(items) => NamesIter::Items(items.iter()),
-            Self::Keys(entries) => NamesIter::Keys(entries.iter()),
+            Self::Fields(entries) => NamesIter::Fields(entries.iter()),
         }
     }
 }
@@ -337,7 +383,7 @@ impl<'g> Names<'g> {
 #[derive(Clone, Debug)]
 enum NamesIter<'g> {
     Items(ItemsIter<'g>),
-    Keys(EntriesIter<'g>),
+    Fields(EntriesIter<'g>),
 }
 
 impl<'g> Iterator for NamesIter<'g> {
@@ -347,7 +393,9 @@ impl<'g> Iterator for NamesIter<'g> {
     fn next(&mut self) -> Option<Value<'g>> {
         match self {
             Self::Items(items) => items.next(),
-            Self::Keys(entries) => entries.next().map(|(key, _)| key),
+            Self::Fields(entries) => entries
+                .find(|(_, field)| is_stored(*field))
+                .map(|(name, _)| name),
         }
     }
 }

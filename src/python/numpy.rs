@@ -4,7 +4,7 @@ use super::ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};
 use super::numpy_dtype::{dtype, mask_dtype};
 use crate::limits::MAX_RANK;
 use crate::pickle::{Construction, Items, Object, Value};
-use crate::tensor::{ByteOrder, DType, Dims, Tensor, element_count};
+use crate::tensor::{ByteOrder, DType, Dims, Scalar, Tensor, element_count};
 
 /// The array that `object` builds, if it builds one.
 #[inline]
@@ -31,7 +31,15 @@ pub(crate) fn scalar<'g>(object: Object<'g>) -> Option<Tensor<'g>> {
         return None;
     }
     let [descriptor, data] = args.exactly()?;
-    dense(dtype(descriptor)?, &[], false, data)
+    dense(dtype(descriptor)?, &[], false, data).filter(|scalar| match scalar.dtype() {
+        DType::Unicode(_) => is_text(scalar),
+        _ => true,
+    })
+}
+
+fn is_text(scalar: &Tensor<'_>) -> bool {
+    let is_code_point = |point| point <= u32::from(char::MAX);
+    matches!(scalar.item(), Some(Scalar::Text(text)) if text.code_points().all(is_code_point))
 }
 
 /// What follows `numpy._core.`, which numpy 1 calls `numpy.core.`.

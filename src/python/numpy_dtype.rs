@@ -8,11 +8,15 @@ use crate::tensor::{ByteOrder, DType, Dims, RecordField, RecordType, TimeStep, T
 /// The dtype that `value` builds, if it is one that an array can have.
 #[inline]
 pub(super) fn dtype(value: Value<'_>) -> Option<(DType, ByteOrder)> {
-    let mut allowance = Allowance {
-        fields: MAX_RECORD_FIELDS,
-        name_bytes: MAX_RECORD_NAME_BYTES,
-    };
-    element(value, 0, &mut allowance)
+    element(value, 0, &mut Allowance::new())
+}
+
+/// The work that [`dtype`] does on `value`, whether or not it is a dtype.
+pub(super) fn scanned_len(value: Value<'_>) -> usize {
+    let mut left = Allowance::new();
+    element(value, 0, &mut left);
+    (MAX_RECORD_FIELDS - left.fields) * size_of::<RecordField>()
+        + (MAX_RECORD_NAME_BYTES - left.name_bytes)
 }
 
 /// What is left for one dtype. Records can share their parts, and so be far larger than their
@@ -20,6 +24,16 @@ pub(super) fn dtype(value: Value<'_>) -> Option<(DType, ByteOrder)> {
 struct Allowance {
     fields: usize,
     name_bytes: usize,
+}
+
+impl Allowance {
+    #[inline]
+    fn new() -> Self {
+        Self {
+            fields: MAX_RECORD_FIELDS,
+            name_bytes: MAX_RECORD_NAME_BYTES,
+        }
+    }
 }
 
 /// `numpy.dtype(code, align, copy)` and its state.
@@ -30,6 +44,7 @@ struct Descriptor<'g> {
     names: Value<'g>,
     fields: Value<'g>,
     width: Value<'g>,
+    flags: i64,
     /// Empty, or the metadata, which holds the unit of a time.
     rest: Items<'g>,
 }
@@ -42,7 +57,7 @@ impl<'g> Descriptor<'g> {
             return None;
         }
         let [code, _, _] = object.args().exactly()?;
-        let ([version, order, subarray, names, fields, width, _, _], rest) =
+        let ([version, order, subarray, names, fields, width, _, flags], rest) =
             only_state(object)?.split()?;
         let known = matches!((version.as_i64()?, rest.len()), (3, 0) | (4, 1));
         known.then_some(Self {
@@ -52,6 +67,7 @@ impl<'g> Descriptor<'g> {
             names,
             fields,
             width,
+            flags: flags.as_i64()?,
             rest,
         })
     }
@@ -113,7 +129,8 @@ fn element(
         DType::TimeDelta64(_) => DType::TimeDelta64(descriptor.time_step()?),
         fixed => fixed,
     };
-    Some((dtype, order))
+    let holds_references = descriptor.flags & 1 != 0;
+    (!holds_references || dtype.has_objects()).then_some((dtype, order))
 }
 
 /// `numpy.dtype("<M8[ms]")`, which is how this crate writes a time.

@@ -13,7 +13,12 @@ pub(super) fn scalar<'g>(function: Global<'g>, args: Items<'g>) -> Option<View<'
         .zip(Some(function.name()))?
     {
         ("timestamps", "_unpickle_timestamp" | "Timestamp") => timestamp(args).map(View::DateTime),
-        ("timedeltas", "_timedelta_unpickle" | "Timedelta") => {
+        ("timedeltas", name)
+            if matches!(
+                (name, args.len()),
+                ("_timedelta_unpickle", 2) | ("Timedelta", 1)
+            ) =>
+        {
             let ([count], unit) = args.split()?;
             TimeDelta::from_nanos(nanos(count, unit)?).map(View::TimeDelta)
         }

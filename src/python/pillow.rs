@@ -24,7 +24,8 @@ impl<'g> Image<'g> {
         let [width, height] = size.as_sequence()?.exactly()?;
         let palette = match palette.as_sequence() {
             Some(levels)
-                if levels.len() <= 1024
+                if levels.len() <= 768
+                    && levels.len().is_multiple_of(3)
                     && levels
                         .iter()
                         .all(|level| matches!(level.as_i64(), Some(0..=255))) =>

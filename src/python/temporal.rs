@@ -13,6 +13,10 @@ const EPOCH: civil::Date = civil::date(1970, 1, 1);
 /// The compiled-in database, so that a cell means the same on every machine.
 static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
 
+pub(super) fn is_known_zone(name: &str) -> bool {
+    ZONES.get(name).is_ok()
+}
+
 /// `datetime.date`. It displays as ISO 8601.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Date(civil::Date);

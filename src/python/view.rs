@@ -158,7 +158,7 @@ impl<'g> Value<'g> {
             View::Enum(member) => {
                 member.class().len() + member.name().map_or(0, str::len) + search()
             }
-            View::Instance(instance) => instance.class().len() + instance.names_len() + search(),
+            View::Instance(instance) => instance.class().len() + instance.scanned_len() + search(),
             _ => 0,
         })
     }
@@ -200,7 +200,7 @@ fn imported<'g>(callable: Global<'g>, object: Object<'g>, recipe: &Recipe<'g>) -
         }
         "fractions" if name == "Fraction" => Fraction::from_args(plain_args()?).map(View::Fraction),
         "pathlib" | "pathlib._local" => Path::from_args(name, plain_args()?).map(View::Path),
-        "collections" => containers::collection(name, object, recipe.args.as_tuple()?),
+        "collections" => containers::collection(name, object, recipe),
         "builtins" if name == "complex" => {
             let unchanged = object.state().is_none() && !object.is_filled();
             let [real, imaginary] = object.args().exactly().filter(|_| unchanged)?;
