@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(scope="module")
 def example():
-    command = ["cargo", "build", "--all-features", "--example", "checkpoint_tensors"]
+    command = ["cargo", "build", "--example", "checkpoint_tensors"]
     output = subprocess.check_output([*command, "--message-format=json"], cwd=ROOT)
     paths = [json.loads(line).get("executable") for line in output.splitlines()]
     return next(path for path in paths if path)

@@ -10,14 +10,14 @@ use arrow_array::{Array, RecordBatch};
 use arrow_pickle::checkpoint::{
     Checkpoint, CheckpointOptions, NamedTensor, TensorReader, is_checkpoint,
 };
-use arrow_pickle::pickle::{Kind, Value};
+use arrow_pickle::pickle::Value;
 use arrow_pickle::python::View;
-use arrow_pickle::tensor::Tensor;
 use arrow_pickle::{Error, ErrorKind, Limits, OnError};
 use serde_json::{Value as Json, json};
 
+use crate::corpus_text::describe;
 use crate::support::data;
-use crate::tensor_text::{hex, list_text, ndarray_text, tuple_text};
+use crate::tensor_text::{hex, torch_text};
 
 fn fixture(name: &str) -> PathBuf {
     data(&format!("checkpoint/{name}.pt"))
@@ -29,49 +29,6 @@ fn tensors(name: &str) -> Vec<NamedTensor> {
 
 fn names(tensors: &[NamedTensor]) -> Vec<&str> {
     tensors.iter().map(NamedTensor::name).collect()
-}
-
-fn torch_text(tensor: &Tensor<'_>) -> String {
-    let width = tensor.dtype().width();
-    format!(
-        "Tensor({}, shape={}, stride={}, offset={}, {})",
-        tensor.dtype().torch_name().unwrap(),
-        tuple_text(tensor.shape()),
-        tuple_text(tensor.strides().iter().map(|stride| stride / width)),
-        tensor.offset() / width,
-        list_text(tensor)
-    )
-}
-
-/// What `describe.py` gives for the kinds of value that the corpus's checkpoints hold.
-fn text(value: Value<'_>) -> String {
-    let join = |parts: Vec<String>| parts.join(", ");
-    match (value.view(), value.kind()) {
-        (View::Array(array), _) if array.origin().class_name() == "numpy.ndarray" => {
-            ndarray_text(array.tensor().unwrap())
-        }
-        (View::Array(array), _) => torch_text(array.tensor().unwrap()),
-        (View::Scalar(scalar), _) => {
-            let code = scalar.dtype().numpy_code(scalar.byte_order()).unwrap();
-            format!("numpy.scalar({code}, {})", list_text(&scalar))
-        }
-        (_, Kind::None) => "None".to_owned(),
-        (_, Kind::Bool(value)) => if value { "True" } else { "False" }.to_owned(),
-        (_, Kind::Int(value)) => value.to_string(),
-        (_, Kind::Float(value)) => format!("{value:?}").replace("e-", "e-0"),
-        (_, Kind::Str(text)) => format!("'{text}'"),
-        (_, Kind::Bytes(bytes)) => format!("b'{}'", bytes.escape_ascii()),
-        (_, Kind::Tuple(items)) => tuple_text(items.iter().map(text)),
-        (_, Kind::List(items)) => format!("[{}]", join(items.iter().map(text).collect())),
-        (_, Kind::Set(items)) => format!("set({{{}}})", join(items.iter().map(text).collect())),
-        (_, Kind::Dict(entries)) => {
-            let entries = entries
-                .iter()
-                .map(|(key, value)| format!("{}: {}", text(key), text(value)));
-            format!("{{{}}}", join(entries.collect()))
-        }
-        (other, _) => panic!("{other:?}"),
-    }
 }
 
 fn entries(mapping: Value<'_>) -> impl Iterator<Item = (Value<'_>, Value<'_>)> {
@@ -143,17 +100,17 @@ fn every_line_of_the_corpus_holds_in_the_graph_and_in_the_list() {
             } else if place.starts_with("top[") {
                 let value = keys.iter().fold(graph.root(), |mapping, key| {
                     entries(mapping)
-                        .find(|(found, _)| text(*found) == *key)
+                        .find(|(found, _)| describe(*found) == *key)
                         .unwrap()
                         .1
                 });
-                assert_eq!(text(value), expected, "{name}: {place}");
+                assert_eq!(describe(value), expected, "{name}: {place}");
             }
             if expected.starts_with("Tensor(") {
                 let named = listed.next().unwrap();
                 assert_eq!(named.name(), keys.join(".").replace('\'', ""));
                 assert_eq!(
-                    torch_text(&named.tensor().unwrap()),
+                    torch_text("Tensor", &named.tensor().unwrap()),
                     expected,
                     "{name}: {place}"
                 );

@@ -3,7 +3,14 @@
 mod adapters;
 #[cfg(feature = "checkpoint")]
 mod checkpoint;
+#[cfg(feature = "parquet")]
+mod corpus;
+mod corpus_arrays;
+mod corpus_text;
 mod decoder;
+mod deserialize;
+#[cfg(feature = "parquet")]
+mod deserialize_written;
 mod encoder;
 #[cfg(feature = "parquet")]
 mod io;
@@ -20,4 +27,6 @@ mod tensor;
 #[cfg(feature = "parquet")]
 mod tensor_column;
 mod tensor_text;
+#[cfg(feature = "parquet")]
+mod values;
 mod write_values;

@@ -373,3 +373,26 @@ proptest! {
         prop_assert_eq!(tensor.into_owned().to_vec::<u32>()?, Vec::from_iter(expected.into_iter().map(u32::from)));
     }
 }
+
+#[test]
+fn zero_strides_cannot_fill_a_vector_without_limit() {
+    let cell = last_pickle("torch_expanded");
+    let expanded = Graph::decode(&cell).unwrap();
+    let row = [1.0, 2.0, 3.0, 4.0];
+    assert_eq!(
+        expanded.root().deserialize::<[[f32; 4]; 2]>().unwrap(),
+        [row; 2]
+    );
+
+    let (call, b) = (
+        expanded.root().as_object().unwrap(),
+        arrow_pickle::pickle::GraphBuilder::new(),
+    );
+    let mut args = Vec::from_iter(call.args().iter().map(|arg| b.copy(arg)));
+    args[2] = b.tuple([b.int(1_i64 << 40), b.int(4)]);
+    let root = b.call(b.copy(call.callable()), args);
+    let huge = b.finish(root).unwrap();
+    assert_eq!(tensor_of(&huge).shape(), [1 << 40, 4]);
+    let error = huge.root().deserialize::<Vec<f32>>().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit);
+}
