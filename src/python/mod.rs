@@ -55,3 +55,8 @@ pub use temporal::{Date, DateTime, Time, TimeDelta, TimeZone};
 pub(crate) use trail::Trail;
 pub use uuid::Uuid;
 pub use view::{Missing, View};
+
+/// Runs the examples of the manual.
+#[cfg(all(doctest, feature = "parquet"))]
+#[doc = include_str!("../../docs/values.md")]
+struct ValuesPage;
