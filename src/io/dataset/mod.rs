@@ -58,6 +58,8 @@ struct Inner {
     /// The columns that only paths hold, selected or not.
     partition_columns: Vec<String>,
     directories: Vec<PathBuf>,
+    /// The most rows in a batch.
+    batch_rows: usize,
 }
 
 /// One file of a [`Dataset`].
@@ -131,6 +133,7 @@ impl Dataset {
         options: &ReadOptions,
     ) -> Self {
         Self(Arc::new(Inner {
+            batch_rows: usize::MAX,
             options: options.clone(),
             files,
             keys: column_keys(&schema),

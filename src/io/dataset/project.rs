@@ -1,4 +1,4 @@
-//! Some of a dataset's columns, without opening its files again.
+//! Other ways to read a dataset, without opening its files again.
 
 use std::sync::Arc;
 
@@ -18,5 +18,14 @@ impl Dataset {
                 .collect(),
             ..Inner::clone(&self.0)
         })))
+    }
+
+    /// The same rows in batches of at most `rows`, for a job whose output dwarfs its input.
+    #[cfg(feature = "vision")]
+    pub(crate) fn in_batches_of(&self, rows: usize) -> Self {
+        Self(Arc::new(Inner {
+            batch_rows: rows.max(1),
+            ..Inner::clone(&self.0)
+        }))
     }
 }

@@ -149,6 +149,8 @@ struct FileScan {
     /// For each column of the dataset, its position among those read from this file.
     positions: Vec<Option<usize>>,
     next_row: u64,
+    /// What the last batch read had beyond the dataset's most rows.
+    rest: Option<RecordBatch>,
 }
 
 impl FileScan {
@@ -168,13 +170,22 @@ impl FileScan {
             positions: positions.collect(),
             reader: open.read(columns).map_err(|e| e.in_file(file.path()))?,
             next_row: 0,
+            rest: None,
         })
     }
 
     fn next(&mut self, dataset: &Dataset, file: &DatasetFile) -> Result<Option<DatasetBatch>> {
-        let Some(read) = self.reader.next_batch()? else {
+        if self.rest.is_none() {
+            self.rest = self.reader.next_batch()?;
+        }
+        let Some(mut read) = self.rest.take() else {
             return Ok(None);
         };
+        let most = dataset.0.batch_rows;
+        if read.num_rows() > most {
+            self.rest = Some(read.slice(most, read.num_rows() - most));
+            read = read.slice(0, most);
+        }
         let (schema, rows, first_row) = (dataset.schema(), read.num_rows(), self.next_row);
         self.next_row += rows as u64;
         let columns = schema.fields().iter().zip(&self.positions);
