@@ -20,6 +20,8 @@ pub mod print;
 pub mod python;
 pub mod tensor;
 pub mod unpack;
+#[cfg(feature = "vision")]
+pub mod vision;
 
 pub use column::PickledObjectType;
 pub use column::TensorArray;

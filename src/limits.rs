@@ -26,6 +26,13 @@ pub(crate) const MAX_UNLISTED_CHUNKS: usize = 1 << 24;
 /// The most characters that a value displays as, unless the format gives a precision.
 pub(crate) const MAX_DISPLAY_CHARS: usize = 10_000;
 
+/// The most pixels in the height or the width that a model takes.
+#[cfg(feature = "vision")]
+pub(crate) const MAX_MODEL_SIDE: usize = 8192;
+/// The most tokens in a row of a model's input.
+#[cfg(feature = "vision")]
+pub(crate) const MAX_TOKENS: usize = 1 << 20;
+
 /// Bounds on what one pickle may cost. Input past a bound gives an [`ErrorKind::Limit`] error.
 ///
 /// ```

@@ -3,12 +3,16 @@
 //! It is in the library only so that the binary and the Python package share it, and is no part of
 //! the API.
 
+#[cfg(not(feature = "vision"))]
+mod absent;
 mod args;
 mod cat;
 mod convert;
 mod inspect;
 mod manifest;
 mod pack;
+#[cfg(feature = "vision")]
+mod preprocess;
 mod report;
 mod unpack;
 
@@ -47,6 +51,12 @@ enum Command {
     Pack(pack::Args),
     /// Write Kerchunk references to the bytes of arrays, for zarr and xarray
     Manifest(manifest::Args),
+    /// Turn image and prompt columns into PaliGemma's inputs
+    #[cfg(feature = "vision")]
+    Preprocess(preprocess::Args),
+    /// Turn image and prompt columns into PaliGemma's inputs (needs the feature `vision`)
+    #[cfg(not(feature = "vision"))]
+    Preprocess(absent::Args),
 }
 
 /// What a shell reports for a program that Ctrl-C ended.
@@ -61,6 +71,10 @@ fn run(cli: Cli) -> Outcome {
         Command::Convert(args) => convert::run(args),
         Command::Manifest(args) => manifest::run(args, limits),
         Command::Pack(args) => pack::run(args, limits),
+        #[cfg(feature = "vision")]
+        Command::Preprocess(args) => preprocess::run(args, limits),
+        #[cfg(not(feature = "vision"))]
+        Command::Preprocess(args) => absent::run(args, "preprocess", "vision"),
     }
 }
 

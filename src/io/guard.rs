@@ -31,7 +31,7 @@ pub fn silence_caught_panics() {
 
 /// Runs `work`, and reports a panic as `what` failing. After an error the caller must not use
 /// again whatever `work` was changing.
-pub(super) fn guarded<T>(
+pub(crate) fn guarded<T>(
     kind: ErrorKind,
     what: &str,
     work: impl FnOnce() -> Result<T>,

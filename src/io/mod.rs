@@ -6,7 +6,7 @@
 
 mod dataset;
 mod format;
-mod guard;
+pub(crate) mod guard;
 pub(crate) mod pipeline;
 mod read;
 #[cfg(feature = "cli")]
@@ -22,6 +22,8 @@ pub use dataset::{
 };
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
+#[cfg(feature = "vision")]
+pub(crate) use read::drop_stale_metadata;
 pub use read::{ReadOptions, Reader};
 #[cfg(feature = "cli")]
 pub(crate) use side_file::SideFile;

@@ -29,4 +29,6 @@ mod tensor_column;
 mod tensor_text;
 #[cfg(feature = "parquet")]
 mod values;
+#[cfg(feature = "vision")]
+mod vision;
 mod write_values;

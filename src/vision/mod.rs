@@ -1,0 +1,41 @@
+//! Images and prompts to the inputs of PaliGemma, equal to those of transformers' processor.
+//!
+//! A [`Processor`] replaces a column of pickled Pillow images or `uint8` arrays, and a column of
+//! prompts, with these. Other columns pass through.
+//!
+//! | Column | Type |
+//! |---|---|
+//! | `pixel_values` | `arrow.fixed_shape_tensor` of `Float32`: 3 by height by width |
+//! | `input_ids`, `attention_mask` | `FixedSizeList` of `Int64`; `List` without padding |
+//! | `token_type_ids`, `labels` | the same, if there is a column of suffixes |
+//!
+//! ```
+//! use arrow_pickle::io::{Dataset, ReadOptions};
+//! use arrow_pickle::vision::{Processor, ProcessorOptions};
+//!
+//! let options = ProcessorOptions::new("image", "prompt");
+//! let processor = Processor::load("tests/data/vision/model", &options)?;
+//! let dataset = Dataset::open("tests/data/vision/photos.parquet", &ReadOptions::new())?;
+//! let batches = dataset.reader().collect::<Result<Vec<_>, _>>()?;
+//!
+//! let inputs = processor.process(&batches)?.batches;
+//! let schema = inputs[0].schema();
+//! let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
+//! assert_eq!(names, ["name", "answer", "pixel_values", "input_ids", "attention_mask"]);
+//! # Ok::<(), arrow_pickle::Error>(())
+//! ```
+
+mod cells;
+mod dataset;
+mod model;
+mod options;
+mod pixels;
+mod processor;
+mod resize;
+mod rgb;
+mod text;
+mod tokenizer;
+
+pub use options::{Padding, PaddingSide, ProcessorOptions};
+pub use processor::{Processed, Processor};
+pub use resize::PassOrder;
