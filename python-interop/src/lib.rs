@@ -6,6 +6,8 @@ mod arrow;
 mod error;
 mod manifest;
 mod options;
+#[cfg(feature = "vision")]
+mod vision;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -29,5 +31,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     manifest::register(module)?;
+    #[cfg(feature = "vision")]
+    module.add_class::<vision::Processor>()?;
     Ok(())
 }
