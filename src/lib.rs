@@ -1,5 +1,6 @@
 //! Read, write and unpack Ray Data's pickled-object columns without Python.
 
+pub mod audit;
 #[cfg(feature = "checkpoint")]
 pub mod checkpoint;
 #[cfg(feature = "cli")]

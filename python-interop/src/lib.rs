@@ -3,6 +3,7 @@
 //! The package in `python/arrow_pickle` holds the defaults, the docstrings and all that is public.
 
 mod arrow;
+mod audit;
 mod error;
 mod manifest;
 mod options;
@@ -29,6 +30,7 @@ fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arrow_pickle::io::silence_caught_panics();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(audit::audit, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     manifest::register(module)?;
     #[cfg(feature = "vision")]

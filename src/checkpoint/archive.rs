@@ -109,11 +109,38 @@ impl Archive {
     /// Looks up a member under the root in the central directory. `rule` is the one that names it.
     pub(super) fn member(&mut self, name: &str, rule: u8) -> Result<Option<Member>> {
         let path = [&self.root, name.as_bytes()].concat();
-        let Some(index) = self.zip.index_for_name_raw(&path) else {
+        self.member_at(&path, name, rule)
+    }
+
+    /// The name of every member, if all ZIP readers would find the same members under them.
+    pub(super) fn unambiguous_names(&self) -> Result<Vec<Vec<u8>>> {
+        let (file, start) = (self.contents.as_ref(), self.zip.central_directory_start());
+        let directory = file.get(start as usize..).unwrap_or_default();
+        let names = Vec::from_iter(directory_names(directory).map(<[u8]>::to_vec));
+        // Readers differ on a second end record, on bytes before the archive and on the extra
+        // field that renames a member.
+        let end_records = directory.windows(4).filter(|w| w == b"PK\x05\x06").count();
+        let is_known = |name: &Vec<u8>| self.zip.index_for_name_raw(name).is_some();
+        match end_records == 1 && self.zip.offset() == 0 && names.iter().all(is_known) {
+            true => Ok(names),
+            false => Err(Error::malformed(
+                "ZIP readers would disagree on the archive's members",
+            )),
+        }
+    }
+
+    /// Looks up a member by its whole path. Errors call it `name`.
+    pub(super) fn member_at(
+        &mut self,
+        path: &[u8],
+        name: &str,
+        rule: u8,
+    ) -> Result<Option<Member>> {
+        let Some(index) = self.zip.index_for_name_raw(path) else {
             return Ok(None);
         };
         let fault = |what: &str| broken(rule, format_args!("the member {name} {what}"));
-        if self.repeated.contains(&path) {
+        if self.repeated.contains(path) {
             return Err(fault("occurs more than once"));
         }
         let entry = self
@@ -240,19 +267,20 @@ fn damaged(member: &Member, cause: impl std::fmt::Display) -> Error {
 }
 
 /// The names that a central directory has more than once. The `zip` crate only says that it has.
-fn repeated_names(mut directory: &[u8]) -> HashSet<Vec<u8>> {
-    let (mut seen, mut repeated) = (HashSet::default(), HashSet::default());
-    while let Some((header, rest)) = directory.split_first_chunk::<46>()
-        && header.starts_with(b"PK\x01\x02")
-    {
+fn repeated_names(directory: &[u8]) -> HashSet<Vec<u8>> {
+    let mut seen = HashSet::default();
+    let repeats = directory_names(directory).filter(|&name| !seen.insert(name));
+    repeats.map(<[u8]>::to_vec).collect()
+}
+
+/// The names in a central directory, as they are written there.
+fn directory_names(mut directory: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (header, rest) = directory.split_first_chunk::<46>()?;
         let [name, extra, comment] =
             [28, 30, 32].map(|at| usize::from(u16::from_le_bytes([header[at], header[at + 1]])));
-        repeated.extend(
-            rest.get(..name)
-                .filter(|&name| !seen.insert(name))
-                .map(<[u8]>::to_vec),
-        );
         directory = rest.get(name + extra + comment..).unwrap_or_default();
-    }
-    repeated
+        rest.get(..name)
+            .filter(|_| header.starts_with(b"PK\x01\x02"))
+    })
 }

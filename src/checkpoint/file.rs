@@ -152,14 +152,13 @@ impl CheckpointOptions {
             ));
         }
         let (file, mut decoder) = (contents.as_ref(), self.decoder());
-        let pickles = legacy::pickles(file)?;
-        let [.., object, keys] = pickles.clone();
+        let [.., object, keys] = legacy::pickles(file)?;
         let header = file[..object.start].to_vec();
         skip_legacy_header(&header, &mut decoder)?;
         let pickle = file[object].to_vec();
         let specs = self.check_pickle(&pickle, true)?;
         let ranges = legacy::storages(contents, keys, &specs, &mut decoder)?;
-        Ok((pickle, specs, Storages::Legacy(pickles, ranges)))
+        Ok((pickle, specs, Storages::Legacy(ranges)))
     }
 
     fn check_pickle(self, pickle: &[u8], legacy: bool) -> Result<Vec<StorageSpec>> {
@@ -196,8 +195,7 @@ struct Inner {
 
 enum Storages {
     Zip(Box<Archive>, Vec<Member>),
-    /// The five pickles, and the storages.
-    Legacy([Range<usize>; 5], Vec<Range<usize>>),
+    Legacy(Vec<Range<usize>>),
 }
 
 impl Checkpoint {
@@ -256,18 +254,6 @@ impl Checkpoint {
         })
     }
 
-    /// Every pickle that `torch.load` would evaluate: one in an archive, five in the legacy layout.
-    pub(crate) fn pickles(&self) -> Vec<Vec<u8>> {
-        match &self.0.storages {
-            Storages::Zip(..) => vec![self.0.pickle.clone()],
-            Storages::Legacy(pickles, _) => Vec::from_iter(
-                pickles
-                    .iter()
-                    .map(|range| self.0.contents.as_ref()[range.clone()].to_vec()),
-            ),
-        }
-    }
-
     /// The size of the file.
     #[cfg(feature = "parquet")]
     pub(crate) fn file_len(&self) -> u64 {
@@ -300,7 +286,7 @@ impl Checkpoint {
     pub(super) fn storage_range(&self, index: usize) -> Result<Option<Range<usize>>> {
         match &self.0.storages {
             Storages::Zip(archive, members) => archive.range(&members[index]),
-            Storages::Legacy(_, ranges) => Ok(Some(ranges[index].clone())),
+            Storages::Legacy(ranges) => Ok(Some(ranges[index].clone())),
         }
     }
 
@@ -326,7 +312,7 @@ impl Inner {
     fn storage(&self, index: usize) -> Result<&[u8]> {
         match &self.storages {
             Storages::Zip(archive, members) => archive.bytes(&members[index]),
-            Storages::Legacy(_, ranges) => Ok(&self.contents.as_ref()[ranges[index].clone()]),
+            Storages::Legacy(ranges) => Ok(&self.contents.as_ref()[ranges[index].clone()]),
         }
     }
 }

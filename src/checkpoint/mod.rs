@@ -18,9 +18,11 @@ mod listing;
 mod named;
 mod reader;
 mod rules;
+mod unchecked;
 
 #[cfg(feature = "manifest")]
 pub(crate) use contents::Contents;
 pub use file::{Checkpoint, CheckpointOptions, is_checkpoint};
 pub use named::NamedTensor;
 pub use reader::TensorReader;
+pub(crate) use unchecked::Unchecked;

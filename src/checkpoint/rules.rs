@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use crate::error::{Error, Result};
 use crate::limits::MAX_STORAGE_KEY;
 use crate::pickle::opcode::{self as op, Cursor};
-use crate::pickle::{Graph, Object, Value};
+use crate::pickle::{Graph, Kind, Object, Value};
 use crate::python::torch::{Layout, Refusal, TensorCall};
 use crate::python::torch_storage::{StorageId, StorageType};
 use crate::tensor::{DType, Dims, element_count, view_end};
@@ -75,7 +75,11 @@ pub(super) fn storages(graph: &Graph<'_>, strict: bool, legacy: bool) -> Result<
     let mut specs = Vec::<StorageSpec>::new();
     let mut by_key = HashMap::default();
     let mut seen = HashSet::default();
-    for id in graph.persistent_ids().filter(|id| seen.insert(id.id())) {
+    let ids = graph.persistent_ids().filter_map(|id| match id.kind() {
+        Kind::PersistentId(content) => Some(content),
+        _ => None,
+    });
+    for id in ids.filter(|id| seen.insert(id.id())) {
         // The legacy layout stores each module's class this way, with its source text.
         let first = id.as_tuple().and_then(|items| items.get(0));
         if legacy && first.is_some_and(|kind| kind.is_str("module")) {

@@ -6,6 +6,7 @@
 #[cfg(not(feature = "vision"))]
 mod absent;
 mod args;
+mod audit;
 mod cat;
 mod convert;
 mod inspect;
@@ -57,6 +58,8 @@ enum Command {
     /// Turn image and prompt columns into PaliGemma's inputs (needs the feature `vision`)
     #[cfg(not(feature = "vision"))]
     Preprocess(absent::Args),
+    /// List what Python would import and call on loading, and judge it by an allowlist
+    Audit(audit::Args),
 }
 
 /// What a shell reports for a program that Ctrl-C ended.
@@ -65,6 +68,7 @@ const INTERRUPTED: i32 = 130;
 fn run(cli: Cli) -> Outcome {
     let limits = cli.limits.to_limits();
     match cli.command {
+        Command::Audit(args) => audit::run(args, limits),
         Command::Cat(args) => cat::run(args, limits),
         Command::Inspect(args) => inspect::run(args, limits),
         Command::Unpack(args) => unpack::run(args, limits),

@@ -34,12 +34,17 @@ impl Format {
     /// The format that the first bytes of `source` announce.
     pub(crate) fn sniff(source: &dyn Source) -> Result<Option<Self>> {
         let head = source.read(0, source.len().min(8))?;
-        Ok(match *head.as_slice() {
+        Ok(Self::of_head(&head))
+    }
+
+    /// The format that a file with these first bytes announces.
+    pub(crate) fn of_head(head: &[u8]) -> Option<Self> {
+        match head {
             [b'P', b'A', b'R', b'1' | b'E', ..] => Some(Self::Parquet),
             [b'A', b'R', b'R', b'O', b'W', b'1', ..] => Some(Self::IpcFile),
             [0xff, 0xff, 0xff, 0xff, ..] => Some(Self::IpcStream),
             _ => None,
-        })
+        }
     }
 }
 

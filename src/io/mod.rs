@@ -22,12 +22,14 @@ pub use dataset::{
 };
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
+pub(crate) use read::OpenFile;
 #[cfg(feature = "vision")]
 pub(crate) use read::drop_stale_metadata;
 pub use read::{ReadOptions, Reader};
 #[cfg(feature = "cli")]
 pub(crate) use side_file::SideFile;
+#[cfg(feature = "manifest")]
+pub(crate) use store::Staging;
+pub(crate) use store::has_data_suffix;
 pub use store::{FileSystem, discard_unfinished_outputs};
 pub use write::{Encoder, WriteOptions, Writer};
-#[cfg(feature = "manifest")]
-pub(crate) use {read::OpenFile, store::Staging};

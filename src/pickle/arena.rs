@@ -221,6 +221,8 @@ pub(super) struct Arena {
     /// Module and name, both `Tag::Str`, or an extension code and `None`.
     pub(super) globals: Vec<[Slot; 2]>,
     pub(super) calls: Vec<Call>,
+    /// The callable of each call that became a builtin instead (see `fold`).
+    pub(super) folded: Vec<Slot>,
     /// Bytes that are not in the input as they stand, such as unescaped text.
     pub(super) scratch: Vec<u8>,
     pub(super) limits: Limits,
@@ -233,6 +235,7 @@ impl Arena {
         self.runs.clear();
         self.globals.clear();
         self.calls.clear();
+        self.folded.clear();
         self.scratch.clear();
     }
 

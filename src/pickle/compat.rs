@@ -3,6 +3,18 @@
 //! Python 3 writes the old names under protocols 0 to 2, and translates them back only when it
 //! loads those protocols. So they must be translated before a graph is written as protocol 5.
 
+/// What Python 3 finds in `builtins`. For any other name it imports a module `exceptions`.
+const EXCEPTIONS: &str = "ArithmeticError AssertionError AttributeError BaseException BufferError \
+    BytesWarning DeprecationWarning EOFError EnvironmentError Exception \
+    FloatingPointError FutureWarning GeneratorExit IOError ImportError \
+    ImportWarning IndentationError IndexError KeyError KeyboardInterrupt \
+    LookupError MemoryError NameError NotImplementedError OSError \
+    OverflowError PendingDeprecationWarning ReferenceError RuntimeError \
+    RuntimeWarning StopIteration SyntaxError SyntaxWarning SystemError \
+    SystemExit TabError TypeError UnboundLocalError UnicodeDecodeError \
+    UnicodeEncodeError UnicodeError UnicodeTranslateError UnicodeWarning \
+    UserWarning ValueError Warning ZeroDivisionError WindowsError";
+
 /// The Python 3 module and name of a global, if they differ from those given.
 pub(super) fn renamed(module: &str, name: &str) -> Option<(&'static str, Option<&'static str>)> {
     let (module, name) = match (module, name) {
@@ -49,6 +61,9 @@ pub(super) fn renamed(module: &str, name: &str) -> Option<(&'static str, Option<
         ("exceptions", "StandardError") => ("builtins", "Exception"),
         ("UserDict", "UserDict") => ("collections", "UserDict"),
         ("socket", "_socketobject") => ("socket", "SocketType"),
+        ("exceptions", _) if EXCEPTIONS.split(' ').any(|known| known == name) => {
+            return Some(("builtins", None));
+        }
         _ => return Some((renamed_module(module)?, None)),
     };
     Some((module, Some(name)))
@@ -56,7 +71,7 @@ pub(super) fn renamed(module: &str, name: &str) -> Option<(&'static str, Option<
 
 fn renamed_module(module: &str) -> Option<&'static str> {
     Some(match module {
-        "__builtin__" | "exceptions" => "builtins",
+        "__builtin__" => "builtins",
         "copy_reg" => "copyreg",
         "Queue" => "queue",
         "SocketServer" => "socketserver",

@@ -89,6 +89,22 @@ impl Decoder {
         })
     }
 
+    /// Decodes as far as it can. After a fault the graph's root is `None`, and it has the imports
+    /// and the calls that came before.
+    pub(crate) fn decode_until_fault<'a>(&'a mut self, bytes: &'a [u8]) -> (Graph<'a>, Result<()>) {
+        let outcome = self.run(bytes, &[]);
+        let (root, end) = *outcome.as_ref().unwrap_or(&(Slot::NONE, 0));
+        let graph = Graph {
+            arena: Held::Borrowed(&self.arena),
+            input: bytes,
+            buffers: &[],
+            externals: None,
+            root,
+            end,
+        };
+        (graph, outcome.map(drop))
+    }
+
     fn run(&mut self, bytes: &[u8], buffers: &[&[u8]]) -> Result<(Slot, usize)> {
         self.arena.clear();
         let (root, end) = Machine::new(bytes, buffers, &mut self.arena, &mut self.stacks).run()?;

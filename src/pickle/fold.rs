@@ -25,7 +25,7 @@ impl Machine<'_> {
             (b"collections", b"OrderedDict") => return self.python2_ordered_dict(callable, args),
             _ => return Ok(None),
         };
-        Ok(match (tag, self.arena.elements(args)) {
+        let builtin = match (tag, self.arena.elements(args)) {
             (Tag::Set | Tag::FrozenSet, &[]) => Some(self.set(tag, Slot::EMPTY_TUPLE)?),
             (Tag::Set | Tag::FrozenSet, &[list]) if list.is(Tag::List) => {
                 Some(self.set(tag, list)?)
@@ -45,7 +45,9 @@ impl Machine<'_> {
                 latin1(self.span(text)).map(|bytes| self.arena.bytes(tag, &bytes))
             }
             _ => None,
-        })
+        };
+        self.arena.folded.extend(builtin.map(|_| callable));
+        Ok(builtin)
     }
 
     fn set(&mut self, tag: Tag, list: Slot) -> Result<Slot> {

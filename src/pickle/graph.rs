@@ -125,15 +125,18 @@ impl<'a> Graph<'a> {
             .map(|(index, call)| super::Object::new(self, call, index))
     }
 
-    /// The content of every persistent id that anything holds, reachable or not, once for each
-    /// place that holds it.
-    #[cfg(feature = "checkpoint")]
+    /// The callable of each call that [`calls`](Self::calls) leaves out.
+    pub(crate) fn folded_callables(&self) -> impl Iterator<Item = Value<'_>> {
+        (self.arena().folded.iter()).map(|&slot| Value::new(self, slot))
+    }
+
+    /// Every persistent id that anything holds, reachable or not, once for each place that holds it.
     pub(crate) fn persistent_ids(&self) -> impl Iterator<Item = Value<'_>> {
         let arena = self.arena();
         let callables = arena.calls.iter().map(|call| &call.callable);
         (arena.items.iter().chain(callables).chain([&self.root]))
             .filter(|slot| slot.is(Tag::PersistentId))
-            .map(|slot| Value::new(self, arena.items[slot.index()]))
+            .map(|&slot| Value::new(self, slot))
     }
 
     #[inline]

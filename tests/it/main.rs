@@ -1,6 +1,9 @@
 //! The integration tests, in one binary so that they link once.
 
 mod adapters;
+mod audit;
+#[cfg(all(feature = "checkpoint", feature = "parquet"))]
+mod audit_files;
 #[cfg(feature = "checkpoint")]
 mod checkpoint;
 #[cfg(feature = "parquet")]

@@ -1,5 +1,6 @@
 """Safe, fast pickled-object columns for pyarrow, pandas and Ray Data."""
 
+from ._audit import AuditEntry, AuditReport, audit
 from ._errors import (
     Error,
     InvalidArgumentError,
@@ -14,6 +15,8 @@ from ._native import __version__
 from ._options import Limits
 
 __all__ = [
+    "AuditEntry",
+    "AuditReport",
     "Error",
     "InvalidArgumentError",
     "LimitError",
@@ -24,4 +27,5 @@ __all__ = [
     "StorageError",
     "UnsupportedError",
     "__version__",
+    "audit",
 ]

@@ -5,6 +5,9 @@ from ._options import StrPath
 
 __version__: str
 
+def audit(
+    source: object, allow: list[str], pickled: list[str], on_error: str, limits: object
+) -> tuple[str, str]: ...
 def main(args: list[str]) -> int: ...
 
 class ManifestArray:

@@ -43,6 +43,8 @@ type Accept = fn(&Path) -> Result<bool>;
 pub struct Listing {
     pub(crate) root: PathBuf,
     pub(crate) files: Vec<PathBuf>,
+    /// The files that were found beside them, and are neither data nor hidden.
+    pub(crate) others: Vec<PathBuf>,
     /// The size of each file, if they were found by listing.
     sizes: Vec<u64>,
     /// The directories whose every data file was taken.
@@ -64,6 +66,15 @@ impl Listing {
 
     /// As [`find`](Self::find), and also takes the regular files that `also` accepts.
     pub(crate) fn including(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
+        let listing = Self::find_any(path, options, also)?;
+        match listing.files.is_empty() {
+            true => Err(Error::invalid_argument("no Parquet or Arrow IPC files").in_file(path)),
+            false => Ok(listing),
+        }
+    }
+
+    /// As [`including`](Self::including), but there need be no data file.
+    pub(crate) fn find_any(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
         let storage = &options.storage;
         if path.as_os_str().is_empty() {
             return Err(Error::invalid_argument("the path is empty"));
@@ -83,10 +94,7 @@ impl Listing {
             Found::Nothing => return Err(not_found().in_file(path)),
         };
         let name = path.to_owned();
-        match listing.files.is_empty() {
-            true => Err(Error::invalid_argument("no Parquet or Arrow IPC files").in_file(path)),
-            false => Ok(Self { name, ..listing }),
-        }
+        Ok(Self { name, ..listing })
     }
 
     /// Takes these files, in this order. Their paths are relative to `root`, and the `key=value`
@@ -100,6 +108,7 @@ impl Listing {
             name: root.clone(),
             root,
             files: files.into_iter().map(Into::into).collect(),
+            others: Vec::new(),
             sizes: Vec::new(),
             directories: Vec::new(),
         }
@@ -256,10 +265,14 @@ impl Listing {
         let is_data = concurrently(&others, storage.concurrency(root), |(file, kind)| {
             starts_like_data(storage, &root.join(file), *kind, also)
         })?;
-        let others = others.into_iter().zip(is_data);
-        files.extend(others.filter_map(|(file, is_data)| is_data.then_some(file)));
+        let (data, others): (Vec<_>, Vec<_>) =
+            (others.into_iter().zip(is_data)).partition(|&(_, is_data)| is_data);
+        files.extend(data.into_iter().map(|(file, _)| file));
+        let mut others = Vec::from_iter(others.into_iter().map(|((file, _), _)| file));
+        others.sort_by(|a, b| natural_order(a, b));
         files.sort_by(|a, b| natural_order(&a.0, &b.0));
         Ok(Self {
+            others,
             sizes: files.iter().map(|(_, kind)| kind.size()).collect(),
             ..Self::new(root, files.into_iter().map(|(file, _)| file))
         })

@@ -31,7 +31,7 @@ const BATCH_ROWS: usize = 8192;
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
     pub(super) columns: Option<Vec<String>>,
-    pub(super) pickled: Vec<String>,
+    pub(crate) pickled: Vec<String>,
     pub(super) batch_bytes: usize,
     pub(crate) storage: Storage,
 }
@@ -170,7 +170,22 @@ impl OpenFile {
         options: &ReadOptions,
     ) -> Result<Self> {
         let source = options.storage.open(path, size)?;
+        let file = Self::new(source, Some(path), options).and_then(Self::check_metadata);
+        file.map_err(|error| error.in_file(path))
+    }
+
+    /// As [`open`](Self::open), but a tensor column whose pickled metadata makes no sense is read
+    /// as its storage.
+    pub(crate) fn open_with_any_metadata(path: &Path, options: &ReadOptions) -> Result<Self> {
+        let source = options.storage.open(path, None)?;
         Self::new(source, Some(path), options).map_err(|error| error.in_file(path))
+    }
+
+    fn check_metadata(mut self) -> Result<Self> {
+        let mut pickles = self.contents.pickled_metadata.iter_mut();
+        pickles
+            .find_map(|pickle| pickle.fault.take())
+            .map_or(Ok(self), Err)
     }
 
     fn new(source: Arc<dyn Source>, path: Option<&Path>, options: &ReadOptions) -> Result<Self> {
@@ -306,7 +321,9 @@ impl Reader {
     ///
     /// As for [`open`](Self::open).
     pub fn from_bytes(bytes: impl Into<Buffer>, options: &ReadOptions) -> Result<Self> {
-        OpenFile::new(Arc::new(bytes.into()), None, options)?.read_selected()
+        OpenFile::new(Arc::new(bytes.into()), None, options)?
+            .check_metadata()?
+            .read_selected()
     }
 
     /// The format that was found.

@@ -28,7 +28,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::large_pages::LargePages;
-use super::repair::{PickledMetadata, Repairs};
+use super::repair::{PickledMetadata, Repairs, check_extension_keys};
 use super::{BATCH_ROWS, Batches, Contents};
 use crate::column::nested::{self, retyped};
 use crate::error::{Error, Result};
@@ -81,6 +81,9 @@ fn arrow_schema(metadata: &ParquetMetaData) -> Result<(Schema, Vec<PickledMetada
     let file = metadata.file_metadata();
     let mut pairs = file.key_value_metadata().cloned().unwrap_or_default();
     let mut pickles = Vec::new();
+    // Of several, pyarrow reads the first and the `parquet` crate the last.
+    let mut seen = false;
+    pairs.retain(|kv| kv.key != ARROW_SCHEMA_META_KEY || !std::mem::replace(&mut seen, true));
     let encoded = pairs.iter_mut().find(|kv| kv.key == ARROW_SCHEMA_META_KEY);
     if let Some(encoded) = encoded.and_then(|pair| pair.value.as_mut()) {
         let mut bytes = BASE64_STANDARD.decode(&encoded).map_err(|error| {
@@ -90,10 +93,12 @@ fn arrow_schema(metadata: &ParquetMetaData) -> Result<(Schema, Vec<PickledMetada
             [0xff, 0xff, 0xff, 0xff, _, _, _, _, message @ ..] | message => message,
         };
         let repairs = Repairs::make(message, |bytes| arrow_ipc::root_as_message(bytes).err())?;
+        let message = arrow_ipc::root_as_message(message).ok();
+        let stored = message.and_then(|message| message.header_as_schema());
+        stored.map(check_extension_keys).transpose()?;
         if !repairs.is_empty() {
-            let message = arrow_ipc::root_as_message(message).ok();
             let schema;
-            (schema, pickles) = repairs.schema(message.and_then(|m| m.header_as_schema()))?;
+            (schema, pickles) = repairs.schema(stored)?;
             *encoded = encode_arrow_schema(&schema);
         }
     }

@@ -15,11 +15,14 @@ use crate::limits::MAX_BINARY_METADATA;
 use crate::pickle::{Graph, Value};
 
 /// Extension metadata as a file held it, which Python would unpickle on opening the file.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct PickledMetadata {
     /// The field's path, joined with dots.
     pub(crate) column: String,
+    pub(crate) extension: String,
     pub(crate) bytes: Vec<u8>,
+    /// Why the bytes are not the parameters of the tensor type that they belong to.
+    pub(super) fault: Option<Error>,
 }
 
 /// The strings that were taken out of one flatbuffer, each with the marker left in its place.
@@ -62,6 +65,7 @@ impl Repairs {
         schema: Option<arrow_ipc::Schema>,
     ) -> Result<(Schema, Vec<PickledMetadata>)> {
         let schema = schema.ok_or_else(|| Error::malformed("the Arrow schema is missing"))?;
+        check_extension_keys(schema)?;
         if !schema.endianness().equals_to_target_endianness() {
             return Err(Error::unsupported("the file has the other byte order"));
         }
@@ -102,13 +106,18 @@ impl Repairs {
         let marker = field.extension_type_metadata();
         if let Some(bytes) = marker.and_then(|marker| self.original(marker)) {
             let name = field.extension_type_name().unwrap_or_default();
-            match tensor_json(name, bytes).map_err(|error| error.in_column(path))? {
-                Some(json) => metadata.insert(EXTENSION_TYPE_METADATA_KEY, json),
+            let json = tensor_json(name, bytes);
+            match &json {
+                Ok(Some(json)) => metadata.insert(EXTENSION_TYPE_METADATA_KEY, json),
                 // An extension without its parameters would not load; its storage does.
-                None => metadata.remove(EXTENSION_TYPE_NAME_KEY),
+                _ => metadata.remove(EXTENSION_TYPE_NAME_KEY),
             };
-            let (column, bytes) = (path.to_owned(), bytes.to_vec());
-            pickles.push(PickledMetadata { column, bytes });
+            pickles.push(PickledMetadata {
+                column: path.to_owned(),
+                extension: name.to_owned(),
+                bytes: bytes.to_vec(),
+                fault: json.err().map(|error| error.in_column(path)),
+            });
         }
         let data_type = map_children(field.data_type(), &mut |child| {
             self.field(&format!("{path}.{}", child.name()), child, pickles)
@@ -116,6 +125,28 @@ impl Repairs {
         let field = field.as_ref().clone().with_metadata(metadata);
         Ok(retyped(&field, data_type))
     }
+}
+
+/// Refuses a field that gives its extension twice and differently. arrow-rs takes the last value
+/// of a key and pyarrow the first, so an object column could be hidden from us alone.
+pub(super) fn check_extension_keys(schema: arrow_ipc::Schema) -> Result<()> {
+    let mut pending = Vec::from_iter(schema.fields().into_iter().flatten());
+    while let Some(field) = pending.pop() {
+        pending.extend(field.children().into_iter().flatten());
+        for key in [EXTENSION_TYPE_NAME_KEY, EXTENSION_TYPE_METADATA_KEY] {
+            let pairs = field.custom_metadata().into_iter().flatten();
+            let mut values = pairs
+                .filter(|pair| pair.key() == Some(key))
+                .map(|pair| pair.value());
+            if let Some(first) = values.next()
+                && values.any(|value| value != first)
+            {
+                let error = Error::malformed(format_args!("{key} has two different values"));
+                return Err(error.in_column(field.name().unwrap_or_default()));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn damaged(fault: InvalidFlatbuffer) -> Error {

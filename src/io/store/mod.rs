@@ -239,7 +239,7 @@ pub(super) fn is_hidden(path: &Path) -> bool {
 }
 
 /// Whether a file of this name claims to hold record batches.
-pub(super) fn has_data_suffix(path: &Path) -> bool {
+pub(crate) fn has_data_suffix(path: &Path) -> bool {
     const SUFFIXES: [&str; 7] = ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc"];
     let suffix = path.extension().unwrap_or_default();
     SUFFIXES.iter().any(|s| suffix.eq_ignore_ascii_case(s))

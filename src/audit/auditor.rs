@@ -1,0 +1,150 @@
+//! The state of an audit, and the way from bytes to verdicts.
+
+use super::allowlist::Trusted;
+use super::judge::{Judge, storage_ids};
+use super::outline::Outline;
+use super::report::{Place, Report, Tally, Verdict};
+use crate::error::{Error, OnError, Result};
+use crate::limits::{Budget, Limits};
+use crate::pickle::Decoder;
+
+/// Collects what a load of pickles, columns and files would import and call.
+///
+/// Every error is counted in the [`Report`] too, so an audit that met one is never clean.
+#[derive(Debug, Default)]
+pub struct Auditor {
+    trusted: Trusted,
+    on_error: OnError,
+    decoder: Decoder,
+    pub(super) limits: Limits,
+    pub(super) pickled: Vec<String>,
+    pub(super) tally: Tally,
+}
+
+/// What would load a pickle, and so what its persistent ids mean.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Loader {
+    Pickle,
+    Torch,
+}
+
+impl Auditor {
+    /// An auditor with the documented allowlist and the default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds to the allowlist. `module.name` passes in any form; `package.*` passes the undotted
+    /// names of a package and its submodules. Nothing passes an embedded class or function.
+    pub fn with_allowed(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        for name in names {
+            self.trusted.add(name.into());
+        }
+        self
+    }
+
+    /// Treats these untagged binary columns as pickled. A nested one is named with dots.
+    pub fn with_pickled(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.pickled = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets the limits on each pickle.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.decoder = self.decoder.with_limits(limits);
+        self.limits = limits;
+        self
+    }
+
+    /// With [`OnError::Null`], goes on past a cell or a file that cannot be read.
+    pub fn with_on_error(mut self, on_error: OnError) -> Self {
+        self.on_error = on_error;
+        self
+    }
+
+    /// Audits one pickle, and any that follow its STOP.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be parsed or is past a limit. What comes before the fault is still reported.
+    pub fn add_pickle(&mut self, bytes: &[u8]) -> Result<()> {
+        self.tally.place = Place::default();
+        self.pickle(bytes, Loader::Pickle)
+    }
+
+    /// The report on all that was added.
+    pub fn finish(self) -> Report {
+        self.tally.into_report()
+    }
+
+    /// Audits the pickle at the current place.
+    pub(super) fn pickle(&mut self, bytes: &[u8], loader: Loader) -> Result<()> {
+        self.tally.report.pickles += 1;
+        let mut budget = self.limits.budget(bytes.len());
+        let outcome = self.with_nested(bytes, loader, &mut budget).map(|len| {
+            let mut rest = &bytes[len..];
+            if !rest.is_empty() {
+                self.tally
+                    .note(Verdict::TrailingBytes, "bytes after STOP", 0);
+            }
+            // They are a finding whatever they are, and a second `pickle.load` would run them.
+            while !rest.is_empty()
+                && let Ok(len) = self.with_nested(rest, loader, &mut budget)
+            {
+                rest = &rest[len..];
+            }
+        });
+        self.settle(outcome)
+    }
+
+    /// Counts an error, adds the current place to it, and gives it back unless the audit goes on.
+    pub(super) fn settle(&mut self, outcome: Result<()>) -> Result<()> {
+        match outcome.map_err(|error| self.record(error)) {
+            Err(error) if self.on_error == OnError::Fail => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Counts an error and adds the current place to it.
+    pub(super) fn record(&mut self, error: Error) -> Error {
+        let error = self.tally.place.locate(error);
+        self.tally.note_error(&error);
+        error
+    }
+
+    /// Audits the first pickle of `bytes` and those inside it, and gives its length.
+    fn with_nested(&mut self, bytes: &[u8], loader: Loader, budget: &mut Budget) -> Result<usize> {
+        let mut nested = Vec::new();
+        let len = self.single(bytes, loader, budget, &mut nested);
+        while let Some(pickle) = nested.pop() {
+            self.single(&pickle, Loader::Torch, budget, &mut nested)
+                .map_err(|error| error.context("a torch storage"))?;
+        }
+        len
+    }
+
+    fn single(
+        &mut self,
+        bytes: &[u8],
+        loader: Loader,
+        budget: &mut Budget,
+        nested: &mut Vec<Vec<u8>>,
+    ) -> Result<usize> {
+        // Python runs each opcode as it reads it, so those before a fault count.
+        let (graph, decoded) = self.decoder.decode_until_fault(bytes);
+        let mut judge = Judge {
+            trusted: &self.trusted,
+            tally: &mut self.tally,
+            budget,
+            nested,
+        };
+        decoded.and(judge.judge(&graph))?;
+        let outline = Outline::of(bytes)?;
+        if outline.persistent_ids > 0
+            && (loader == Loader::Pickle || outline.persistent_ids > storage_ids(&graph))
+        {
+            self.tally.note(Verdict::PersistentId, "persistent id", 0);
+        }
+        Ok(outline.len)
+    }
+}

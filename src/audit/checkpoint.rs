@@ -1,0 +1,63 @@
+//! Auditing torch checkpoints.
+
+use std::path::Path;
+
+use super::auditor::{Auditor, Loader};
+use super::outline::{legacy_pickles, refuse_tar};
+use super::report::{Place, Verdict};
+use crate::checkpoint::{CheckpointOptions, Unchecked};
+use crate::error::Result;
+
+/// The members of an archive that are pickles, by name, and whether it has code as well.
+type Parts = (Vec<(Option<String>, Vec<u8>)>, bool);
+
+impl Auditor {
+    /// Audits a file written by `torch.save`: the five pickles of the legacy layout, or each
+    /// member of the archive that is a pickle.
+    ///
+    /// # Errors
+    ///
+    /// If the file or one of its pickles cannot be parsed, or is past a limit.
+    pub fn add_checkpoint(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        self.tally.start_file(path);
+        let (pickles, has_code) = match self.parts(path) {
+            Ok(parts) => parts,
+            Err(error) => return self.settle(Err(error)),
+        };
+        let faults = self.tally.faults;
+        if has_code {
+            (self.tally).note(Verdict::EmbeddedCode, "(source code in the archive)", 0);
+        }
+        for (member, pickle) in pickles {
+            self.tally.place.member = member;
+            self.pickle(&pickle, Loader::Torch)?;
+        }
+        if self.tally.faults > faults {
+            return Ok(());
+        }
+        // A damaged file is not clean. The format's rules come last so that they hide no finding.
+        self.tally.place = Place::default();
+        let opened = CheckpointOptions::new().with_limits(self.limits).open(path);
+        self.settle(opened.map(drop))
+    }
+
+    fn parts(&self, path: &Path) -> Result<Parts> {
+        let file = Unchecked::open(path)?;
+        if !file.bytes().starts_with(b"PK") {
+            refuse_tar(file.bytes())?;
+            let pickles = legacy_pickles(file.bytes())?.into_iter();
+            return Ok((pickles.map(|pickle| (None, pickle)).collect(), false));
+        }
+        let mut has_code = false;
+        // torch finds members whatever their case, and hands an archive that has a constants.pkl
+        // to TorchScript.
+        let members = file.members(&self.limits, |name| {
+            let name = name.to_ascii_lowercase();
+            has_code |= name.ends_with(b".py") || name.ends_with(b"/constants.pkl");
+            name.ends_with(b".pkl")
+        })?;
+        let members = members.into_iter().map(|(name, bytes)| (Some(name), bytes));
+        Ok((members.collect(), has_code))
+    }
+}

@@ -1,0 +1,174 @@
+//! Auditing Arrow data: the cells of object columns, and the pickles in a schema.
+
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
+
+use super::auditor::{Auditor, Loader};
+use super::outline::is_pickle;
+use super::report::{Place, Verdict};
+use crate::column::nested::{children, find_fields, is_binary, object_column, rewrite_column};
+use crate::column::{PickledObjectArray, PickledObjectType};
+use crate::error::{Error, Result};
+
+/// Whether Python may unpickle the metadata of this extension type: Ray's tensor types, and
+/// pyarrow's old `PyExtensionType`.
+pub(super) fn has_pickled_metadata(extension: &str) -> bool {
+    extension == "arrow.py_extension_type"
+        || (extension.starts_with("ray.data.arrow_") && extension.contains("tensor"))
+}
+
+/// Chooses the fields whose cells are pickles, or might be.
+pub(super) fn holds_bytes(_: &[&str], field: &Field) -> bool {
+    let is_fixed = matches!(field.data_type(), DataType::FixedSizeBinary(_));
+    PickledObjectType::tags(field) || (is_binary(field.data_type()) && !is_fixed)
+}
+
+impl Auditor {
+    /// Audits the object columns of a batch, at any nesting, and the metadata of its schema.
+    ///
+    /// # Errors
+    ///
+    /// As for [`add_batches`](Self::add_batches).
+    pub fn add_batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.start_table(batch.schema_ref())?;
+        self.batch(batch, 0)
+    }
+
+    /// Audits a stream of batches as one table, whose rows are numbered throughout.
+    ///
+    /// # Errors
+    ///
+    /// If a batch cannot be read, a pickle cannot be parsed or is past a limit, or a name given as
+    /// pickled is not that of a binary column.
+    pub fn add_batches(&mut self, reader: impl RecordBatchReader) -> Result<()> {
+        self.start_table(&reader.schema())?;
+        self.batches(reader)
+    }
+
+    fn start_table(&mut self, schema: &Schema) -> Result<()> {
+        self.tally.place = Place::default();
+        self.check_pickled(&[], &binary_columns(schema))?;
+        self.schema(schema)
+    }
+
+    /// Checks that each name given as pickled, and each of `more`, is among the dotted paths of `binary`.
+    pub(super) fn check_pickled(&mut self, more: &[String], binary: &[String]) -> Result<()> {
+        let Some(name) = self
+            .pickled
+            .iter()
+            .chain(more)
+            .find(|name| !binary.contains(name))
+        else {
+            return Ok(());
+        };
+        Err(self.record(Error::invalid_argument(format!(
+            "no binary column {name:?} to treat as pickled; the binary columns are {binary:?}"
+        ))))
+    }
+
+    /// Audits extension metadata that is text. A pickle of protocol 0 is.
+    pub(super) fn schema(&mut self, schema: &Schema) -> Result<()> {
+        let top = schema.fields().iter().rev();
+        let mut pending = Vec::from_iter(top.map(|field| (field.name().clone(), field)));
+        while let Some((path, field)) = pending.pop() {
+            let inner = children(field.data_type()).into_iter().rev();
+            pending.extend(inner.map(|child| (format!("{path}.{}", child.name()), child)));
+            if field
+                .extension_type_name()
+                .is_some_and(has_pickled_metadata)
+                && let Some(metadata) = field.extension_type_metadata()
+                && serde_json::from_str::<serde::de::IgnoredAny>(metadata).is_err()
+            {
+                self.metadata(path, metadata.as_bytes())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn metadata(&mut self, column: String, pickle: &[u8]) -> Result<()> {
+        (self.tally.place.column, self.tally.place.row) = (Some(column), None);
+        self.pickle(pickle, Loader::Pickle)
+    }
+
+    pub(super) fn batches(&mut self, reader: impl RecordBatchReader) -> Result<()> {
+        let mut first_row = 0;
+        for batch in reader {
+            (self.tally.place.column, self.tally.place.row) = (None, None);
+            match batch {
+                Ok(batch) => {
+                    self.batch(&batch, first_row)?;
+                    first_row += batch.num_rows() as u64;
+                }
+                Err(error) => return self.settle(Err(error.into())),
+            }
+        }
+        Ok(())
+    }
+
+    fn batch(&mut self, batch: &RecordBatch, first_row: u64) -> Result<()> {
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            if holds_bytes(&[], field) {
+                self.cells(field.name(), field, array, |row| first_row + row as u64)?;
+            } else if has_binary(field) {
+                // Row by row, because a walk does not tell which row a nested value belongs to.
+                for row in 0..array.len() {
+                    self.nested(field, &array.slice(row, 1), first_row + row as u64)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn nested(&mut self, field: &FieldRef, one_row: &ArrayRef, row: u64) -> Result<()> {
+        let mut leaves = Vec::new();
+        let walked = rewrite_column(field, one_row, &holds_bytes, &mut |path, field, array| {
+            leaves.push((path.join("."), field.clone(), array.clone()));
+            Ok((field.clone(), array.clone()))
+        });
+        for (path, field, array) in leaves {
+            self.cells(&path, &field, &array, |_| row)?;
+        }
+        (self.tally.place.column, self.tally.place.row) = (None, Some(row));
+        self.settle(walked.map(drop))
+    }
+
+    fn cells(
+        &mut self,
+        column: &str,
+        field: &Field,
+        array: &ArrayRef,
+        row_of: impl Fn(usize) -> u64,
+    ) -> Result<()> {
+        (self.tally.place.column, self.tally.place.row) = (Some(column.to_owned()), None);
+        let cells = PickledObjectArray::try_from_storage(array)
+            .or_else(|_| PickledObjectArray::try_from_storage(&object_column(field, array)?.1));
+        let cells = match cells {
+            Ok(cells) => cells,
+            Err(error) => return self.settle(Err(error)),
+        };
+        let tagged = PickledObjectType::tags(field) || self.pickled.iter().any(|c| c == column);
+        for (index, cell) in cells.iter_bytes().enumerate() {
+            self.tally.place.row = Some(row_of(index));
+            match cell {
+                Some(cell) if tagged => self.pickle(cell, Loader::Pickle)?,
+                Some(cell) if is_pickle(cell) => {
+                    self.tally.note(Verdict::UntaggedColumn, column, 0);
+                    break;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a column has pickles or other bytes, at any nesting.
+pub(super) fn has_binary(field: &FieldRef) -> bool {
+    !find_fields(&Schema::new([field.clone()]), &holds_bytes).is_empty()
+}
+
+/// The dotted path of each field that has pickles or other bytes.
+pub(super) fn binary_columns(schema: &Schema) -> Vec<String> {
+    let found = find_fields(schema, &holds_bytes).into_iter();
+    found.map(|(path, _)| path.join(".")).collect()
+}
