@@ -15,9 +15,10 @@ use arrow_pickle::python::View;
 use arrow_pickle::{Error, ErrorKind, Limits, OnError};
 use serde_json::{Value as Json, json};
 
+use crate::corpus_arrays::torch_text;
 use crate::corpus_text::describe;
 use crate::support::data;
-use crate::tensor_text::{hex, torch_text};
+use crate::tensor_text::hex;
 
 fn fixture(name: &str) -> PathBuf {
     data(&format!("checkpoint/{name}.pt"))

@@ -8,7 +8,7 @@ use arrow_pickle::tensor::{ByteOrder, DType, RecordType, Scalar, Tensor};
 use serde::Deserialize;
 
 use crate::corpus_text::describe;
-use crate::tensor_text::{digest, list_text, nested_text, scalar_text, torch_text, tuple_text};
+use crate::tensor_text::{hex, list_text, nested_text, scalar_text, tuple_text};
 
 fn code(dtype: &DType, order: ByteOrder) -> String {
     match dtype {
@@ -51,6 +51,26 @@ fn elements(array: &NdArray<'_>) -> Vec<String> {
         *text = "None".to_owned();
     }
     texts
+}
+
+pub(crate) fn torch_text(class: &str, tensor: &Tensor<'_>) -> String {
+    let width = tensor.dtype().width();
+    format!(
+        "{class}({}, shape={}, stride={}, offset={}, {})",
+        tensor.dtype().torch_name().unwrap(),
+        tuple_text(tensor.shape()),
+        tuple_text(tensor.strides().iter().map(|stride| stride / width)),
+        tensor.offset() / width,
+        list_text(tensor)
+    )
+}
+
+/// Short bytes in full, and long ones by their length and checksum.
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    match bytes.len() {
+        ..=64 => hex(bytes),
+        len => format!("<{len} bytes, crc32={:08x}>", crc32fast::hash(bytes)),
+    }
 }
 
 pub(crate) fn array_text(array: &NdArray<'_>) -> String {

@@ -8,9 +8,9 @@ use arrow_pickle::python::{
 };
 
 use crate::corpus_arrays::{
-    array_text, dataframe_text, numpy_scalar_text, series_text, sparse_text,
+    array_text, dataframe_text, digest, numpy_scalar_text, series_text, sparse_text,
 };
-use crate::tensor_text::{digest, float_text, tuple_text};
+use crate::tensor_text::{float_text, tuple_text};
 
 pub(crate) fn describe(value: Value<'_>) -> String {
     // The first pass finds what is shared, which the second labels.

@@ -8,7 +8,9 @@ mod audit_files;
 mod checkpoint;
 #[cfg(feature = "parquet")]
 mod corpus;
+#[cfg(any(feature = "checkpoint", feature = "parquet"))]
 mod corpus_arrays;
+#[cfg(any(feature = "checkpoint", feature = "parquet"))]
 mod corpus_text;
 mod decoder;
 mod deserialize;

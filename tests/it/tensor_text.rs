@@ -61,26 +61,6 @@ pub(crate) fn scalar_text(scalar: Scalar<'_>) -> String {
     }
 }
 
-pub(crate) fn torch_text(class: &str, tensor: &Tensor<'_>) -> String {
-    let width = tensor.dtype().width();
-    format!(
-        "{class}({}, shape={}, stride={}, offset={}, {})",
-        tensor.dtype().torch_name().unwrap(),
-        tuple_text(tensor.shape()),
-        tuple_text(tensor.strides().iter().map(|stride| stride / width)),
-        tensor.offset() / width,
-        list_text(tensor)
-    )
-}
-
-/// Short bytes in full, and long ones by their length and checksum.
-pub(crate) fn digest(bytes: &[u8]) -> String {
-    match bytes.len() {
-        ..=64 => hex(bytes),
-        len => format!("<{len} bytes, crc32={:08x}>", crc32fast::hash(bytes)),
-    }
-}
-
 pub(crate) fn tuple_text(items: impl IntoIterator<Item = impl ToString>) -> String {
     let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
     let comma = if items.len() == 1 { "," } else { "" };
