@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import re
+import shlex
 
 import numpy as np
 import polars
@@ -97,14 +99,19 @@ def test_any_binary_layout_is_found_in_files_and_streams(source, layout, new):
     np.testing.assert_array_equal(manifest.open(source)["x"].read(), VALUES)
 
 
-def test_large_cells_scalars_and_records(cli, source, out):
+def test_large_cells_and_scalars(cli, source, out):
     large = np.random.default_rng(0).random((5, 300_000))
-    records = np.array([[(row, 0.5)] for row in range(5)], [("a", "<i2"), ("b", "<f8")])
-    write(source, large=pickles(large, 4), scalar=pickles(large[:, 0]), record=pickles(records))
+    write(source, large=pickles(large, 4), scalar=pickles(large[:, 0]))
     cli("manifest", source, out)
     assert out.stat().st_size < 3000
     assert_all_read(out, "large", large)
     assert_all_read(out, "scalar", large[:, 0])
+
+
+def test_records_and_a_missing_last_chunk(cli, source, out):
+    records = np.array([[(row, 0.5)] for row in range(2)], [("a", "<i2"), ("b", "<f8")])
+    cli("manifest", write(source, record=pickles(records), x=pickles([np.ones(1), None])), out)
+    np.testing.assert_array_equal(with_xarray(out)["x"], [[1], [np.nan]])
     assert with_zarr(out)["record"][...].tolist() == records.tolist()
     assert manifest.read_kerchunk(out)["record"].read().tolist() == records.tolist()
 
@@ -251,3 +258,22 @@ def test_what_virtualizarr_writes_is_read(cli, source, out):
     assert theirs != json.loads(out.read_text())
     found = manifest.from_kerchunk(theirs)["x"].read()
     np.testing.assert_array_equal(found, np.concatenate([values, values]))
+
+
+def test_arrays_inside_dicts_are_found_once_unpacked(cli, tmp_path, source, out):
+    write(source, obj=pickles({"image": value, "vector": value[0]} for value in VALUES))
+    assert "unpack PATH OUT.arrow" in cli("manifest", source, out, check=False).stderr
+    cli("unpack", source, tmp_path / "native.arrow")
+    cli("manifest", tmp_path / "native.arrow", out)
+    assert_all_read(out, "obj.image", VALUES)
+    assert_all_read(out, "obj.vector", VALUES[:, 0])
+
+
+def test_the_example_in_the_manual_runs(cli, corpus, tmp_path, monkeypatch):
+    root = corpus.parents[2]
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (root / "docs/manifest.md").read_text(), re.S))
+    (tmp_path / "tests").symlink_to(root / "tests")
+    monkeypatch.chdir(tmp_path)
+    cli(*shlex.split(blocks["sh"])[1:])
+    exec(blocks["python"], {})
+    assert with_zarr("bias.json")["bias"].shape == (2, 2)
