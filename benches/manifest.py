@@ -104,7 +104,9 @@ def peak_bytes(function: str, path: Path) -> list[int]:
 def combining(directory: Path, chunks: int) -> None:
     half = write_column(directory / "half.arrow", chunks // 2)
     part = write_column(directory / "part.arrow", chunks // PARTS)
-    halves, parts = ([manifest.open(p)["x"] for _ in range(n)] for p, n in [(half, 2), (part, PARTS)])
+    halves, parts = (
+        [manifest.open(p)["x"] for _ in range(n)] for p, n in [(half, 2), (part, PARTS)]
+    )
     ours, theirs = (halves, parts), ([*map(twin, halves)], [*map(twin, parts)])
     operations: dict[str, Callable[[Any, Any], Any]] = {
         "concatenate 2 arrays": lambda halves, _: np.concatenate(halves),

@@ -23,6 +23,9 @@ pub(crate) const MAX_CHUNKS: usize = 1 << 28;
 /// The most chunks that a Kerchunk file may leave out, since these cost it nothing to declare.
 #[cfg(feature = "manifest")]
 pub(crate) const MAX_UNLISTED_CHUNKS: usize = 1 << 24;
+/// The widest fill value in a Kerchunk file, where an empty string stands for text of any width.
+#[cfg(feature = "manifest")]
+pub(crate) const MAX_FILL_BYTES: usize = 1 << 16;
 /// The most characters that a value displays as, unless the format gives a precision.
 pub(crate) const MAX_DISPLAY_CHARS: usize = 10_000;
 

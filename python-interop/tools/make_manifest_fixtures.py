@@ -39,7 +39,7 @@ def main() -> None:
     torch.save(views, OUT / "views.pt")
 
     frames = [(np.arange(6).reshape(2, 3) + 10 * row).astype(">f4") for row in range(3)]
-    rows = {
+    rows: dict[str, list[object]] = {
         "frames": [frames[0], None, frames[2]],
         "fortran": [np.asfortranarray(frame.astype("<i2")) for frame in frames],
         "tensors": [torch.tensor([row, -row]) for row in range(3)],

@@ -16,6 +16,7 @@ use super::group::{ManifestGroup, array_name};
 use super::options::{ManifestOptions, Report};
 use super::placement::{Placement, reference_to};
 use crate::checkpoint::Contents;
+use crate::column::tensor_type::fixed_shape_field;
 use crate::column::{PickledObjectArray, PickledObjectType, TensorArray};
 use crate::error::{Error, Result};
 use crate::io::{Dataset, DatasetFile, Format, OpenFile, ReadOptions};
@@ -88,7 +89,18 @@ struct Column {
 }
 
 fn may_hold_arrays(field: &Field) -> bool {
-    PickledObjectType::tags(field) || TensorArray::supports(field)
+    PickledObjectType::tags(field) || TensorArray::supports(field) || as_vectors(field).is_some()
+}
+
+/// The tensor field that a field of equally long lists of numbers amounts to.
+fn as_vectors(field: &Field) -> Option<Field> {
+    match field.data_type() {
+        DataType::FixedSizeList(item, len) if item.data_type().is_numeric() => {
+            let (element, len) = (item.data_type().clone(), usize::try_from(*len).ok()?);
+            fixed_shape_field(field.name(), element, &[len]).ok()
+        }
+        _ => None,
+    }
 }
 
 fn choose(fields: &Fields, options: &ManifestOptions) -> Result<Vec<Column>> {
@@ -227,7 +239,10 @@ impl Scan<'_> {
         first_row: u64,
     ) -> Result<()> {
         let column = &mut self.columns[index];
-        let (array, parent_nulls) = array_at(batch, &column.path).expect("the schema has it");
+        let (array, parent_nulls) = array_at(batch, &column.path).ok_or_else(|| {
+            let message = format_args!("the struct around the column is encoded; {REWRITE}");
+            Error::unsupported(message).in_column(&column.name)
+        })?;
         let cells = Cells::try_new(field, array).map_err(|error| error.in_column(&column.name))?;
         for row in 0..batch.num_rows() {
             if column.ignored {
@@ -275,7 +290,9 @@ impl Cells {
                 PickledObjectArray::try_from_storage(array)?.into(),
             ))
         } else {
-            Ok(Self::Tensors(TensorArray::try_new(field, array)?.into()))
+            let vectors = as_vectors(field).filter(|_| !TensorArray::supports(field));
+            let tensors = TensorArray::try_new(vectors.as_ref().unwrap_or(field), array)?;
+            Ok(Self::Tensors(tensors.into()))
         }
     }
 }

@@ -122,8 +122,9 @@ impl ManifestArray {
         width: usize,
         convert: impl Fn(&[u8], &mut [u8]) -> Result<()>,
     ) -> Result<Vec<u8>> {
-        let mut filler = zeroed(width)?;
+        let mut filler = Vec::new();
         if self.has_missing_chunks() {
+            filler = zeroed(width)?;
             convert(&self.stored_filler()?, &mut filler)?;
         }
         let mut out = zeroed(self.shape.iter().product::<usize>() * width)?;

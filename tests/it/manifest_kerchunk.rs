@@ -100,6 +100,10 @@ fn what_would_read_wrongly_is_refused_by_key() {
         (json!({"shape": [2, 2], "order": "F"}), "order \"F\""),
         (json!({"zarr_format": 3}), "Zarr format 3"),
         (json!({"dtype": "|O"}), "elements of object"),
+        (
+            json!({"dtype": "<U999999999", "fill_value": ""}),
+            "65536 bytes",
+        ),
         (json!({"chunks": [0]}), "positive length"),
         (json!({"shape": [-1]}), "key \"x/.zarray\""),
         (json!({"fill_value": 300}), "300 is no fill value for uint8"),

@@ -1,5 +1,6 @@
 """Safe, fast pickled-object columns for pyarrow, pandas and Ray Data."""
 
+from . import manifest
 from ._audit import AuditEntry, AuditReport, audit
 from ._errors import (
     Error,
@@ -28,4 +29,5 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "audit",
+    "manifest",
 ]

@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::MAX_FILL_BYTES;
 use crate::manifest::array::{ManifestArray, grid_shape};
 use crate::manifest::grid::Table;
 use crate::tensor::{ByteOrder, DType, Dims, RecordField, RecordType, Scalar, Tensor, Utf32};
@@ -146,6 +147,11 @@ fn write_fill(element: &Tensor<'_>) -> Result<Value> {
 
 /// The element of `dtype` that a `fill_value` other than null stands for.
 fn read_fill(fill: &Value, dtype: &DType) -> Result<Tensor<'static>> {
+    if dtype.width() > MAX_FILL_BYTES {
+        let message =
+            format_args!("a fill value may have {MAX_FILL_BYTES} bytes, not those of {dtype}");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
     let invalid = || Error::malformed(format_args!("{fill} is no fill value for {dtype}"));
     let float = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
     let bytes;
