@@ -64,7 +64,9 @@ cargo_build = functools.cache(build_native.cargo_build)
 
 
 def build(kind, name):
-    flags = ["--features", FEATURES, f"--{kind}", name] if FEATURES else EVERYTHING
+    # An example brings the features of the dev-dependencies, so `cargo test`'s Arrow is reused.
+    some = ["--features", FEATURES, f"--{kind}", name, "--example", "simplify"]
+    flags = some if FEATURES else EVERYTHING
     programs = {a["target"]["name"]: a["executable"] for a in cargo_build(*flags)}
     return Program(programs[name])
 
