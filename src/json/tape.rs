@@ -98,6 +98,7 @@ pub(crate) enum Form<'t> {
 }
 
 impl<'t> Json<'t> {
+    #[cfg(feature = "zanj")]
     pub(crate) fn index(self) -> usize {
         self.index
     }

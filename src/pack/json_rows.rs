@@ -212,7 +212,8 @@ fn parse(lines: &mut Lines<'_>, tape: &mut Tape, limits: &Limits, most: usize) -
     Ok(Chunk { rows, budget })
 }
 
-const ONE_A_LINE: &str = "JSON Lines has a whole object on each line; `jq -c` writes that";
+const ONE_A_LINE: &str = "JSON Lines has a whole object on each line; `jq -c .` writes that, \
+    or `jq -c '.[]'` from an array of rows";
 
 fn as_row(tape: &Tape, index: usize) -> Result<usize> {
     let json = tape.get(index);

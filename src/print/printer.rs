@@ -91,7 +91,7 @@ impl<W: Write> Printer<W> {
     #[cfg(feature = "zanj")]
     pub fn zanj(out: W, schema: &Schema) -> Result<Self> {
         let mut archive = json::Archive::try_new()?;
-        archive.append_tree(b"[")?;
+        archive.tree().write_all(b"[")?;
         Ok(Self::json(out, schema, Form::Zanj(archive.into(), 0)))
     }
 
@@ -205,13 +205,15 @@ impl<W: Write> Printer<W> {
         if let Layout::Table(table) = layout {
             table.flush(text);
         }
-        let written = match layout {
-            #[cfg(feature = "zanj")]
-            Layout::Json(Form::Zanj(archive, _), _) => archive.append_tree(text),
-            _ => self.out.write_all(text).map_err(Error::from),
+        let out: &mut dyn Write = &mut self.out;
+        #[cfg(feature = "zanj")]
+        let out = match layout {
+            Layout::Json(Form::Zanj(archive, _), _) => archive.tree(),
+            _ => out,
         };
+        let written = out.write_all(text).and_then(|()| out.flush());
         text.clear();
-        written.and_then(|()| Ok(self.out.flush()?))
+        Ok(written?)
     }
 
     /// Flushes, and ends the output. Only an archive needs more than [`flush`](Self::flush).
@@ -223,7 +225,7 @@ impl<W: Write> Printer<W> {
         self.flush()?;
         #[cfg(feature = "zanj")]
         if let Layout::Json(Form::Zanj(mut archive, _), _) = self.lines.layout {
-            archive.append_tree(b"]")?;
+            archive.tree().write_all(b"]")?;
             archive.finish(&mut self.out)?;
         }
         Ok(())
@@ -310,7 +312,7 @@ impl Lines {
             Layout::Table(table) => return table.is_full(),
             #[cfg(feature = "zanj")]
             Layout::Json(Form::Zanj(_, rows), _) => *rows += 1,
-            Layout::Json(..) => {}
+            Layout::Json(Form::Lines(_), _) => {}
         }
         self.text.extend_from_slice(b"}\n");
         self.text.len() >= CHUNK

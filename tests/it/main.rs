@@ -23,6 +23,7 @@ mod io;
 mod io_dataset;
 #[cfg(feature = "parquet")]
 mod io_file_system;
+mod json;
 #[cfg(feature = "manifest")]
 mod manifest;
 #[cfg(feature = "manifest")]

@@ -49,7 +49,7 @@ const LONGEST_NAME: usize = 200;
 pub fn write_zanj(value: Value<'_>, mut out: impl Write) -> Result<()> {
     let (mut archive, mut tree) = (Archive::try_new()?, Vec::new());
     archive.write_value(value, None, &mut tree)?;
-    archive.append_tree(&tree)?;
+    archive.tree().write_all(&tree)?;
     archive.finish(&mut out)
 }
 
@@ -101,8 +101,9 @@ impl Archive {
         written.inspect_err(|_| self.members.info.truncate(known))
     }
 
-    pub(crate) fn append_tree(&mut self, text: &[u8]) -> Result<()> {
-        Ok(self.tree.write_all(text)?)
+    /// Where the text of the tree goes.
+    pub(crate) fn tree(&mut self) -> &mut dyn Write {
+        &mut self.tree
     }
 
     pub(crate) fn finish(mut self, out: &mut dyn Write) -> Result<()> {
