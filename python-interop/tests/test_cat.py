@@ -231,6 +231,9 @@ def test_the_corpus(cli, corpus, tmp_path):
     cells = corpus_cells(corpus)
     found, compared = dict(zip(cells, printed(cli, tmp_path, pickles(list(cells))), strict=True)), 0
     for cell, value in loadable(cells).items():
+        # On Python 3.9 this class had no slots, and its pickle loads wrongly into today's.
+        if cells[cell] == "ray2_40_classes_module" and b"FrozenSlotted" in cell:
+            continue
         try:
             expected = plain(value)
         except Opaque:
