@@ -1,4 +1,4 @@
-"""`audit` against what CPython really imports and calls. Every payload is a harmless `os.getcwd`."""
+"""`audit` against what CPython really imports and calls. Each payload is a harmless `os.getcwd`."""
 
 import _compat_pickle
 import argparse
