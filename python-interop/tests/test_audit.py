@@ -219,7 +219,7 @@ def test_ordinary_values_are_clean(audit, tmp_path, dumps, protocol):
     values = ordinary_values()
     cells = [dumps(value, protocol) for value in [*values, values]]
     report = audit(write_cells(tmp_path / "a.parquet", cells))
-    assert [(f["name"], cells[f["row"]][:300]) for f in report["findings"]] == []
+    assert found(report) == []
     assert (report["clean"], report["pickles"]) == (True, len(cells))
 
 

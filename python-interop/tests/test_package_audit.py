@@ -52,7 +52,7 @@ def test_what_cannot_be_read_raises_or_is_counted(tmp_path):
     assert (report.clean, report.errors) == (False, (str(raised.value),))
     with pytest.raises(arrow_pickle.LimitError):
         arrow_pickle.audit(b"(((N.", limits=arrow_pickle.Limits(max_depth=2))
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(arrow_pickle.StorageError, match="no such file"):
         arrow_pickle.audit(tmp_path / "absent")
     with pytest.raises(TypeError):
         arrow_pickle.audit(1)

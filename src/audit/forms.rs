@@ -34,6 +34,8 @@ pub(super) enum Form {
     ZoneGetattr,
     /// `tzfile(None, name)`, which opens no file, and its attributes.
     ZoneFile,
+    /// `_unpickle(tzfile, key, name, data)`, which is how dateutil 4 writes the same.
+    ZoneData,
     /// `type(None)` and its kin.
     TypeOfConstant,
     /// `_builtin_type(name)` for the two data types that have no importable name.
@@ -72,7 +74,7 @@ impl Form {
     /// How many leading arguments are names that [`admits`](Self::admits) checks itself.
     pub(super) fn named_arguments(self) -> usize {
         match self {
-            Self::Reconstructor | Self::DType => 1,
+            Self::Reconstructor | Self::DType | Self::ZoneData => 1,
             Self::TypedTensor => 2,
             Self::Array(classes) => classes,
             _ => 0,
@@ -106,6 +108,7 @@ impl Form {
             }
             Self::ZoneGetattr => is_zone_maker(call.value()),
             Self::ZoneFile => args.get(0).is_some_and(|file| file.is_none()),
+            Self::ZoneData => is(0, Self::ZoneFile),
             Self::TypeOfConstant => only(|arg| {
                 let name = arg.as_global().map(|global| global.parts());
                 arg.is_none() || matches!(name, Some(("builtins", "Ellipsis" | "NotImplemented")))
