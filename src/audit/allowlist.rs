@@ -40,7 +40,7 @@ const GROUPS: &[(&str, &str, Form)] = &[
     ("zoneinfo backports.zoneinfo", "ZoneInfo", Form::Named),
     ("pytz", "_p _UTC FixedOffset", Form::Function),
     ("dateutil.tz.tz", "tzutc tzoffset tzlocal", Form::Instance),
-    ("dateutil.tz.tz", "tzfile", Form::ZoneFile),
+    ("dateutil.tz.tz dateutil.tz._tzfile", "tzfile", Form::ZoneFile),
     ("dateutil.tz._tzfile", "_unpickle", Form::ZoneData),
     ("decimal", "Decimal", Form::Value),
     ("fractions", "Fraction", Form::Value),
