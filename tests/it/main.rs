@@ -23,6 +23,8 @@ mod io;
 mod io_dataset;
 #[cfg(feature = "parquet")]
 mod io_file_system;
+#[cfg(feature = "object-store")]
+mod io_object_store;
 mod json;
 #[cfg(feature = "manifest")]
 mod manifest;

@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::io::Format;
 use crate::io::read::{OpenFile, ReadOptions};
 use crate::io::store::{
-    Found, Kind, Storage, concurrently, directories_above, has_data_suffix, is_hidden, not_found,
+    Found, Kind, Storage, UNFINISHED_MARKER, concurrently, directories_above, has_data_suffix,
+    is_hidden, not_found,
 };
 
 type Accept = fn(&Path) -> Result<bool>;
@@ -260,6 +261,10 @@ impl Listing {
         found: Vec<(PathBuf, Kind)>,
         also: Accept,
     ) -> Result<Self> {
+        if let Some((marker, _)) = (found.iter()).find(|(f, _)| f.ends_with(UNFINISHED_MARKER)) {
+            let message = "the job that writes this directory has not finished";
+            return Err(Error::malformed(message).in_file(root.join(marker)));
+        }
         let (mut files, others): (Vec<_>, Vec<_>) =
             (found.into_iter()).partition(|(file, _)| has_data_suffix(file));
         let is_data = concurrently(&others, storage.concurrency(root), |(file, kind)| {

@@ -78,6 +78,30 @@ impl ReadOptions {
         self
     }
 
+    /// Takes every path for a key of `store`. A `scheme://bucket/` in front of it is ignored.
+    ///
+    /// Without this, an `s3://` path gets a client from the `AWS_` variables. Requests run on a
+    /// runtime of this crate's while the caller blocks, so async code should use `spawn_blocking`.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    ///
+    /// use arrow_pickle::io::{Dataset, ReadOptions, WriteOptions, convert};
+    ///
+    /// let store = Arc::new(object_store::memory::InMemory::new());
+    /// let local = Dataset::open("tests/data/corpus/ray/partitioned", &ReadOptions::new())?;
+    /// convert(&local, "copy", &WriteOptions::new().with_object_store(store.clone()), drop)?;
+    ///
+    /// let copy = Dataset::open("copy", &ReadOptions::new().with_object_store(store))?;
+    /// assert_eq!(copy.schema(), local.schema());
+    /// # Ok::<(), arrow_pickle::Error>(())
+    /// ```
+    #[cfg(feature = "object-store")]
+    pub fn with_object_store(mut self, store: Arc<dyn object_store::ObjectStore>) -> Self {
+        self.storage = Storage::of_object_store(store);
+        self
+    }
+
     /// Whether a field is read as an object column.
     fn is_object(&self, path: &[&str], field: &Field) -> bool {
         nested::is_object(path, field)

@@ -4,6 +4,9 @@
 mod concurrent;
 mod file_system;
 mod local;
+#[cfg(feature = "object-store")]
+mod object;
+mod output;
 mod read_ahead;
 mod staging;
 mod url;
@@ -25,8 +28,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub(super) use concurrent::concurrently;
 pub use file_system::FileSystem;
 pub(super) use local::spill;
-pub use staging::discard_unfinished_outputs;
-pub(crate) use staging::{Sink, Staging};
+pub use output::discard_unfinished_outputs;
+pub(crate) use output::{Sink, Staging, UNFINISHED_MARKER};
 pub(super) use watched::Watched;
 
 /// How many requests one job has under way in remote storage.
@@ -132,6 +135,11 @@ trait Remote: Debug + Send + Sync {
 
     /// A source that makes a request for each read.
     fn open(&self, path: &Path, size: u64) -> Result<Box<dyn Source>>;
+
+    #[cfg(feature = "object-store")]
+    fn as_objects(&self) -> Option<&object::Objects> {
+        None
+    }
 }
 
 /// Where paths lead: to the storage that the caller gave, or else by their form.
@@ -143,10 +151,19 @@ impl Storage {
         Self(Some(Arc::new(file_system)))
     }
 
+    #[cfg(feature = "object-store")]
+    pub(super) fn of_object_store(store: Arc<dyn object_store::ObjectStore>) -> Self {
+        Self(Some(Arc::new(object::Objects(store))))
+    }
+
     fn remote(&self, path: &Path) -> Result<Option<Arc<dyn Remote>>> {
         match (&self.0, split_url(path)) {
             (Some(remote), _) => Ok(Some(remote.clone())),
             (None, None) => Ok(None),
+            #[cfg(feature = "object-store")]
+            (None, Some(url)) if url.is_s3() => {
+                Ok(Some(Arc::new(object::Objects::s3(url.bucket)?)))
+            }
             (None, Some(url)) => Err(url.unsupported()),
         }
     }

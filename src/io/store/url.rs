@@ -6,15 +6,23 @@ use crate::error::Error;
 
 /// The key is taken as it is written, with no escapes, as the AWS tools take it.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(super) struct Url<'a> {
-    pub(super) scheme: &'a str,
+    scheme: &'a str,
+    pub(super) bucket: &'a str,
+    pub(super) key: &'a str,
 }
 
 pub(super) fn split_url(path: &Path) -> Option<Url<'_>> {
-    let (scheme, _) = path.to_str()?.split_once("://")?;
+    let (scheme, rest) = path.to_str()?.split_once("://")?;
     // One letter is a Windows drive.
     let is_scheme = scheme.len() > 1 && scheme.bytes().all(|b| b.is_ascii_alphanumeric());
-    is_scheme.then_some(Url { scheme })
+    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+    is_scheme.then_some(Url {
+        scheme,
+        bucket,
+        key,
+    })
 }
 
 impl Url<'_> {

@@ -16,7 +16,7 @@ use arrow_schema::{Schema, SchemaRef};
 use self::dictionary::Dictionaries;
 use self::parquet::ParquetEncoder;
 use super::guard::guarded;
-use super::store::{Sink, Staging};
+use super::store::{Sink, Staging, Storage};
 use super::{Compression, Format};
 use crate::column::nested::{self, batch_of};
 use crate::error::{Error, ErrorKind, Result};
@@ -29,6 +29,7 @@ pub struct WriteOptions {
     threads: Option<usize>,
     overwrite: bool,
     inputs: Vec<PathBuf>,
+    storage: Storage,
 }
 
 impl Default for WriteOptions {
@@ -46,6 +47,7 @@ impl WriteOptions {
             threads: None,
             overwrite: false,
             inputs: Vec::new(),
+            storage: Storage::default(),
         }
     }
 
@@ -82,8 +84,22 @@ impl WriteOptions {
         self
     }
 
+    /// Takes the output's path for a key of `store`, as
+    /// [`ReadOptions::with_object_store`](super::ReadOptions::with_object_store) does.
+    #[cfg(feature = "object-store")]
+    pub fn with_object_store(mut self, store: Arc<dyn object_store::ObjectStore>) -> Self {
+        self.storage = Storage::of_object_store(store);
+        self
+    }
+
     pub(super) fn stage(&self, target: &Path, directory: bool) -> Result<Staging> {
-        Staging::begin(target, directory, self.overwrite, &self.inputs)
+        Staging::begin_in(
+            &self.storage,
+            target,
+            directory,
+            self.overwrite,
+            &self.inputs,
+        )
     }
 
     fn ipc(&self) -> Result<IpcWriteOptions> {

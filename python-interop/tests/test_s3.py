@@ -1,0 +1,287 @@
+"""The command against an S3 server on loopback: moto's, behind a switch that can stop it."""
+
+import io
+import json
+import os
+import signal
+import socket
+import subprocess
+import threading
+import uuid
+
+import boto3
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from conftest import FEATURES
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import make_server
+
+pytestmark = pytest.mark.skipif(
+    FEATURES is not None and "object-store" not in FEATURES, reason="built without object-store"
+)
+
+MARKER = "ARROW-PICKLE-UNFINISHED.parquet"
+MOTO = DomainDispatcherApplication(create_backend_app)
+
+
+class Server:
+    """A bucket of its own, the requests made for it, and a way to fail at one of them."""
+
+    def __init__(self):
+        self.bucket = f"bucket-{uuid.uuid4().hex}"
+        self.lock = threading.Lock()
+        self.start()
+        self.client.create_bucket(Bucket=self.bucket)
+
+    def start(self):
+        self.requests, self.trigger = [], lambda request: False
+        self.stalled, self.stopped = threading.Event(), threading.Event()
+        self.http = make_server("127.0.0.1", 0, self.answer, threaded=True)
+        threading.Thread(target=self.http.serve_forever, args=[0.02], daemon=True).start()
+        endpoint = f"http://127.0.0.1:{self.http.server_port}"
+        self.client = boto3.client(
+            "s3",
+            endpoint_url=endpoint,
+            region_name="us-east-1",
+            aws_access_key_id="dummy",
+            aws_secret_access_key="dummy",
+        )
+        self.env = {
+            **{k: v for k, v in os.environ.items() if not k.startswith("AWS_")},
+            "AWS_ENDPOINT_URL": endpoint,
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_MAX_ATTEMPTS": "2",
+            "NO_PROXY": "127.0.0.1",
+        }
+
+    def stop(self):
+        self.stopped.set()
+        self.http.shutdown()
+
+    def restart(self):
+        """The objects are still there afterwards."""
+        self.stop()
+        self.start()
+
+    def fail_at(self, text, count=1, how="stop"):
+        """From the `count`th request that has `text` in it, the server is gone or never answers."""
+        self.requests, self.how = [], how
+        self.trigger = lambda _: sum(text in request for request in self.requests) >= count
+
+    def answer(self, environ, start_response):
+        request = "{REQUEST_METHOD} {PATH_INFO}?{QUERY_STRING}".format(**environ)
+        with self.lock:
+            self.requests.append(request)
+            if not self.trigger(request):
+                return MOTO(environ, start_response)
+        self.stalled.set()
+        if self.how == "stall":
+            self.stopped.wait()
+        else:
+            self.stop()
+        environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
+        raise ConnectionAbortedError
+
+    def url(self, key=""):
+        return f"s3://{self.bucket}/{key}"
+
+    def put(self, key, body):
+        self.client.put_object(Bucket=self.bucket, Key=key, Body=body)
+
+    def put_directory(self, prefix, directory):
+        for path in directory.rglob("*"):
+            if path.is_file():
+                self.put(f"{prefix}/{path.relative_to(directory).as_posix()}", path.read_bytes())
+
+    def get(self, key):
+        return self.client.get_object(Bucket=self.bucket, Key=key)["Body"].read()
+
+    def keys(self, prefix=""):
+        pages = self.client.get_paginator("list_objects_v2").paginate(
+            Bucket=self.bucket, Prefix=prefix
+        )
+        return [entry["Key"] for page in pages for entry in page.get("Contents", [])]
+
+    def uploads(self):
+        return self.client.list_multipart_uploads(Bucket=self.bucket).get("Uploads", [])
+
+
+@pytest.fixture
+def s3():
+    server = Server()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def run(cli, s3):
+    return lambda *args, **options: cli(*args, env=s3.env, timeout=600, **options)
+
+
+@pytest.fixture
+def error_of(run):
+    def error_of(*args):
+        done = run(*args, check=False)
+        assert done.returncode == 2, done.stderr
+        return done.stderr
+
+    return error_of
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A file of 40 MB in 2,000 pages, which takes several requests to read and to write."""
+    cells = np.random.default_rng(0).bytes(40_000_000)
+    cells = [cells[at : at + 2000] for at in range(0, len(cells), 2000)]
+    path = tmp_path_factory.mktemp("large") / "large.parquet"
+    table = pa.table({"id": range(len(cells)), "cell": cells})
+    pq.write_table(table, path, data_page_size=1, write_batch_size=10, use_dictionary=False)
+    return path
+
+
+def parquet(**columns):
+    sink = io.BytesIO()
+    pq.write_table(pa.table(columns), sink)
+    return sink.getvalue()
+
+
+def rows_of(run, path, *flags):
+    lines = run("cat", path, "--format", "jsonl", *flags).stdout.splitlines()
+    return [json.loads(line) for line in lines]
+
+
+@pytest.mark.parametrize("case", ["partitioned", "type_drift", "ipc_file_lz4", "ipc_stream"])
+def test_a_dataset_reads_as_it_does_from_disk(run, s3, corpus, case):
+    s3.put_directory("data", corpus / "ray" / case)
+    expected = rows_of(run, corpus / "ray" / case)
+    assert expected
+    for key in ("data", "data/", "dat?"):
+        assert rows_of(run, s3.url(key)) == expected
+
+
+def test_over_a_thousand_objects(run, s3):
+    for index in range(1050):
+        s3.put(f"in/part-{index}.parquet", parquet(id=[index]))
+    s3.requests.clear()
+    run("convert", s3.url("in"), s3.url("all.parquet"))
+    assert pq.read_table(io.BytesIO(s3.get("all.parquet")))["id"].to_pylist() == [*range(1050)]
+    assert any("continuation-token" in request for request in s3.requests)
+    assert len(s3.requests) < 2 * 1050 + 20
+
+
+def test_keys_are_taken_as_they_are_written(run, s3):
+    root = "my data/100% [é]+#?"
+    names = ["k=a b/x 1.parquet", "k=a%2Fb/x%202.parquet", "k=50%25/%.parquet"]
+    for index, name in enumerate(names):
+        s3.put(f"{root}/{name}", parquet(id=[index]))
+    for stray in ("", "k=a b/", "empty/", "_SUCCESS"):
+        s3.put(f"{root}/{stray}", b"")
+    s3.put(f"{root}/notes.txt", b"not data")
+    s3.put(f"{root}-other/x.parquet", parquet(id=[9]))
+    expected = [{"id": 2, "k": "50%"}, {"id": 0, "k": "a b"}, {"id": 1, "k": "a/b"}]
+    assert rows_of(run, s3.url(root)) == expected
+    assert rows_of(run, s3.url(f"{root}/k=a*/*.parquet")) == expected[1:]
+    assert rows_of(run, s3.url(f"{root}/{names[1]}")) == [{"id": 1}]
+    run("convert", s3.url(root), s3.url("out %41"))
+    assert s3.keys("out") == sorted(f"out %41/{name}" for name in names)
+
+
+def test_a_large_file_takes_few_requests_each_way(run, s3, large):
+    run("convert", large, s3.url("out.arrow"))
+    assert pa.ipc.open_file(s3.get("out.arrow")).read_all() == pq.read_table(large)
+    assert 1 < sum("partNumber" in request for request in s3.requests) <= 5
+    s3.put("in.parquet", large.read_bytes())
+    s3.requests.clear()
+    run("convert", s3.url("in.parquet"), s3.url("out"))
+    assert sum("in.parquet" in r for r in s3.requests if r.startswith("GET")) <= 15
+    assert pq.read_table(io.BytesIO(s3.get("out/in.parquet"))) == pq.read_table(large)
+    assert not s3.uploads()
+
+
+def test_overwriting_replaces_the_whole_directory(run, error_of, s3, corpus):
+    first, second = corpus / "ray" / "partitioned", corpus / "ray" / "many_files"
+    run("convert", first, s3.url("out"))
+    assert "--overwrite" in error_of("convert", second, s3.url("out"))
+    assert "is the input" in error_of("convert", s3.url("out/"), s3.url("out"), "--overwrite")
+    assert rows_of(run, s3.url("out")) == rows_of(run, first)
+    run("convert", second, s3.url("out"), "--overwrite")
+    assert s3.keys() == sorted(f"out/{path.name}" for path in second.glob("*.parquet"))
+
+
+def test_what_is_missing_is_named(error_of, s3, corpus):
+    source = corpus / "ray" / "many_files"
+    for args in (
+        ["cat", "s3://absent/data"],
+        ["cat", "s3://absent/*.parquet"],
+        ["convert", source, "s3://absent/out"],
+        ["convert", source, "s3://absent/out.parquet"],
+    ):
+        message = error_of(*args)
+        assert args[-1] in message and "NoSuchBucket" in message
+    assert f"{s3.url('nothing')}: no such file" in error_of("cat", s3.url("nothing"))
+    assert "not the name of a bucket" in error_of("cat", "s3:///data")
+
+
+def test_a_broken_object_is_named(error_of, s3):
+    s3.put("in/a.parquet", parquet(id=[1]))
+    for body in (b"", parquet(id=[2])[:-9]):
+        s3.put("in/b.parquet", body)
+        assert s3.url("in/b.parquet") in error_of("cat", s3.url("in"))
+
+
+def test_a_checkpoint_is_refused_with_advice(error_of, s3, corpus):
+    s3.put("model.pt", min(corpus.rglob("*.pt")).read_bytes())
+    assert "download it first" in error_of("cat", s3.url("model.pt"))
+
+
+@pytest.mark.parametrize("how", ["stop", "stall"])
+def test_a_server_that_fails_during_a_read(error_of, s3, large, tmp_path, how):
+    s3.put("in.parquet", large.read_bytes())
+    s3.env["AWS_TIMEOUT"] = "4s"
+    s3.fail_at("GET", 12, how)
+    message = error_of("convert", s3.url("in.parquet"), tmp_path / "out.parquet")
+    assert f"{s3.url('in.parquet')}: the store failed" in message
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("out", ["out.arrow", "out"])
+def test_a_server_that_stops_during_a_write(run, error_of, s3, large, corpus, out):
+    older = corpus / "ray" / "many_files"
+    run("convert", older, s3.url(out))
+    s3.fail_at("partNumber", 3)
+    assert "the store failed" in error_of("convert", large, s3.url(out), "--overwrite")
+    s3.restart()
+    assert rows_of(run, s3.url(out)) == rows_of(run, older)
+
+
+def test_a_directory_that_is_half_published_is_refused(run, error_of, s3, corpus):
+    source = corpus / "ray" / "many_files"
+    s3.fail_at("PUT", 4)
+    assert "marked as unfinished" in error_of("convert", source, s3.url("out"))
+    s3.restart()
+    assert len(s3.keys()) == 3
+    for key in ("out", "out/*.parquet"):
+        assert "has not finished" in error_of("cat", s3.url(key))
+    with pytest.raises(pa.ArrowInvalid):
+        pq.read_table(io.BytesIO(s3.get(f"out/{MARKER}")))
+    run("convert", source, s3.url("out"), "--overwrite")
+    assert rows_of(run, s3.url("out")) == rows_of(run, source)
+
+
+def test_ctrl_c_aborts_the_upload(cli, s3, large):
+    s3.put("in.parquet", large.read_bytes())
+    s3.how = "stall"
+    s3.trigger = lambda request: (
+        request.startswith("GET")
+        and "in.parquet" in request
+        and any("partNumber" in earlier for earlier in s3.requests)
+    )
+    command = [cli, "convert", s3.url("in.parquet"), s3.url("out.arrow")]
+    with subprocess.Popen(command, env=s3.env) as process:
+        assert s3.stalled.wait(60) and s3.uploads()
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    assert s3.keys() == ["in.parquet"] and not s3.uploads()

@@ -1,0 +1,78 @@
+//! S3 clients, set up by the environment.
+
+use std::env;
+use std::ffi::OsString;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
+
+use super::failure::failure;
+use crate::error::{Error, Result};
+use crate::io::store::lock;
+
+/// All that a client depends on. The child of a fork must not share its parent's connections.
+#[derive(PartialEq)]
+struct Settings {
+    bucket: String,
+    variables: Vec<(OsString, OsString)>,
+    process: u32,
+}
+
+const KEPT_CLIENTS: usize = 16;
+
+/// A client for `bucket`. Recent ones are kept, with their connections and credentials.
+pub(super) fn client(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
+    static CLIENTS: Mutex<Vec<(Settings, Arc<dyn ObjectStore>)>> = Mutex::new(Vec::new());
+    let is_aws = |name: &OsString| name.as_encoded_bytes().starts_with(b"AWS_");
+    let settings = Settings {
+        bucket: bucket.to_owned(),
+        variables: env::vars_os().filter(|(name, _)| is_aws(name)).collect(),
+        process: std::process::id(),
+    };
+    let mut clients = lock(&CLIENTS);
+    if let Some((_, client)) = clients.iter().find(|(known, _)| *known == settings) {
+        return Ok(client.clone());
+    }
+    let client = connect(bucket)?;
+    clients.insert(0, (settings, client.clone()));
+    clients.truncate(KEPT_CLIENTS);
+    Ok(client)
+}
+
+fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+    if bucket.trim_matches('.').is_empty() || !bucket.bytes().all(is_allowed) {
+        let message = format_args!("{bucket:?} is not the name of a bucket");
+        return Err(Error::invalid_argument(message));
+    }
+    let mut builder = AmazonS3Builder::from_env();
+    let endpoint = builder.get_config_value(&AmazonS3ConfigKey::S3Endpoint);
+    let endpoint = endpoint.or_else(|| builder.get_config_value(&AmazonS3ConfigKey::Endpoint));
+    match endpoint.as_ref().map(|url| url.split_once("://")) {
+        // To the AWS tools, naming such an endpoint is consent enough.
+        Some(Some(("http", _))) if env::var_os("AWS_ALLOW_HTTP").is_none() => {
+            let allow_http = AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp);
+            builder = builder.with_config(allow_http, "true");
+        }
+        None | Some(Some(("http" | "https", _))) => {}
+        Some(_) => {
+            let message = "AWS_ENDPOINT_URL must start with http:// or https://";
+            return Err(Error::invalid_argument(message));
+        }
+    }
+    let attempts = env::var("AWS_MAX_ATTEMPTS").ok();
+    let attempts = attempts.and_then(|text| text.parse::<usize>().ok());
+    let retry = RetryConfig {
+        backoff: BackoffConfig {
+            max_backoff: Duration::from_secs(3),
+            ..BackoffConfig::default()
+        },
+        max_retries: attempts.unwrap_or(10).saturating_sub(1),
+        // Time for one more attempt after one that has timed out.
+        retry_timeout: Duration::from_secs(45),
+    };
+    let client = builder.with_bucket_name(bucket).with_retry(retry).build();
+    Ok(Arc::new(client.map_err(failure)?))
+}
