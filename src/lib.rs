@@ -1,6 +1,8 @@
 //! Read, write and unpack Ray Data's pickled-object columns without Python.
 
 pub mod audit;
+#[doc(hidden)]
+pub mod bindings;
 #[cfg(feature = "checkpoint")]
 pub mod checkpoint;
 #[cfg(feature = "cli")]

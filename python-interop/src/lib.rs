@@ -9,6 +9,12 @@ mod manifest;
 mod options;
 #[cfg(feature = "vision")]
 mod vision;
+mod dataset;
+mod error;
+mod file_system;
+mod load;
+mod options;
+mod unpack;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -35,5 +41,19 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     manifest::register(module)?;
     #[cfg(feature = "vision")]
     module.add_class::<vision::Processor>()?;
+    module.add_function(wrap_pyfunction!(dataset::inspect_checkpoint, module)?)?;
+    module.add_function(wrap_pyfunction!(dataset::is_checkpoint, module)?)?;
+    module.add_function(wrap_pyfunction!(dataset::read_checkpoint, module)?)?;
+    module.add_function(wrap_pyfunction!(dataset::unpacked_schema, module)?)?;
+    module.add_function(wrap_pyfunction!(unpack::extract, module)?)?;
+    module.add_function(wrap_pyfunction!(unpack::pack_table, module)?)?;
+    module.add_function(wrap_pyfunction!(unpack::unpack_table, module)?)?;
+    module.add_class::<dataset::Dataset>()?;
+    module.add_class::<dataset::Files>()?;
+    module.add_class::<unpack::Plan>()?;
+    module.add_class::<unpack::Summary>()?;
+    module.add_function(wrap_pyfunction!(arrow::collect, module)?)?;
+    module.add_function(wrap_pyfunction!(arrow::column, module)?)?;
+    module.add_class::<load::Loader>()?;
     Ok(())
 }

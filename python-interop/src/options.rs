@@ -1,6 +1,7 @@
 //! Arguments that several functions take.
 
 use arrow_pickle::io::ReadOptions;
+use arrow_pickle::unpack::Options;
 use arrow_pickle::{ErrorKind, Limits, OnError};
 use pyo3::prelude::*;
 
@@ -34,4 +35,21 @@ pub(crate) fn on_error(name: &str) -> Result<OnError> {
 pub(crate) fn read_options(columns: Option<Vec<String>>, pickled: Vec<String>) -> ReadOptions {
     let options = ReadOptions::new().with_pickled(pickled);
     columns.into_iter().fold(options, ReadOptions::with_columns)
+}
+
+/// The limits and the treatment of bad cells of a `_options.Job`.
+pub(crate) fn cell_rules(job: &Bound<'_, PyAny>) -> Result<(Limits, OnError)> {
+    let policy = on_error(job.getattr("on_error")?.extract()?)?;
+    Ok((limits(&job.getattr("limits")?)?, policy))
+}
+
+/// A `_options.Job`.
+pub(crate) fn job(job: &Bound<'_, PyAny>) -> Result<Options> {
+    let (limits, on_error) = cell_rules(job)?;
+    let options = Options::new()
+        .with_limits(limits)
+        .with_on_error(on_error)
+        .with_keep_pickles(job.getattr("keep_pickles")?.is_truthy()?);
+    let threads: Option<usize> = job.getattr("threads")?.extract()?;
+    Ok(threads.into_iter().fold(options, Options::with_threads))
 }

@@ -1,7 +1,7 @@
 """Build the package's native module into the source tree, without installing anything.
 
-    python python-interop/tools/build_native.py [--release] [--features vision]
-    PYTHONPATH=python-interop/python python -c "import arrow_pickle"
+python python-interop/tools/build_native.py [--release] [--features vision]
+PYTHONPATH=python-interop/python python -c "import arrow_pickle"
 """
 
 import json

@@ -24,7 +24,7 @@ mod instance;
 mod ndarray;
 mod numbers;
 mod numpy;
-mod numpy_dtype;
+pub(crate) mod numpy_dtype;
 mod pandas;
 mod path;
 mod pillow;

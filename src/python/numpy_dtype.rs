@@ -7,7 +7,7 @@ use crate::tensor::{ByteOrder, DType, Dims, RecordField, RecordType, TimeStep, T
 
 /// The dtype that `value` builds, if it is one that an array can have.
 #[inline]
-pub(super) fn dtype(value: Value<'_>) -> Option<(DType, ByteOrder)> {
+pub(crate) fn dtype(value: Value<'_>) -> Option<(DType, ByteOrder)> {
     element(value, 0, &mut Allowance::new())
 }
 

@@ -1,5 +1,7 @@
 """The exceptions: one for each kind of the library's errors."""
 
+import warnings
+
 
 class Error(Exception):
     """Anything that can go wrong, with as much of its position as is known."""
@@ -40,3 +42,18 @@ class StorageError(Error, OSError):
 
 class NotFoundError(StorageError, FileNotFoundError):
     """A file does not exist."""
+
+
+class BadCellWarning(UserWarning):
+    """Cells became null under `on_error="null"`."""
+
+    count: int = 0
+    first: Error | None = None
+
+
+def warn_of_bad_cells(count: int, first: Error | None) -> None:
+    if count:
+        cells = "1 bad cell" if count == 1 else f"{count} bad cells"
+        warning = BadCellWarning(f"{cells} became null; the first: {first}")
+        warning.count, warning.first = count, first
+        warnings.warn(warning, stacklevel=4)

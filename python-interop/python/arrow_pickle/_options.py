@@ -2,8 +2,10 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple, TypeAlias
+
+from ._errors import Error, InvalidArgumentError, warn_of_bad_cells
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str]
@@ -22,6 +24,57 @@ class Limits:
     """The most bytes that a value may expand to, beyond 64 times its pickle."""
     max_int_digits: int = 100_000
     """The most digits in an integer that is read or written as text."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, int) or not 0 <= value < 1 << 64:
+                raise InvalidArgumentError(
+                    f"{name} is {value!r}; expected an int from 0 to 2**64 - 1"
+                )
+
+
+class Loss(NamedTuple):
+    """One kind of loss at one path."""
+
+    path: str
+    """The column and the way into it, such as `obj.tags[]`."""
+    what: str
+    """A short phrase for people."""
+    values: int
+    """How many values lost it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What unpacking lost, the gravest first. `str` gives the lines that the command prints."""
+
+    rows: int
+    losses: tuple[Loss, ...]
+    _text: str = dataclasses.field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+OnReport: TypeAlias = Callable[[Report], object] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """The options of a job, as the native module takes them, and where it reports to."""
+
+    on_error: OnError = "fail"
+    limits: Limits | None = None
+    keep_pickles: bool = False
+    threads: int | None = None
+    on_report: OnReport = None
+
+    def give_report(self, rows: int, losses: list[tuple[str, str, int]], text: str) -> None:
+        if self.on_report is not None:
+            self.on_report(Report(rows, tuple(map(Loss._make, losses)), text))
+
+    def give_bad_cells(self, count: int, first: Error | None) -> None:
+        warn_of_bad_cells(count, first)
 
 
 def names(given: Names) -> list[str]:

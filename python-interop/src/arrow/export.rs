@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
-use arrow_array::{ArrayRef, RecordBatch, StructArray};
+use arrow_array::{ArrayRef, RecordBatch, StructArray, new_empty_array};
+use arrow_pickle::bindings;
 use arrow_schema::{Field, FieldRef, Schema};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -18,6 +19,19 @@ pub(crate) fn export_array(
     array: ArrayRef,
 ) -> Result<Bound<'_, PyAny>> {
     Ok(helper(py, "array")?.call1((Exported { field, array },))?)
+}
+
+/// A `pyarrow.ChunkedArray`.
+pub(crate) fn export_chunks<'py>(
+    py: Python<'py>,
+    field: &FieldRef,
+    mut chunks: Vec<ArrayRef>,
+) -> Result<Bound<'py, PyAny>> {
+    if chunks.is_empty() {
+        chunks.push(new_empty_array(field.data_type()));
+    }
+    let chunks = (chunks.into_iter()).map(|chunk| export_array(py, Arc::clone(field), chunk));
+    Ok(helper(py, "chunked_array")?.call1((chunks.collect::<Result<Vec<_>>>()?,))?)
 }
 
 /// A `pyarrow.RecordBatch`.
@@ -54,6 +68,20 @@ fn row_field(schema: &Schema) -> Field {
     Field::new_struct("", schema.fields().clone(), false).with_metadata(schema.metadata().clone())
 }
 
+/// The field with a mark in place of each object column's extension name.
+///
+/// pyarrow would give the name to whichever class is registered. Ray's loads unsafely, and makes
+/// an invalid array of any storage but `LargeBinary`.
+fn marked(field: &FieldRef) -> Result<FieldRef> {
+    Ok(bindings::map_object_fields(field, |field| {
+        let mut field = field.clone();
+        let metadata = field.metadata_mut();
+        metadata.retain(|key, _| !key.starts_with("ARROW:extension:"));
+        metadata.insert("arrow_pickle:object", "");
+        field
+    })?)
+}
+
 #[pyclass(frozen)]
 struct Exported {
     field: FieldRef,
@@ -62,16 +90,20 @@ struct Exported {
 
 #[pymethods]
 impl Exported {
+    fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
+        let schema = FFI_ArrowSchema::try_from(marked(&self.field)?.as_ref())?;
+        Ok(PyCapsule::new_with_value(py, schema, SCHEMA)?)
+    }
+
     #[pyo3(signature = (requested_schema=None))]
     fn __arrow_c_array__<'py>(
         &self,
         py: Python<'py>,
         #[expect(unused_variables)] requested_schema: Option<Bound<'py, PyAny>>,
     ) -> Result<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
-        let schema = FFI_ArrowSchema::try_from(self.field.as_ref())?;
         let array = FFI_ArrowArray::new(&self.array.to_data());
         Ok((
-            PyCapsule::new_with_value(py, schema, SCHEMA)?,
+            self.__arrow_c_schema__(py)?,
             PyCapsule::new_with_value(py, array, ARRAY)?,
         ))
     }

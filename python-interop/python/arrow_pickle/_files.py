@@ -1,0 +1,95 @@
+"""Where a dataset is: paths, URLs and pyarrow's file systems."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from . import _native
+from ._options import Names, StrPath, names
+
+Paths: TypeAlias = StrPath | Sequence[StrPath]
+
+
+class FileSystem:
+    """A pyarrow or fsspec file system, with the methods that the native module calls."""
+
+    def __init__(self, files: Any) -> None:
+        from pyarrow import fs
+
+        is_pyarrows = isinstance(files, fs.FileSystem)
+        self._files = files if is_pyarrows else fs.PyFileSystem(fs.FSSpecHandler(files))
+
+    def size(self, path: str) -> int | None:
+        info = self._files.get_file_info(path)
+        return int(info.size) if info.is_file else None
+
+    def list(self, directory: str) -> Sequence[tuple[str, int]]:
+        from pyarrow import fs
+
+        if self._files.get_file_info(directory).type != fs.FileType.Directory:
+            return []
+        found = self._files.get_file_info(fs.FileSelector(directory, recursive=True))
+        return [(_below(directory, info.path), info.size) for info in found if info.is_file]
+
+    def read(self, path: str, offset: int, length: int) -> bytes:
+        with self._files.open_input_file(path) as file:
+            return bytes(file.read_at(length, offset))
+
+
+def _below(directory: str, path: str) -> str:
+    # Some file systems give back a path in another form: with a leading slash, or absolute.
+    for prefix in (directory, os.path.abspath(directory)):
+        prefix = f"{prefix.strip('/')}/".lstrip("/")
+        if path.lstrip("/").startswith(prefix):
+            return path.lstrip("/").removeprefix(prefix)
+    raise OSError(f"the file system listed {path!r} as being under {directory!r}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read files, as the native module takes it."""
+
+    columns: list[str] | None
+    pickled: list[str]
+    filesystem: FileSystem | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    paths: list[str]
+    reading: Reading
+
+    @classmethod
+    def of(cls, paths: Paths, columns: Names | None, pickled: Names, filesystem: Any) -> "Source":
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths
+        texts = [os.fspath(path) for path in given]
+        if filesystem is not None:
+            texts = [path.split("://", 1)[-1] for path in texts]
+        elif any("://" in path and not path.startswith("s3://") for path in texts):
+            from pyarrow import fs
+
+            resolved = [fs.FileSystem.from_uri(path) for path in texts]
+            filesystem, texts = resolved[0][0], [path for _, path in resolved]
+        files = None if filesystem is None else FileSystem(filesystem)
+        source = cls(
+            texts, Reading(None if columns is None else names(columns), names(pickled), files)
+        )
+        return source if len(texts) == 1 else source.absolute()
+
+    def absolute(self) -> "Source":
+        """The same files, for a process whose working directory is another."""
+        if self.reading.filesystem is not None:
+            return self
+        paths = [
+            path if not path or "://" in path else os.path.abspath(path) for path in self.paths
+        ]
+        return Source(paths, self.reading)
+
+    def checkpoint(self) -> str | None:
+        """The path, if it is that of one local checkpoint."""
+        is_local_file = len(self.paths) == 1 and self.reading.filesystem is None
+        return self.paths[0] if is_local_file and _native.is_checkpoint(self.paths[0]) else None
+
+    def find(self) -> _native.Files:
+        return _native.Files.find(self.paths, self.reading)

@@ -1,0 +1,197 @@
+"""Reading, unpacking, packing and inspecting. No cell becomes a Python object here."""
+
+import json
+import os
+from typing import Any
+
+import pyarrow as pa
+
+from . import _native
+from ._errors import InvalidArgumentError
+from ._extension import PickledObjectType
+from ._files import Paths, Source
+from ._native import Plan
+from ._options import Job, Limits, Names, OnError, OnReport, names
+
+
+def read_table(
+    path: Paths,
+    *,
+    columns: Names | None = None,
+    pickled: Names = (),
+    unpack: bool = True,
+    plan: Plan | None = None,
+    keep_pickles: bool = False,
+    on_error: OnError = "fail",
+    on_report: OnReport = None,
+    limits: Limits | None = None,
+    threads: int | None = None,
+    filesystem: Any = None,
+) -> pa.Table:
+    """Reads a whole dataset, with its object columns unpacked, as `arrow-pickle unpack` does.
+
+    Args:
+        path: A file, a directory, a glob, a URL, or a list of them. A checkpoint gives a row for
+            each tensor.
+        columns: Read only these, in this order.
+        pickled: Untagged binary columns that hold pickles. Name a nested one with dots.
+        unpack: If false, object columns come as they are, in `PickledObjectType`.
+        plan: The types to unpack to. Without one, a first pass over the files infers them.
+        keep_pickles: Follow each unpacked column by its original, named `<name>_pickle`.
+        on_error: With `"null"` a bad cell becomes null, and a `BadCellWarning` counts them.
+        on_report: Is called at the end with a `Report` of what unpacking lost.
+        limits: Bounds on what one cell may cost.
+        threads: The default is the number of cores.
+        filesystem: A pyarrow or fsspec file system in which to look `path` up.
+    """
+    source = Source.of(path, columns, pickled, filesystem)
+    job = Job(on_error, limits, keep_pickles, threads, on_report)
+    return _read(source, unpack, plan, job).read_all()
+
+
+def read_batches(
+    path: Paths,
+    *,
+    columns: Names | None = None,
+    pickled: Names = (),
+    unpack: bool = True,
+    plan: Plan | None = None,
+    keep_pickles: bool = False,
+    on_error: OnError = "fail",
+    on_report: OnReport = None,
+    limits: Limits | None = None,
+    threads: int | None = None,
+    filesystem: Any = None,
+) -> pa.RecordBatchReader:
+    """Streams what `read_table` would give, holding a few batches at a time."""
+    source = Source.of(path, columns, pickled, filesystem)
+    return _read(source, unpack, plan, Job(on_error, limits, keep_pickles, threads, on_report))
+
+
+def _read(source: Source, unpack: bool, plan: Plan | None, job: Job) -> pa.RecordBatchReader:
+    if not unpack and (plan or job.keep_pickles):
+        raise InvalidArgumentError("plan and keep_pickles need unpack=True")
+    if checkpoint := source.checkpoint():
+        if plan or job.keep_pickles or source.reading.columns is not None:
+            raise InvalidArgumentError("a checkpoint takes no plan, keep_pickles or columns")
+        return _native.read_checkpoint(checkpoint, job)
+    dataset = source.find().open(None)
+    if not unpack:
+        return dataset.read()
+    return dataset.unpack(plan or dataset.summarize(job).plan(), job)
+
+
+def infer_plan(
+    data: Any,
+    *,
+    pickled: Names = (),
+    on_error: OnError = "fail",
+    limits: Limits | None = None,
+    threads: int | None = None,
+    filesystem: Any = None,
+) -> Plan:
+    """The plan that holds every row of a dataset, a table or a column. See `read_table`."""
+    job = Job(on_error, limits, threads=threads)
+    if isinstance(data, str | os.PathLike | list | tuple):
+        return Source.of(data, None, pickled, filesystem).find().open(None).summarize(job).plan()
+    table = _table_of(data, is_pickled=True) if _is_column(data) else data
+    return _native.Summary.of(table, names(pickled), job).plan()
+
+
+def plan_from_json(text: str) -> Plan:
+    """What a pickled `Plan` calls."""
+    return Plan.from_json(text)
+
+
+def inspect(
+    path: Paths,
+    *,
+    pickled: Names = (),
+    on_error: OnError = "fail",
+    limits: Limits | None = None,
+    threads: int | None = None,
+    filesystem: Any = None,
+) -> dict[str, Any]:
+    """What `arrow-pickle inspect --json` tells of a dataset or a checkpoint."""
+    source, job = Source.of(path, None, pickled, filesystem), Job(on_error, limits, threads=threads)
+    if checkpoint := source.checkpoint():
+        return dict(json.loads(_native.inspect_checkpoint(checkpoint, job)))
+    return dict(json.loads(source.find().open(None).inspect(job)))
+
+
+def unpack(
+    data: Any,
+    *,
+    pickled: Names = (),
+    plan: Plan | None = None,
+    keep_pickles: bool = False,
+    on_error: OnError = "fail",
+    on_report: OnReport = None,
+    limits: Limits | None = None,
+) -> Any:
+    """Turns object columns into native columns. See `read_table` for the arguments.
+
+    A table of any library gives a `Table`, and a column gives a `ChunkedArray`. A pyarrow
+    `RecordBatchReader` gives another, which streams if there is a `plan`.
+    """
+    job = Job(on_error, limits, keep_pickles, on_report=on_report)
+    table = _table_of(data, is_pickled=True) if _is_column(data) else data
+    if plan is None:
+        # A stream can be read only once.
+        table = table if isinstance(table, pa.Table) else _native.collect(table).read_all()
+        plan = _native.Summary.of(table, names(pickled), job).plan()
+    return _like(data, _native.unpack(table, names(pickled), plan, job))
+
+
+def pack(
+    data: Any,
+    columns: Names | None = None,
+    *,
+    on_error: OnError = "fail",
+    limits: Limits | None = None,
+) -> Any:
+    """Turns a native column, or these `columns` of a table, into object columns.
+
+    The result is of the kind that `unpack` would give.
+    """
+    if _is_column(data) != (columns is None):
+        raise InvalidArgumentError("name the columns to pack for a table, and only for a table")
+    table = _table_of(data, is_pickled=False) if columns is None else data
+    chosen = table.column_names if columns is None else names(columns)
+    return _like(data, _native.pack(table, chosen, Job(on_error, limits)))
+
+
+def extract(
+    column: Any,
+    path: str,
+    type: pa.DataType | None = None,
+    *,
+    on_error: OnError = "fail",
+    on_report: OnReport = None,
+    limits: Limits | None = None,
+) -> pa.ChunkedArray:
+    """Takes one path, such as `user.tags[0]`, out of each cell. A cell that lacks it gives null.
+
+    Without a `type`, it is inferred as in `unpack`.
+    """
+    if type is None:
+        found = extract(column, path, PickledObjectType(), on_error=on_error, limits=limits)
+        return unpack(found, on_error=on_error, on_report=on_report, limits=limits)
+    job = Job(on_error, limits, on_report=on_report)
+    return _native.extract(column, path, pa.schema([("value", type)]), job)
+
+
+def _is_column(data: object) -> bool:
+    return isinstance(data, pa.Array | pa.ChunkedArray) or hasattr(type(data), "dtype")
+
+
+def _table_of(data: object, *, is_pickled: bool) -> pa.Table:
+    name, column = _native.column(data, is_pickled)
+    return pa.table({name or "object": column})
+
+
+def _like(data: object, rows: pa.RecordBatchReader) -> Any:
+    if isinstance(data, pa.RecordBatchReader):
+        return rows
+    table = rows.read_all()
+    return table.column(0) if _is_column(data) else table

@@ -1,0 +1,129 @@
+"""Python objects from pickles, object columns and checkpoints."""
+
+import collections
+import contextvars
+import os
+import pickle
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from . import _arrow, _native
+from ._errors import InvalidArgumentError, warn_of_bad_cells
+from ._options import Limits, OnError, StrPath
+
+Classes: TypeAlias = Iterable[type] | Mapping[str, type]
+
+# pyarrow converts a nested column scalar by scalar, and passes none of our arguments down.
+_nested_loader: contextvars.ContextVar[_native.Loader] = contextvars.ContextVar("loader")
+
+
+def _by_name(classes: Classes) -> dict[str, type]:
+    named = dict(classes) if isinstance(classes, Mapping) else {}
+    listed = list(named.values() if named else classes)
+    for cls in listed:
+        if not isinstance(cls, type):
+            raise InvalidArgumentError(f"classes holds {cls!r}, which is not a class")
+    if named:
+        return named
+    # cloudpickle leaves out the outer names of a class that it embeds, and what was a script's
+    # class when it was written is often a module's when it is read.
+    guesses = collections.defaultdict(set)
+    for cls in listed:
+        assert isinstance(cls, type)
+        named[f"{cls.__module__}.{cls.__qualname__}"] = cls
+        for module in (cls.__module__, "__main__", "__mp_main__"):
+            for name in (cls.__qualname__, cls.__name__):
+                guesses[f"{module}.{name}"].add(cls)
+    return {name: found.pop() for name, found in guesses.items() if len(found) == 1} | named
+
+
+def _loader(classes: Classes, trusted: bool, limits: Limits | None) -> _native.Loader:
+    if not isinstance(trusted, bool):
+        raise InvalidArgumentError(f"trusted is {trusted!r}; expected True or False")
+    return _native.Loader(_by_name(classes), limits, pickle.loads if trusted else None)
+
+
+def loads(data: bytes, *, classes: Classes = (), limits: Limits | None = None) -> Any:
+    """Loads one pickle safely. See `to_pylist`."""
+    return _loader(classes, False, limits).loads(data if type(data) is bytes else bytes(data))
+
+
+def _loader_within(classes: Classes, trusted: bool, limits: Limits | None) -> _native.Loader:
+    outer = None if classes or trusted or limits else _nested_loader.get(None)
+    return outer or _loader(classes, trusted, limits)
+
+
+def load_cell(cell: bytes, classes: Classes, trusted: bool, limits: Limits | None) -> Any:
+    return _loader_within(classes, trusted, limits).loads(cell)
+
+
+def load_array(
+    cells: pa.Array, classes: Classes, trusted: bool, on_error: OnError, limits: Limits | None
+) -> list[Any]:
+    return _load_cells(_loader_within(classes, trusted, limits), cells, "", on_error)
+
+
+def to_pylist(
+    data: Any,
+    *,
+    classes: Classes = (),
+    trusted: bool = False,
+    on_error: OnError = "fail",
+    limits: Limits | None = None,
+) -> list[Any]:
+    """Loads an object column, or the rows of a table, from any library that exports Arrow.
+
+    Builtins, the standard library's values, arrays and images are rebuilt. Other instances become
+    `Record`s, and nothing that a pickle names is imported or called.
+
+    Args:
+        data: A column, which may be untagged binary or hold object columns inside; or a table.
+        classes: Your classes to rebuild, or a mapping from `"module.Name"` in the data to them.
+        trusted: Use `pickle.loads`, which runs whatever the data asks for.
+        on_error: With `"null"` a bad cell gives `None`, and a `BadCellWarning` counts them.
+        limits: Bounds on what one cell may cost.
+    """
+    loader = _loader(classes, trusted, limits)
+    name, column = _native.column(data, True)
+    return _load_column(loader, column, name, on_error)
+
+
+def _load_cells(loader: _native.Loader, column: Any, name: str, on_error: OnError) -> list[Any]:
+    objects, bad, first = loader.column(column, name, on_error)
+    warn_of_bad_cells(bad, first)
+    return objects
+
+
+def _load_column(loader: _native.Loader, column: Any, name: str, on_error: OnError) -> list[Any]:
+    if _arrow.is_object_type(column.type):
+        return _load_cells(loader, column, name, on_error)
+    if pa.types.is_struct(column.type) and column.type.num_fields:
+        names = [field.name for field in column.type]
+        children = [
+            _load_column(loader, child, f"{name}.{key}" if name else key, on_error)
+            for key, child in zip(names, column.flatten(), strict=True)
+        ]
+        rows = zip(column.is_valid().to_pylist(), *children, strict=True)
+        return [dict(zip(names, row, strict=True)) if valid else None for valid, *row in rows]
+    token = _nested_loader.set(loader)
+    try:
+        return list(column.to_pylist())
+    finally:
+        _nested_loader.reset(token)
+
+
+def load_checkpoint(path: StrPath, *, classes: Classes = (), limits: Limits | None = None) -> Any:
+    """Loads what `torch.save` wrote, safely and without torch. Tensors become numpy arrays.
+
+    bfloat16 and float8, which numpy lacks, become float32 with the same values.
+    """
+    return _loader(classes, False, limits).checkpoint(os.fspath(path))
+
+
+def load_tensors(path: StrPath, *, limits: Limits | None = None) -> dict[str, NDArray[np.generic]]:
+    """Loads every tensor of a checkpoint, under the name that `state_dict()` would give it."""
+    return _loader((), False, limits).tensors(os.fspath(path))

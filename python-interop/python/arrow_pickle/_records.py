@@ -1,0 +1,63 @@
+"""Inert stand-ins for what a safe load does not rebuild."""
+
+import contextvars
+import dataclasses
+from typing import Any
+
+_MOST_SHOWN = 100
+# How many more records the outermost `repr` may show, and the ones that it is inside.
+_showing: contextvars.ContextVar[tuple[list[int], set[int]]] = contextvars.ContextVar("showing")
+
+
+class Record:
+    """An instance of a class that was not rebuilt: its name and its attributes, as data.
+
+    `record.x` is `record.attributes["x"]`. What the instance holds without names is under
+    `__args__`, `__kwargs__`, `__state__` and `__items__` in `attributes`.
+
+    Records compare by value but hash by identity, so a set or a dict never merges two of them.
+    """
+
+    __slots__ = ("class_name", "attributes")
+    __module__ = "arrow_pickle"
+
+    def __init__(self, class_name: str, attributes: dict[str, Any]) -> None:
+        self.class_name = class_name
+        self.attributes = attributes
+
+    def __getattr__(self, name: str) -> Any:
+        # A file must not choose the answer to a protocol such as `__array_interface__`.
+        if name.startswith("__") or name in Record.__slots__:
+            raise AttributeError(name)
+        try:
+            return self.attributes[name]
+        except KeyError:
+            raise AttributeError(f"{self.class_name!r} has no attribute {name!r}") from None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Record):
+            return NotImplemented
+        return (self.class_name, self.attributes) == (other.class_name, other.attributes)
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        left, inside = _showing.get(([_MOST_SHOWN], set()))
+        if left[0] == 0 or id(self) in inside:
+            return f"Record({self.class_name!r}, ...)"
+        left[0] -= 1
+        token = _showing.set((left, inside | {id(self)}))
+        try:
+            return f"Record({self.class_name!r}, {self.attributes!r})"
+        finally:
+            _showing.reset(token)
+
+
+@dataclasses.dataclass(frozen=True)
+class Global:
+    """A class, a function or a constant that was not imported."""
+
+    __module__ = "arrow_pickle"
+
+    name: str
+    """`module.name`."""

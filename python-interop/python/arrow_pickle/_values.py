@@ -1,0 +1,269 @@
+"""The constructors that the native loader calls, by name. A pickle chooses only their arguments."""
+
+import array
+import builtins
+import functools
+import importlib
+import ipaddress
+import os
+import pathlib
+from collections import Counter, OrderedDict, UserDict, UserList, UserString, defaultdict, deque
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from fractions import Fraction
+from types import MappingProxyType, ModuleType, NoneType, SimpleNamespace
+from typing import Any
+from uuid import UUID, SafeUUID
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy import dtype, empty, ndarray
+from numpy.typing import NDArray
+
+from ._records import Global, Record
+
+# What the loader uses as it is.
+__all__ = ["MappingProxyType", "UTC", "UserDict", "UserList", "UserString", "ZoneInfo", "empty"]
+
+Parts = tuple[Any, ...]
+Shape = tuple[int, ...]
+
+
+@functools.cache
+def _optional(module: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        return None
+
+
+# The standard library
+
+
+def big_int(data: bytes) -> int:
+    return int.from_bytes(data, "little", signed=True)
+
+
+_UNKNOWN_SAFETY = SafeUUID.unknown
+
+
+def uuid(data: bytes) -> UUID:
+    # As `UUID.__setstate__` does it, in a third of the constructor's time.
+    made = object.__new__(UUID)
+    object.__setattr__(made, "int", int.from_bytes(data))
+    object.__setattr__(made, "is_safe", _UNKNOWN_SAFETY)
+    return made
+
+
+def path(text: str, is_windows: bool, is_pure: bool) -> pathlib.PurePath:
+    if not is_pure and is_windows == (os.name == "nt"):
+        return pathlib.Path(text)
+    return pathlib.PureWindowsPath(text) if is_windows else pathlib.PurePosixPath(text)
+
+
+def fixed_zone(seconds: int, label: str | None) -> timezone:
+    offset = timedelta(0, seconds)
+    return timezone(offset) if label is None else timezone(offset, label)
+
+
+def at_offset(moment: datetime, seconds: int) -> datetime:
+    """The same wall-clock time at the offset to which pytz had pinned it."""
+    for folded in (moment.replace(fold=0), moment.replace(fold=1)):
+        if folded.utcoffset() == timedelta(0, seconds):
+            return folded
+    return moment.replace(tzinfo=fixed_zone(seconds, None))
+
+
+def default_dict(factory: Any) -> defaultdict[Any, Any]:
+    return defaultdict(factory if isinstance(factory, type) else None)
+
+
+def fill_sequence(target: deque[Any], items: Parts) -> None:
+    target.extend(items)
+
+
+def fill_mapping(target: Any, parts: Parts) -> None:
+    entries, *attributes = parts
+    if type(target) is Counter:
+        dict.update(target, entries)
+    else:
+        target.update(entries)
+    for state in attributes:
+        for name, value in state.items():
+            # They must not stand in for a method, or answer a protocol.
+            if isinstance(name, str) and not name.startswith("__") and not hasattr(target, name):
+                setattr(target, name, value)
+
+
+def as_key(key: object) -> object:
+    """A stand-in for a key that cannot be hashed: a torch tensor could be, but its array cannot."""
+    return Record("torch.Tensor", {"data": key}) if isinstance(key, ndarray) else key
+
+
+def _typed_array(_class: object, code: str, machine_format: int, data: bytes) -> Any:
+    rebuild = array._array_reconstructor  # type: ignore[attr-defined]
+    return rebuild(array.array, code, machine_format, data)
+
+
+def _by_name(module: str, *classes: type) -> dict[str, Any]:
+    return {f"{module}.{cls.__name__}": cls for cls in classes}
+
+
+_EXCEPTIONS = [v for v in vars(builtins).values() if type(v) is type and issubclass(v, Exception)]
+_NUMBERS = {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
+
+# What rebuilds the instances that the library has no view of. Each only stores its arguments.
+STANDARD_MAKERS: dict[str, Callable[..., Any]] = {
+    **_by_name("builtins", range, slice, *_EXCEPTIONS),
+    **_by_name("types", SimpleNamespace),
+    **_by_name("ipaddress", ipaddress.IPv4Address, ipaddress.IPv6Address),
+    **_by_name("ipaddress", ipaddress.IPv4Interface, ipaddress.IPv6Interface),
+    **_by_name("ipaddress", ipaddress.IPv4Network, ipaddress.IPv6Network),
+    **_by_name("arrow_pickle", Global, Record),
+    "array.array": array.array,
+    "array._array_reconstructor": _typed_array,
+}
+
+# The classes and constants that load as themselves. Loading never calls them.
+STANDARD_GLOBALS: dict[str, Any] = {
+    **_by_name("builtins", NoneType, bool, int, float, complex, str, bytes, bytearray),
+    **_by_name("builtins", list, tuple, set, frozenset, dict),
+    **_by_name("collections", Counter, OrderedDict, defaultdict, deque),
+    **_by_name("datetime", date, datetime, time, timedelta),
+    **_by_name("decimal", Decimal),
+    **_by_name("fractions", Fraction),
+    **_by_name("numpy", *_NUMBERS),
+    "builtins.Ellipsis": ...,
+    "builtins.NotImplemented": NotImplemented,
+}
+
+
+# Instances, as `pickle` would make and fill them
+
+
+def hashes_contents(maker: object) -> bool:
+    return not isinstance(maker, type) or maker.__hash__ not in (None, object.__hash__)
+
+
+def call_with(maker: Callable[..., Any], args: Parts) -> Any:
+    return maker(*args)
+
+
+def new_with(cls: Any, args: Parts) -> Any:
+    return cls.__new__(cls, *args)
+
+
+def new_with_keywords(cls: Any, args: Parts) -> Any:
+    return cls.__new__(cls, *args[:-1], **args[-1])
+
+
+def fill_container(target: Any, parts: Parts) -> None:
+    contents = parts[0]
+    if isinstance(contents, dict):
+        for key, value in contents.items():
+            target[key] = value
+    elif isinstance(contents, set):
+        target.update(contents)
+    else:
+        target.extend(contents)
+    fill_instance(target, parts[1:])
+
+
+def fill_instance(target: Any, states: Parts) -> None:
+    for state in states:
+        if hasattr(type(target), "__setstate__"):
+            target.__setstate__(state)
+            continue
+        attributes, slots = state if isinstance(state, tuple) else (state, None)
+        if attributes:
+            target.__dict__.update(attributes)
+        for name, value in (slots or {}).items():
+            setattr(target, name, value)
+
+
+# numpy
+
+
+def fortran_array(shape: Shape, element: dtype[Any], data: bytearray) -> NDArray[Any]:
+    return ndarray(shape, element, data, order="F")
+
+
+def swapped_array(shape: Shape, element: dtype[Any], data: bytearray) -> NDArray[Any]:
+    return ndarray(shape, element, data).byteswap(inplace=True)
+
+
+def complex32(shape: Shape, data: bytearray) -> NDArray[Any]:
+    return np.frombuffer(data, "<f2").astype(np.float32).view(np.complex64).reshape(shape)
+
+
+def record_dtype(fields: list[tuple[str, dtype[Any], list[int], int]], width: int) -> dtype[Any]:
+    layout: Any = {
+        "names": [name for name, _, _, _ in fields],
+        "formats": [(kind, tuple(shape)) if shape else kind for _, kind, shape, _ in fields],
+        "offsets": [offset for _, _, _, offset in fields],
+        "itemsize": width,
+    }
+    made: dtype[Any] = dtype(layout)
+    return made
+
+
+def fill_array(target: NDArray[Any], items: Parts) -> None:
+    flat = np.asarray(target).reshape(-1)
+    for index, item in enumerate(items):
+        flat[index] = item
+
+
+def masked(data: NDArray[Any], mask: NDArray[Any], fill: NDArray[Any] | None) -> Any:
+    return np.ma.MaskedArray(data, mask, fill_value=fill)
+
+
+_ARRAY_CLASSES = {
+    "numpy.matrix": np.matrix,
+    "numpy.recarray": np.recarray,
+    "numpy.rec.recarray": np.recarray,
+}
+
+
+def as_subclass(data: NDArray[Any], cls: Any) -> Any:
+    cls = _ARRAY_CLASSES.get(cls.name) if isinstance(cls, Global) else cls
+    return data.view(cls) if isinstance(cls, type) and issubclass(cls, ndarray) else data
+
+
+# pandas and Pillow, if they are installed
+
+_NANOSECONDS = 10
+
+
+def pandas_constant(name: str) -> Any:
+    pandas = _optional("pandas")
+    return getattr(pandas, name) if pandas else Global(f"pandas.{name}")
+
+
+def _numpy_time(kind: str, count: int, unit: int | None) -> Any:
+    code = {7: "s", 8: "ms", 9: "us", 10: "ns"}[unit or _NANOSECONDS]
+    return np.array(count, f"{kind}8[{code}]")[()]
+
+
+def pandas_timestamp(count: int, unit: int | None, zone: Any) -> Any:
+    if module := _optional("pandas._libs.tslibs.timestamps"):
+        return module._unpickle_timestamp(count, None, zone, unit or _NANOSECONDS)
+    return Record("pandas.Timestamp", {"value": _numpy_time("M", count, unit), "tz": zone})
+
+
+def pandas_timedelta(count: int, unit: int | None) -> Any:
+    if module := _optional("pandas._libs.tslibs.timedeltas"):
+        return module._timedelta_unpickle(count, unit or _NANOSECONDS)
+    return Record("pandas.Timedelta", {"value": _numpy_time("m", count, unit)})
+
+
+def image(mode: str, size: Sequence[int], palette: bytes | None, pixels: memoryview) -> Any:
+    pillow = _optional("PIL.Image")
+    if pillow is None:
+        parts = {"mode": mode, "size": size, "palette": palette, "data": bytes(pixels), "info": {}}
+        return Record("PIL.Image.Image", parts)
+    made = pillow.new(mode, size, None)
+    if palette and mode in ("L", "LA", "P", "PA"):
+        made.putpalette(palette)
+    made.frombytes(pixels)
+    return made

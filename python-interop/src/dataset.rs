@@ -1,0 +1,239 @@
+//! Datasets: finding their files, and the jobs that read them.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+
+use arrow_array::RecordBatch;
+use arrow_pickle::checkpoint::{CheckpointOptions, TensorReader};
+use arrow_pickle::io::{self, Encoder, Format, Listing, ReadOptions, Reader, WriteOptions};
+use arrow_pickle::unpack::{self, Report, Unpacker};
+use arrow_pickle::{ErrorKind, bindings};
+use arrow_schema::{Schema, SchemaRef};
+use pyo3::prelude::*;
+
+use crate::arrow::{export_reader, export_schema};
+use crate::error::{Error, Result, raise};
+use crate::file_system::PythonFileSystem;
+use crate::options;
+use crate::unpack::{Plan, Summary, finishing, give_bad_cells, give_report};
+
+/// The files of a dataset, none of them open, and how to read them.
+#[pyclass(frozen, module = "arrow_pickle._native")]
+pub(crate) struct Files {
+    listing: Listing,
+    options: ReadOptions,
+}
+
+#[pymethods]
+impl Files {
+    /// Takes `files`, which are relative to `root`. `reading` is a `_files.Reading`.
+    #[new]
+    fn new(root: PathBuf, files: Vec<PathBuf>, reading: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (listing, options) = (Listing::new(root, files), read_options(reading)?);
+        Ok(Self { listing, options })
+    }
+
+    /// Lists each of `paths`. Partitions are the directories below the one that holds them all.
+    #[staticmethod]
+    fn find(paths: Vec<PathBuf>, reading: &Bound<'_, PyAny>) -> Result<Self> {
+        let options = read_options(reading)?;
+        let found = reading.py().detach(|| {
+            let found = paths.iter().map(|path| Listing::find(path, &options));
+            found.collect::<Result<Vec<_>, _>>()
+        })?;
+        let listing = joined(found)?;
+        Ok(Self { listing, options })
+    }
+
+    fn root(&self) -> &std::ffi::OsStr {
+        self.listing.root().as_os_str()
+    }
+
+    fn names(&self) -> Vec<&std::ffi::OsStr> {
+        Vec::from_iter(self.listing.files().iter().map(|file| file.as_os_str()))
+    }
+
+    /// The schema that holds these files, serialised for `merge_schemas`.
+    fn read_schema(&self, py: Python<'_>) -> Result<Vec<u8>> {
+        py.detach(|| schema_to_bytes(&*self.listing.read_schema(&self.options)?))
+    }
+
+    /// The dataset's schema, serialised for `open`, from those of its parts.
+    fn merge_schemas(&self, py: Python<'_>, parts: Vec<Vec<u8>>) -> Result<Vec<u8>> {
+        py.detach(|| {
+            let parts = parts.into_iter().map(schema_from_bytes);
+            let parts = parts.collect::<Result<Vec<_>>>()?;
+            schema_to_bytes(&*self.listing.merge_schemas(&parts, &self.options)?)
+        })
+    }
+
+    /// Opens the files on their own, or as part of a dataset that has `schema`.
+    fn open(&self, py: Python<'_>, schema: Option<Vec<u8>>) -> Result<Dataset> {
+        py.detach(|| {
+            Ok(Dataset(
+                match schema.map(schema_from_bytes).transpose()? {
+                    Some(schema) => self.listing.open_as(schema, &self.options)?,
+                    None => self.listing.open(&self.options)?,
+                },
+            ))
+        })
+    }
+}
+
+#[pyclass(frozen, module = "arrow_pickle._native")]
+pub(crate) struct Dataset(io::Dataset);
+
+#[pymethods]
+impl Dataset {
+    fn num_rows(&self) -> u64 {
+        self.0.num_rows()
+    }
+
+    fn num_bytes(&self) -> u64 {
+        self.0.num_bytes()
+    }
+
+    /// The rows as they are stored.
+    fn read<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        export_reader(py, &self.0.schema(), self.0.reader())
+    }
+
+    fn summarize(&self, job: &Bound<'_, PyAny>) -> Result<Summary> {
+        let options = options::job(job)?;
+        let summary = interruptibly(job.py(), |progress| {
+            unpack::summarize_dataset(&self.0, &options, progress)
+        });
+        Ok(Summary(summary?))
+    }
+
+    /// The inspection as JSON.
+    fn inspect(&self, job: &Bound<'_, PyAny>) -> Result<String> {
+        let options = options::job(job)?;
+        let inspect = |progress: Progress<'_>| unpack::inspect(&self.0, &options, progress);
+        Ok(interruptibly(job.py(), inspect)?.to_json())
+    }
+
+    /// The rows unpacked, by threads that start at the first read and stay a few batches ahead.
+    fn unpack<'py>(&self, plan: &Plan, job: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let options = options::job(job)?;
+        let schema = Unpacker::try_new(&self.0.schema(), &plan.0, &options)?.schema();
+        let (dataset, plan, job_object) = (self.0.clone(), plan.0.clone(), job.clone().unbind());
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let mut work = Some(move || {
+            let send = |_: &_, batch| {
+                let closed = |_| bindings::error(ErrorKind::Io, "the reader was closed");
+                sender.send(batch).map_err(closed)
+            };
+            unpack::read_dataset(&dataset, &plan, &options, send)
+        });
+        let mut worker = None;
+        let batches = std::iter::from_fn(move || -> Option<Result<RecordBatch>> {
+            if let Some(work) = work.take() {
+                worker = Some(std::thread::spawn(work));
+            }
+            if let Ok(batch) = receiver.recv() {
+                return Some(Ok(batch));
+            }
+            let report: arrow_pickle::Result<Report> =
+                (worker.take()?.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let given = report
+                .map_err(Error::from)
+                .and_then(|r| give_report(&job_object, &r));
+            given.err().map(Err)
+        });
+        export_reader(job.py(), &schema, batches)
+    }
+}
+
+/// The schema that unpacking gives a dataset whose serialised schema is `schema`.
+#[pyfunction]
+pub(crate) fn unpacked_schema<'py>(
+    schema: Vec<u8>,
+    plan: &Plan,
+    job: &Bound<'py, PyAny>,
+) -> Result<Bound<'py, PyAny>> {
+    let unpacker = Unpacker::try_new(&*schema_from_bytes(schema)?, &plan.0, &options::job(job)?)?;
+    export_schema(job.py(), &unpacker.schema())
+}
+
+#[pyfunction]
+pub(crate) fn is_checkpoint(py: Python<'_>, path: PathBuf) -> Result<bool> {
+    py.detach(|| Ok(path.is_file() && arrow_pickle::checkpoint::is_checkpoint(&path)?))
+}
+
+/// A row for each tensor of a checkpoint.
+#[pyfunction]
+pub(crate) fn read_checkpoint<'py>(
+    path: PathBuf,
+    job: &Bound<'py, PyAny>,
+) -> Result<Bound<'py, PyAny>> {
+    let (limits, on_error) = options::cell_rules(job)?;
+    let open = || TensorReader::try_new(&CheckpointOptions::new().with_limits(limits).open(path)?);
+    let tensors = job.py().detach(open)?.with_on_error(on_error);
+    finishing(tensors, job, |mut tensors, job| {
+        give_bad_cells(job, &tensors.take_errors())
+    })
+}
+
+/// The inspection of a checkpoint as JSON.
+#[pyfunction]
+pub(crate) fn inspect_checkpoint(path: PathBuf, job: &Bound<'_, PyAny>) -> Result<String> {
+    let options = CheckpointOptions::new().with_limits(options::cell_rules(job)?.0);
+    job.py()
+        .detach(|| Ok(unpack::inspect_checkpoint(&options.open(path)?)?.to_json()))
+}
+
+type Progress<'a> = &'a mut dyn FnMut(usize) -> arrow_pickle::Result<()>;
+
+/// Runs a job without the GIL, and lets Ctrl-C stop it between batches.
+fn interruptibly<T: Send>(
+    py: Python<'_>,
+    job: impl FnOnce(Progress<'_>) -> arrow_pickle::Result<T> + Send,
+) -> Result<T> {
+    let mut signal = None;
+    let result = py.detach(|| {
+        job(&mut |_| {
+            signal = Python::attach(|py| py.check_signals()).err();
+            let interrupted = |_| Err(bindings::error(ErrorKind::Io, "interrupted"));
+            signal.as_ref().map_or(Ok(()), interrupted)
+        })
+    });
+    result.map_err(|error| signal.map_or(error.into(), Error::from))
+}
+
+fn read_options(reading: &Bound<'_, PyAny>) -> PyResult<ReadOptions> {
+    let options = options::read_options(
+        reading.getattr("columns")?.extract()?,
+        reading.getattr("pickled")?.extract()?,
+    );
+    Ok(match reading.getattr("filesystem")?.extract()? {
+        Some(files) => options.with_file_system(Arc::new(PythonFileSystem(files))),
+        None => options,
+    })
+}
+
+fn joined(mut listings: Vec<Listing>) -> Result<Listing> {
+    let holds_all = |root: &&Path| listings.iter().all(|one| one.root().starts_with(root));
+    let first = listings.first().map(Listing::root);
+    let Some(root) = first.and_then(|first| first.ancestors().find(holds_all)) else {
+        let message = "expected one or more paths, all in the same storage";
+        return Err(raise(ErrorKind::InvalidArgument, message));
+    };
+    if listings.len() == 1 {
+        return Ok(listings.swap_remove(0));
+    }
+    let files = listings.iter().flat_map(|one| {
+        let below = one.root().strip_prefix(root).unwrap_or(one.root());
+        one.files().iter().map(|file| below.join(file))
+    });
+    Ok(Listing::new(root, files))
+}
+
+/// Schemas travel as empty IPC streams, because pyarrow would rewrite their extension metadata.
+fn schema_to_bytes(schema: &Schema) -> Result<Vec<u8>> {
+    Ok(Encoder::try_new(Vec::new(), Format::IpcStream, schema, &WriteOptions::new())?.finish()?)
+}
+
+fn schema_from_bytes(bytes: Vec<u8>) -> Result<SchemaRef> {
+    Ok(Reader::from_bytes(bytes, &ReadOptions::new())?.schema())
+}

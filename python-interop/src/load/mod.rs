@@ -1,0 +1,193 @@
+//! Python objects from graphs, with nothing imported or called that a pickle names.
+
+mod arrays;
+mod classes;
+mod keys;
+mod leaves;
+mod strings;
+mod walk;
+
+use std::path::PathBuf;
+
+use arrow_pickle::checkpoint::CheckpointOptions;
+use arrow_pickle::pickle::Decoder;
+use arrow_pickle::{ErrorKind, Limits, OnError, PickledObjectArray, bindings};
+use pyo3::exceptions::{PyException, PyMemoryError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList};
+
+use self::classes::Classes;
+use self::walk::Walker;
+use crate::arrow::ColumnStream;
+use crate::error::{Error, Result, exception};
+use crate::options;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// A pickle this long is decoded without the GIL.
+const LONG_PICKLE: usize = 1 << 20;
+/// Other threads, and Ctrl-C, get a turn after this many bytes of cells.
+const TURN: usize = 4 << 20;
+
+/// The settings of a load.
+#[pyclass(frozen, module = "arrow_pickle._native")]
+pub(crate) struct Loader {
+    classes: Classes,
+    limits: Limits,
+    /// `pickle.loads`, if the caller trusts the data.
+    unpickle: Option<Py<PyAny>>,
+}
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn new(
+        classes: &Bound<'_, PyDict>,
+        limits: &Bound<'_, PyAny>,
+        unpickle: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        Ok(Self {
+            classes: Classes::new(classes)?,
+            limits: options::limits(limits)?,
+            unpickle,
+        })
+    }
+
+    fn loads<'py>(&self, py: Python<'py>, pickle: &[u8]) -> Result<Object<'py>> {
+        let mut walker = Walker::new(py, &self.classes)?;
+        let loaded = self.cell(py, &mut walker, &mut self.decoder(), pickle);
+        loaded.map_err(|error| place(py, error, |error| error).into())
+    }
+
+    /// The objects, how many bad cells became `None`, and the first of their errors.
+    fn column<'py>(
+        &self,
+        data: &Object<'py>,
+        name: &str,
+        on_error: &str,
+    ) -> Result<(Bound<'py, PyList>, usize, Option<PyErr>)> {
+        let (py, on_error) = (data.py(), options::on_error(on_error)?);
+        let mut chunks = ColumnStream::import(data)?;
+        let (mut walker, mut decoder) = (Walker::new(py, &self.classes)?, self.decoder());
+        let (objects, mut bad, mut first_bad) = (PyList::empty(py), 0, None);
+        let mut since_turn = 0;
+        while let Some(chunk) = py.detach(|| chunks.next()) {
+            for cell in PickledObjectArray::try_from_storage(&chunk?)?.iter_bytes() {
+                let loaded = cell.map(|cell| self.cell(py, &mut walker, &mut decoder, cell));
+                match loaded.transpose() {
+                    Ok(object) => objects.append(object)?,
+                    Err(error) => {
+                        let fatal = on_error == OnError::Fail || !blames_data(py, &error);
+                        let locate = |error| bindings::locate(error, name, objects.len());
+                        if fatal {
+                            return Err(place(py, error, locate).into());
+                        }
+                        first_bad.get_or_insert_with(|| place(py, error, locate));
+                        bad += 1;
+                        objects.append(py.None())?;
+                    }
+                }
+                since_turn += cell.map_or(0, <[u8]>::len) + 16;
+                if since_turn >= TURN {
+                    since_turn = 0;
+                    py.detach(|| ());
+                    py.check_signals()?;
+                }
+            }
+        }
+        Ok((objects, bad, first_bad))
+    }
+
+    /// The object that `torch.save` was given.
+    fn checkpoint<'py>(&self, py: Python<'py>, path: PathBuf) -> Result<Object<'py>> {
+        let checkpoint = py.detach(|| self.checkpoint_options().open(path))?;
+        // In the graph, a tensor whose storage is damaged would pass for an unknown object.
+        let graph = py.detach(|| checkpoint.verify().and_then(|()| checkpoint.graph()))?;
+        let loaded = Walker::new(py, &self.classes)?.load(graph.root());
+        loaded.map_err(|error| place(py, error, |error| checkpoint.locate(error)).into())
+    }
+
+    /// The tensors of a checkpoint by name.
+    fn tensors<'py>(&self, py: Python<'py>, path: PathBuf) -> Result<Bound<'py, PyDict>> {
+        let checkpoint = py.detach(|| self.checkpoint_options().open(path))?;
+        let graph = py.detach(|| checkpoint.graph())?;
+        let mut budget = bindings::Budget::of(graph.root());
+        let mut arrays = arrays::Arrays::new(py)?;
+        let tensors = PyDict::new(py);
+        for named in py.detach(|| checkpoint.tensors())? {
+            py.check_signals()?;
+            let tensor = py.detach(|| named.tensor())?;
+            let array = arrays.array(&tensor, &mut budget).map_err(|error| {
+                let doing = format!("tensor {:?}", named.name());
+                place(py, error, |e| {
+                    checkpoint.locate(bindings::context(e, &doing))
+                })
+            });
+            tensors.set_item(named.name(), array?)?;
+        }
+        Ok(tensors)
+    }
+}
+
+impl Loader {
+    fn decoder(&self) -> Decoder {
+        Decoder::new().with_limits(self.limits)
+    }
+
+    fn checkpoint_options(&self) -> CheckpointOptions {
+        CheckpointOptions::new().with_limits(self.limits)
+    }
+
+    fn cell<'py>(
+        &self,
+        py: Python<'py>,
+        walker: &mut Walker<'_, 'py>,
+        decoder: &mut Decoder,
+        pickle: &[u8],
+    ) -> Result<Object<'py>> {
+        if let Some(unpickle) = &self.unpickle {
+            return Ok(unpickle.bind(py).call1((PyBytes::new(py, pickle),))?);
+        }
+        let graph = match pickle.len() {
+            LONG_PICKLE.. => py.detach(|| decoder.decode(pickle)),
+            _ => decoder.decode(pickle),
+        };
+        walker.load(graph?.root())
+    }
+}
+
+/// `arrow_pickle._values`, which has the constructors that are simpler in Python.
+fn values(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static MODULE: pyo3::sync::PyOnceLock<Py<PyModule>> = pyo3::sync::PyOnceLock::new();
+    let import = || py.import("arrow_pickle._values").map(Bound::unbind);
+    Ok(MODULE.get_or_try_init(py, import)?.bind(py))
+}
+
+fn blames_data(py: Python<'_>, error: &Error) -> bool {
+    match error {
+        Error::Library(_) => true,
+        Error::Python(error) => {
+            error.is_instance_of::<PyException>(py) && !error.is_instance_of::<PyMemoryError>(py)
+        }
+    }
+}
+
+/// One of our exceptions with the position that `locate` adds. What Python raised is its cause.
+#[cold]
+fn place(
+    py: Python<'_>,
+    error: Error,
+    locate: impl FnOnce(arrow_pickle::Error) -> arrow_pickle::Error,
+) -> PyErr {
+    let (error, cause) = match (blames_data(py, &error), error) {
+        (_, Error::Library(error)) => (error, None),
+        (false, Error::Python(error)) => return error,
+        (true, Error::Python(cause)) => {
+            let message = format!("cannot build the object: {:.300}", cause.to_string());
+            (bindings::error(ErrorKind::Mismatch, message), Some(cause))
+        }
+    };
+    let placed = exception(py, &locate(error)).map_or_else(|error| error, PyErr::from_value);
+    placed.set_cause(py, cause);
+    placed
+}

@@ -1,0 +1,41 @@
+//! Reuses short strings between cells, which saves allocating and hashing each row's keys.
+
+use std::hash::BuildHasher;
+
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+const SLOTS: usize = 1024;
+/// The cache is not worth its allocation for fewer strings.
+const WARM_UP: usize = 64;
+
+/// The text, padded with zeros, with its length last.
+type Key = [u8; 32];
+
+/// A direct-mapped cache: a new string replaces the one in its slot.
+#[derive(Default)]
+pub(super) struct Strings<'py> {
+    slots: Vec<Option<(Key, Bound<'py, PyString>)>>,
+    seen: usize,
+}
+
+impl<'py> Strings<'py> {
+    #[inline]
+    pub(super) fn get(&mut self, py: Python<'py>, text: &str) -> Bound<'py, PyString> {
+        self.seen += 1;
+        let mut key = Key::default();
+        if text.len() >= key.len() || self.seen < WARM_UP {
+            return PyString::new(py, text);
+        }
+        if self.slots.is_empty() {
+            self.slots.resize(SLOTS, None);
+        }
+        key[..text.len()].copy_from_slice(text.as_bytes());
+        key[key.len() - 1] = text.len() as u8;
+        let hash = foldhash::fast::FixedState::default().hash_one(text);
+        match &mut self.slots[hash as usize % SLOTS] {
+            Some((held, string)) if *held == key => string.clone(),
+            slot => slot.insert((key, PyString::new(py, text))).1.clone(),
+        }
+    }
+}

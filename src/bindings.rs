@@ -1,0 +1,95 @@
+//! The internals that the Python package needs to walk a graph and report errors as the library
+//! does. It is built from the same commit, and this is no part of the API.
+
+use std::fmt::Display;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Field, FieldRef};
+
+use crate::column::nested;
+use crate::pickle::Value;
+use crate::python::View;
+use crate::tensor::{ByteOrder, DType};
+use crate::{Error, ErrorKind, Result, limits};
+
+/// What is left of [`Limits::max_expansion`](crate::Limits) in one walk.
+#[derive(Debug)]
+pub struct Budget(limits::Budget);
+
+impl Budget {
+    /// What one value costs beside its payload.
+    pub const PER_VALUE: u64 = limits::Budget::PER_VALUE;
+
+    /// The budget for one walk over the graph of `value`.
+    #[inline]
+    pub fn of(value: Value<'_>) -> Self {
+        Self(value.graph().budget())
+    }
+
+    /// Pays for one visit to `value`, whose view is `view`.
+    #[inline(always)]
+    pub fn pay<'g>(&mut self, value: Value<'g>, view: &View<'g>) -> Result<()> {
+        value.pay(view, &mut self.0)
+    }
+
+    /// Pays for `bytes` of output.
+    #[inline]
+    pub fn spend(&mut self, bytes: u64) -> Result<()> {
+        self.0.spend(bytes)
+    }
+
+    /// All that has been paid.
+    #[inline]
+    pub fn spent(&self) -> u64 {
+        self.0.spent()
+    }
+}
+
+/// An error without a position.
+pub fn error(kind: ErrorKind, message: impl Display) -> Error {
+    Error::new(kind, message)
+}
+
+/// Puts what was being done in front of the cause.
+pub fn context(error: Error, doing: &str) -> Error {
+    error.context(doing)
+}
+
+/// Sets the row, and the column if it has a name.
+pub fn locate(error: Error, column: &str, row: usize) -> Error {
+    match column {
+        "" => error.at_row(row),
+        name => error.at_row(row).in_column(name),
+    }
+}
+
+/// The `numpy.dtype` that `value` is.
+pub fn numpy_dtype(value: Value<'_>) -> Option<(DType, ByteOrder)> {
+    crate::python::numpy_dtype::dtype(value)
+}
+
+/// The field with each object column in it, at any depth, replaced.
+pub fn map_object_fields(field: &FieldRef, map: impl Fn(&Field) -> Field) -> Result<FieldRef> {
+    nested::rewrite_field(field, &nested::is_object, &mut |_, field| {
+        Ok(map(field).into())
+    })
+}
+
+/// Turns a row within a batch into a row within what the batch is part of.
+pub fn after_rows(error: Error, earlier_rows: u64) -> Error {
+    error.after_rows(earlier_rows)
+}
+
+/// The batch with the binary columns that `pickled` names, nested ones with dots, tagged as objects.
+pub fn tag(batch: &RecordBatch, pickled: &[String]) -> Result<RecordBatch> {
+    let is_named = |path: &[&str], _: &Field| pickled.contains(&path.join("."));
+    let found = nested::find_fields(batch.schema_ref(), &is_named);
+    let is_found = |name: &&String| found.iter().any(|(path, _)| path.join(".") == **name);
+    if let Some(name) = pickled.iter().find(|name| !is_found(name)) {
+        let message = format_args!("no column {name:?} to treat as pickled");
+        return Err(Error::invalid_argument(message));
+    }
+    nested::rewrite_batch(batch, &is_named, &mut |_, field, array| {
+        nested::object_column(field, array)
+    })
+}
