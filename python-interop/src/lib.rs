@@ -4,17 +4,15 @@
 
 mod arrow;
 mod audit;
-mod error;
-mod manifest;
-mod options;
-#[cfg(feature = "vision")]
-mod vision;
 mod dataset;
 mod error;
 mod file_system;
 mod load;
+mod manifest;
 mod options;
 mod unpack;
+#[cfg(feature = "vision")]
+mod vision;
 
 use std::ffi::OsString;
 use std::io::Write;

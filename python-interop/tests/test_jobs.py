@@ -254,4 +254,6 @@ def test_extract():
 
 @pytest.mark.parametrize("name", ["ray/type_drift", "torch/state_dict.pt"])
 def test_inspect_gives_what_the_command_prints(corpus, name):
-    assert ap.inspect(corpus / name) == json.loads(command("inspect", "--json", corpus / name).stdout)
+    assert ap.inspect(corpus / name) == json.loads(
+        command("inspect", "--json", corpus / name).stdout
+    )
