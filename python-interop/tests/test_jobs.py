@@ -116,7 +116,7 @@ def test_the_reader_streams_and_can_be_dropped(corpus):
     assert pa.Table.from_batches(batches, reader.schema) == ap.read_table(path)
     assert ap.read_batches(path).read_next_batch() == batches[0]
     rows = ap.read_batches(path)
-    assert duckdb.from_arrow(rows).count("*").fetchone() == (sum(map(len, batches)),)
+    assert duckdb.from_arrow(rows).count("*").fetchall() == [(sum(map(len, batches)),)]
 
 
 def test_errors_name_file_column_and_row(tmp_path):

@@ -13,7 +13,7 @@ use super::{ARRAY, SCHEMA};
 use crate::error::{Error, Result};
 
 /// A `pyarrow.Array`.
-pub(crate) fn export_array(
+fn export_array(
     py: Python<'_>,
     field: FieldRef,
     array: ArrayRef,
