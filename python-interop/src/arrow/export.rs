@@ -13,11 +13,7 @@ use super::{ARRAY, SCHEMA};
 use crate::error::{Error, Result};
 
 /// A `pyarrow.Array`.
-fn export_array(
-    py: Python<'_>,
-    field: FieldRef,
-    array: ArrayRef,
-) -> Result<Bound<'_, PyAny>> {
+fn export_array(py: Python<'_>, field: FieldRef, array: ArrayRef) -> Result<Bound<'_, PyAny>> {
     Ok(helper(py, "array")?.call1((Exported { field, array },))?)
 }
 

@@ -23,7 +23,7 @@ use arrow_buffer::Buffer;
 
 use self::read_ahead::ReadAhead;
 use self::url::split_url;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 pub(super) use concurrent::concurrently;
 pub use file_system::FileSystem;
@@ -242,7 +242,7 @@ pub(super) fn directories_above(file: &Path) -> impl Iterator<Item = &Path> {
 }
 
 pub(super) fn not_found() -> Error {
-    Error::new(ErrorKind::Io, "no such file or directory")
+    std::io::Error::new(std::io::ErrorKind::NotFound, "no such file or directory").into()
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
