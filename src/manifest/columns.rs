@@ -300,7 +300,7 @@ impl Cells {
 const OLD_PROTOCOL: &str = "pickle protocols 0 to 2 store an array's bytes as text, and a \
     dictionary in several parts has no one place; pickle with protocol 3 or later into a plain column";
 const NOT_NUMPY: &str = "Arrow does not store these elements as numpy does; \
-    keep them as pickled arrays, or cast them to numbers";
+    cast them to numbers, pickle the arrays, or choose other columns (--column)";
 
 impl Column {
     fn pickled(
