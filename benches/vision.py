@@ -88,7 +88,7 @@ def main() -> None:
     for width, height in SIZES:
         pixels = rng.integers(0, 256, (args.batch, height, width, 3), np.uint8)
         cells = [pickle.dumps(Image.fromarray(image), 5) for image in pixels]
-        rivals = {
+        rivals: dict[str, Rival] = {
             OURS: with_arrow_pickle(cells),
             "pickle.loads, Pillow, numpy": functools.partial(with_pillow, cells),
             **with_transformers(cells),

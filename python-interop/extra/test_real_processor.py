@@ -1,9 +1,10 @@
 """Compares `preprocess` with transformers' PaliGemmaProcessor, bit for bit.
 
-Needs transformers, and downloads the tokenizer of openai-community/gpt2 from huggingface.co.
+Needs torch and transformers, and downloads openai-community/gpt2's tokenizer from huggingface.co.
 PaliGemma's own tokenizer is behind a licence agreement; the small one here has its class.
 """
 
+import io
 import json
 import os
 import pickle
@@ -17,8 +18,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 import transformers
-from PIL import Image
+from PIL import ExifTags, Image
 
 ROOT = Path(__file__).parents[2]
 SMALL_MODEL = ROOT / "tests" / "data" / "vision" / "model"
@@ -116,6 +118,16 @@ def test_pixels(compare, resample, size):
         image_mean=[0.485, 0.456, 0.406],
         image_std=[0.229, 0.224, 0.225],
     )
+    compare(processor, ["caption en"] * len(images), images=images)
+
+
+def test_torch_tensors_and_a_photo_that_says_it_is_turned(compare):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    noise("RGB", 40, 20).save(file := io.BytesIO(), "JPEG", exif=exif)
+    tensor = torch.tensor(np.asarray(noise("RGB", 30, 20)))
+    images = [Image.open(file), tensor, tensor.permute(2, 0, 1)]
+    processor = processor_of(transformers.AutoTokenizer.from_pretrained(SMALL_MODEL))
     compare(processor, ["caption en"] * len(images), images=images)
 
 
