@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import FEATURES
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
+
+from conftest import FEATURES
 
 pytestmark = pytest.mark.skipif(
     FEATURES is not None and "object-store" not in FEATURES, reason="built without object-store"
@@ -234,7 +235,23 @@ def test_a_broken_object_is_named(error_of, s3):
 
 def test_a_checkpoint_is_refused_with_advice(error_of, s3, corpus):
     s3.put("model.pt", min(corpus.rglob("*.pt")).read_bytes())
-    assert "download it first" in error_of("cat", s3.url("model.pt"))
+    for command in ("cat", "inspect", "audit"):
+        assert "download it first" in error_of(command, s3.url("model.pt"))
+
+
+def test_every_command_takes_s3(run, s3, corpus, tmp_path):
+    source = corpus / "ray" / "partitioned"
+    s3.put_directory("in", source)
+    for command in ("inspect", "audit"):
+        ours, local = (run(command, p, "--json", check=False) for p in (s3.url("in"), source))
+        assert ours.returncode == local.returncode < 2
+        assert ours.stdout.replace(s3.url("in"), str(source)) == local.stdout
+    run("unpack", s3.url("in"), s3.url("unpacked"), "--save-plan", s3.url("plan.json"))
+    run("unpack", source, tmp_path / "unpacked", "--save-plan", tmp_path / "plan.json")
+    assert s3.get("plan.json") == (tmp_path / "plan.json").read_bytes()
+    run("pack", s3.url("unpacked"), s3.url("packed"), "--columns", "obj")
+    for name in ("unpacked", "packed"):
+        assert rows_of(run, s3.url(name)) == rows_of(run, tmp_path / "unpacked")
 
 
 @pytest.mark.parametrize("how", ["stop", "stall"])

@@ -19,6 +19,11 @@ pub(crate) enum Contents {
 impl Contents {
     #[allow(unsafe_code)]
     pub(crate) fn map(path: &Path) -> Result<Self> {
+        if path.to_string_lossy().contains("://") && !path.exists() {
+            return Err(crate::Error::unsupported(
+                "a checkpoint is read only from a local file, so download it first",
+            ));
+        }
         let file = File::open(path)?;
         if !file.metadata()?.is_file() {
             return Err(crate::Error::invalid_argument(

@@ -271,8 +271,8 @@ fn unknown_format(source: &dyn Source) -> Error {
     const UNKNOWN: &str = "not a Parquet file, an Arrow IPC file or an Arrow IPC stream";
     match source.read(0, source.len().min(2)).as_deref() {
         Ok([]) => Error::malformed("the file is empty"),
-        Ok(b"PK" | [0x80, _]) if source.is_remote() => Error::unsupported(format_args!(
-            "{UNKNOWN}; a checkpoint, an archive or a pickle is read only from a local file, \
+        Ok(b"PK" | [0x80 | b'{', _]) if source.is_remote() => Error::unsupported(format_args!(
+            "{UNKNOWN}; a checkpoint, an archive or JSON is read only from a local file, \
              so download it first"
         )),
         _ => Error::malformed(UNKNOWN),
