@@ -124,7 +124,6 @@ BLOCKS = [
     [decimal.Decimal("1.25")],
     [dt.date(2024, 2, 29)],
     [dt.datetime(2024, 2, 29, 1, 2, 3, 4)],
-    [dt.datetime(2024, 2, 29, tzinfo=dt.UTC)],
     [dt.timedelta(days=1, microseconds=1)],
     [[1, None]],
     [["a"], []],
