@@ -3,6 +3,7 @@
 //! The arena holds offsets, never references, so one allocation serves cell after cell, and
 //! dropping a graph of any depth frees a few vectors.
 
+use super::definitions::Definitions;
 use super::object::Construction;
 use crate::limits::Limits;
 
@@ -44,6 +45,8 @@ pub(super) enum Source {
     Scratch,
     /// All of the out-of-band buffer that the word indexes.
     Buffer,
+    /// The input, counted from where the cached definition with this index is in it.
+    Definition(u8),
 }
 
 /// One value, or a reference to one. Two slots are equal if they are the same Python object.
@@ -75,8 +78,14 @@ impl Slot {
 
     #[inline]
     pub(super) const fn span(tag: Tag, source: Source, start: usize, len: usize) -> Self {
+        let source = match source {
+            Source::Input => 0,
+            Source::Scratch => 1,
+            Source::Buffer => 2,
+            Source::Definition(index) => 3 + index as u64,
+        };
         Self {
-            head: tag as u64 | (source as u64) << 8 | (len as u64) << 16,
+            head: tag as u64 | source << 8 | (len as u64) << 16,
             word: start as u64,
         }
     }
@@ -111,6 +120,11 @@ impl Slot {
         }
     }
 
+    /// Whether this is a span of bytes.
+    pub(super) fn is_bytes(self) -> bool {
+        (Tag::BigInt as u8..=Tag::ByteArray as u8).contains(&(self.head as u8))
+    }
+
     /// The same span under another tag.
     pub(super) fn retag(self, tag: Tag) -> Self {
         Self {
@@ -124,7 +138,8 @@ impl Slot {
         match (self.head >> 8) as u8 {
             0 => Source::Input,
             1 => Source::Scratch,
-            _ => Source::Buffer,
+            2 => Source::Buffer,
+            code => Source::Definition(code - 3),
         }
     }
 
@@ -226,17 +241,66 @@ pub(super) struct Arena {
     /// Bytes that are not in the input as they stand, such as unescaped text.
     pub(super) scratch: Vec<u8>,
     pub(super) limits: Limits,
+    pub(super) definitions: Definitions,
+    /// The front of the arena, which belongs to cached definitions and outlasts a graph.
+    pub(super) resident: Extent,
+}
+
+/// A length for each vector of an [`Arena`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Extent {
+    pub(super) items: usize,
+    pub(super) runs: usize,
+    pub(super) globals: usize,
+    pub(super) calls: usize,
+    scratch: usize,
+}
+
+impl Extent {
+    /// What counts towards `Limits::max_nodes`.
+    #[inline]
+    pub(super) fn nodes(&self) -> usize {
+        self.items + self.runs + self.calls
+    }
 }
 
 impl Arena {
     #[inline]
     pub(super) fn clear(&mut self) {
-        self.items.clear();
-        self.runs.clear();
-        self.globals.clear();
-        self.calls.clear();
         self.folded.clear();
-        self.scratch.clear();
+        self.items.truncate(self.resident.items);
+        self.runs.truncate(self.resident.runs);
+        self.globals.truncate(self.resident.globals);
+        self.calls.truncate(self.resident.calls);
+        self.scratch.truncate(self.resident.scratch);
+        self.definitions.used.clear();
+    }
+
+    #[inline]
+    pub(super) fn extent(&self) -> Extent {
+        Extent {
+            items: self.items.len(),
+            runs: self.runs.len(),
+            globals: self.globals.len(),
+            calls: self.calls.len(),
+            scratch: self.scratch.len(),
+        }
+    }
+
+    /// The bytes of a span that is not an out-of-band buffer.
+    #[inline(always)]
+    pub(super) fn span<'a>(&'a self, input: &'a [u8], slot: Slot) -> &'a [u8] {
+        match slot.source() {
+            Source::Input => &input[slot.range()],
+            _ => self.span_elsewhere(input, slot),
+        }
+    }
+
+    fn span_elsewhere<'a>(&'a self, input: &'a [u8], slot: Slot) -> &'a [u8] {
+        match slot.source() {
+            Source::Definition(index) => &input[self.definitions.offset(index)..][slot.range()],
+            _ => &self.scratch[slot.range()],
+        }
     }
 
     /// A tuple, frozenset or persistent id.

@@ -1,6 +1,7 @@
 //! The reusable decoder.
 
 use super::arena::{Arena, Slot};
+use super::definitions;
 use super::graph::{Graph, Held};
 use super::machine::{Machine, Stacks};
 use crate::error::Result;
@@ -23,6 +24,7 @@ use crate::limits::Limits;
 pub struct Decoder {
     arena: Arena,
     stacks: Stacks,
+    is_plain: bool,
 }
 
 impl Decoder {
@@ -34,6 +36,14 @@ impl Decoder {
     /// Sets the limits on decoding, and on all that is done with the graphs afterwards.
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.arena.limits = limits;
+        self.arena.forget_definitions();
+        self
+    }
+
+    /// Sets whether a class definition that cloudpickle repeats from pickle to pickle is decoded
+    /// only once, as it is by default. Graphs and errors are the same either way.
+    pub fn with_shortcuts(mut self, shortcuts: bool) -> Self {
+        self.is_plain = !shortcuts;
         self
     }
 
@@ -81,7 +91,7 @@ impl Decoder {
     ///
     /// As for [`decode`](Self::decode).
     pub fn into_graph(mut self, bytes: &[u8]) -> Result<Graph<'_>> {
-        let (root, end) = self.run(bytes, &[])?;
+        let (root, end) = self.run_afresh(bytes)?;
         Ok(Graph {
             input: bytes,
             end,
@@ -92,7 +102,7 @@ impl Decoder {
     /// Decodes as far as it can. After a fault the graph's root is `None`, and it has the imports
     /// and the calls that came before.
     pub(crate) fn decode_until_fault<'a>(&'a mut self, bytes: &'a [u8]) -> (Graph<'a>, Result<()>) {
-        let outcome = self.run(bytes, &[]);
+        let outcome = self.run_afresh(bytes);
         let (root, end) = *outcome.as_ref().unwrap_or(&(Slot::NONE, 0));
         let graph = Graph {
             arena: Held::Borrowed(&self.arena),
@@ -105,11 +115,42 @@ impl Decoder {
         (graph, outcome.map(drop))
     }
 
+    #[inline]
     fn run(&mut self, bytes: &[u8], buffers: &[&[u8]]) -> Result<(Slot, usize)> {
-        self.arena.clear();
-        let (root, end) = Machine::new(bytes, buffers, &mut self.arena, &mut self.stacks).run()?;
+        let definitions = &mut self.arena.definitions;
+        // Cached nodes are not counted, so a pickle that could have too many goes the plain way.
+        if (definitions.met_unknown || !definitions.is_empty())
+            && !self.is_plain
+            && bytes.len().saturating_mul(8) < self.arena.limits.max_nodes()
+        {
+            if definitions.is_time_to_learn() {
+                definitions::learn(bytes, &mut self.arena, &mut self.stacks);
+            }
+            if !self.arena.definitions.is_empty()
+                && let Ok(done) = self.run_machine::<true>(bytes, buffers)
+            {
+                return Ok(done);
+            }
+        }
+        self.run_machine::<false>(bytes, buffers)
+    }
+
+    #[inline(never)]
+    fn run_machine<const CACHED: bool>(
+        &mut self,
+        bytes: &[u8],
+        buffers: &[&[u8]],
+    ) -> Result<(Slot, usize)> {
+        let (root, end) =
+            Machine::new(bytes, buffers, &mut self.arena, &mut self.stacks).run::<CACHED>()?;
         super::depth::check(&self.arena, root).map_err(|error| error.at_offset(end - 1))?;
         Ok((root, end))
+    }
+
+    /// Runs the plain way in an empty arena, which then has every node of the pickle and no other.
+    fn run_afresh(&mut self, bytes: &[u8]) -> Result<(Slot, usize)> {
+        self.arena.forget_definitions();
+        self.run_machine::<false>(bytes, &[])
     }
 }
 

@@ -89,11 +89,8 @@ impl Machine<'_> {
         Ok(Some(object))
     }
 
-    fn span(&self, slot: Slot) -> &[u8] {
-        match slot.source() {
-            Source::Input => &self.input[slot.range()],
-            _ => &self.arena.scratch[slot.range()],
-        }
+    pub(super) fn span(&self, slot: Slot) -> &[u8] {
+        self.arena.span(self.input, slot)
     }
 
     /// A string that is short enough to be a name that we know; otherwise empty.

@@ -148,12 +148,18 @@ impl<'a> Graph<'a> {
     }
 
     /// The bytes of a span.
-    #[inline]
+    #[inline(always)]
     pub(super) fn bytes(&self, slot: Slot) -> &[u8] {
         match slot.source() {
             Source::Input => &self.input[slot.range()],
-            Source::Scratch => &self.arena().scratch[slot.range()],
+            _ => self.bytes_elsewhere(slot),
+        }
+    }
+
+    fn bytes_elsewhere(&self, slot: Slot) -> &[u8] {
+        match slot.source() {
             Source::Buffer => self.buffers[slot.index()],
+            _ => self.arena().span(self.input, slot),
         }
     }
 
@@ -163,7 +169,8 @@ impl<'a> Graph<'a> {
     pub(super) fn str(&self, slot: Slot) -> Option<&str> {
         // SAFETY: a span gets `Tag::Str` only once its bytes are known to be UTF-8, a slot is
         // only ever read through the graph that made it, and those bytes cannot change while
-        // the graph borrows them. Every key and class name comes through here, so validating
+        // the graph borrows them. A cached definition's spans are reached only in a graph whose
+        // input was found to have the same bytes at their offset. Every key and class name comes through here, so validating
         // again would cost as much as decoding did.
         slot.is(Tag::Str)
             .then(|| unsafe { std::str::from_utf8_unchecked(self.bytes(slot)) })

@@ -15,13 +15,13 @@ use crate::limits::Budget;
 /// The machine's working memory, kept between pickles.
 #[derive(Clone, Default)]
 pub(super) struct Stacks {
-    values: Vec<Slot>,
+    pub(super) values: Vec<Slot>,
     /// For each open MARK, the floor that was in force before it.
-    marks: Vec<usize>,
+    pub(super) marks: Vec<usize>,
     /// The memo's entries from index 0 up to the first gap.
-    memo: Vec<Slot>,
+    pub(super) memo: Vec<Slot>,
     /// The rest of the memo. An index is only a name, so a huge one must not cost memory.
-    sparse_memo: HashMap<u64, Slot>,
+    pub(super) sparse_memo: HashMap<u64, Slot>,
 }
 
 pub(super) struct Machine<'a> {
@@ -29,10 +29,10 @@ pub(super) struct Machine<'a> {
     pub(super) arena: &'a mut Arena,
     /// Pays for what old protocols make us copy.
     pub(super) budget: Budget,
-    stacks: &'a mut Stacks,
+    pub(super) stacks: &'a mut Stacks,
     /// The height of the stack at the last MARK. Nothing below it can be popped.
     floor: usize,
-    protocol: u8,
+    pub(super) protocol: u8,
     buffers_given: usize,
     buffers_taken: usize,
 }
@@ -45,6 +45,7 @@ impl<'a> Machine<'a> {
         arena: &'a mut Arena,
         stacks: &'a mut Stacks,
     ) -> Self {
+        arena.clear();
         stacks.values.clear();
         stacks.marks.clear();
         stacks.memo.clear();
@@ -61,14 +62,18 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Runs to STOP. Gives the result and the offset after STOP.
+    /// Runs to STOP. Gives the result and the offset after STOP. With `CACHED` it skips known
+    /// definitions, and its errors are not those of the pickle.
     #[inline]
-    pub(super) fn run(mut self) -> Result<(Slot, usize)> {
+    pub(super) fn run<const CACHED: bool>(mut self) -> Result<(Slot, usize)> {
         let mut cursor = Cursor::new(self.input);
         loop {
             // An opcode adds a few nodes at most, so counting now and then is enough.
             let pause = cursor.position.saturating_add(1 << 16);
             while cursor.position < pause {
+                if CACHED && self.arena.definitions.may_start(self.stacks.memo.len()) {
+                    cursor.position = self.skip_definition(cursor.position);
+                }
                 let start = cursor.position;
                 match self.step(&mut cursor) {
                     Ok(None) => {}
@@ -85,8 +90,7 @@ impl<'a> Machine<'a> {
     #[inline]
     fn count_nodes(&self, offset: usize) -> Result<()> {
         let arena = &*self.arena;
-        let nodes =
-            arena.items.len() + arena.runs.len() + arena.calls.len() + self.stacks.values.len();
+        let nodes = arena.extent().nodes() - arena.resident.nodes() + self.stacks.values.len();
         arena
             .limits
             .check_nodes(nodes)
@@ -99,6 +103,12 @@ impl<'a> Machine<'a> {
             Some(name) => error.context(name).at_offset(offset),
             None => error.at_offset(offset),
         }
+    }
+
+    /// Runs one opcode, for a caller that is in no hurry.
+    #[inline(never)]
+    pub(super) fn step_once(&mut self, cursor: &mut Cursor<'a>) -> Result<Option<Slot>> {
+        self.step(cursor)
     }
 
     /// Runs one of the opcodes that Python 3 writes every day. Gives the result at STOP.
@@ -383,6 +393,7 @@ impl Machine<'_> {
             && self.stacks.values[self.floor..].last() == Some(&target)
         {
             self.set_state(target, callable, state)?;
+            self.arena.definitions.met_unknown = true;
         }
         Ok(())
     }
@@ -488,8 +499,8 @@ impl Machine<'_> {
             return Err(Error::malformed("a key has no value"));
         }
         let container = match target {
-            _ if target.is(tag) => target,
-            _ if target.is(Tag::Object) => self.arena.contents(target, tag),
+            _ if target.is(tag) && target.index() >= self.arena.resident.runs => target,
+            _ if self.is_own_object(target) => self.arena.contents(target, tag),
             _ => return Err(wrong_target(target)),
         };
         self.arena.extend(container, new);
@@ -497,9 +508,15 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// Whether `target` is an object that may be changed, as one of a cached definition may not.
+    #[inline(always)]
+    fn is_own_object(&self, target: Slot) -> bool {
+        target.is(Tag::Object) && target.index() >= self.arena.resident.calls
+    }
+
     #[inline(always)]
     fn set_state(&mut self, target: Slot, setter: Slot, state: Slot) -> Result<()> {
-        if !target.is(Tag::Object) {
+        if !self.is_own_object(target) {
             return Err(wrong_target(target));
         }
         let Arena { calls, items, .. } = &mut *self.arena;
@@ -601,13 +618,25 @@ fn unicode(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
 
 #[inline(never)]
 fn string_tag(text: &[u8]) -> Result<Tag> {
-    if text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok() {
+    if is_utf8(text) {
         Ok(Tag::Str)
     } else if Text::new(text).is_some() {
         Ok(Tag::SurrogateStr)
     } else {
         Err(Error::malformed("the string is not UTF-8"))
     }
+}
+
+#[inline(always)]
+fn is_utf8(text: &[u8]) -> bool {
+    // simdutf8 checks less than one block byte by byte, which takes longer than padding it does.
+    let mut block = [0; 64];
+    match block.get_mut(..text.len()) {
+        _ if text.is_ascii() => return true,
+        Some(start) => start.copy_from_slice(text),
+        None => return simdutf8::basic::from_utf8(text).is_ok(),
+    }
+    simdutf8::basic::from_utf8(&block).is_ok()
 }
 
 fn text_line(cursor: &mut Cursor<'_>) -> Result<Slot> {

@@ -236,7 +236,7 @@ impl<'g> EmbeddedClass<'g> {
 
     /// The most entries that a search of this class passes.
     #[inline]
-    pub(super) fn search_len(&self) -> usize {
+    pub(crate) fn search_len(&self) -> usize {
         let own = |class: Self| namespace(class.object).map_or(0, |namespace| namespace.len());
         self.members
             .map_or_else(|| self.lineage().map(own).sum(), |members| members.len())

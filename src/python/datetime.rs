@@ -15,8 +15,23 @@ pub(super) struct Zone<'g> {
 #[inline]
 pub(super) fn date(args: Items<'_>) -> Option<Date> {
     let [packed] = args.exactly()?;
-    let [high, low, month, day] = packed.as_bytes()?.try_into().ok()?;
-    Date::new(u16::from_be_bytes([high, low]), month, day)
+    Date::from_packed(packed.as_bytes()?.try_into().ok()?)
+}
+
+impl Date {
+    /// From the bytes in its pickle.
+    #[inline]
+    pub(crate) fn from_packed([high, low, month, day]: [u8; 4]) -> Option<Self> {
+        Self::new(u16::from_be_bytes([high, low]), month, day)
+    }
+}
+
+impl<'g> DateTime<'g> {
+    /// From the bytes in its pickle.
+    #[inline]
+    pub(crate) fn from_packed(packed: [u8; 10], zone: Option<TimeZone<'g>>) -> Option<Self> {
+        moment(packed, zone.map(|zone| Zone { zone, pinned: None }))
+    }
 }
 
 /// `time(packed[, zone])`. The fold is the hour's top bit.
@@ -32,9 +47,16 @@ pub(super) fn time(args: Items<'_>) -> Option<Time<'_>> {
 #[inline]
 pub(super) fn datetime(args: Items<'_>) -> Option<DateTime<'_>> {
     let (packed, zone) = packed_and_zone(args)?;
-    let [high, low, mut month, day, rest @ ..]: [u8; 10] = packed.try_into().ok()?;
+    moment(packed.try_into().ok()?, zone)
+}
+
+#[inline(always)]
+fn moment(
+    [high, low, mut month, day, rest @ ..]: [u8; 10],
+    zone: Option<Zone<'_>>,
+) -> Option<DateTime<'_>> {
     let time = clock(rest, take_top_bit(&mut month), zone)?;
-    let date = Date::new(u16::from_be_bytes([high, low]), month, day)?;
+    let date = Date::from_packed([high, low, month, day])?;
     match zone.and_then(|zone| zone.pinned) {
         Some(offset) => DateTime::with_offset(date, time, offset),
         None => DateTime::new(date, time),

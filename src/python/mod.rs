@@ -54,6 +54,7 @@ pub(crate) use repr_text::FloatText;
 pub use temporal::{Date, DateTime, Time, TimeDelta, TimeZone};
 pub(crate) use trail::Trail;
 pub use uuid::Uuid;
+pub(crate) use view::has_views;
 pub use view::{Missing, View};
 
 /// Runs the examples of the manual.

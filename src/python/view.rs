@@ -174,7 +174,38 @@ fn object_view(object: Object<'_>) -> View<'_> {
             indirect(embedded, object, &recipe)
         }
     };
+    debug_assert!(
+        known.is_none()
+            || recipe
+                .callable
+                .as_global()
+                .is_none_or(|class| has_views(class.module().as_bytes()))
+    );
     known.unwrap_or_else(|| View::Instance(Instance::new(object, &recipe, embedded)))
+}
+
+/// Whether anything that `module` makes can be other than the [`Instance`] that its call spells.
+#[inline]
+pub(crate) fn has_views(module: &[u8]) -> bool {
+    const MODULES: [&[u8]; 12] = [
+        b"datetime",
+        b"uuid",
+        b"decimal",
+        b"_decimal",
+        b"_pydecimal",
+        b"fractions",
+        b"pathlib",
+        b"pathlib._local",
+        b"collections",
+        b"builtins",
+        b"copyreg",
+        b"_codecs",
+    ];
+    const PACKAGES: [&[u8]; 4] = [b"numpy", b"torch", b"pandas.", b"PIL."];
+    MODULES.contains(&module)
+        || PACKAGES.iter().any(|package| module.starts_with(package))
+        || module.ends_with(b"cloudpickle")
+        || module.ends_with(b"cloudpickle_fast")
 }
 
 /// An object made by a class or function that Python would import.

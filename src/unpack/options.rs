@@ -11,6 +11,7 @@ pub struct Options {
     pub(crate) on_error: OnError,
     pub(crate) keep_pickles: bool,
     pub(crate) threads: Option<usize>,
+    pub(crate) is_plain: bool,
 }
 
 impl Options {
@@ -45,7 +46,16 @@ impl Options {
         self
     }
 
+    /// Sets whether cells may take shortcuts, as they do by default. Results and errors are the same
+    /// either way; `docs/performance.md` describes them.
+    pub fn with_shortcuts(mut self, shortcuts: bool) -> Self {
+        self.is_plain = !shortcuts;
+        self
+    }
+
     pub(super) fn decoder(&self) -> Decoder {
-        Decoder::new().with_limits(self.limits)
+        Decoder::new()
+            .with_limits(self.limits)
+            .with_shortcuts(!self.is_plain)
     }
 }

@@ -13,9 +13,24 @@ pub(super) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
 #[inline(always)]
 pub(super) fn index_of<T>(keyed: &Keyed<T>, key: &str, guess: usize) -> Option<usize> {
     match keyed.get_index(guess) {
-        Some((expected, _)) if expected == key => Some(guess),
+        Some((expected, _)) if same_bytes(expected.as_bytes(), key.as_bytes()) => Some(guess),
         _ => keyed.get_index_of(key),
     }
+}
+
+/// `a == b`, without a call for the short names that keys mostly are.
+#[inline(always)]
+pub(super) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> [Option<&[u8; N]>; 2] {
+        [bytes.first_chunk(), bytes.last_chunk()]
+    }
+    a.len() == b.len()
+        && match a.len() {
+            2..4 => ends::<2>(a) == ends(b),
+            4..8 => ends::<4>(a) == ends(b),
+            8..=16 => ends::<8>(a) == ends(b),
+            _ => a == b,
+        }
 }
 
 /// What the values at one path become.

@@ -30,6 +30,8 @@ mod json;
 mod manifest;
 #[cfg(feature = "manifest")]
 mod manifest_kerchunk;
+#[cfg(feature = "parquet")]
+mod shortcuts;
 mod support;
 mod tensor;
 #[cfg(feature = "parquet")]

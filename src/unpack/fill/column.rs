@@ -53,12 +53,27 @@ pub(super) struct Members {
     pub(super) names: IndexSet<String, foldhash::fast::RandomState>,
 }
 
+impl Members {
+    /// The dictionary key of a member.
+    #[inline]
+    pub(super) fn key(&mut self, name: &str) -> Option<i32> {
+        let names = &mut self.names;
+        names
+            .get_index_of(name)
+            .unwrap_or_else(|| names.insert_full(name.to_owned()).0)
+            .try_into()
+            .ok()
+    }
+}
+
 /// The Python keys of a struct's children, in order.
 pub(super) struct Keys {
     pub(super) keys: Keyed<()>,
     pub(super) class: Option<String>,
     /// The child that takes the name of an instance's class.
     pub(super) class_child: Option<usize>,
+    /// The child that takes the arguments that an instance was made with.
+    pub(super) args_child: Option<usize>,
     pub(super) drop_others: bool,
 }
 
@@ -140,6 +155,15 @@ impl Column {
         self.children
             .iter_mut()
             .for_each(|child| child.truncate(kept));
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.each(&mut |column| {
+            column.store.truncate(0);
+            if let Target::Enum(members) = &mut column.target {
+                members.names.clear();
+            }
+        });
     }
 
     /// Calls `visit` for this column and all below it.
@@ -231,6 +255,7 @@ impl Target {
                 keys: record.fields.keys().map(|key| (key.clone(), ())).collect(),
                 class: record.class.clone(),
                 class_child: record.fields.get_index_of(CLASS),
+                args_child: record.fields.get_index_of("__args__"),
                 drop_others: record.drop_other_keys,
             })),
             Type::Map { .. } => Self::Map,

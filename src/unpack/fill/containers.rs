@@ -170,17 +170,21 @@ impl Walk<'_> {
     #[inline(always)]
     fn end_row(&mut self, row: Row<'_>) -> Result<()> {
         if row.filled < row.children.len() {
-            for child in row
-                .children
-                .iter_mut()
-                .filter(|child| child.len() == *row.len)
-            {
-                self.lose(child, LossKind::MissingKey);
-                self.null(child)?;
-            }
+            self.fill_missing(row.children, *row.len)?;
         }
         *row.len += 1;
         Ok(())
+    }
+
+    /// Appends a null to each child that has no value for `row`.
+    pub(super) fn fill_missing(&mut self, children: &mut [Column], row: usize) -> Result<()> {
+        children
+            .iter_mut()
+            .filter(|child| child.len() == row)
+            .try_for_each(|child| {
+                self.lose(child, LossKind::MissingKey);
+                self.null(child)
+            })
     }
 
     pub(super) fn map(
@@ -252,7 +256,11 @@ impl Walk<'_> {
 
 /// Looks for keys from `start` on that are equal in Arrow, which SQL engines refuse. If there are
 /// any, gives the first and the last place of each key, in the order of the first, as Python would.
-fn distinct(keys: &Column, start: usize, order: &mut Vec<usize>) -> Option<Vec<(usize, usize)>> {
+pub(super) fn distinct(
+    keys: &Column,
+    start: usize,
+    order: &mut Vec<usize>,
+) -> Option<Vec<(usize, usize)>> {
     let key = |index: usize| keys.store.value(start + index);
     order.clear();
     order.extend(0..keys.len() - start);
@@ -313,7 +321,7 @@ impl<'a> Row<'a> {
 
 impl Column {
     #[inline(always)]
-    fn keys(&self) -> &Keys {
+    pub(super) fn keys(&self) -> &Keys {
         match &self.target {
             Target::Struct(keys) => keys,
             _ => unreachable!("only a struct has keys"),

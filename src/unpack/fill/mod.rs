@@ -3,6 +3,7 @@
 mod arrays;
 mod column;
 mod containers;
+mod direct;
 mod scalars;
 mod store;
 mod walk;
@@ -10,6 +11,7 @@ mod walk;
 use arrow_array::ArrayRef;
 
 use self::column::Column;
+use self::direct::Direct;
 use self::walk::{Scratch, Walk};
 use super::options::Options;
 use super::path::ValuePath;
@@ -28,6 +30,7 @@ type Counts = [u64; LossKind::ALL.len()];
 pub(super) struct Filler {
     root: Column,
     decoder: Decoder,
+    direct: Option<Direct>,
     scratch: Scratch,
     on_error: OnError,
     /// The part of each cell to take.
@@ -53,6 +56,8 @@ impl Filler {
         Ok(Self {
             root,
             decoder: options.decoder(),
+            direct: Direct::new(options.limits)
+                .filter(|_| !options.is_plain && path == ValuePath::new()),
             scratch: Scratch::default(),
             on_error: options.on_error,
             path,
@@ -70,7 +75,21 @@ impl Filler {
         room: u64,
     ) -> Result<Option<ArrayRef>> {
         self.scratch.only_str = self.misfit_is_null;
-        self.root.truncate(0);
+        if self.direct.is_none() {
+            return self.fill_rows(objects, room);
+        }
+        // The shortcut leaves it to the finished arrays to check text, so a fault may be its own,
+        // or come after one that it has let by. The plain way tells, and takes over.
+        let before = (self.losses.clone(), self.first_error.clone());
+        self.fill_rows(objects, room).or_else(|_| {
+            (self.losses, self.first_error) = before;
+            self.direct = None;
+            self.fill_rows(objects, room)
+        })
+    }
+
+    fn fill_rows(&mut self, objects: &PickledObjectArray, room: u64) -> Result<Option<ArrayRef>> {
+        self.root.clear();
         let mut used = 0_u64;
         for (row, cell) in objects.iter_bytes().enumerate() {
             if used > room {
@@ -100,7 +119,27 @@ impl Filler {
     /// Appends one cell and gives what that cost, unless it lacks the path.
     #[inline]
     fn cell(&mut self, cell: &[u8]) -> Result<Option<u64>> {
+        let direct = self
+            .direct
+            .as_mut()
+            .and_then(|direct| direct.fill(&mut self.root, cell, &mut self.scratch));
+        let spent = if direct.is_some() {
+            direct
+        } else {
+            self.plain_cell(cell)?
+        };
+        for &(column, kind) in &self.scratch.losses {
+            self.losses[column][kind as usize] += 1;
+        }
+        Ok(spent)
+    }
+
+    #[inline(never)]
+    fn plain_cell(&mut self, cell: &[u8]) -> Result<Option<u64>> {
         let graph = self.decoder.decode(cell)?;
+        if let Some(direct) = &mut self.direct {
+            direct.learn(&graph);
+        }
         self.scratch.losses.clear();
         let mut walk = Walk {
             budget: graph.budget(),
@@ -109,18 +148,10 @@ impl Filler {
         let filled = self
             .path
             .follow(graph.root(), |part| walk.part(&mut self.root, part, None));
-        if filled
+        let found = filled
             .transpose()
-            .map_err(|error| self.path.locate(error))?
-            .is_none()
-        {
-            return Ok(None);
-        }
-        let spent = walk.budget.spent();
-        for &(column, kind) in &self.scratch.losses {
-            self.losses[column][kind as usize] += 1;
-        }
-        Ok(Some(spent))
+            .map_err(|error| self.path.locate(error))?;
+        Ok(found.map(|()| walk.budget.spent()))
     }
 
     /// Appends a null row. One of a fixed shape takes room, which the plan alone decides.

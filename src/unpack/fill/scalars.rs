@@ -66,13 +66,9 @@ impl Walk<'_> {
             }
             (Target::Enum(members), Item::Enum(member)) if member.class().is(&members.class) => {
                 // A flag with nothing set has no name.
-                let (name, names) = (member.name().unwrap_or_default(), &mut members.names);
-                let index = names
-                    .get_index_of(name)
-                    .unwrap_or_else(|| names.insert_full(name.to_owned()).0);
-                i32::try_from(index)
-                    .ok()
-                    .map(|index| store.push(index.to_ne_bytes()))
+                members
+                    .key(member.name().unwrap_or_default())
+                    .map(|key| store.push(key.to_ne_bytes()))
             }
             _ => None,
         };

@@ -180,7 +180,7 @@ impl Store {
                 BooleanBuffer::collect_bool(len, |at| bytes[at] != 0),
                 nulls,
             )),
-            DataType::Utf8 => Arc::new(StringArray::try_new(offsets, bytes, nulls)?),
+            DataType::Utf8 => Arc::new(strings(offsets, bytes, nulls)?),
             DataType::Binary => Arc::new(BinaryArray::try_new(offsets, bytes, nulls)?),
             DataType::LargeBinary => {
                 let offsets = OffsetBuffer::new(offsets.iter().copied().map(i64::from).collect());
@@ -218,6 +218,31 @@ impl Store {
             other => make_array(primitives(other)?),
         })
     }
+}
+
+/// As `StringArray::try_new`, which checks text that is not ASCII several times more slowly.
+#[allow(unsafe_code)]
+fn strings(
+    offsets: OffsetBuffer<i32>,
+    bytes: Buffer,
+    nulls: Option<NullBuffer>,
+) -> Result<StringArray> {
+    let text = simdutf8::basic::from_utf8(&bytes).ok();
+    let is_whole = text.is_some_and(|text| {
+        offsets
+            .iter()
+            .all(|&offset| text.is_char_boundary(offset as usize))
+    });
+    if !is_whole
+        || nulls
+            .as_ref()
+            .is_some_and(|nulls| nulls.len() + 1 != offsets.len())
+    {
+        return Ok(StringArray::try_new(offsets, bytes, nulls)?);
+    }
+    // SAFETY: the bytes are UTF-8, every offset is within them and between two characters, and
+    // there is a validity bit for each value: all that `try_new` checks.
+    Ok(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
 }
 
 fn validity(len: usize, nulls: &[Range<usize>]) -> NullBuffer {

@@ -1,0 +1,224 @@
+#!/usr/bin/env python3
+"""Time arrow-pickle beside CPython, Ray and serde-pickle, and print the tables of the manual.
+
+It builds what it needs, and makes the workloads unless they exist. Ray is imported, not started.
+Without torch the `tensors` workload is left out.
+"""
+
+import argparse
+import functools
+import gc
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+import peers
+
+ROOT = Path(__file__).resolve().parents[1]
+TOOLS = ROOT / "python-interop" / "tools"
+NAMES = [
+    "scalars",
+    "records",
+    "dataclass_module",
+    "dataclass_main",
+    "ndarrays",
+    "tensors",
+    "images",
+]
+
+# Nanoseconds per cell, by job and workload.
+Times = dict[str, dict[str, float]]
+
+JOBS = {
+    "ray": "Ray `to_pylist`",
+    "loads": "`pickle.loads`",
+    "to_pylist": "**our safe `to_pylist`**",
+    "serde_pickle_value": "serde-pickle `Value`",
+    "decode": "**decode**",
+    "decode_plain": "decode, shortcuts off",
+    "infer": "infer",
+    "python_to_arrow": "Python to Arrow",
+    "to_arrow": "**cells to Arrow**",
+    "to_arrow_plain": "cells to Arrow, shortcuts off",
+    "to_arrow_two_threads": "cells to Arrow, two threads",
+    "python_unpack": "Parquet to Parquet in Python",
+    "unpack": "**`unpack`**",
+    "serde_pickle_struct": "serde-pickle into a struct",
+    "struct": "**into a struct** of `&str`",
+    "struct_owned": "into a struct of `String`",
+    "dumps": "`pickle.dumps`",
+    "pack": "**`pack`**",
+    "pixels": "reach the pixels",
+}
+
+RATIOS = {
+    "cells to Arrow, against Python": ("python_to_arrow", "to_arrow"),
+    "`unpack`, against Python": ("python_unpack", "unpack"),
+    "decode, against serde-pickle": ("serde_pickle_value", "decode"),
+    "into a struct of `&str`, against serde-pickle": ("serde_pickle_struct", "struct"),
+    "into a struct of `String`, against serde-pickle": ("serde_pickle_struct", "struct_owned"),
+    "`pack`, against `pickle.dumps`": ("dumps", "pack"),
+    "safe `to_pylist`, against Ray": ("ray", "to_pylist"),
+    "safe `to_pylist`, against `pickle.loads`": ("loads", "to_pylist"),
+    "two threads, against one": ("to_arrow", "to_arrow_two_threads"),
+}
+
+
+def best(job: Callable[[], object], runs: int) -> float:
+    """The shortest of some runs in nanoseconds, with the collector off and results freed after."""
+
+    def once() -> int:
+        gc.collect()
+        gc.disable()
+        start = time.perf_counter_ns()
+        kept = job()
+        elapsed = time.perf_counter_ns() - start
+        del kept
+        gc.enable()
+        return elapsed
+
+    return min(once() for _ in range(runs))
+
+
+def build() -> dict[str, str]:
+    """The release builds of the command and of timings.rs, by name."""
+    command = ["cargo", "build", "--release", "--bench", "timings", "--bin", "arrow-pickle"]
+    command.append("--message-format=json-render-diagnostics")
+    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+    messages = map(json.loads, lines.splitlines())
+    return {m["target"]["name"]: m["executable"] for m in messages if m.get("executable")}
+
+
+def python_jobs(name: str, data: Path, command: str, out: Path) -> dict[str, Callable[[], object]]:
+    from ray.data._internal.object_extensions.arrow import ArrowPythonObjectType
+
+    import arrow_pickle
+
+    cells = peers.cells_of(pa.ipc.open_file(data / f"{name}.arrow").read_all()["obj"])
+    storage = pa.array(cells, pa.large_binary())
+    source = data / f"{name}.parquet"
+
+    def fresh(job: Callable[[], object]) -> Callable[[], object]:
+        # Neither side pays for freeing an older output.
+        return lambda: (job(), out.rename(out.with_name(f"{time.perf_counter_ns()}.old")))
+
+    ours = [command, "unpack", str(source), str(out)]
+    jobs: dict[str, Callable[[], object]] = {
+        "ray": ArrowPythonObjectType().wrap_array(storage).to_pylist,
+        "loads": functools.partial(peers.loads, cells),
+        "to_pylist": arrow_pickle.PickledObjectType().wrap_array(storage).to_pylist,
+        "unpack": fresh(lambda: subprocess.run(ours, check=True, stderr=subprocess.DEVNULL)),
+    }
+    if to_arrow := peers.TO_ARROW.get(name):
+        jobs["python_to_arrow"] = lambda: to_arrow(peers.loads(cells))
+        jobs["python_unpack"] = fresh(lambda: peers.unpack(source, out, to_arrow))
+    if name == "records":
+        jobs["dumps"] = functools.partial(peers.dumps, peers.loads(cells))
+    return jobs
+
+
+def measure(names: list[str], data: Path, runs: int) -> tuple[Times, Times]:
+    """Gives the times, and the allocations per cell of the Rust jobs."""
+    programs = build()
+    times: Times = {job: {} for job in JOBS}
+    allocations: Times = {job: {} for job in JOBS}
+    for name in names:
+        print(name, file=sys.stderr)
+        rust = subprocess.run(
+            [programs["timings"], "--runs", str(runs), name],
+            env={**os.environ, "ARROW_PICKLE_WORKLOADS": str(data)},
+            check=True,
+            stdout=subprocess.PIPE,
+        )
+        for line in map(json.loads, rust.stdout.splitlines()):
+            times[line["job"]][name] = line["ns"]
+            allocations[line["job"]][name] = line["allocations"]
+        rows = pa.ipc.open_file(pa.memory_map(str(data / f"{name}.arrow"))).read_all().num_rows
+        with tempfile.TemporaryDirectory() as scratch:
+            jobs = python_jobs(name, data, programs["arrow-pickle"], Path(scratch) / "out.parquet")
+            for job, run in jobs.items():
+                times[job][name] = best(run, runs) / rows
+    return times, allocations
+
+
+def ratios_of(times: Times) -> Times:
+    return {
+        label: {
+            name: times[theirs][name] / ns
+            for name, ns in times[ours].items()
+            if name in times[theirs]
+        }
+        for label, (theirs, ours) in RATIOS.items()
+    }
+
+
+def print_table(title: str, rows: Times, names: list[str], form: str) -> None:
+    print(f"\n| {title} | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
+    for label, row in rows.items():
+        cells = (form.format(row[name]) if name in row else "" for name in names)
+        if row:
+            print(f"| {label} | {' | '.join(cells)} |")
+
+
+def draw(times: Times, path: Path) -> None:
+    import matplotlib
+
+    matplotlib.use("svg")
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart"})
+    from matplotlib import pyplot
+
+    names = list(times["python_to_arrow"])
+    bars = [
+        ("python_to_arrow", "Python to Arrow", "#999999"),
+        ("to_arrow_plain", "arrow-pickle, shortcuts off", "#9ecae1"),
+        ("to_arrow", "arrow-pickle", "#08519c"),
+    ]
+    figure, axes = pyplot.subplots(figsize=(8, 4.2), layout="constrained")
+    for offset, (job, label, colour) in enumerate(bars):
+        places = [row + 0.27 * (offset - 1) for row in range(len(names))]
+        drawn = axes.barh(
+            places, [times[job][name] for name in names], 0.25, label=label, color=colour
+        )
+        axes.bar_label(drawn, fmt="{:,.0f}", padding=3, fontsize=8)
+    axes.set(xscale="log", xlim=(10, 1e6), xlabel="ns per cell, one thread (log scale)")
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="upper right")
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", help="default: all")
+    parser.add_argument("--data", type=Path, default=ROOT / "target" / "workloads")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="draw an SVG chart here (needs matplotlib)")
+    args: Any = parser.parse_args()
+
+    if not args.data.exists():
+        subprocess.run([sys.executable, TOOLS / "workloads.py", args.data], check=True)
+    subprocess.run([sys.executable, TOOLS / "build_native.py", "--release"], check=True)
+    sys.path[:0] = [str(TOOLS), str(ROOT / "python-interop" / "python")]
+    os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"] = "1"
+
+    names = args.workloads or [name for name in NAMES if (args.data / f"{name}.arrow").exists()]
+    times, allocations = measure(names, args.data.resolve(), args.runs)
+    print_table("times as fast", ratios_of(times), names, "{:.1f}")
+    print_table("ns per cell", {JOBS[job]: row for job, row in times.items()}, names, "{:,.0f}")
+    steady = {JOBS[job].strip("*"): allocations[job] for job in ("decode", "infer", "to_arrow")}
+    print_table("allocations per cell", steady, names, "{:.3f}")
+    if args.chart:
+        draw(times, args.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+//! The Rust side of `compare.py`: a JSON line for each job, with its best time and its allocations.
+//!
+//! `timings [--rows N] [--runs N] [WORKLOAD]..`
+
+mod cases;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::time::Instant;
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[allow(unsafe_code)]
+// SAFETY: every call goes to the system's allocator as it came.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.realloc(pointer, layout, size) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn main() {
+    let (mut rows, mut runs, mut names) = (usize::MAX, 5, Vec::new());
+    let mut args = std::env::args().skip(1);
+    while let Some(arg) = args.next() {
+        let mut number = || {
+            args.next()
+                .and_then(|text| text.parse().ok())
+                .expect("a number")
+        };
+        match arg.as_str() {
+            "--rows" => rows = number(),
+            "--runs" => runs = number(),
+            "--bench" => {}
+            _ => names.push(arg),
+        }
+    }
+    for workload in cases::workloads(
+        |name| names.is_empty() || names.iter().any(|wanted| wanted == name),
+        rows,
+    ) {
+        for (job, run) in workload.jobs() {
+            let once = |_| {
+                let (allocations, start) = (ALLOCATIONS.get(), Instant::now());
+                let _kept = run();
+                (start.elapsed(), ALLOCATIONS.get() - allocations)
+            };
+            let (time, allocations) = (0..runs).map(once).min().expect("at least one run");
+            let [ns, allocations] = [time.as_nanos() as f64, allocations as f64]
+                .map(|total| total / workload.rows as f64);
+            println!(
+                r#"{{"workload": "{}", "job": "{job}", "ns": {ns:.1}, "allocations": {allocations:.3}}}"#,
+                workload.name
+            );
+        }
+    }
+}
