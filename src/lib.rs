@@ -1,4 +1,31 @@
-//! Read, write and unpack Ray Data's pickled-object columns without Python.
+//! Read, write and unpack Ray Data's pickled-object columns, without Python and without executing
+//! anything.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | read the cells of an Arrow array, or fill Rust types from them | [`PickledObjectArray`] |
+//! | write cells that Ray loads | [`PickledObjectBuilder`], [`pack`] |
+//! | turn object columns into native ones | [`unpack`] |
+//! | look at one pickle | [`pickle`], and [`python`] for what it means |
+//! | learn what `pickle.loads` would call | [`audit`] |
+//! | read and write Parquet, IPC and whole datasets | `io`, with the default feature `parquet` |
+//!
+//! ```
+//! use arrow_pickle::PickledObjectArray;
+//!
+//! #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+//! struct Token<'a> {
+//!     text: &'a str,
+//! }
+//!
+//! let objects = PickledObjectArray::try_from_serialize([Some(Token { text: "hi" }), None])?;
+//! let (field, array) = objects.with_name("token").to_arrow()?;
+//! assert_eq!(field.extension_type_name(), Some("ray.data.arrow_pickled_object"));
+//!
+//! let objects = PickledObjectArray::try_new(&array, &field)?;
+//! assert_eq!(objects.deserialize::<Token>()?, [Some(Token { text: "hi" }), None]);
+//! # Ok::<(), arrow_pickle::Error>(())
+//! ```
 
 pub mod audit;
 #[doc(hidden)]
@@ -32,3 +59,7 @@ pub use column::object_columns;
 pub use column::{PickledObjectArray, PickledObjectBuilder, PickledObjectScalar};
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::Limits;
+
+#[cfg(all(doctest, feature = "parquet"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
