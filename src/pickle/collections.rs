@@ -67,12 +67,6 @@ impl<'g> Items<'g> {
         ))
     }
 
-    /// No elements, of the same graph.
-    #[inline]
-    pub(crate) fn none(&self) -> Self {
-        Self::new(self.graph, &[])
-    }
-
     /// The elements as alternating keys and values.
     #[inline]
     pub(super) fn pairs(self) -> Entries<'g> {

@@ -164,7 +164,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The text of a `Tag::Str`.
-    #[inline]
+    #[inline(always)]
     #[allow(unsafe_code)]
     pub(super) fn str(&self, slot: Slot) -> Option<&str> {
         // SAFETY: a span gets `Tag::Str` only once its bytes are known to be UTF-8, a slot is

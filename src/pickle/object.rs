@@ -164,14 +164,14 @@ impl<'g> Object<'g> {
     }
 
     /// The global and its arguments, if this is `global(*args)` and nothing more.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn as_plain_call(&self) -> Option<(Global<'g>, Items<'g>)> {
         let global = self.callable().as_global()?;
         self.is_plain_call().then(|| (global, self.args()))
     }
 
     /// Whether this is `callable(*args)` and nothing more.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_plain_call(&self) -> bool {
         self.construction() == Construction::Call
             && self.call.states.range().is_empty()

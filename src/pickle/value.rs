@@ -139,7 +139,7 @@ impl<'g> Value<'g> {
     }
 
     /// The text of a `str` without lone surrogates, or of a Python 2 `str` that is UTF-8.
-    #[inline]
+    #[inline(always)]
     pub fn as_str(&self) -> Option<&'g str> {
         self.graph.str(self.slot).or_else(|| self.py2_text())
     }
@@ -173,7 +173,7 @@ impl<'g> Value<'g> {
     }
 
     /// The name that Python would import.
-    #[inline]
+    #[inline(always)]
     pub fn as_global(&self) -> Option<Global<'g>> {
         self.slot.is(Tag::Global).then(|| self.global())
     }
@@ -245,7 +245,7 @@ impl<'g> Value<'g> {
         Items::new(self.graph, self.graph.arena().elements(self.slot))
     }
 
-    #[inline]
+    #[inline(always)]
     fn global(&self) -> Global<'g> {
         let [module, name] = self.graph.arena().globals[self.slot.index()];
         let text = |slot| self.graph.str(slot).unwrap_or_default();

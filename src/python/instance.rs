@@ -413,8 +413,25 @@ pub struct Fields<'g> {
 impl<'g> Iterator for Fields<'g> {
     type Item = (&'g str, Value<'g>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
+        // Most instances have one dict and nothing else.
+        if let (None, Some(dict)) = (&self.positional, &mut self.dicts[0])
+            && let Some((key, value)) = dict.next()
+        {
+            return Some((key.as_str()?, value));
+        }
+        self.next_of_any()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.remaining();
+        (len, Some(len))
+    }
+}
+
+impl<'g> Fields<'g> {
+    fn next_of_any(&mut self) -> Option<(&'g str, Value<'g>)> {
         if let Some((names, values)) = &mut self.positional
             && let Some(value) = values.next()
         {
@@ -432,7 +449,8 @@ impl<'g> Iterator for Fields<'g> {
         Some((name, unnamed_part(self.value, part)?))
     }
 
-    fn size_hint(&self) -> (usize, Option<usize>) {
+    #[inline]
+    fn remaining(&self) -> usize {
         let positional = self
             .positional
             .as_ref()
@@ -443,8 +461,7 @@ impl<'g> Iterator for Fields<'g> {
             .flatten()
             .map(ExactSizeIterator::len)
             .sum();
-        let len = positional + named + self.unnamed.count_ones() as usize;
-        (len, Some(len))
+        positional + named + self.unnamed.count_ones() as usize
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) struct Recipe<'g> {
 }
 
 impl<'g> Recipe<'g> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(object: Object<'g>) -> Self {
         let literal = Self {
             callable: object.callable(),

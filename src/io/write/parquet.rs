@@ -1,12 +1,12 @@
 //! Parquet, with row groups capped by bytes and encoded on several threads.
 //!
 //! Whole row groups go to the threads, and not columns: one object column is often nearly all of
-//! a file.
+//! a file. A thread starts on its row group while that is still being filled.
 
 use std::collections::VecDeque;
 use std::io::Write;
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use arrow_array::RecordBatch;
@@ -35,8 +35,10 @@ pub(super) struct ParquetEncoder<W: Write + Send> {
     factory: ArrowRowGroupWriterFactory,
     row_group_bytes: usize,
     threads: usize,
-    /// The rows of the next row group.
+    /// The rows of the open row group that no thread has been given, and the way to its thread.
     pending: Vec<RecordBatch>,
+    feed: Option<mpsc::Sender<RecordBatch>>,
+    /// The size of the open row group.
     pending_rows: usize,
     pending_bytes: usize,
     /// The row groups being encoded, oldest first.
@@ -60,6 +62,7 @@ impl<W: Write + Send> ParquetEncoder<W> {
             row_group_bytes: options.row_group_bytes,
             threads: options.threads.unwrap_or_else(cores),
             pending: Vec::new(),
+            feed: None,
             pending_rows: 0,
             pending_bytes: 0,
             encoding: VecDeque::new(),
@@ -88,42 +91,62 @@ impl<W: Write + Send> ParquetEncoder<W> {
             let piece = size::split_off(&mut batch.slice(0, rows), room);
             let rows = piece.num_rows();
             let bytes = size::batch_bytes(&piece, 0..rows);
-            if bytes <= room || self.pending.is_empty() {
+            if bytes <= room || self.pending_rows == 0 {
                 batch = batch.slice(rows, batch.num_rows() - rows);
                 self.pending.push(piece);
                 self.pending_rows += rows;
                 self.pending_bytes += bytes;
             }
             if batch.num_rows() > 0 || self.pending_rows == ROW_GROUP_ROWS {
-                self.end_row_group(self.threads > 1)?;
+                self.hand_over()?;
+                self.end_row_group()?;
+            } else if self.feed.is_some() || self.pending.len() > 1 {
+                // A file of one batch is not worth a thread.
+                self.hand_over()?;
             }
         }
         Ok(())
     }
 
     pub(super) fn finish(mut self) -> Result<W> {
-        if !self.pending.is_empty() {
-            self.end_row_group(false)?;
-        }
+        self.end_row_group()?;
         self.wait_until(0)?;
         self.file.into_inner().map_err(from_parquet)
     }
 
-    fn end_row_group(&mut self, in_background: bool) -> Result<()> {
-        let batches = mem::take(&mut self.pending);
-        (self.pending_rows, self.pending_bytes) = (0, 0);
-        let index = self.file.flushed_row_groups().len() + self.encoding.len();
-        let columns = self.factory.create_column_writers(index);
-        let columns = columns.map_err(from_parquet)?;
-        let job = move || guard(|| encode(columns, batches).map_err(from_parquet));
-        if in_background {
+    /// Gives the pending rows to the thread of the open row group, if there are to be threads.
+    fn hand_over(&mut self) -> Result<()> {
+        if self.feed.is_none() && self.threads > 1 {
             self.wait_until(self.threads - 1)?;
-            self.encoding.push_back(thread::Builder::new().spawn(job)?);
+            let (columns, (feed, batches)) = (self.column_writers()?, mpsc::channel());
+            self.encoding
+                .push_back(thread::Builder::new().spawn(move || encode(columns, batches))?);
+            self.feed = Some(feed);
+        }
+        if let Some(feed) = &self.feed {
+            // A thread that has failed takes no more, and gives its error when it is joined.
+            self.pending
+                .drain(..)
+                .for_each(|batch| drop(feed.send(batch)));
+        }
+        Ok(())
+    }
+
+    fn end_row_group(&mut self) -> Result<()> {
+        (self.feed, self.pending_rows, self.pending_bytes) = (None, 0, 0);
+        if self.pending.is_empty() {
             return Ok(());
         }
-        let chunks = job()?;
+        let chunks = encode(self.column_writers()?, mem::take(&mut self.pending))?;
         self.wait_until(0)?;
         self.append(chunks).map_err(from_parquet)
+    }
+
+    fn column_writers(&self) -> Result<Vec<ArrowColumnWriter>> {
+        let index = self.file.flushed_row_groups().len() + self.encoding.len();
+        self.factory
+            .create_column_writers(index)
+            .map_err(from_parquet)
     }
 
     /// Writes finished row groups until at most `running` are left.
@@ -164,8 +187,15 @@ fn needs_portable_type(_: &[&str], field: &Field) -> bool {
 }
 
 fn encode(
+    columns: Vec<ArrowColumnWriter>,
+    batches: impl IntoIterator<Item = RecordBatch>,
+) -> Result<Vec<ArrowColumnChunk>> {
+    guard(|| encode_unguarded(columns, batches).map_err(from_parquet))
+}
+
+fn encode_unguarded(
     mut columns: Vec<ArrowColumnWriter>,
-    batches: Vec<RecordBatch>,
+    batches: impl IntoIterator<Item = RecordBatch>,
 ) -> ParquetResult<Vec<ArrowColumnChunk>> {
     for batch in batches {
         let mut writers = columns.iter_mut();

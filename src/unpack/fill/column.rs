@@ -6,6 +6,7 @@ use arrow_array::{ArrayRef, StringArray};
 use arrow_schema::{DataType, Field};
 use indexmap::IndexSet;
 
+use super::direct::Spelling;
 use super::store::{Layout, Store};
 use crate::column::nested::children;
 use crate::error::{Result, key_step};
@@ -86,6 +87,8 @@ pub(super) struct Column {
     /// The bytes that one null takes, with those in the children.
     pub(super) null_bytes: u64,
     pub(super) is_renamed: bool,
+    /// The key of this column in its struct, for the shortcut.
+    pub(super) spelling: Spelling,
     pub(super) data_type: DataType,
     /// The type as a plan shows it, for errors.
     pub(super) name: String,
@@ -109,6 +112,7 @@ impl Column {
             for ((child, field), key) in children.iter_mut().zip(&fields).zip(record.fields.keys())
             {
                 child.is_renamed = field.name() != key;
+                child.spelling = Spelling::of(key);
             }
         }
         let layout = Layout::of(field.data_type());
@@ -129,6 +133,7 @@ impl Column {
             id,
             null_bytes,
             is_renamed: false,
+            spelling: Spelling::NONE,
             data_type,
             name,
         }

@@ -72,7 +72,6 @@ impl Parser<'_> {
     /// A list, a set, a tuple or an array, as a list.
     #[inline]
     pub(super) fn sequence(&mut self, column: &mut Column, opcode: u8) -> Option<()> {
-        let item = |this: &mut Self, column: &mut Column| this.value(&mut column.children[0]);
         let holds_numbers = || {
             matches!(
                 column.children[0].target,
@@ -83,12 +82,12 @@ impl Parser<'_> {
             op::EMPTY_LIST => self
                 .scanner
                 .make(opcode)
-                .and_then(|()| self.contents(column, TO_LIST, item))?,
+                .and_then(|()| self.contents(column, TO_LIST, Self::item))?,
             op::EMPTY_SET => {
                 self.walk.lose(column, LossKind::Container);
                 self.scanner
                     .make(opcode)
-                    .and_then(|()| self.contents(column, TO_SET, item))?
+                    .and_then(|()| self.contents(column, TO_SET, Self::item))?
             }
             op::EMPTY_TUPLE => {
                 self.walk.lose(column, LossKind::Container);
@@ -100,6 +99,11 @@ impl Parser<'_> {
             _ => return self.tuple(column),
         };
         column.takes_items(len).then(|| column.end_list().ok())?
+    }
+
+    #[inline(always)]
+    fn item(&mut self, list: &mut Column) -> Option<()> {
+        self.value(&mut list.children[0])
     }
 
     /// A tuple that is not empty, as a list or as a struct.
@@ -161,7 +165,7 @@ impl Parser<'_> {
                 (module.len() + name.len()) as u64,
                 expected.map(|class| is_named(module, name, class)),
             ),
-            Class::Embedded(Known::Class { name, cost }) => (
+            Class::Embedded(_, Known::Class { name, cost }) => (
                 [name.as_bytes(), b"", b""],
                 *cost,
                 expected.map(|class| same_bytes(class.as_bytes(), name.as_bytes())),
@@ -208,22 +212,46 @@ impl Parser<'_> {
         let mut next = 0;
         self.scanner.make(op::EMPTY_DICT)?;
         let class_is_filled = are_attributes && column.keys().class_child.is_some();
-        let count = self.contents(column, TO_DICT, |this, column| {
-            // Such names may mean that the dict is no set of attributes.
-            let key = this
-                .text()
-                .filter(|key| !(are_attributes && key.starts_with(b"__")))?;
-            let keys = &column.keys().keys;
-            let index = match keys.get_index(next) {
-                Some((expected, ())) if same_bytes(expected.as_bytes(), key) => next,
-                _ => keys.get_index_of(str::from_utf8(key).ok()?)?,
-            };
-            next = index + 1;
-            let row = column.len();
-            this.value(Some(&mut column.children[index]).filter(|child| child.len() == row)?)
-        })?;
+        let row = column.len();
+        let count = self.contents(
+            column,
+            TO_DICT,
+            #[inline(always)]
+            |this, column| {
+                let is_next = column
+                    .children
+                    .get(next)
+                    .is_some_and(|child| this.scanner.eat_key(&child.spelling));
+                let index = if is_next {
+                    next
+                } else {
+                    this.key(column, next, are_attributes)?
+                };
+                next = index + 1;
+                this.value(
+                    column
+                        .children
+                        .get_mut(index)
+                        .filter(|child| child.len() == row)?,
+                )
+            },
+        )?;
         // Finding the dict empty has taken back the name of the class too.
         (count > 0 || !class_is_filled).then_some(count)
+    }
+
+    /// The child that the next key names, which is most likely the one at `guess`.
+    #[inline(never)]
+    fn key(&mut self, column: &Column, guess: usize, is_attribute: bool) -> Option<usize> {
+        // Such names may mean that the dict is no set of attributes.
+        let key = self
+            .text()
+            .filter(|key| !(is_attribute && key.starts_with(b"__")))?;
+        let keys = &column.keys().keys;
+        match keys.get_index(guess) {
+            Some((expected, ())) if same_bytes(expected.as_bytes(), key) => Some(guess),
+            _ => keys.get_index_of(str::from_utf8(key).ok()?),
+        }
     }
 
     #[inline(always)]

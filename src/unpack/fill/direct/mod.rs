@@ -11,6 +11,7 @@ mod scanner;
 mod values;
 
 use self::definitions::Definitions;
+pub(super) use self::scanner::Spelling;
 use self::scanner::{Entry, Scanner};
 use super::column::Column;
 use super::walk::{Scratch, Walk};

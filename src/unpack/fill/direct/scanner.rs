@@ -2,6 +2,7 @@
 
 use super::definitions::{Definitions, Known};
 use crate::pickle::opcode as op;
+use crate::python::class::is_cloudpickle;
 use crate::unpack::types::{Number, same_bytes};
 
 /// What is known of a memo entry. Containers are `Other`, so nothing can share or change one.
@@ -17,15 +18,61 @@ pub(super) enum Entry {
     Zone(i32),
     /// A little-endian numpy dtype: of a number, or else of a bool.
     DType(Option<Number>),
+    /// A member of an embedded enum: the enum, as for `Known`, and the member's position.
+    Member(u32, u16),
+    /// The class `SimpleNamespace`.
+    Namespace,
     Other,
+}
+
+/// The opcodes of a short key, so that one comparison tells whether it comes next.
+#[derive(Clone, Copy)]
+pub(in crate::unpack::fill) struct Spelling {
+    bytes: u128,
+    mask: u128,
+    key_len: u8,
+}
+
+impl Spelling {
+    /// One that never comes next.
+    pub(in crate::unpack::fill) const NONE: Self = Self {
+        bytes: 1,
+        mask: 0,
+        key_len: 0,
+    };
+
+    /// Keys with two underscores in front are left to the parser's closer look.
+    pub(in crate::unpack::fill) fn of(key: &str) -> Self {
+        let (mut bytes, len) = ([0; 16], key.len() + 3);
+        if len > bytes.len() || key.starts_with("__") {
+            return Self::NONE;
+        }
+        let key_len = key.len() as u8;
+        bytes[..len].copy_from_slice(
+            &[
+                &[op::SHORT_BINUNICODE, key_len],
+                key.as_bytes(),
+                &[op::MEMOIZE],
+            ]
+            .concat(),
+        );
+        Self {
+            bytes: u128::from_le_bytes(bytes),
+            mask: u128::MAX >> (128 - 8 * len),
+            key_len,
+        }
+    }
 }
 
 /// A class in a cell.
 #[derive(Clone, Copy)]
 pub(super) enum Class<'a> {
     Imported(&'a [u8], &'a [u8]),
-    Embedded(&'a Known),
+    /// The id of its `Known`, and that.
+    Embedded(u32, &'a Known),
 }
+
+const NAMESPACE: Class<'_> = Class::Imported(b"types", b"SimpleNamespace");
 
 pub(super) struct Scanner<'a> {
     cell: &'a [u8],
@@ -184,6 +231,26 @@ impl<'a> Scanner<'a> {
         Some(text)
     }
 
+    /// Steps over a key, if it comes next and is spelt out.
+    #[inline(always)]
+    pub(super) fn eat_key(&mut self, key: &Spelling) -> bool {
+        let found = self
+            .rest
+            .first_chunk()
+            .is_some_and(|&next| u128::from_le_bytes(next) & key.mask == key.bytes);
+        if found {
+            let start = self.cell.len() - self.rest.len() + 2;
+            self.rest = &self.rest[(usize::from(key.key_len) + 3).min(16)..];
+            self.memo
+                .push(Entry::Text(start as u16, key.key_len.into()));
+        }
+        found
+    }
+
+    pub(super) fn known(&self, id: u32) -> &'a Known {
+        self.definitions.get(id)
+    }
+
     /// The memo index of a BINGET.
     #[inline(always)]
     fn get(&mut self) -> Option<usize> {
@@ -263,7 +330,8 @@ impl<'a> Scanner<'a> {
         let Some(module) = module else {
             return match (self.global_at(first), *self.memo.get(first)?) {
                 (Some((module, name)), _) => Some(Class::Imported(module, name)),
-                (_, Entry::Known(id)) => Some(Class::Embedded(self.definitions.get(id))),
+                (_, Entry::Known(id)) => Some(Class::Embedded(id, self.definitions.get(id))),
+                (_, Entry::Namespace) => Some(NAMESPACE),
                 _ => None,
             };
         };
@@ -277,7 +345,7 @@ impl<'a> Scanner<'a> {
     pub(super) fn global(&mut self) -> Option<(&'a [u8], &'a [u8])> {
         match self.named()? {
             Class::Imported(module, name) => Some((module, name)),
-            Class::Embedded(_) => None,
+            Class::Embedded(..) => None,
         }
     }
 
@@ -294,9 +362,21 @@ impl<'a> Scanner<'a> {
             Some(definition) => {
                 self.rest = &self.rest[definition.bytes.len()..];
                 self.memo.extend_from_slice(&definition.memo);
-                Some(Class::Embedded(definitions.get(definition.root)))
+                Some(Class::Embedded(
+                    definition.root,
+                    definitions.get(definition.root),
+                ))
             }
-            None => self.named(),
+            None => match self.named()? {
+                // cloudpickle names the classes of the module `types` by way of a call.
+                Class::Imported(module, b"_builtin_type")
+                    if str::from_utf8(module).is_ok_and(is_cloudpickle) =>
+                {
+                    self.expect_text("SimpleNamespace")?;
+                    self.call(op::TUPLE1, Entry::Namespace).map(|()| NAMESPACE)
+                }
+                class => Some(class),
+            },
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::python::{Date, DateTime, TimeZone, View};
 use crate::tensor::{DType, Dims, Tensor};
 use crate::unpack::block::Block;
 use crate::unpack::item::Item;
-use crate::unpack::types::Number;
+use crate::unpack::types::{Number, same_bytes};
 
 impl<'a> Parser<'a> {
     /// Appends the value that comes next.
@@ -158,17 +158,38 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
-    /// A member of an embedded enum, by its value.
+    /// A member of an embedded enum.
     fn member(&mut self, column: &mut Column) -> Option<()> {
+        let shared = self.scanner.shared(|entry| {
+            if let Entry::Member(class, index) = entry {
+                Some((class, index))
+            } else {
+                None
+            }
+        });
+        let (class, index) = shared.or_else(|| self.member_by_value())?;
         let (
-            Class::Embedded(Known::Enum {
+            Known::Enum {
                 name,
                 cost,
                 members,
-            }),
+            },
             Target::Enum(target),
-        ) = (self.scanner.class()?, &mut column.target)
+        ) = (self.scanner.known(class), &mut column.target)
         else {
+            return None;
+        };
+        let (_, member) = members
+            .get(usize::from(index))
+            .filter(|_| same_bytes(name.as_bytes(), target.class.as_bytes()))?;
+        self.walk.budget.spend(cost + member.len() as u64).ok()?;
+        column.store.push(target.key(member)?.to_ne_bytes());
+        Some(())
+    }
+
+    #[inline(always)]
+    fn member_by_value(&mut self) -> Option<(u32, u16)> {
+        let Class::Embedded(class, Known::Enum { members, .. }) = self.scanner.class()? else {
             return None;
         };
         let value = match self.scanner.peek()? {
@@ -177,17 +198,15 @@ impl<'a> Parser<'a> {
             }
             _ => MemberValue::Text(self.scanner.text()?),
         };
-        self.scanner
-            .call(op::TUPLE1, Entry::Other)
-            .filter(|()| *name == target.class)?;
-        let (_, member) = members.iter().find(|(known, _)| match (known, value) {
+        let index = members.iter().position(|(known, _)| match (known, value) {
             (MemberValue::Int(known), MemberValue::Int(value)) => *known == value,
             (MemberValue::Text(known), MemberValue::Text(value)) => **known == *value,
             _ => false,
-        })?;
-        self.walk.budget.spend(cost + member.len() as u64).ok()?;
-        column.store.push(target.key(member)?.to_ne_bytes());
-        Some(())
+        });
+        let index = index?.try_into().ok()?;
+        self.scanner
+            .call(op::TUPLE1, Entry::Member(class, index))
+            .map(|()| (class, index))
     }
 
     /// `_frombuffer(data, dtype, shape, "C")`, as protocol 5 has a contiguous array.
