@@ -116,6 +116,8 @@ const STRIP: usize = 8;
 /// How far a load may reach past the end of a row. What it finds there has no weight.
 const SLACK: usize = 16;
 
+const CACHE_LINE: usize = 64;
+
 #[target_feature(enable = "avx2")]
 fn horizontal(input: &[u8], weights: &Weights, output: &mut [u8]) {
     let (stride, output_stride) = (weights.from * 3, weights.to() * 3);
@@ -138,25 +140,45 @@ fn horizontal(input: &[u8], weights: &Weights, output: &mut [u8]) {
 /// Resamples the first [`STRIP`] rows of `input`.
 #[target_feature(enable = "avx2")]
 fn strip(input: &[u8], weights: &Weights, mut pairs: &[Pair], output: &mut [u8]) {
-    // From two pixels to their reds, their greens and their blues, widened. -1 selects a zero.
-    let by_channel = _mm_setr_epi8(0, -1, 3, -1, 1, -1, 4, -1, 2, -1, 5, -1, -1, -1, -1, -1);
-    let by_channel = _mm256_broadcastsi128_si256(by_channel);
+    // From two of four pixels to their reds, their greens and their blues, widened. -1 gives zero.
+    let first_two = _mm_setr_epi8(0, -1, 3, -1, 1, -1, 4, -1, 2, -1, 5, -1, -1, -1, -1, -1);
+    let last_two = _mm_setr_epi8(6, -1, 9, -1, 7, -1, 10, -1, 8, -1, 11, -1, -1, -1, -1, -1);
+    let first_two = _mm256_broadcastsi128_si256(first_two);
+    let last_two = _mm256_broadcastsi128_si256(last_two);
     let (stride, width) = (weights.from * 3, weights.to());
     let rows: [&[u8]; STRIP] = std::array::from_fn(|row| &input[row * stride..][..stride + SLACK]);
-    let (output, _) = output.as_chunks_mut::<3>();
-    for (x, (first, weights)) in weights.iter().enumerate() {
+    let mut outputs = output.as_chunks_mut::<3>().0.chunks_exact_mut(width);
+    let mut outputs: [&mut [[u8; 3]]; STRIP] =
+        std::array::from_fn(|_| &mut outputs.next().unwrap_or_default()[..width]);
+    // The processor does not foresee eight short rows that are read side by side.
+    let mut ahead = input.as_ptr().wrapping_add(STRIP * stride);
+    let lines = (STRIP * stride).div_ceil(CACHE_LINE * width);
+    for (x, (first, weights)) in (0..width).zip(weights.iter()) {
+        for _ in 0..lines {
+            _mm_prefetch::<_MM_HINT_T0>(ahead.cast());
+            ahead = ahead.wrapping_add(CACHE_LINE);
+        }
         let own;
         (own, pairs) = pairs.split_at(weights.len().div_ceil(2));
+        let (fours, odd) = own.as_chunks();
         let mut sums = [Sums::new(); 4];
-        for (index, &pair) in own.iter().enumerate() {
-            let at = (first + 2 * index) * 3;
+        let mut at = first * 3;
+        for &[a, b] in fours {
             for (row, sums) in sums.iter_mut().enumerate() {
                 let pixels = load_halves(&rows[row][at..], &rows[row + 4][at..]);
-                sums.add(_mm256_shuffle_epi8(pixels, by_channel), pair);
+                sums.add(_mm256_shuffle_epi8(pixels, first_two), a);
+                sums.add(_mm256_shuffle_epi8(pixels, last_two), b);
+            }
+            at += 4 * 3;
+        }
+        if let &[pair] = odd {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                let pixels = load_halves(&rows[row][at..], &rows[row + 4][at..]);
+                sums.add(_mm256_shuffle_epi8(pixels, first_two), pair);
             }
         }
-        for (row, &[red, green, blue, _]) in levels(sums).as_chunks().0.iter().enumerate() {
-            output[row * width + x] = [red, green, blue];
+        for (output, &[red, green, blue, _]) in outputs.iter_mut().zip(levels(sums).as_chunks().0) {
+            output[x] = [red, green, blue];
         }
     }
 }
