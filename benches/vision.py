@@ -36,7 +36,17 @@ Rival = Callable[[], Any]
 
 
 def with_pillow(cells: list[bytes]) -> Any:
-    """The steps in float32 and in place, which is quicker than transformers' exact ones."""
+    """The steps that give the same bits."""
+    rows = []
+    for cell in cells:
+        image = pickle.loads(cell).convert("RGB").resize((224, 224), Image.Resampling.BICUBIC)
+        scaled = (np.asarray(image) * (1 / 255)).astype(np.float32)
+        rows.append(((scaled - 0.5) / 0.5).transpose(2, 0, 1))
+    return np.stack(rows)
+
+
+def with_pillow_in_place(cells: list[bytes]) -> Any:
+    """Quicker, with no temporary arrays, but rounded differently."""
     batch = np.empty((len(cells), 3, 224, 224), np.float32)
     for cell, row in zip(cells, batch, strict=True):
         image = pickle.loads(cell).resize((224, 224), Image.Resampling.BICUBIC)
@@ -91,6 +101,7 @@ def main() -> None:
         rivals: dict[str, Rival] = {
             OURS: with_arrow_pickle(cells),
             "pickle.loads, Pillow, numpy": functools.partial(with_pillow, cells),
+            "the same in place, not exact": functools.partial(with_pillow_in_place, cells),
             **with_transformers(cells),
         }
         best = dict.fromkeys(rivals, float("inf"))

@@ -76,10 +76,10 @@ def test_a_bad_cell_raises_or_warns(tmp_path):
     with pytest.raises(arrow_pickle.MismatchError) as caught:
         processor().process(table)
     assert (caught.value.column, caught.value.row) == ("prompt", 1)
-    with pytest.warns(RuntimeWarning, match="1 bad cell became null.*row 1"):
+    with pytest.warns(arrow_pickle.BadCellWarning, match="1 bad cell became null.*row 1"):
         assert processor(on_error="null").process(table)["input_ids"].null_count == 1
     pq.write_table(table, tmp_path / "in.parquet")
-    with pytest.warns(RuntimeWarning, match="in.parquet.*row 1"):
+    with pytest.warns(arrow_pickle.BadCellWarning, match="in.parquet.*row 1"):
         processor(on_error="null").process_dataset(tmp_path / "in.parquet", tmp_path / "out")
 
 

@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-import warnings
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from . import _native
-from ._errors import Error, InvalidArgumentError, UnsupportedError
+from ._errors import InvalidArgumentError, UnsupportedError, warn_of_bad_cells
 from ._options import Limits, Names, OnError, StrPath, names
 
 __all__ = ["Processor"]
@@ -77,7 +76,7 @@ class Processor:
     def process(self, data: object) -> pa.Table:
         """Processes a table, a batch or any Arrow stream in memory, on the calling thread."""
         batches, bad_cells = self._loaded.process(data)
-        _warn(*bad_cells)
+        warn_of_bad_cells(*bad_cells)
         return pa.Table.from_batches(batches)
 
     def process_dataset(
@@ -93,10 +92,5 @@ class Processor:
 
         `pickled` names binary columns that hold pickles but are not tagged so.
         """
-        _warn(*self._loaded.process_dataset(path, out, names(pickled), compression, overwrite))
-
-
-def _warn(count: int, first: Error | None) -> None:
-    if count:
-        cells = "1 bad cell" if count == 1 else f"{count} bad cells"
-        warnings.warn(f"{cells} became null; the first: {first}", RuntimeWarning, stacklevel=3)
+        bad_cells = self._loaded.process_dataset(path, out, names(pickled), compression, overwrite)
+        warn_of_bad_cells(*bad_cells)
