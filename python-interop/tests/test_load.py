@@ -329,6 +329,15 @@ def test_a_bad_cell_is_an_error_with_its_place_or_a_counted_null():
     assert warned[0].message.first.row == 2
 
 
+def test_a_bad_cell_in_a_list_is_reported_at_the_row_of_the_list():
+    cells = pa.array([b"K\x01.", b"N.", b"N.", b"K"], pa.large_binary())
+    lists = pa.ListArray.from_arrays([0, 1, 4], ap.PickledObjectType().wrap_array(cells))
+    with pytest.raises(ap.MalformedError, match='^column "a", row 1[,:] '):
+        ap.to_pylist(pa.table({"a": lists}))
+    with pytest.warns(ap.BadCellWarning, match="1 bad cell"):
+        assert ap.to_pylist(lists, on_error="null") == [[1], None]
+
+
 def test_checkpoints_load_without_torch(corpus):
     for name in ("state_dict", "shared_storage", "dtypes"):
         path = corpus / "torch" / f"{name}.pt"

@@ -2,8 +2,10 @@
 
 import collections
 import contextvars
+import json
 import os
 import pickle
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -12,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from . import _arrow, _native
-from ._errors import InvalidArgumentError, warn_of_bad_cells
+from ._errors import Error, InvalidArgumentError, warn_of_bad_cells
 from ._options import Limits, OnError, StrPath
 
 Classes: TypeAlias = Iterable[type] | Mapping[str, type]
@@ -109,11 +111,32 @@ def _load_column(loader: _native.Loader, column: Any, name: str, on_error: OnErr
         ]
         rows = zip(column.is_valid().to_pylist(), *children, strict=True)
         return [dict(zip(names, row, strict=True)) if valid else None for valid, *row in rows]
+    if not _arrow.holds_objects([pa.field(name, column.type)]):
+        return list(column.to_pylist())
     token = _nested_loader.set(loader)
     try:
-        return list(column.to_pylist())
+        return _load_nested(column, name, on_error)
     finally:
         _nested_loader.reset(token)
+
+
+def _load_nested(column: Any, name: str, on_error: OnError) -> list[Any]:
+    """The rows of lists or maps that hold objects. A bad cell makes its whole row bad."""
+    rows: list[Any] = []
+    bad, first = 0, None
+    for scalar in column:
+        try:
+            rows.append(scalar.as_py())
+        except Error as error:
+            place = f"column {json.dumps(name)}, row {len(rows)}" if name else f"row {len(rows)}"
+            cause = re.sub(r"^row \d+", "", str(error)) if error.row is not None else f": {error}"
+            error.args, error.column, error.row = (place + cause,), name or None, len(rows)
+            if on_error != "null":
+                raise
+            rows.append(None)
+            bad, first = bad + 1, first or error
+    warn_of_bad_cells(bad, first)
+    return rows
 
 
 def load_checkpoint(path: StrPath, *, classes: Classes = (), limits: Limits | None = None) -> Any:

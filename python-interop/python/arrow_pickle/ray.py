@@ -93,8 +93,8 @@ class _Part:
         summary = dataset.summarize(job) if job else _native.Summary()
         return dataset.num_rows(), dataset.num_bytes(), summary.to_bytes()
 
-    def read(self, schema: bytes, plan: "ray.ObjectRef[Plan]", job: Job) -> Iterator[pa.Table]:
-        for batch in self._files().open(schema).unpack(ray.get(plan), job):
+    def read(self, schema: bytes, plan: Plan, job: Job) -> Iterator[pa.Table]:
+        for batch in self._files().open(schema).unpack(plan, job):
             yield pa.Table.from_batches([batch])
 
 
@@ -148,7 +148,7 @@ class _Unpacked(ray.data.Datasource):  # type: ignore[misc]
         if _arrow.holds_objects(self._output):
             raise InvalidArgumentError("the plan leaves pickles, which Ray's workers could load")
         self._parts, self._sizes = parts, sizes
-        self._arguments = (schema, ray.put(plan), job)
+        self._arguments = (schema, plan, job)
 
     def get_name(self) -> str:
         return "ArrowPickle"
