@@ -1,6 +1,8 @@
 """The pyarrow extension type, with its scalar and its array."""
 
 import contextlib
+import inspect
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +14,11 @@ from . import _arrow, _load
 from ._dump import dump_all
 from ._load import Classes
 from ._options import Limits, OnError
+
+_RAYS_MODULES = (
+    "ray.data._internal.object_extensions.arrow",
+    "ray.air.util.object_extensions.arrow",
+)
 
 
 class PickledObjectType(pa.ExtensionType):  # type: ignore[misc]
@@ -28,7 +35,8 @@ class PickledObjectType(pa.ExtensionType):  # type: ignore[misc]
     @classmethod
     def __arrow_ext_deserialize__(cls, storage_type: pa.DataType, serialized: bytes) -> Any:
         if storage_type == pa.large_binary():
-            return cls()
+            rays = _rays_type_if_it_asks()
+            return cls() if rays is None else rays
         return _OtherLayoutType(storage_type)
 
     def __arrow_ext_scalar_class__(self) -> type:
@@ -44,6 +52,27 @@ class PickledObjectType(pa.ExtensionType):  # type: ignore[misc]
 
     def __hash__(self) -> int:
         return hash((self.extension_name, self.storage_type))
+
+
+def _rays_type_if_it_asks() -> Any:
+    """Ray's own type, if Ray's code is what is deserialising one.
+
+    Ray sends a table's columns by pickle and its schema through pyarrow's registry. It fails if
+    the two come out as different classes, and it tells object columns by its own class.
+    """
+    modules = (sys.modules.get(name) for name in _RAYS_MODULES)
+    rays = next(filter(None, (getattr(m, "ArrowPythonObjectType", None) for m in modules)), None)
+    frame = inspect.currentframe()
+    while frame is not None and rays is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package == "ray":
+            return rays()
+        is_this_call = frame.f_code.co_name in (
+            "_rays_type_if_it_asks",
+            "__arrow_ext_deserialize__",
+        )
+        frame = frame.f_back if is_this_call or package == "pyarrow" else None
+    return None
 
 
 class _OtherLayoutType(PickledObjectType):
@@ -127,7 +156,7 @@ def register() -> None:
     """Makes pyarrow give `PickledObjectType` for the object columns that it reads from now on.
 
     It replaces Ray's class, which loads unsafely, and Ray leaves it in place if imported later.
-    Ray's refusal to read object columns goes by the type's name, and so still holds.
+    Ray's own code goes on getting Ray's class, and its refusal to read object columns holds.
     """
     with contextlib.suppress(pa.ArrowKeyError):
         pa.unregister_extension_type(_arrow.EXTENSION_NAME)

@@ -4,6 +4,7 @@ No cell is loaded by Python or passes through the driver, and Ray's opt-in varia
 `arrow_pickle` must be installed on every node.
 """
 
+import copyreg
 import dataclasses
 import functools
 import itertools
@@ -25,10 +26,23 @@ __all__ = ["infer_plan", "read_parquet", "unpack_batch"]
 
 _T = TypeVar("_T")
 
-# Ray itself tries again after a worker dies. Bad data would only fail again.
-_RETRIES = {"max_retries": 3, "retry_exceptions": [StorageError]}
+# After a failure of storage. Ray itself tries again after a worker dies.
+_RETRIES = 3
 _FEWEST_PARTS = 200
 _MOST_FILES_IN_A_PART = 1000
+
+
+def _reduce_type(kind: pa.DataType) -> tuple[Callable[[bytes], pa.DataType], tuple[bytes]]:
+    return _restore_type, (pa.schema([("", kind)]).serialize().to_pybytes(),)
+
+
+def _restore_type(schema: bytes) -> pa.DataType:
+    return pa.ipc.read_schema(pa.py_buffer(schema)).field(0).type
+
+
+# Ray pickles the types of a block, and pyarrow cannot unpickle those that it has no Python class
+# for, such as `arrow.variable_shape_tensor`. Whoever receives one imports this, and can pass it on.
+copyreg.pickle(pa.BaseExtensionType, _reduce_type)
 
 
 def read_parquet(
@@ -42,16 +56,18 @@ def read_parquet(
     limits: Limits | None = None,
     override_num_blocks: int | None = None,
     concurrency: int | None = None,
-    ray_remote_args: dict[str, Any] | None = None,
+    **remote_args: Any,
 ) -> "ray.data.Dataset":
     """A `Dataset` of what `arrow_pickle.read_table` would give, read by Ray's tasks.
 
     Before this returns, tasks read the files' schemas and, unless there is a `plan`, summarise
-    their cells. The last three arguments are those of `ray.data.read_parquet`.
+    their cells. `override_num_blocks`, `concurrency` and `remote_args`, such as `num_cpus` and
+    `memory`, are those of `ray.data.read_parquet`.
     """
     source = Source.of(paths, columns, pickled, filesystem).absolute()
     job = Job(on_error, limits, threads=1)
-    tasks = _Tasks({**_RETRIES, **(ray_remote_args or {})}, concurrency)
+    retries = {"max_retries": _RETRIES, "retry_exceptions": [StorageError]}
+    tasks = _Tasks(retries | remote_args, concurrency)
 
     files = source.find()
     parts = _split(files, source.reading, override_num_blocks)
@@ -69,7 +85,7 @@ def read_parquet(
         _Unpacked(parts, sizes, schema, plan, job),
         override_num_blocks=override_num_blocks,
         concurrency=concurrency,
-        ray_remote_args=dict(tasks.options),
+        **remote_args,
     )
 
 
@@ -94,8 +110,21 @@ class _Part:
         return dataset.num_rows(), dataset.num_bytes(), summary.to_bytes()
 
     def read(self, schema: bytes, plan: Plan, job: Job) -> Iterator[pa.Table]:
-        for batch in self._files().open(schema).unpack(plan, job):
-            yield pa.Table.from_batches([batch])
+        given = 0
+        for retries_left in reversed(range(_RETRIES + 1)):
+            try:
+                read = 0
+                for batch in self._files().open(schema).unpack(plan, job):
+                    new = batch.slice(min(given - read, batch.num_rows))
+                    read, given = read + batch.num_rows, given + new.num_rows
+                    if new.num_rows:
+                        yield pa.Table.from_batches([new])
+                break
+            except StorageError:
+                if not retries_left:
+                    raise
+        if not given:
+            yield _native.unpacked_schema(schema, plan, job).empty_table()
 
 
 def _split(files: _native.Files, reading: Reading, wanted: int | None) -> list[_Part]:
