@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use arrow_schema::ArrowError;
 
+use crate::limits::MAX_ERROR_KEY_CHARS;
+
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -192,7 +194,11 @@ impl Error {
 
     /// Puts a key or an attribute in front of the path.
     pub(crate) fn under_key(mut self, key: &str) -> Self {
-        self.0.path.insert_str(0, &key_step(key));
+        let step = match key.char_indices().nth(MAX_ERROR_KEY_CHARS) {
+            Some((end, _)) => key_step(&format!("{}...", &key[..end])),
+            None => key_step(key),
+        };
+        self.0.path.insert_str(0, &step);
         self
     }
 

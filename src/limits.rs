@@ -26,6 +26,8 @@ pub(crate) const MAX_UNLISTED_CHUNKS: usize = 1 << 24;
 /// The widest fill value in a Kerchunk file, where an empty string stands for text of any width.
 #[cfg(feature = "manifest")]
 pub(crate) const MAX_FILL_BYTES: usize = 1 << 16;
+/// The most characters of one key in the path of an error.
+pub(crate) const MAX_ERROR_KEY_CHARS: usize = 200;
 /// The most characters that a value displays as, unless the format gives a precision.
 pub(crate) const MAX_DISPLAY_CHARS: usize = 10_000;
 
@@ -222,6 +224,12 @@ impl Budget {
                 "expansion",
             )),
         }
+    }
+
+    /// Pays for output that is already written. If that was too much, the next payment fails.
+    #[inline]
+    pub(crate) fn spend_afterwards(&mut self, bytes: u64) {
+        self.left = self.left.saturating_sub(bytes);
     }
 
     /// What has been paid so far.

@@ -179,6 +179,8 @@ impl Sink<'_> {
     }
 
     fn suspect(&mut self, c: char) {
+        // The character was paid for as it stands, and its escape is up to five bytes longer.
+        self.budget.spend_afterwards(5);
         match c {
             '"' => self.raw("\\\""),
             '\\' => self.raw(r"\\"),

@@ -8,7 +8,7 @@ use super::plain::{self, Setting};
 use super::sink::Sink;
 use super::tagged::{self, Envelope};
 use crate::error::Result;
-use crate::limits::{Budget, Limits};
+use crate::limits::Budget;
 use crate::pickle::{Id, Value};
 use crate::python::ArrayOrigin;
 use crate::tensor::Tensor;
@@ -58,7 +58,7 @@ impl Writer {
     ///
     /// # Errors
     ///
-    /// If the value is past its graph's [`Limits`], or holds an array that the chosen
+    /// If the value is past its graph's [`Limits`](crate::Limits), or holds an array that the chosen
     /// [`ArrayMode`](super::ArrayMode) cannot. `out` is then as it was.
     pub fn write(&mut self, value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
         self.write_within(Envelope::Always, value, out)
@@ -93,11 +93,11 @@ impl Writer {
     ///
     /// # Errors
     ///
-    /// If repeated elements take it past the default [`Limits`], or the chosen
+    /// If repeated elements take it past its [limits](Tensor::with_limits), or the chosen
     /// [`ArrayMode`](super::ArrayMode) cannot hold it. `out` is then as it was.
     pub fn write_tensor(&mut self, tensor: &Tensor<'_>, out: &mut Vec<u8>) -> Result<()> {
         let layout = Layout::of_tensor(tensor, ArrayOrigin::Numpy, self.options.array_mode)?;
-        let budget = &mut Limits::new().budget(tensor.span().len());
+        let budget = &mut tensor.budget();
         whole_or_nothing(out, budget, &mut self.scratch, |sink| {
             layout.write(sink, tensor)
         })

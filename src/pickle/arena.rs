@@ -19,7 +19,10 @@ pub(super) enum Tag {
     BigInt,
     /// Valid UTF-8. `Graph::str` relies on this.
     Str,
+    /// A Python 2 `str` that is valid UTF-8. `Graph::str` relies on this too.
+    Py2Text,
     SurrogateStr,
+    /// Any other Python 2 `str`.
     Py2Str,
     Bytes,
     ByteArray,
@@ -36,6 +39,16 @@ pub(super) enum Tag {
     Extension,
     // The word indexes `Arena::calls`.
     Object,
+}
+
+impl Tag {
+    /// Validating here, once, keeps a long string that is shared from being scanned at each use.
+    pub(super) fn of_py2_str(bytes: &[u8]) -> Self {
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(_) => Self::Py2Text,
+            Err(_) => Self::Py2Str,
+        }
+    }
 }
 
 /// Where the bytes of a span are.
@@ -104,18 +117,19 @@ impl Slot {
             3 => Tag::Float,
             4 => Tag::BigInt,
             5 => Tag::Str,
-            6 => Tag::SurrogateStr,
-            7 => Tag::Py2Str,
-            8 => Tag::Bytes,
-            9 => Tag::ByteArray,
-            10 => Tag::Tuple,
-            11 => Tag::FrozenSet,
-            12 => Tag::PersistentId,
-            13 => Tag::List,
-            14 => Tag::Set,
-            15 => Tag::Dict,
-            16 => Tag::Global,
-            17 => Tag::Extension,
+            6 => Tag::Py2Text,
+            7 => Tag::SurrogateStr,
+            8 => Tag::Py2Str,
+            9 => Tag::Bytes,
+            10 => Tag::ByteArray,
+            11 => Tag::Tuple,
+            12 => Tag::FrozenSet,
+            13 => Tag::PersistentId,
+            14 => Tag::List,
+            15 => Tag::Set,
+            16 => Tag::Dict,
+            17 => Tag::Global,
+            18 => Tag::Extension,
             _ => Tag::Object,
         }
     }
@@ -372,13 +386,18 @@ impl Arena {
 
     /// A span over a copy of `bytes`. For text, use [`Self::str`].
     pub(super) fn bytes(&mut self, tag: Tag, bytes: &[u8]) -> Slot {
-        assert_ne!(tag, Tag::Str);
+        assert!(!matches!(tag, Tag::Str | Tag::Py2Text));
         self.copy(tag, bytes)
     }
 
     /// A span over a copy of `text`.
     pub(super) fn str(&mut self, text: &str) -> Slot {
         self.copy(Tag::Str, text.as_bytes())
+    }
+
+    /// A span over a copy of a Python 2 `str`.
+    pub(super) fn py2_str(&mut self, bytes: &[u8]) -> Slot {
+        self.copy(Tag::of_py2_str(bytes), bytes)
     }
 
     fn copy(&mut self, tag: Tag, bytes: &[u8]) -> Slot {

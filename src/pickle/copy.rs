@@ -40,7 +40,8 @@ impl Copier<'_> {
         let copy = match tag {
             Tag::None | Tag::Bool | Tag::Int | Tag::Float => return slot,
             Tag::Str => self.to.str(self.from.str(slot).unwrap_or_default()),
-            Tag::BigInt | Tag::SurrogateStr | Tag::Py2Str | Tag::Bytes | Tag::ByteArray => {
+            Tag::Py2Text | Tag::Py2Str => self.to.py2_str(self.from.bytes(slot)),
+            Tag::BigInt | Tag::SurrogateStr | Tag::Bytes | Tag::ByteArray => {
                 self.to.bytes(tag, self.from.bytes(slot))
             }
             Tag::Global | Tag::Extension => {

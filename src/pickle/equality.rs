@@ -30,6 +30,7 @@ impl<'h> PartialEq<Value<'h>> for Value<'_> {
                 Tag::BigInt
                 | Tag::Str
                 | Tag::SurrogateStr
+                | Tag::Py2Text
                 | Tag::Py2Str
                 | Tag::Bytes
                 | Tag::ByteArray => {

@@ -96,7 +96,7 @@ impl Machine<'_> {
     /// A string that is short enough to be a name that we know; otherwise empty.
     pub(super) fn short_str(&self, slot: Slot) -> &str {
         match slot.tag() {
-            Tag::Str | Tag::Py2Str if slot.len() <= 64 => {
+            Tag::Str | Tag::Py2Text if slot.len() <= 64 => {
                 std::str::from_utf8(self.span(slot)).unwrap_or("")
             }
             _ => "",

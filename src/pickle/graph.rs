@@ -163,16 +163,16 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// The text of a `Tag::Str`.
+    /// The text of a `Tag::Str` or a `Tag::Py2Text`.
     #[inline(always)]
     #[allow(unsafe_code)]
     pub(super) fn str(&self, slot: Slot) -> Option<&str> {
-        // SAFETY: a span gets `Tag::Str` only once its bytes are known to be UTF-8, a slot is
+        // SAFETY: a span gets either tag only once its bytes are known to be UTF-8, a slot is
         // only ever read through the graph that made it, and those bytes cannot change while
         // the graph borrows them. A cached definition's spans are reached only in a graph whose
-        // input was found to have the same bytes at their offset. Every key and class name comes through here, so validating
-        // again would cost as much as decoding did.
-        slot.is(Tag::Str)
+        // input was found to have the same bytes at their offset. Every key and class name comes
+        // through here, so validating again would cost as much as decoding did.
+        (slot.is(Tag::Str) || slot.is(Tag::Py2Text))
             .then(|| unsafe { std::str::from_utf8_unchecked(self.bytes(slot)) })
     }
 }

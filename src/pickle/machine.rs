@@ -228,10 +228,8 @@ impl<'a> Machine<'a> {
                 .u64()
                 .and_then(|len| span(cursor, Tag::ByteArray, len))?,
             op::BINUNICODE8 => cursor.u64().and_then(|len| unicode(cursor, len))?,
-            op::SHORT_BINSTRING => cursor.u8().and_then(|len| span(cursor, Tag::Py2Str, len))?,
-            op::BINSTRING => cursor
-                .u32()
-                .and_then(|len| span(cursor, Tag::Py2Str, len))?,
+            op::SHORT_BINSTRING => cursor.u8().and_then(|len| py2_str(cursor, len))?,
+            op::BINSTRING => cursor.u32().and_then(|len| py2_str(cursor, len))?,
             op::LONG4 => cursor.u32().and_then(|len| long(cursor, len))?,
             op::INT => match cursor.line()? {
                 b"00" => Slot::new(Tag::Bool, 0),
@@ -243,9 +241,7 @@ impl<'a> Machine<'a> {
                 self.decimal(line.strip_suffix(b"L").unwrap_or(line))?
             }
             op::FLOAT => Slot::new(Tag::Float, text::parse::<f64>(cursor.line()?)?.to_bits()),
-            op::STRING => self
-                .arena
-                .bytes(Tag::Py2Str, &text::unescape_string(cursor.line()?)?),
+            op::STRING => self.arena.py2_str(&text::unescape_string(cursor.line()?)?),
             op::UNICODE => {
                 let start = cursor.position;
                 match text::unescape_unicode(cursor.line()?)? {
@@ -637,6 +633,10 @@ fn is_utf8(text: &[u8]) -> bool {
         None => return simdutf8::basic::from_utf8(text).is_ok(),
     }
     simdutf8::basic::from_utf8(&block).is_ok()
+}
+
+fn py2_str(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
+    span(cursor, Tag::of_py2_str(cursor.peek(len)?), len)
 }
 
 fn text_line(cursor: &mut Cursor<'_>) -> Result<Slot> {

@@ -89,7 +89,7 @@ impl<'g> Value<'g> {
             Tag::BigInt => Kind::BigInt(BigInt(graph.bytes(slot))),
             Tag::Str => Kind::Str(graph.str(slot).unwrap_or_default()),
             Tag::SurrogateStr => Kind::SurrogateStr(Text(graph.bytes(slot))),
-            Tag::Py2Str => Kind::Py2Str(graph.bytes(slot)),
+            Tag::Py2Text | Tag::Py2Str => Kind::Py2Str(graph.bytes(slot)),
             Tag::Bytes => Kind::Bytes(graph.bytes(slot)),
             Tag::ByteArray => Kind::ByteArray(graph.bytes(slot)),
             Tag::Tuple => Kind::Tuple(self.items()),
@@ -141,23 +141,17 @@ impl<'g> Value<'g> {
     /// The text of a `str` without lone surrogates, or of a Python 2 `str` that is UTF-8.
     #[inline(always)]
     pub fn as_str(&self) -> Option<&'g str> {
-        self.graph.str(self.slot).or_else(|| self.py2_text())
-    }
-
-    #[cold]
-    fn py2_text(&self) -> Option<&'g str> {
-        let bytes = self
-            .slot
-            .is(Tag::Py2Str)
-            .then(|| self.graph.bytes(self.slot))?;
-        std::str::from_utf8(bytes).ok()
+        self.graph.str(self.slot)
     }
 
     /// The content of `bytes`, a `bytearray` or a Python 2 `str`.
     #[inline]
     pub fn as_bytes(&self) -> Option<&'g [u8]> {
-        matches!(self.slot.tag(), Tag::Bytes | Tag::ByteArray | Tag::Py2Str)
-            .then(|| self.graph.bytes(self.slot))
+        matches!(
+            self.slot.tag(),
+            Tag::Bytes | Tag::ByteArray | Tag::Py2Text | Tag::Py2Str
+        )
+        .then(|| self.graph.bytes(self.slot))
     }
 
     /// The items of a `list` or a `tuple`.
@@ -215,7 +209,7 @@ impl<'g> Value<'g> {
     /// Whether this is the string `text`. It takes no longer than `text` is long.
     #[inline]
     pub(crate) fn is_str(&self, text: &str) -> bool {
-        (self.slot.is(Tag::Str) || self.slot.is(Tag::Py2Str))
+        (self.slot.is(Tag::Str) || self.slot.is(Tag::Py2Text))
             && self.slot.len() == text.len()
             && self.graph.bytes(self.slot) == text.as_bytes()
     }
@@ -272,7 +266,7 @@ impl Tag {
             Self::Bool => "bool",
             Self::Int | Self::BigInt => "int",
             Self::Float => "float",
-            Self::Str | Self::SurrogateStr | Self::Py2Str => "str",
+            Self::Str | Self::SurrogateStr | Self::Py2Text | Self::Py2Str => "str",
             Self::Bytes => "bytes",
             Self::ByteArray => "bytearray",
             Self::Tuple => "tuple",

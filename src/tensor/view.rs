@@ -364,7 +364,7 @@ impl<'a> Tensor<'a> {
     }
 
     /// The budget of a public call that reads every element.
-    pub(super) fn budget(&self) -> Budget {
+    pub(crate) fn budget(&self) -> Budget {
         Limits::new()
             .with_max_expansion(self.max_expansion)
             .budget(self.span().len())

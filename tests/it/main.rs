@@ -18,6 +18,8 @@ mod deserialize;
 mod deserialize_written;
 mod encoder;
 #[cfg(feature = "parquet")]
+mod hostile;
+#[cfg(feature = "parquet")]
 mod io;
 #[cfg(feature = "parquet")]
 mod io_dataset;
