@@ -1,6 +1,6 @@
 //! `arrow-pickle unpack`.
 
-use std::path::PathBuf;
+use std::path::{PathBuf, absolute};
 
 use arrow_array::RecordBatchReader;
 
@@ -38,6 +38,11 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     if args.input.is_checkpoint()? {
         return checkpoint(args, limits);
+    }
+    if let Some(saved) = &args.save_plan
+        && absolute(saved)?.starts_with(absolute(&args.output.out)?)
+    {
+        return report::refuse("--save-plan needs a path outside OUT");
     }
     let plan = args
         .plan

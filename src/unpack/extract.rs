@@ -77,15 +77,17 @@ impl Extractor {
     ///
     /// If a cell is bad and the options do not make it null, or the values overflow one array.
     pub fn extract(&mut self, objects: &PickledObjectArray) -> Result<ArrayRef> {
-        let filled = self
-            .filler
-            .fill(objects, u64::MAX)
-            .map_err(|error| objects.locate(error))?;
+        let filled = self.filler.fill(objects, u64::MAX);
+        // Taken in any case, so that a call that fails leaves nothing for the next to report.
+        let mut report = Report {
+            rows: objects.len() as u64,
+            first_error: self.filler.take_error().map(|error| objects.locate(error)),
+            ..Report::default()
+        };
+        self.filler.take_losses(&mut report);
+        let filled = filled.map_err(|error| objects.locate(error))?;
         let array = filled.expect("there is no bound on the room");
-        self.report.rows += objects.len() as u64;
-        self.filler.take_losses(&mut self.report);
-        self.report
-            .note_error(self.filler.take_error().map(|error| objects.locate(error)));
+        self.report.merge(report);
         let exact = CastOptions {
             safe: false,
             ..CastOptions::default()

@@ -54,7 +54,12 @@ impl Type {
                 arrow_unit(unit),
                 zone.as_deref().map(known_zone).transpose()?,
             ),
-            Self::Enum(class) => {
+            Self::Enum { class, members } => {
+                let mut seen = foldhash::HashSet::default();
+                if let Some(twice) = members.iter().find(|&name| !seen.insert(name)) {
+                    let message = format_args!("the member {twice:?} comes twice");
+                    return Err(Error::invalid_argument(message));
+                }
                 let names =
                     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
                 return Ok(annotated(field(names), CLASS_KEY, class));
@@ -321,7 +326,7 @@ fn known_zone(zone: &str) -> Result<Arc<str>> {
             b'0'..=b'5',
             b'0'..=b'9'
         ]
-    );
+    ) && zone[1..3] < *"24";
     match offset || DateTime::from_nanos_since_epoch(0, Some(TimeZone::Named(zone))).is_some() {
         true => Ok(zone.into()),
         false => Err(Error::invalid_argument(format_args!(

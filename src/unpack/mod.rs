@@ -34,6 +34,7 @@ mod item;
 mod options;
 mod path;
 mod plan;
+mod portable;
 mod reader;
 mod report;
 mod trail;

@@ -34,7 +34,7 @@ pub enum LossKind {
     /// What a container, array or image held beside its elements is gone, such as a
     /// `default_factory`, a `maxlen`, an array's subclass or an image's `info`.
     Extras,
-    /// The key differs from another only in case, or the plan renames it.
+    /// The key differs from another only in case, is empty or has a NUL, or the plan renames it.
     Renamed,
     /// A `Decimal`, path, UUID, date or enum member is its text.
     Text,
@@ -150,11 +150,14 @@ impl Report {
         self.first_error = self.first_error.take().or(error);
     }
 
+    pub(super) fn note(&mut self, kind: LossKind, path: &str, count: u64) {
+        if count > 0 {
+            *self.losses.entry((kind, path.to_owned())).or_default() += count;
+        }
+    }
+
     pub(super) fn note_bad_cell(&mut self, path: &str, error: Error) {
-        *self
-            .losses
-            .entry((LossKind::BadCell, path.to_owned()))
-            .or_default() += 1;
+        self.note(LossKind::BadCell, path, 1);
         self.note_error(Some(error));
     }
 

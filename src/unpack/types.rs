@@ -3,7 +3,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::tensor::DType;
 
@@ -68,8 +68,14 @@ pub(super) enum Type {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         zone: Option<String>,
     },
-    /// The names of the members of the enum with this name.
-    Enum(String),
+    /// The names of an enum's members, as a dictionary.
+    Enum {
+        class: String,
+        /// Every batch's dictionary starts with these. Polars reads an IPC file only if all its
+        /// batches have the same one.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        members: Vec<String>,
+    },
     List(Box<Type>),
     FixedSizeList {
         item: Box<Type>,
@@ -95,6 +101,7 @@ pub(super) struct StructType {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) class: Option<String>,
     /// By key or attribute. `__class__` takes the name of an instance's class.
+    #[serde(deserialize_with = "each_key_once")]
     pub(super) fields: Keyed<Type>,
     /// The Arrow names of the fields that are not named after their key.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -102,6 +109,32 @@ pub(super) struct StructType {
     /// Whether a key that is not among the fields is left out. Otherwise the value does not fit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) drop_other_keys: bool,
+}
+
+/// Refuses a key that an editor has put in twice, where a map would keep the later one.
+fn each_key_once<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Keyed<Type>, D::Error> {
+    struct Fields;
+    impl<'de> de::Visitor<'de> for Fields {
+        type Value = Keyed<Type>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object with a type for each key")
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut fields = Keyed::default();
+            while let Some(key) = map.next_key::<String>()? {
+                if fields.contains_key(&key) {
+                    return Err(de::Error::custom(format_args!(
+                        "the key {key:?} comes twice"
+                    )));
+                }
+                fields.insert(key, map.next_value()?);
+            }
+            Ok(fields)
+        }
+    }
+    deserializer.deserialize_map(Fields)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -252,7 +285,7 @@ impl fmt::Display for Type {
                 unit,
                 zone: Some(zone),
             } => write!(f, "timestamp[{}, {zone}]", word(unit)),
-            Self::Enum(class) => write!(f, "enum {class}"),
+            Self::Enum { class, .. } => write!(f, "enum {class}"),
             Self::List(item) => write!(f, "list<{item}>"),
             Self::FixedSizeList { item, size } => write!(f, "list<{item}>[{size}]"),
             Self::Tuple(items) => write!(

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
@@ -12,7 +12,8 @@ use super::infer::Summary;
 use super::options::Options;
 use super::path::ValuePath;
 use super::plan::Plan;
-use super::report::Report;
+use super::portable::{portable_type, to_portable};
+use super::report::{LossKind, Report};
 use super::types::Type;
 use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
 use crate::column::size;
@@ -48,8 +49,9 @@ pub fn unpack(field: &Field, array: &ArrayRef, options: &Options) -> Result<(Fie
 /// Applies a [`Plan`] to batches of one schema, in one pass.
 ///
 /// Object columns, at any nesting, become what the plan says. Ray's tensor types become Arrow's
-/// canonical ones, and other columns pass through. A column that the plan names is unpacked even if
-/// Ray has stored it natively in this input.
+/// canonical ones. Other columns pass through, but for `Decimal256` and offsets such as `+05:30`,
+/// which Polars refuses. A column that the plan names is unpacked even if Ray has stored it
+/// natively in this input.
 ///
 /// ```
 /// use arrow_array::RecordBatch;
@@ -85,6 +87,8 @@ enum Job {
     Fill(Box<Filler>),
     KeepPickled,
     Canonical,
+    /// A native type that an engine refuses becomes another, with this loss.
+    Portable(Option<LossKind>),
 }
 
 impl Unpacker {
@@ -99,7 +103,7 @@ impl Unpacker {
             schema,
             &|path, field| is_chosen(plan, path, field),
             &mut |path, field| {
-                let (name, mut became) = (path.join("."), plan.describe(path));
+                let name = path.join(".");
                 let (output, job) = match plan.target(path) {
                     Some(Type::Pickle) => (
                         with_metadata_of(field, Type::Pickle.to_field(field.name())?),
@@ -114,11 +118,10 @@ impl Unpacker {
                         )
                     }
                     None if is_ray_tensor(field) => {
-                        let output = canonical_field(field)?;
-                        became = Type::from_field(&output)
-                            .ok()
-                            .map(|target| target.to_string());
-                        (Arc::new(output), Job::Canonical)
+                        (Arc::new(canonical_field(field)?), Job::Canonical)
+                    }
+                    None if let Some((data_type, loss)) = portable_type(field) => {
+                        (nested::retyped(field, data_type), Job::Portable(loss))
                     }
                     None => {
                         return Err(Error::invalid_argument(
@@ -126,6 +129,8 @@ impl Unpacker {
                         ));
                     }
                 };
+                let became = (plan.describe(path))
+                    .or_else(|| Some(Type::from_field(&output).ok()?.to_string()));
                 report.columns.push((
                     name,
                     became.unwrap_or_else(|| output.data_type().to_string()),
@@ -266,6 +271,16 @@ impl Unpacker {
                 let mut pickled = || pickled(field, array, options, &mut report, path);
                 let array = match job {
                     Job::Canonical => TensorArray::try_new(field, array)?.to_canonical()?.1,
+                    Job::Portable(loss) => {
+                        if let Some(kind) = *loss {
+                            report.note(
+                                kind,
+                                &path.join("."),
+                                (array.len() - array.null_count()) as u64,
+                            );
+                        }
+                        to_portable(array, output.data_type())?
+                    }
                     Job::KeepPickled => nested::object_column(output, &pickled()?)?.1,
                     Job::Fill(filler) => {
                         let filled = PickledObjectArray::try_from_storage(&pickled()?)
@@ -328,7 +343,10 @@ impl Remainder {
 }
 
 fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
-    is_object(path, field) || is_ray_tensor(field) || plan.target(path).is_some()
+    is_object(path, field)
+        || is_ray_tensor(field)
+        || plan.target(path).is_some()
+        || portable_type(field).is_some()
 }
 
 pub(super) fn holds_objects(field: &FieldRef) -> bool {

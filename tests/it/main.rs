@@ -39,6 +39,13 @@ mod tensor;
 #[cfg(feature = "parquet")]
 mod tensor_column;
 mod tensor_text;
+mod unpack;
+#[cfg(feature = "parquet")]
+mod unpack_dataset;
+mod unpack_extract;
+#[cfg(feature = "parquet")]
+mod unpack_infer;
+mod unpack_plan;
 #[cfg(feature = "parquet")]
 mod values;
 #[cfg(feature = "vision")]

@@ -50,6 +50,8 @@ pub(super) enum Target {
 
 /// An enum's name, and the names of the members met in this batch.
 pub(super) struct Members {
+    /// The names that the plan lists.
+    listed: IndexSet<String, foldhash::fast::RandomState>,
     pub(super) class: String,
     pub(super) names: IndexSet<String, foldhash::fast::RandomState>,
 }
@@ -184,9 +186,7 @@ impl Column {
             .map(Self::finish)
             .collect::<Result<Vec<_>>>()?;
         if let Target::Enum(members) = &mut self.target {
-            children.push(Arc::new(StringArray::from_iter_values(
-                members.names.drain(..),
-            )));
+            children.push(members.take_dictionary(&mut self.store.bytes));
         }
         self.store.finish(&self.data_type, children)
     }
@@ -232,6 +232,23 @@ fn parts(target: &Type) -> Vec<(String, Type)> {
     }
 }
 
+impl Members {
+    /// The listed names and then any others of this batch. Changes `keys` to refer to those.
+    fn take_dictionary(&mut self, keys: &mut [u8]) -> ArrayRef {
+        let mut all = self.listed.clone();
+        let places = Vec::from_iter(
+            self.names
+                .drain(..)
+                .map(|name| all.insert_full(name).0 as i32),
+        );
+        for key in keys.as_chunks_mut().0 {
+            let place = places.get(i32::from_ne_bytes(*key) as usize);
+            *key = place.map_or([0; 4], |place| place.to_ne_bytes());
+        }
+        Arc::new(StringArray::from_iter_values(all))
+    }
+}
+
 impl Target {
     fn of(target: &Type) -> Self {
         match target {
@@ -250,7 +267,8 @@ impl Target {
             Type::Timestamp { unit, zone } => {
                 Self::Timestamp(*unit, Zones::of_column(zone.as_deref()))
             }
-            Type::Enum(class) => Self::Enum(Box::new(Members {
+            Type::Enum { class, members } => Self::Enum(Box::new(Members {
+                listed: members.iter().cloned().collect(),
                 class: class.clone(),
                 names: IndexSet::default(),
             })),

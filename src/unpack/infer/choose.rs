@@ -1,6 +1,6 @@
 //! Turns what is known about values into the type that they unpack to.
 
-use super::node::{Arrays, MOST_LEVELS, Node, Owner, Record, Shape};
+use super::node::{Arrays, MOST_LEVELS, Member, Node, Owner, Record, Shape};
 use crate::python::CLASS;
 use crate::unpack::types::{Keyed, StructType, TensorType, Type};
 
@@ -75,7 +75,10 @@ fn native(node: &Node, room: Room) -> Option<Type> {
         Shape::Decimal(decimals) => decimals.choose(),
         Shape::Uuid => Type::Uuid,
         Shape::Fraction => Type::Fraction,
-        Shape::Enum(class) => Type::Enum(class.clone()),
+        Shape::Enum(class, names) => Type::Enum {
+            class: class.clone(),
+            members: names.iter().flatten().cloned().collect(),
+        },
         Shape::Tuple(items) => tuple(items, room)?,
         Shape::List(item) => list(item, room)?,
         Shape::Record(fields) => record(fields, node.values, room)?,
@@ -95,20 +98,41 @@ fn list(item: &Node, room: Room) -> Option<Type> {
 
 /// A list if the positions hold one kind of value, and a struct otherwise.
 fn tuple(items: &[Node], room: Room) -> Option<Type> {
-    let mut kinds = items.iter().filter(|item| item.values > 0).map(|item| {
-        let floats = matches!(item.shape, Shape::Number(numbers) if numbers.has_floats());
-        (std::mem::discriminant(&item.shape), floats)
-    });
-    let first = kinds.next();
     let inner = room.for_field()?;
     let apart = Type::Tuple(items.iter().map(|item| choose(item, inner)).collect());
-    if kinds.all(|kind| Some(kind) == first) {
-        let together = list(&Node::merged(items.iter().cloned()), room)?;
+    let merged = Node::merged(items.iter().cloned());
+    if items.iter().all(|item| is_like(item, &merged)) {
+        let together = list(&merged, room)?;
         if !together.has_json() || apart.children().into_iter().all(Type::has_json) {
             return Some(together);
         }
     }
     Some(apart)
+}
+
+/// Whether the values of `part` stay what they are among those of `all`, which includes them: no
+/// int turns into a float, no array changes its dtype or rank, and no record gains a field.
+fn is_like(part: &Node, all: &Node) -> bool {
+    let each = |parts: &[Node], alls: &[Node]| parts.iter().zip(alls).all(|(a, b)| is_like(a, b));
+    match (&part.shape, &all.shape) {
+        (Shape::Empty, _) => true,
+        (Shape::Number(a), Shape::Number(b)) => a.has_floats() == b.has_floats(),
+        (Shape::List(a), Shape::List(b)) => is_like(a, b),
+        (Shape::Tuple(a), Shape::Tuple(b)) => each(a, b),
+        (Shape::Tuple(a), Shape::List(b)) => a.iter().all(|a| is_like(a, b)),
+        (Shape::Map(a), Shape::Map(b)) => each(&a[..], &b[..]),
+        (Shape::Record(a), Shape::Record(b)) => {
+            let alike = |(key, member): (_, &Member)| {
+                (a.fields.get::<String>(key)).is_some_and(|ours| is_like(&ours.node, &member.node))
+            };
+            a.owner == b.owner && b.fields.iter().all(alike)
+        }
+        (Shape::Array(a), Shape::Array(b)) => match (&a.elements.shape, &b.elements.shape) {
+            (Shape::Number(a), Shape::Number(b)) => a.choose() == b.choose(),
+            _ => is_like(&a.elements, &b.elements),
+        },
+        (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
+    }
 }
 
 fn map([key, value]: &[Node; 2], room: Room) -> Option<Type> {
@@ -184,13 +208,16 @@ fn is_identifier(key: &str) -> bool {
 }
 
 /// New names for keys that differ from an earlier one only in case. DuckDB and Spark ignore case,
-/// so they would read one field for the other.
+/// so they would read one field for the other. Also for a key with a NUL, where a C string ends, and
+/// for the empty key, which DuckDB takes for no name.
 fn distinct_names<T>(fields: &Keyed<T>) -> Keyed<String> {
     let mut taken = foldhash::HashSet::from_iter(fields.keys().map(|key| key.to_lowercase()));
     let mut seen = foldhash::HashSet::default();
-    let later = fields.keys().filter(|key| !seen.insert(key.to_lowercase()));
-    let renamed = later.filter_map(|key| {
-        let mut names = (1..).map(|suffix| format!("{key}_{suffix}"));
+    let unfit =
+        |key: &&String| key.is_empty() || key.contains('\0') || !seen.insert(key.to_lowercase());
+    let renamed = fields.keys().filter(unfit).filter_map(|key| {
+        let stem = key.replace('\0', "_");
+        let mut names = (1..).map(|suffix| format!("{stem}_{suffix}"));
         Some((
             key.clone(),
             names.find(|name| taken.insert(name.to_lowercase()))?,

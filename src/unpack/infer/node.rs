@@ -4,6 +4,8 @@
 //! value is merging the node of that value alone. That is why neither the order nor the split of
 //! the rows can change a plan.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{Decimals, Numbers, Times, Zones};
@@ -49,7 +51,8 @@ pub(super) enum Shape {
     Decimal(Decimals),
     Uuid,
     Fraction,
-    Enum(String),
+    /// The class and the names that were met, unless those are over [`MOST_KEYS`].
+    Enum(String, Option<BTreeSet<String>>),
     /// Only tuples so far, all of this length.
     Tuple(Vec<Node>),
     List(Box<Node>),
@@ -167,7 +170,12 @@ impl Shape {
             }
             (Time(a), Time(b)) | (Duration(a), Duration(b)) => a.merge(b),
             (Decimal(a), Decimal(b)) => a.merge(b),
-            (Enum(a), Enum(b)) if *a == b => {}
+            (Enum(a, names), Enum(b, others)) if *a == b => {
+                *names = names.take().zip(others).and_then(|(mut names, others)| {
+                    names.extend(others);
+                    (names.len() <= MOST_KEYS).then_some(names)
+                });
+            }
             (Tuple(a), Tuple(b)) => a.iter_mut().zip(b).for_each(|(a, b)| a.merge(b)),
             (List(a), List(b)) => a.merge(*b),
             (Map(a), Map(b)) => a.iter_mut().zip(*b).for_each(|(a, b)| a.merge(b)),

@@ -88,9 +88,16 @@ impl Observer<'_> {
             Item::Decimal(decimal) => Shape::Decimal(Decimals::of(decimal)),
             Item::Uuid(_) => Shape::Uuid,
             Item::Fraction(..) => Shape::Fraction,
-            Item::Enum(member) => match shape {
-                Shape::Enum(class) if member.class().is(class) => return Ok(()),
-                _ => Shape::Enum(member.class().to_string()),
+            Item::Enum(member) => match (&*shape, member.name().unwrap_or_default()) {
+                (Shape::Enum(class, names), name)
+                    if member.class().is(class)
+                        && names.as_ref().is_none_or(|names| names.contains(name)) =>
+                {
+                    return Ok(());
+                }
+                (_, name) => {
+                    Shape::Enum(member.class().to_string(), Some([name.to_owned()].into()))
+                }
             },
             Item::Null | Item::Other(_) => Shape::Mixed,
             _ if self.enclosing.len() >= MOST_LEVELS => Shape::Mixed,

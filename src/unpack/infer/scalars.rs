@@ -155,7 +155,8 @@ impl Zones {
     pub(in crate::unpack) fn of_column(zone: Option<&str>) -> Self {
         let offset = |text: &str| {
             let (hours, minutes) = text.get(1..)?.split_once(':')?;
-            let seconds = hours.parse::<i32>().ok()? * 3600 + minutes.parse::<i32>().ok()? * 60;
+            let number = |digits: &str| digits.parse::<u8>().ok().map(i32::from);
+            let seconds = number(hours)? * 3600 + number(minutes)? * 60;
             Some(if text.starts_with('-') {
                 -seconds
             } else {
@@ -184,6 +185,11 @@ impl Zones {
         *self != Self::Naive
     }
 
+    /// Polars refuses a file with any other offset.
+    pub(in crate::unpack) fn is_portable_offset(seconds: i32) -> bool {
+        seconds % 3600 == 0 && (-12..=14).contains(&(seconds / 3600))
+    }
+
     pub(super) fn merge(&mut self, other: Self) {
         if *self != other {
             *self = Self::Various;
@@ -194,12 +200,7 @@ impl Zones {
         Some(match *self {
             Self::Naive => return None,
             Self::Named(ref name) => name.clone(),
-            // Polars refuses a file with any other offset.
-            Self::Fixed(seconds)
-                if seconds != 0
-                    && seconds % 3600 == 0
-                    && (-12..=14).contains(&(seconds / 3600)) =>
-            {
+            Self::Fixed(seconds) if seconds != 0 && Self::is_portable_offset(seconds) => {
                 TimeZone::Fixed {
                     seconds,
                     label: None,
