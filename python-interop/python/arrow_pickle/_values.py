@@ -142,8 +142,9 @@ STANDARD_GLOBALS: dict[str, Any] = {
 # Instances, as `pickle` would make and fill them
 
 
-def hashes_contents(maker: object) -> bool:
-    return not isinstance(maker, type) or maker.__hash__ not in (None, object.__hash__)
+def hashes_contents(maker: Any) -> bool:
+    method: object = maker.__hash__
+    return not isinstance(maker, type) or not (method is None or method is object.__hash__)
 
 
 def call_with(maker: Callable[..., Any], args: Parts) -> Any:
@@ -214,7 +215,7 @@ def fill_array(target: NDArray[Any], items: Parts) -> None:
         flat[index] = item
 
 
-def masked(data: NDArray[Any], mask: NDArray[Any], fill: NDArray[Any] | None) -> Any:
+def masked(data: NDArray[Any], mask: NDArray[Any], fill: Any) -> Any:
     return np.ma.MaskedArray(data, mask, fill_value=fill)
 
 
@@ -260,8 +261,8 @@ def pandas_timedelta(count: int, unit: int | None) -> Any:
 def image(mode: str, size: Sequence[int], palette: bytes | None, pixels: memoryview) -> Any:
     pillow = _optional("PIL.Image")
     if pillow is None:
-        parts = {"mode": mode, "size": size, "palette": palette, "data": bytes(pixels), "info": {}}
-        return Record("PIL.Image.Image", parts)
+        parts = {"mode": mode, "size": size, "palette": palette, "data": bytes(pixels)}
+        return Record("PIL.Image.Image", {**parts, "info": {}})
     made = pillow.new(mode, size, None)
     if palette and mode in ("L", "LA", "P", "PA"):
         made.putpalette(palette)
