@@ -377,11 +377,12 @@ fn pointer(enclosing: Option<&dyn Enclosing>, frames: &[Frame<'_>]) -> String {
     let escaped = |name: &str| name.replace('~', "~0").replace('/', "~1");
     for step in steps(frames) {
         pointer.push('/');
-        pointer.push_str(&match step {
-            Step::Index(index) => index.to_string(),
-            Step::Name(name) => escaped(name),
-            Step::Surrogate(name) => escaped(&name.to_string_lossy()),
-        });
+        match step {
+            Step::Index(index) => pointer.push_str(itoa::Buffer::new().format(index)),
+            Step::Name(name) if !name.contains(['~', '/']) => pointer.push_str(name),
+            Step::Name(name) => pointer.push_str(&escaped(name)),
+            Step::Surrogate(name) => pointer.push_str(&escaped(&name.to_string_lossy())),
+        }
     }
     pointer
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::limits::Budget;
 use crate::pickle::Items;
 
 /// A `pathlib` path. It displays as Python's `str()`, whatever system this runs on.
@@ -39,10 +40,10 @@ impl<'g> Path<'g> {
         self.pure
     }
 
-    /// An upper bound on the length of the text.
-    pub(super) fn text_len(&self) -> usize {
+    /// What joining the segments costs, in bytes of budget. An empty one takes time too.
+    pub(super) fn cost(&self) -> usize {
         self.segments()
-            .map(|segment| segment.len() + 2)
+            .map(|segment| segment.len() + Budget::PER_VALUE as usize)
             .fold(1, usize::saturating_add)
     }
 

@@ -10,11 +10,16 @@ use super::pillow::Image;
 use super::recipe::Recipe;
 use super::temporal::{Date, DateTime, Time, TimeDelta};
 use super::uuid::Uuid;
-use super::{NdArray, datetime, numpy, pandas, torch};
+use super::{ArrayOrigin, NdArray, datetime, numpy, pandas, torch};
 use crate::error::Result;
 use crate::limits::Budget;
 use crate::pickle::{BigInt, Global, Kind, Object, Text, Value};
 use crate::tensor::Tensor;
+
+/// What it costs to recognise a date, a time or an array and to write it out, in bytes of budget.
+const CALL_COST: usize = 64;
+/// A torch tensor in a cell has five more pickles to decode.
+const TORCH_COST: usize = 256;
 
 /// What a [`Value`] means in Python. See [`Value::view`].
 #[derive(Clone, Debug)]
@@ -148,9 +153,13 @@ impl<'g> Value<'g> {
             View::SurrogateStr(text) => text.as_bytes().len(),
             View::Decimal(decimal) => decimal.as_str().len(),
             View::Fraction(fraction) => fraction.pay(budget).map(|()| 0)?,
-            View::Path(path) => path.text_len(),
+            View::Path(path) => path.cost(),
             View::Scalar(tensor) => tensor.packed_len() + tensor.dtype().footprint(),
-            View::Array(array) => array.dtype().footprint(),
+            View::DateTime(_) | View::Date(_) | View::Time(_) | View::TimeDelta(_) => CALL_COST,
+            View::Array(array) if array.origin() == ArrayOrigin::Numpy => {
+                CALL_COST + array.dtype().footprint()
+            }
+            View::Array(_) => TORCH_COST,
             View::Image(image) => {
                 image.pixels().len() + image.palette().map_or(0, |levels| levels.len())
             }

@@ -132,3 +132,18 @@ fn json_of_a_tensor_keeps_to_the_tensors_limits() {
     let error = writer.write_tensor(&tensor.with_limits(LIMITS), &mut Vec::new());
     assert_eq!(error.unwrap_err().kind(), ErrorKind::Limit);
 }
+
+#[test]
+fn values_that_are_slow_to_read_cost_more_than_their_text() {
+    let empty_segments = [b"cpathlib\nPosixPath\n(\x8c\x00", &[b'2'; 9][..], b"tR"].concat();
+    let date = b"cdatetime\ndate\nC\x04\x07\xe8\x01\x02\x85R";
+    let write = |value: &[u8]| {
+        let cell = [b"](", value, &[b'2'; 1000], b"e."].concat();
+        let decoder = Decoder::new().with_limits(LIMITS.with_max_expansion(0));
+        json::to_string(decoder.into_graph(&cell)?.root())
+    };
+    assert!(write(b"\x8c\x0a2024-01-02").is_ok());
+    for value in [&empty_segments[..], date] {
+        assert_eq!(write(value).unwrap_err().kind(), ErrorKind::Limit);
+    }
+}
