@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from ray.data.extensions import ArrowPythonObjectArray
+
 from unpacking import (
     MAIN,
     Raw,

@@ -7,16 +7,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-import make_corpus
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray.data  # noqa: F401 (It registers the extension types.)
-import unpacking_cases
-from unpacking import ENGINES, assert_columns, write_objects
 
 import local_ray
+import make_corpus
+import unpacking_cases
+from unpacking import ENGINES, assert_columns, write_objects
 
 CORPUS = Path(make_corpus.__file__).parent
 CASES = sorted(folder.name for folder in (CORPUS / "ray").iterdir())

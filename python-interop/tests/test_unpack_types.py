@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+
 from unpacking import ENGINES, assert_columns, assert_every_engine_reads, write_objects
 from unpacking_cases import CASES, column
 

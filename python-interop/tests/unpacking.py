@@ -22,9 +22,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pydantic
 from PIL import Image
-from ray import cloudpickle
 
 import corpus_models
+from ray import cloudpickle
 
 TAG = {"ARROW:extension:name": "ray.data.arrow_pickled_object", "ARROW:extension:metadata": ""}
 SEQUENCES = (list, tuple, set, frozenset, collections.deque)

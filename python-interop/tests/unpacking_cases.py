@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from PIL import Image
-from unpacking import MAIN
 
 import corpus_models as MODULE
+from unpacking import MAIN
 
 INT, FLOAT, TEXT, JSON = pa.int64(), pa.float64(), pa.string(), pa.json_()
 ENUM = pa.dictionary(pa.int32(), TEXT)
@@ -36,6 +36,10 @@ def positions(*kinds):
 def ragged(element, rank):
     """The storage of `arrow.variable_shape_tensor`, which pyarrow has no constructor for."""
     return struct(data=pa.list_(element), shape=pa.list_(pa.int32(), rank))
+
+
+def grid(element):
+    return pa.list_(pa.list_(element, 3), 2)
 
 
 def image(pixels):
@@ -159,13 +163,15 @@ TYPE_TABLE = {
     "vector": ([np.ones(3, "f4"), np.zeros(3, "f4")], pa.list_(pa.float32(), 3)),
     "half_vector": ([np.ones(3, "f2")], pa.list_(pa.float16(), 3)),
     "vectors": ([np.arange(2), np.array([]), np.arange(3)], pa.list_(INT)),
-    "tensor": ([GRID, np.asfortranarray(GRID), GRID.astype(">i8")], pa.fixed_shape_tensor(INT, [2, 3])),
-    "bool_tensor": ([GRID > 2], pa.fixed_shape_tensor(pa.bool_(), [2, 3])),
-    "text_tensor": ([GRID.astype("U2")], pa.fixed_shape_tensor(TEXT, [2, 3])),
-    "time_tensor": ([GRID.astype("M8[us]")], pa.fixed_shape_tensor(pa.timestamp("us"), [2, 3])),
-    "complex_tensor": ([GRID * 1j], pa.fixed_shape_tensor(struct(re=FLOAT, im=FLOAT), [2, 3])),
-    "masked": ([np.ma.array(GRID, mask=GRID == 4)], pa.fixed_shape_tensor(INT, [2, 3])),
-    "objects": ([np.array([[{"a": 1}, None]])], pa.list_(pa.list_(struct(a=INT)))),
+    "tensor": (
+        [GRID, np.asfortranarray(GRID), GRID.astype(">i8")], pa.fixed_shape_tensor(INT, [2, 3])
+    ),
+    "bool_tensor": ([GRID > 2], grid(pa.bool_())),
+    "text_tensor": ([GRID.astype("U2")], grid(TEXT)),
+    "time_tensor": ([GRID.astype("M8[us]")], grid(pa.timestamp("us"))),
+    "complex_tensor": ([GRID * 1j], grid(struct(re=FLOAT, im=FLOAT))),
+    "masked": ([np.ma.array(GRID, mask=GRID == 4)], grid(INT)),
+    "objects": ([np.array([[{"a": 1}, None]])], pa.list_(pa.list_(struct(a=INT), 2), 1)),
     "records": (
         [np.array([(1, b"a")], [("n", "i2"), ("s", "S1")])],
         pa.list_(struct(n=pa.int16(), s=pa.binary()), 1),
@@ -214,6 +220,8 @@ TRAPS = {
         struct(name=TEXT, parent=JSON, children=pa.list_(pa.null()))
     ))),
     "ragged": ([GRID, GRID.T, GRID[:0]], ragged(INT, 2)),
+    "ragged_bools": ([GRID > 2, GRID.T > 2], ragged(pa.bool_(), 2)),
+    "one_bit_image": ([picture("1")], image(pa.fixed_shape_tensor(pa.uint8(), [2, 3, 1]))),
     "ragged_inside": ([{"t": [GRID, GRID.T]}], struct(t=pa.list_(ragged(INT, 2)))),
     "tensor_inside": ([{"t": GRID}, {}], struct(t=pa.fixed_shape_tensor(INT, [2, 3]))),
     "always_empty_array": ([np.zeros(0, "f4")], pa.list_(pa.float32())),

@@ -80,6 +80,12 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Whether the array has a mask, so that elements can be null.
+    #[inline]
+    pub(super) fn is_masked(&self) -> bool {
+        self.mask.is_some()
+    }
+
     /// The dtype, unless the elements are values of the graph.
     #[inline]
     pub(super) fn packed_dtype(&self) -> Option<&'a DType> {

@@ -12,15 +12,15 @@ use super::infer::Summary;
 use super::options::Options;
 use super::path::ValuePath;
 use super::plan::Plan;
-use super::portable::{portable_type, to_portable};
+use super::portable::{portable_type, tensor_field, to_portable, to_tensors};
 use super::report::{LossKind, Report};
 use super::types::Type;
 use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
 use crate::column::size;
-use crate::column::tensor_type::{canonical_field, is_ray_tensor};
+use crate::column::tensor_type::is_ray_tensor;
 use crate::error::{Error, OnError, Result};
 use crate::pack::Packer;
-use crate::{PickledObjectArray, PickledObjectType, TensorArray};
+use crate::{PickledObjectArray, PickledObjectType};
 
 /// A batch is cut where its cells have expanded to this many bytes, as a budget counts them.
 const MOST_OUTPUT: u64 = 64 << 20;
@@ -49,9 +49,9 @@ pub fn unpack(field: &Field, array: &ArrayRef, options: &Options) -> Result<(Fie
 /// Applies a [`Plan`] to batches of one schema, in one pass.
 ///
 /// Object columns, at any nesting, become what the plan says. Ray's tensor types become Arrow's
-/// canonical ones. Other columns pass through, but for `Decimal256` and offsets such as `+05:30`,
-/// which Polars refuses. A column that the plan names is unpacked even if Ray has stored it
-/// natively in this input.
+/// canonical ones, or lists if they have a fixed shape and hold no numbers. Other columns pass
+/// through, but for `Decimal256` and offsets such as `+05:30`, which Polars refuses. A column that
+/// the plan names is unpacked even if Ray has stored it natively in this input.
 ///
 /// ```
 /// use arrow_array::RecordBatch;
@@ -118,7 +118,7 @@ impl Unpacker {
                         )
                     }
                     None if is_ray_tensor(field) => {
-                        (Arc::new(canonical_field(field)?), Job::Canonical)
+                        (Arc::new(tensor_field(field)?), Job::Canonical)
                     }
                     None if let Some((data_type, loss)) = portable_type(field) => {
                         (nested::retyped(field, data_type), Job::Portable(loss))
@@ -270,7 +270,7 @@ impl Unpacker {
                     .ok_or_else(|| Error::mismatch("the unpacker's schema has no such column"))?;
                 let mut pickled = || pickled(field, array, options, &mut report, path);
                 let array = match job {
-                    Job::Canonical => TensorArray::try_new(field, array)?.to_canonical()?.1,
+                    Job::Canonical => to_tensors(field, array, output)?,
                     Job::Portable(loss) => {
                         if let Some(kind) = *loss {
                             report.note(

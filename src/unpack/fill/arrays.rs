@@ -24,6 +24,15 @@ impl Walk<'_> {
         if !column.takes_items(len) {
             return Err(misfit(column, &Item::Array(block)));
         }
+        if column.has_shape(block.shape()) {
+            // Nothing lies between the rows, so the elements go in at once.
+            let (mut inner, mut lists) = (column, 1);
+            for len in block.shape() {
+                inner.store.len += lists;
+                (inner, lists) = (&mut inner.children[0], lists * len);
+            }
+            return self.elements(inner, block, place);
+        }
         let child = &mut column.children[0];
         if block.shape().len() == 1 {
             self.elements(child, block, place)?;
@@ -120,5 +129,17 @@ impl Walk<'_> {
                 Step::Element(&block, position),
             )
         })
+    }
+}
+
+impl Column {
+    /// Whether this is a list of a fixed size for each axis of `shape`.
+    #[inline]
+    fn has_shape(&self, shape: &[usize]) -> bool {
+        let innermost = shape.iter().try_fold(self, |column, &len| {
+            (matches!(column.target, Target::List) && column.store.layout == Layout::Repeat(len))
+                .then(|| &column.children[0])
+        });
+        innermost.is_some()
     }
 }

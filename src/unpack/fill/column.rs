@@ -67,6 +67,21 @@ impl Members {
             .try_into()
             .ok()
     }
+
+    /// The listed names and then any others of this batch. Changes `keys` to refer to those.
+    fn take_dictionary(&mut self, keys: &mut [u8]) -> ArrayRef {
+        let mut all = self.listed.clone();
+        let places = Vec::from_iter(
+            self.names
+                .drain(..)
+                .map(|name| all.insert_full(name).0 as i32),
+        );
+        for key in keys.as_chunks_mut().0 {
+            let place = places.get(i32::from_ne_bytes(*key) as usize);
+            *key = place.map_or([0; 4], |place| place.to_ne_bytes());
+        }
+        Arc::new(StringArray::from_iter_values(all))
+    }
 }
 
 /// The Python keys of a struct's children, in order.
@@ -229,23 +244,6 @@ fn parts(target: &Type) -> Vec<(String, Type)> {
             .zip(image_parts(pixels))
             .collect(),
         _ => Vec::new(),
-    }
-}
-
-impl Members {
-    /// The listed names and then any others of this batch. Changes `keys` to refer to those.
-    fn take_dictionary(&mut self, keys: &mut [u8]) -> ArrayRef {
-        let mut all = self.listed.clone();
-        let places = Vec::from_iter(
-            self.names
-                .drain(..)
-                .map(|name| all.insert_full(name).0 as i32),
-        );
-        for key in keys.as_chunks_mut().0 {
-            let place = places.get(i32::from_ne_bytes(*key) as usize);
-            *key = place.map_or([0; 4], |place| place.to_ne_bytes());
-        }
-        Arc::new(StringArray::from_iter_values(all))
     }
 }
 

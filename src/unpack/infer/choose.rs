@@ -262,12 +262,24 @@ fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Type> {
             size,
         },
         [None] => Type::List(element),
-        _ if element.can_be_element() => Type::Tensor(TensorType { element, shape }),
+        // Ray makes a numpy array of a fixed shape, which fails for other elements than numbers
+        // and turns nulls into zeros.
+        _ if element.can_be_element()
+            && (shape.contains(&None)
+                || (element.as_number().is_some() && elements.nulls == 0)) =>
+        {
+            Type::Tensor(TensorType { element, shape })
+        }
         _ => {
             let element = choose(elements, room.for_items(elements, shape.len())?);
-            let lists = shape
-                .iter()
-                .fold(element, |item, _| Type::List(Box::new(item)));
+            let is_fixed = !shape.contains(&None);
+            let lists = shape.iter().rfold(element, |item, len| match *len {
+                Some(size) if is_fixed => Type::FixedSizeList {
+                    item: Box::new(item),
+                    size,
+                },
+                _ => Type::List(Box::new(item)),
+            });
             Some(lists).filter(|lists| !(arrays.packed && lists.has_json()))?
         }
     })

@@ -279,6 +279,7 @@ impl Observer<'_> {
             // The dtype says all, so the elements are not read.
             Some(dtype) if let Some(alone) = dtype_shape(dtype) => {
                 node.values = node.values.saturating_add(len as u64);
+                node.nulls = node.nulls.saturating_add(block.is_masked().into());
                 node.shape.merge(alone);
                 Ok(())
             }
