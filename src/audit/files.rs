@@ -55,7 +55,15 @@ impl Auditor {
                 self.table_file(&file, options, &mut binary)?;
                 continue;
             }
-            match content(&file, options) {
+            let head = match read(&file, options, 64) {
+                Ok(head) => head,
+                Err(error) => {
+                    self.tally.start_file(&file);
+                    self.settle(Err(error))?;
+                    continue;
+                }
+            };
+            match content(&file, &head) {
                 Content::Checkpoint => self.checkpoint_file(&file)?,
                 Content::OtherArchive if named_pickle || file == path => {
                     self.checkpoint_file(&file)?;
@@ -138,15 +146,14 @@ fn read(path: &Path, options: &ReadOptions, most: u64) -> Result<Buffer> {
     source.read(0, source.len().min(most))
 }
 
-/// What the first bytes of a file announce. Whoever goes on to read it reports any failure.
-fn content(path: &Path, options: &ReadOptions) -> Content {
-    let head = read(path, options, 64).unwrap_or_default();
-    match head[..] {
+/// What the first bytes of a file announce.
+fn content(path: &Path, head: &[u8]) -> Content {
+    match head {
         [b'P', b'K', ..] if is_torch_archive(path) => Content::Checkpoint,
         [b'P', b'K', 3, 4, ..] => Content::OtherArchive,
-        _ if after_legacy_magic(&head).is_some() => Content::Checkpoint,
-        _ if starts_like_pickle(&head) => Content::Pickle,
-        _ if Format::of_head(&head).is_some() => Content::Table,
+        _ if after_legacy_magic(head).is_some() => Content::Checkpoint,
+        _ if starts_like_pickle(head) => Content::Pickle,
+        _ if Format::of_head(head).is_some() => Content::Table,
         _ => Content::Unknown,
     }
 }

@@ -17,7 +17,8 @@ pub(crate) fn run(Args { input, output }: Args) -> Outcome {
     let dataset = input.open()?;
     let bar = report::progress(dataset.num_rows());
     convert(&dataset, &output.out, &output.options(), |rows| {
-        bar.inc(rows as u64)
+        bar.inc(rows as u64);
+        Ok(())
     })?;
     drop(bar);
     report::wrote(dataset.num_rows(), &output.out);

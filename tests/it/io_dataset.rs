@@ -292,7 +292,11 @@ fn a_directory_mirrors_the_input() {
     let directory = tempdir().unwrap();
     for name in ["out", "out.parquet", "out.arrow", "out.arrows"] {
         let (out, mut rows) = (directory.path().join(name), 0);
-        convert(&input, &out, &WriteOptions::new(), |more| rows += more).unwrap();
+        convert(&input, &out, &WriteOptions::new(), |more| {
+            rows += more;
+            Ok(())
+        })
+        .unwrap();
         assert_eq!(rows, 6);
         assert_eq!(whole(open(&out).unwrap().reader()), whole(input.reader()));
     }
@@ -353,7 +357,10 @@ fn the_input_is_never_harmed() {
         ]);
     }
     for (input, out) in cases {
-        let error = convert(&open(path(input)).unwrap(), path(out), &overwrite, drop).unwrap_err();
+        let error = convert(&open(path(input)).unwrap(), path(out), &overwrite, |_| {
+            Ok(())
+        })
+        .unwrap_err();
         assert!(
             error.to_string().contains("the input"),
             "{input} {out}: {error}"
@@ -373,21 +380,21 @@ fn an_older_directory_is_replaced_only_by_a_whole_one() {
     );
     let (dataset, out) = (open(&input).unwrap(), parent.path().join("out"));
     let overwrite = WriteOptions::new().with_overwrite(true);
-    assert!(convert(&dataset, &out, &WriteOptions::new(), drop).is_err());
+    assert!(convert(&dataset, &out, &WriteOptions::new(), |_| Ok(())).is_err());
 
     fs::write(out.join("thesis.tex"), "text").unwrap();
-    let error = convert(&dataset, &out, &overwrite, drop).unwrap_err();
+    let error = convert(&dataset, &out, &overwrite, |_| Ok(())).unwrap_err();
     assert!(error.to_string().contains("thesis.tex"));
     fs::remove_file(out.join("thesis.tex")).unwrap();
 
     let broken = input.path().join("b.parquet");
     fs::write(&broken, "PAR1").unwrap();
-    let error = convert(&dataset, &out, &overwrite, drop).unwrap_err();
+    let error = convert(&dataset, &out, &overwrite, |_| Ok(())).unwrap_err();
     assert_eq!(error.file(), Some(&*broken));
     assert_eq!(names(&open(&out).unwrap()), ["old.parquet"]);
 
     fs::remove_file(broken).unwrap();
-    convert(&open(&input).unwrap(), &out, &overwrite, drop).unwrap();
+    convert(&open(&input).unwrap(), &out, &overwrite, |_| Ok(())).unwrap();
     assert_eq!(names(&open(&out).unwrap()), ["a.parquet"]);
     assert_eq!(fs::read_dir(&parent).unwrap().count(), 1);
 }

@@ -48,7 +48,7 @@ fn datasets_go_through_any_store() {
     let input = corpus("partitioned");
     for store in [Arc::new(InMemory::new()) as Store, Arc::new(local)] {
         for out in ["a b/100%", "x.parquet", "x.arrow", "mem://any/x.arrows"] {
-            convert(&input, out, &into(&store), drop).unwrap();
+            convert(&input, out, &into(&store), |_| Ok(())).unwrap();
             assert_eq!(rows(&open(&store, out).unwrap()), rows(&input), "{out}");
         }
         let some = open(&store, "a b/100%/year=2023/*").unwrap();
@@ -60,7 +60,7 @@ fn datasets_go_through_any_store() {
 fn it_works_inside_a_runtime() {
     let round_trip = || {
         let (store, input) = (Arc::new(InMemory::new()) as Store, corpus("many_files"));
-        convert(&input, "out", &into(&store), drop).unwrap();
+        convert(&input, "out", &into(&store), |_| Ok(())).unwrap();
         assert_eq!(rows(&open(&store, "out").unwrap()), rows(&input));
     };
     for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
@@ -95,13 +95,17 @@ fn overwriting_follows_the_rules_of_local_outputs() {
     let store = Arc::new(InMemory::new()) as Store;
     let (first, second) = (corpus("partitioned"), corpus("many_files"));
     let overwrite = into(&store).with_overwrite(true);
-    let refusal = |input, out, options| convert(input, out, options, drop).unwrap_err().to_string();
+    let refusal = |input, out, options| {
+        convert(input, out, options, |_| Ok(()))
+            .unwrap_err()
+            .to_string()
+    };
     let plain = into(&store);
     for out in ["out", "out.parquet"] {
-        convert(&first, out, &plain, drop).unwrap();
+        convert(&first, out, &plain, |_| Ok(())).unwrap();
         assert!(refusal(&second, out, &plain).contains("already exists"));
         assert_eq!(rows(&open(&store, out).unwrap()), rows(&first));
-        convert(&second, out, &overwrite, drop).unwrap();
+        convert(&second, out, &overwrite, |_| Ok(())).unwrap();
         assert_eq!(rows(&open(&store, out).unwrap()), rows(&second));
     }
     assert_eq!(keys(&store).len(), second.files().len() + 1);
@@ -117,7 +121,7 @@ fn overwriting_follows_the_rules_of_local_outputs() {
     ] {
         assert!(refusal(&stored, out, &overwrite).contains(relation));
     }
-    convert(&stored, "out2", &plain, drop).unwrap();
+    convert(&stored, "out2", &plain, |_| Ok(())).unwrap();
 }
 
 #[test]

@@ -243,7 +243,8 @@ fn output_names(files: &[DatasetFile]) -> Vec<PathBuf> {
 }
 
 /// Copies a dataset to `out`, a file or a directory as for [`DatasetWriter`]. Cells stay byte for
-/// byte. `progress` is given the row count of each batch once it is written.
+/// byte. `progress` is given the row count of each batch once it is written, and can stop the job
+/// with an error.
 ///
 /// ```
 /// use arrow_pickle::io::{Dataset, ReadOptions, WriteOptions, convert};
@@ -251,7 +252,7 @@ fn output_names(files: &[DatasetFile]) -> Vec<PathBuf> {
 /// # let directory = tempfile::tempdir()?;
 /// # let out = directory.path().join("all.arrow");
 /// let input = Dataset::open("tests/data/corpus/ray/many_files", &ReadOptions::new())?;
-/// convert(&input, &out, &WriteOptions::new(), |_rows| {})?;
+/// convert(&input, &out, &WriteOptions::new(), |_rows| Ok(()))?;
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
 ///
@@ -262,13 +263,13 @@ pub fn convert(
     input: &Dataset,
     out: impl AsRef<Path>,
     options: &WriteOptions,
-    mut progress: impl FnMut(usize),
+    mut progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<()> {
     let mut writer = DatasetWriter::mirror(out, input, &input.schema(), options)?;
     for batch in input.batches() {
         let batch = batch?;
         writer.write_from(batch.file(), batch.batch())?;
-        progress(batch.batch().num_rows());
+        progress(batch.batch().num_rows())?;
     }
     writer.finish()
 }

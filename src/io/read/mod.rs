@@ -90,7 +90,7 @@ impl ReadOptions {
     ///
     /// let store = Arc::new(object_store::memory::InMemory::new());
     /// let local = Dataset::open("tests/data/corpus/ray/partitioned", &ReadOptions::new())?;
-    /// convert(&local, "copy", &WriteOptions::new().with_object_store(store.clone()), drop)?;
+    /// convert(&local, "copy", &WriteOptions::new().with_object_store(store.clone()), |_| Ok(()))?;
     ///
     /// let copy = Dataset::open("copy", &ReadOptions::new().with_object_store(store))?;
     /// assert_eq!(copy.schema(), local.schema());
