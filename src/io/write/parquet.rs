@@ -29,6 +29,8 @@ use crate::io::guard::from_parquet;
 use crate::io::{Compression, size};
 
 const ROW_GROUP_ROWS: usize = 1 << 20;
+/// How much is encoded at a time. The levels and indices of a list take 16 bytes for each element.
+const PIECE_BYTES: usize = 512 << 10;
 
 pub(super) struct ParquetEncoder<W: Write + Send> {
     file: SerializedFileWriter<W>,
@@ -187,25 +189,36 @@ fn needs_portable_type(_: &[&str], field: &Field) -> bool {
 }
 
 fn encode(
-    columns: Vec<ArrowColumnWriter>,
-    batches: impl IntoIterator<Item = RecordBatch>,
-) -> Result<Vec<ArrowColumnChunk>> {
-    guard(|| encode_unguarded(columns, batches).map_err(from_parquet))
-}
-
-fn encode_unguarded(
     mut columns: Vec<ArrowColumnWriter>,
     batches: impl IntoIterator<Item = RecordBatch>,
-) -> ParquetResult<Vec<ArrowColumnChunk>> {
-    for batch in batches {
-        let mut writers = columns.iter_mut();
-        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
-                writer.write(leaf)?;
+) -> Result<Vec<ArrowColumnChunk>> {
+    guard(|| {
+        for mut batch in batches {
+            while batch.num_rows() > 0 {
+                let piece = size::split_off(&mut batch, PIECE_BYTES);
+                // Narrow integers are widened a whole array at a time, so lists give up the rest.
+                let is_narrow = |_: &[&str], field: &Field| {
+                    matches!(field.data_type().primitive_width(), Some(1 | 2))
+                };
+                let piece = nested::rewrite_batch(&piece, &is_narrow, &mut |_, field, array| {
+                    Ok((field.clone(), array.clone()))
+                })?;
+                write_leaves(&mut columns, &piece).map_err(from_parquet)?;
             }
         }
+        let chunks = columns.into_iter().map(ArrowColumnWriter::close);
+        chunks.collect::<ParquetResult<_>>().map_err(from_parquet)
+    })
+}
+
+fn write_leaves(columns: &mut [ArrowColumnWriter], batch: &RecordBatch) -> ParquetResult<()> {
+    let mut writers = columns.iter_mut();
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
+            writer.write(leaf)?;
+        }
     }
-    columns.into_iter().map(ArrowColumnWriter::close).collect()
+    Ok(())
 }
 
 fn properties(schema: &SchemaRef, options: &WriteOptions) -> ParquetResult<WriterProperties> {
