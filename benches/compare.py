@@ -89,16 +89,18 @@ def best(job: Callable[[], object], runs: int) -> float:
 
 
 def build() -> dict[str, str]:
-    """The release builds of the command and of timings.rs, by name."""
-    command = ["cargo", "build", "--release", "--bench", "timings", "--bin", "arrow-pickle"]
-    command.append("--message-format=json-render-diagnostics")
-    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
-    messages = map(json.loads, lines.splitlines())
-    return {m["target"]["name"]: m["executable"] for m in messages if m.get("executable")}
+    """Builds the Python package in place, and gives the command and timings.rs by name."""
+    import build_native
+
+    targets = ["--workspace", "--lib", "--bin", "arrow-pickle", "--bench", "timings"]
+    # With what vision.py and manifest.py need too, so that one build serves all.
+    built = build_native.cargo_build("--release", "--features=arrow-pickle-python/vision", *targets)
+    build_native.place(built)
+    return {made["target"]["name"]: made["executable"] for made in built if made["executable"]}
 
 
 def python_jobs(name: str, data: Path, command: str, out: Path) -> dict[str, Callable[[], object]]:
-    from ray.data._internal.object_extensions.arrow import ArrowPythonObjectType
+    from ray.data.extensions import ArrowPythonObjectType
 
     import arrow_pickle
 
@@ -206,7 +208,6 @@ def main() -> None:
 
     if not args.data.exists():
         subprocess.run([sys.executable, TOOLS / "workloads.py", args.data], check=True)
-    subprocess.run([sys.executable, TOOLS / "build_native.py", "--release"], check=True)
     sys.path[:0] = [str(TOOLS), str(ROOT / "python-interop" / "python")]
     os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"] = "1"
 
