@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::arena::{Arena, Call, Slot, Source, Tag};
 use super::object::Construction;
 use super::opcode::{self as op, Cursor};
-use super::text::{self, Text};
-use super::{bigint, compat};
+use super::operands::{long, span, string_tag, text_line, unicode};
+use super::{bigint, compat, text};
 use crate::error::{Error, Result};
 use crate::limits::Budget;
 
@@ -580,90 +580,6 @@ impl Machine<'_> {
         let bytes = bigint::parse_decimal(line.trim_ascii(), &self.arena.limits)?;
         Ok(self.arena.bytes(Tag::BigInt, &bytes))
     }
-}
-
-/// The next `len` bytes of the input.
-#[inline(always)]
-fn span(cursor: &mut Cursor<'_>, tag: Tag, len: u64) -> Result<Slot> {
-    let start = cursor.position;
-    Ok(Slot::span(
-        tag,
-        Source::Input,
-        start,
-        cursor.take(len)?.len(),
-    ))
-}
-
-#[inline(always)]
-fn unicode(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
-    let start = cursor.position;
-    let text = cursor.take(len)?;
-    // Most strings are short and ASCII: one load, which may run past the end, settles that.
-    let short_ascii = text.len() < 16
-        && cursor.input[start..].first_chunk().is_some_and(|&window| {
-            let high_bits = u128::from_le_bytes(window) & u128::from_le_bytes([0x80; 16]);
-            high_bits.trailing_zeros() as usize / 8 >= text.len()
-        });
-    let tag = if short_ascii {
-        Tag::Str
-    } else {
-        string_tag(text)?
-    };
-    Ok(Slot::span(tag, Source::Input, start, text.len()))
-}
-
-#[inline(never)]
-fn string_tag(text: &[u8]) -> Result<Tag> {
-    if is_utf8(text) {
-        Ok(Tag::Str)
-    } else if Text::new(text).is_some() {
-        Ok(Tag::SurrogateStr)
-    } else {
-        Err(Error::malformed("the string is not UTF-8"))
-    }
-}
-
-#[inline(always)]
-fn is_utf8(text: &[u8]) -> bool {
-    // simdutf8 checks less than one block byte by byte, which takes longer than padding it does.
-    let mut block = [0; 64];
-    match block.get_mut(..text.len()) {
-        _ if text.is_ascii() => return true,
-        Some(start) => start.copy_from_slice(text),
-        None => return simdutf8::basic::from_utf8(text).is_ok(),
-    }
-    simdutf8::basic::from_utf8(&block).is_ok()
-}
-
-fn py2_str(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
-    span(cursor, Tag::of_py2_str(cursor.peek(len)?), len)
-}
-
-fn text_line(cursor: &mut Cursor<'_>) -> Result<Slot> {
-    let start = cursor.position;
-    let line = cursor.line()?;
-    Ok(Slot::span(
-        string_tag(line)?,
-        Source::Input,
-        start,
-        line.len(),
-    ))
-}
-
-#[inline(always)]
-fn long(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
-    let start = cursor.position;
-    let bytes = bigint::trim(cursor.take(len)?);
-    if bytes.len() > 8 {
-        return Ok(Slot::span(Tag::BigInt, Source::Input, start, bytes.len()));
-    }
-    let sign = bytes.last().map_or(0, |&top| i64::from(top as i8) >> 7);
-    Ok(Slot::int(
-        bytes
-            .iter()
-            .rev()
-            .fold(sign, |sum, &byte| sum << 8 | i64::from(byte)),
-    ))
 }
 
 #[cold]

@@ -34,6 +34,7 @@ mod graph;
 mod machine;
 mod object;
 pub(crate) mod opcode;
+mod operands;
 mod pickler;
 mod ser;
 pub(crate) mod text;
