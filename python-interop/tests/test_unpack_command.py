@@ -245,6 +245,19 @@ def test_unpack_then_pack_gives_the_objects_back(cli, tmp_path, out):
     assert back[1]["grid"].dtype == GRID.dtype and back[1]["at"].utcoffset() == at(2).utcoffset()
 
 
+@pytest.mark.parametrize("suffix", [".parquet", ".arrow"])
+def test_ragged_tensors_are_canonical_except_to_other_readers_of_parquet(cli, tmp_path, suffix):
+    rows = [{"grid": GRID}, {"grid": GRID.T}]
+    out = tmp_path / f"out{suffix}"
+    cli("unpack", write_objects(tmp_path / "in.parquet", obj=rows), out)
+    schema = pq.read_schema(out) if suffix == ".parquet" else pa.ipc.open_file(out).schema
+    name = getattr(schema.field("obj").type.field("grid").type, "extension_name", None)
+    assert name == (None if suffix == ".parquet" else "arrow.variable_shape_tensor")
+    cli("pack", out, tmp_path / "back.parquet", "--columns", "obj")
+    back = [pickle.loads(cell) for cell in cells(tmp_path / "back.parquet", "obj")]
+    np.testing.assert_equal(back, rows)
+
+
 def test_inspect_counts_classes_as_python_names_them(cli, tmp_path):
     values = [MAIN.Token(1, "a"), MAIN.Token(2, "b"), MAIN.Color.RED, None, (1,), {1}, GRID]
     values += [np.float32(1), at(0), Decimal(1), bytearray(), 1j, dt.date.min, frozenset()]

@@ -26,8 +26,6 @@ def files(cli, tmp_path_factory):
 
 def outline(kind):
     """A type without the names of list items, which Parquet changes."""
-    if getattr(kind, "extension_name", None) == "arrow.variable_shape_tensor":
-        return outline(kind.storage_type)
     if isinstance(kind, pa.FixedShapeTensorType):
         return "tensor", outline(kind.value_type), kind.shape
     if pa.types.is_struct(kind):

@@ -71,17 +71,15 @@ def read_pandas(path):
 
 
 def read_polars(path):
-    # Arrow keeps the nanoseconds, but pyarrow refuses the ragged tensors that Polars exports.
-    return {
-        c.name: c.to_list() if "variable_shape" in str(c.dtype) else c.to_arrow().to_pylist()
-        for c in pl.read_parquet(path)
-    }
+    return pl.read_parquet(path).to_arrow().to_pydict()
 
 
 def read_duckdb(path):
     with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as connection:
         return connection.read_parquet(str(path)).to_arrow_table().to_pydict()
 
+
+RAGGED = "arrow.variable_shape_tensor"
 
 ENGINES = {
     "pyarrow": lambda path: pq.read_table(path).to_pydict(),
@@ -225,9 +223,9 @@ def assert_native(value, got, field, around=()):
         assert list(value.shape) == kind.shape
         flat = got.ravel() if isinstance(got, np.ndarray) else got
         child(value.ravel(), flat, field.with_type(kind.storage_type))
-    elif extension == "arrow.variable_shape_tensor":
+    elif RAGGED in (extension, (field.metadata or {}).get(b"arrow_pickle.extension", b"").decode()):
         assert list(got["shape"]) == list(value.shape)
-        child(value.ravel(), got["data"], kind.storage_type.field("data"))
+        child(value.ravel(), got["data"], getattr(kind, "storage_type", kind).field("data"))
     elif pa.types.is_map(kind):
         assert len(pairs(got)) == len(value)
         for (key, item), (found_key, found) in zip(value.items(), pairs(got), strict=True):

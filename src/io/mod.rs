@@ -8,6 +8,7 @@ mod dataset;
 mod format;
 pub(crate) mod guard;
 pub(crate) mod pipeline;
+pub(crate) mod ragged;
 mod read;
 #[cfg(feature = "cli")]
 mod side_file;

@@ -8,7 +8,7 @@ use super::unpacker::holds_objects;
 use super::{Options, Plan, Report, Summary, Unpacker};
 use crate::error::Result;
 use crate::io::pipeline::{self, default_threads};
-use crate::io::{Dataset, DatasetFile, DatasetWriter, WriteOptions};
+use crate::io::{Dataset, DatasetFile, DatasetWriter, Format, WriteOptions, ragged};
 
 /// Summarises every row of a dataset. Only columns that hold objects are read.
 ///
@@ -139,8 +139,19 @@ pub fn unpack_dataset(
         }
     };
     let schema = Unpacker::try_new(&input.schema(), &plan, options)?.schema();
+    let is_parquet = Format::from_suffix(&out).is_none_or(|format| format == Format::Parquet);
+    let schema = if is_parquet {
+        ragged::HIDE.schema(&schema)?.into()
+    } else {
+        schema
+    };
     let mut writer = DatasetWriter::mirror(out, input, &schema, writing)?;
     let report = read_dataset(input, &plan, options, |file, rows| {
+        let rows = if is_parquet {
+            ragged::HIDE.batch(&rows)?
+        } else {
+            rows
+        };
         writer.write_from(file, &rows)?;
         progress(rows.num_rows())
     })?;

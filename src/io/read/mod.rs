@@ -18,7 +18,7 @@ use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 
 use super::guard::guarded;
 use super::store::{FileSystem, Source, Storage};
-use super::{Format, size};
+use super::{Format, ragged, size};
 use crate::column::nested::{self, batch_of};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -223,6 +223,7 @@ impl OpenFile {
         let objects = |path: &[&str], field: &Field| options.is_object(path, field);
         let tag = &mut |_: &[&str], field: &Arc<Field>| nested::object_field(field);
         let schema = nested::rewrite_schema(&contents.schema, &objects, tag)?;
+        let schema = ragged::RESTORE.schema(&schema)?;
         Ok(Self {
             path: path.map(Path::to_owned),
             options: options.clone(),
@@ -398,6 +399,7 @@ impl Reader {
         let batch = nested::rewrite_batch(&batch, &objects, &mut |_, field, array| {
             nested::object_column(field, array)
         })?;
+        let batch = ragged::RESTORE.batch(&batch)?;
         batch_of(self.schema.clone(), batch.columns().to_vec(), rows).map(Some)
     }
 }
