@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::arena::{Arena, Call, Slot, Source, Tag};
 use super::object::Construction;
 use super::opcode::{self as op, Cursor};
-use super::operands::{long, span, string_tag, text_line, unicode};
+use super::operands::{long, py2_str, span, string_tag, text_line, unicode};
 use super::{bigint, compat, text};
 use crate::error::{Error, Result};
 use crate::limits::Budget;

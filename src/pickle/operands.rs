@@ -59,7 +59,7 @@ fn is_utf8(text: &[u8]) -> bool {
     simdutf8::basic::from_utf8(&block).is_ok()
 }
 
-fn py2_str(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
+pub(super) fn py2_str(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
     span(cursor, Tag::of_py2_str(cursor.peek(len)?), len)
 }
 
