@@ -172,6 +172,19 @@ impl Error {
         self
     }
 
+    /// Drops a row that is within a batch of no known place.
+    #[cfg(feature = "datafusion")]
+    pub(crate) fn without_row(mut self) -> Self {
+        self.0.row = self.0.row.filter(|_| self.0.file.is_some());
+        self
+    }
+
+    /// Whether `other` tells of the same fault at the same byte of a cell.
+    #[cfg(all(feature = "cli", feature = "datafusion"))]
+    pub(crate) fn has_cause_of(&self, other: &Self) -> bool {
+        (&self.0.message, self.0.offset) == (&other.0.message, other.0.offset)
+    }
+
     /// Sets the line of text, which says more than a row within a batch does.
     pub(crate) fn at_line(mut self, line: u64) -> Self {
         (self.0.row, self.0.line) = (None, Some(line));

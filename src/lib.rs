@@ -48,6 +48,8 @@ pub mod pack;
 pub mod pickle;
 pub mod print;
 pub mod python;
+#[cfg(feature = "datafusion")]
+pub mod sql;
 pub mod tensor;
 pub mod unpack;
 #[cfg(feature = "vision")]

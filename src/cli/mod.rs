@@ -3,7 +3,7 @@
 //! It is in the library only so that the binary and the Python package share it, and is no part of
 //! the API.
 
-#[cfg(not(feature = "vision"))]
+#[cfg(not(all(feature = "datafusion", feature = "vision")))]
 mod absent;
 mod args;
 mod audit;
@@ -15,6 +15,8 @@ mod pack;
 #[cfg(feature = "vision")]
 mod preprocess;
 mod report;
+#[cfg(feature = "datafusion")]
+mod sql;
 mod unpack;
 
 use std::ffi::OsString;
@@ -50,6 +52,12 @@ enum Command {
     Convert(convert::Args),
     /// Turn native columns, or JSON Lines, into object columns
     Pack(pack::Args),
+    /// Query datasets with SQL
+    #[cfg(feature = "datafusion")]
+    Sql(sql::Args),
+    /// Query datasets with SQL (needs the feature `datafusion`)
+    #[cfg(not(feature = "datafusion"))]
+    Sql(absent::Args),
     /// Write Kerchunk references to the bytes of arrays, for zarr and xarray
     Manifest(manifest::Args),
     /// Turn image and prompt columns into PaliGemma's inputs
@@ -75,6 +83,10 @@ fn run(cli: Cli) -> Outcome {
         Command::Convert(args) => convert::run(args),
         Command::Manifest(args) => manifest::run(args, limits),
         Command::Pack(args) => pack::run(args, limits),
+        #[cfg(feature = "datafusion")]
+        Command::Sql(args) => sql::run(args, limits),
+        #[cfg(not(feature = "datafusion"))]
+        Command::Sql(args) => absent::run(args, "sql", "datafusion"),
         #[cfg(feature = "vision")]
         Command::Preprocess(args) => preprocess::run(args, limits),
         #[cfg(not(feature = "vision"))]

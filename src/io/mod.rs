@@ -17,6 +17,8 @@ mod write;
 
 use crate::column::size;
 
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+pub(crate) use dataset::sparing;
 pub use dataset::{
     Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, Listing,
     convert,

@@ -35,6 +35,8 @@ mod options;
 mod path;
 mod plan;
 mod portable;
+#[cfg(feature = "datafusion")]
+mod question;
 mod reader;
 mod report;
 mod trail;
@@ -46,6 +48,8 @@ pub use dataset::{read_dataset, summarize_dataset, unpack_dataset};
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY};
 pub use infer::Summary;
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+pub(crate) use infer::infer_part;
 #[cfg(all(feature = "checkpoint", feature = "parquet"))]
 pub use inspect::inspect_checkpoint;
 #[cfg(feature = "parquet")]
@@ -56,3 +60,5 @@ pub use plan::Plan;
 pub use reader::UnpackReader;
 pub use report::{Loss, LossKind, Report};
 pub use unpacker::{Unpacker, unpack};
+#[cfg(feature = "datafusion")]
+pub(crate) use {question::Question, unpacker::holds_objects};

@@ -113,6 +113,18 @@ impl Plan {
         load().map_err(|error| error.in_file(path))
     }
 
+    /// The plan, with each object column of `schema` that it lacks staying pickled.
+    #[cfg(all(feature = "cli", feature = "datafusion"))]
+    pub(crate) fn keeping_others(mut self, schema: &arrow_schema::Schema) -> Self {
+        for column in crate::object_columns(schema) {
+            if self.target(&column).is_none() {
+                let target = Type::Pickle;
+                self.0.columns.push(ColumnPlan { column, target });
+            }
+        }
+        self
+    }
+
     /// The plan as indented JSON.
     pub fn to_json(&self) -> String {
         pretty_json(&self.0)

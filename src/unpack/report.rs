@@ -156,13 +156,13 @@ impl Report {
         }
     }
 
-    pub(super) fn note_bad_cell(&mut self, path: &str, error: Error) {
+    pub(crate) fn note_bad_cell(&mut self, path: &str, error: Error) {
         self.note(LossKind::BadCell, path, 1);
         self.note_error(Some(error));
     }
 
     /// Adds to the position of the first error.
-    pub(super) fn map_error(&mut self, locate: impl FnOnce(Error) -> Error) {
+    pub(crate) fn map_error(&mut self, locate: impl FnOnce(Error) -> Error) {
         self.first_error = self.first_error.take().map(locate);
     }
 }

@@ -207,7 +207,7 @@ impl Unpacker {
 
     /// The report, which then starts again from no rows.
     #[cfg(feature = "parquet")]
-    pub(super) fn take_report(&mut self) -> Report {
+    pub(crate) fn take_report(&mut self) -> Report {
         let empty = Report {
             columns: self.report.columns.clone(),
             ..Report::default()
@@ -349,7 +349,7 @@ fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
         || portable_type(field).is_some()
 }
 
-pub(super) fn holds_objects(field: &FieldRef) -> bool {
+pub(crate) fn holds_objects(field: &FieldRef) -> bool {
     !nested::object_columns(&Schema::new(vec![field.clone()])).is_empty()
 }
 

@@ -34,6 +34,8 @@ mod manifest;
 mod manifest_kerchunk;
 #[cfg(feature = "parquet")]
 mod shortcuts;
+#[cfg(feature = "datafusion")]
+mod sql;
 mod support;
 mod tensor;
 #[cfg(feature = "parquet")]

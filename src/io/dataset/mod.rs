@@ -25,7 +25,7 @@ use crate::error::Result;
 pub use listing::Listing;
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
 #[cfg(feature = "cli")]
-pub(super) use writer::sparing;
+pub(crate) use writer::sparing;
 pub use writer::{DatasetWriter, convert};
 
 /// A file, a directory or a glob of Parquet and Arrow IPC files, as one table.

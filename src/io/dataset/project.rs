@@ -20,6 +20,20 @@ impl Dataset {
         })))
     }
 
+    /// The same columns, from only these of the files.
+    #[cfg(feature = "datafusion")]
+    pub(crate) fn select_files(&self, files: &[&super::DatasetFile]) -> Self {
+        let files = files.iter().zip(0..);
+        let files = files.map(|(&file, index)| super::DatasetFile {
+            index,
+            ..file.clone()
+        });
+        Self(Arc::new(Inner {
+            files: files.collect(),
+            ..Inner::clone(&self.0)
+        }))
+    }
+
     /// The same rows in batches of at most `rows`, for a job whose output dwarfs its input.
     #[cfg(feature = "vision")]
     pub(crate) fn in_batches_of(&self, rows: usize) -> Self {

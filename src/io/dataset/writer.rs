@@ -156,7 +156,7 @@ impl DatasetWriter {
 }
 
 /// `options`, which now refuse an output that would harm `input`.
-pub(in crate::io) fn sparing(input: &Dataset, options: &WriteOptions) -> WriteOptions {
+pub(crate) fn sparing(input: &Dataset, options: &WriteOptions) -> WriteOptions {
     let files = input.files().iter().map(|file| &file.path);
     let inputs = input.0.directories.iter().chain(files);
     inputs.fold(options.clone(), WriteOptions::with_input)

@@ -108,6 +108,16 @@ impl Staging {
         }
     }
 
+    /// Where a local output is built, for a writer that opens paths itself.
+    #[cfg(all(feature = "cli", feature = "datafusion"))]
+    pub(crate) fn local_path(&self) -> Option<PathBuf> {
+        match &self.place {
+            Place::Local(staging) => Some(staging.new_output()),
+            #[cfg(feature = "object-store")]
+            Place::Objects(_) => None,
+        }
+    }
+
     /// Puts the output in place.
     pub(crate) fn commit(self) -> Result<()> {
         let committed = match &self.place {

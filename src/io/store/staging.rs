@@ -60,7 +60,7 @@ impl LocalStaging {
         })
     }
 
-    fn new_output(&self) -> PathBuf {
+    pub(super) fn new_output(&self) -> PathBuf {
         self.hidden.join("new")
     }
 

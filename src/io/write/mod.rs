@@ -92,7 +92,7 @@ impl WriteOptions {
         self
     }
 
-    pub(super) fn stage(&self, target: &Path, directory: bool) -> Result<Staging> {
+    pub(crate) fn stage(&self, target: &Path, directory: bool) -> Result<Staging> {
         Staging::begin_in(
             &self.storage,
             target,

@@ -3,6 +3,8 @@
 mod choose;
 mod node;
 mod observe;
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+mod part;
 mod scalars;
 
 use std::collections::BTreeMap;
@@ -13,7 +15,10 @@ use serde::{Deserialize, Serialize};
 
 use self::node::{MOST_PATHS, Node};
 use self::observe::Observer;
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+pub(crate) use self::part::infer_part;
 pub(super) use self::scalars::Zones;
+use super::item::Part;
 use super::options::Options;
 use super::plan::Plan;
 use crate::PickledObjectArray;
@@ -157,7 +162,7 @@ impl ColumnSummary {
             };
             let observed = decoder.decode(cell).and_then(|graph| {
                 visit(&graph);
-                self.observe(&graph)
+                self.observe(&graph, Part::Value(graph.root()))
             });
             match observed {
                 Err(error) if options.on_error == OnError::Fail => return Err(error.at_row(row)),
@@ -169,14 +174,14 @@ impl ColumnSummary {
     }
 
     #[inline]
-    fn observe(&mut self, graph: &Graph<'_>) -> Result<()> {
+    fn observe(&mut self, graph: &Graph<'_>, part: Part<'_>) -> Result<()> {
         self.enclosing.clear();
         let mut observer = Observer {
             budget: graph.budget(),
             enclosing: &mut self.enclosing,
             growth: &mut self.growth,
         };
-        let observed = observer.value(&mut self.root, graph.root());
+        let observed = observer.part(&mut self.root, part);
         if self.growth > MOST_PATHS {
             self.root.trim();
             self.growth = 0;

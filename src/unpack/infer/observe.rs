@@ -47,7 +47,8 @@ impl Observer<'_> {
         self.item(node, Item::of(&view), Some(value.id()))
     }
 
-    fn part(&mut self, node: &mut Node, part: Part<'_>) -> Result<()> {
+    #[inline]
+    pub(super) fn part(&mut self, node: &mut Node, part: Part<'_>) -> Result<()> {
         match part {
             Part::Value(value) => self.value(node, value),
             Part::Item(item) => self.item(node, item, None),

@@ -1,0 +1,93 @@
+//! Makes `COPY TO` write object columns in the one form that Ray reads.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::{DataType, Field, FieldRef};
+use datafusion::common::internal_err;
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlan, Projection, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::SqlResult;
+use crate::column::nested::{self, is_object};
+use crate::error::Result;
+
+/// How the keys of field metadata start that tie a column to its tables during a query.
+pub(super) const SOURCE_KEY: &str = "arrow_pickle.sql_source.";
+
+/// `field` as it is to be stored.
+pub(super) fn stored_field(field: &FieldRef) -> Result<FieldRef> {
+    let field = nested::rewrite_field(field, &is_object, &mut |_, f| nested::object_field(f))?;
+    let mut metadata = field.metadata().clone();
+    metadata.retain(|key, _| !key.starts_with(SOURCE_KEY));
+    Ok(Arc::new(Field::clone(&field).with_metadata(metadata)))
+}
+
+/// A column of `field`, in the type of [`stored_field`].
+pub(super) fn stored_column(field: &FieldRef, array: &ArrayRef) -> Result<ArrayRef> {
+    let stored = nested::rewrite_column(field, array, &is_object, &mut |_, field, array| {
+        nested::object_column(field, array)
+    });
+    Ok(stored?.1)
+}
+
+/// DataFusion's own readers and other sources give object columns in layouts that crash Ray.
+#[derive(Debug)]
+pub(super) struct CopyForRay;
+
+impl AnalyzerRule for CopyForRay {
+    fn name(&self) -> &str {
+        "copy_for_ray"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> SqlResult<LogicalPlan> {
+        let LogicalPlan::Copy(mut copy) = plan else {
+            return Ok(plan);
+        };
+        let store = ScalarUDF::from(Store(Signature::any(1, Volatility::Immutable)));
+        let columns = copy.input.schema().iter().map(|(table, field)| {
+            let column = Expr::Column((table, field).into());
+            Ok(match stored_field(field)? == *field {
+                true => column,
+                false => (store.call(vec![column])).alias_qualified(table.cloned(), field.name()),
+            })
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        if columns.iter().any(|column| column.try_as_col().is_none()) {
+            let stored = Projection::try_new(columns, copy.input)?;
+            copy.input = Arc::new(LogicalPlan::Projection(stored));
+        }
+        Ok(LogicalPlan::Copy(copy))
+    }
+}
+
+/// [`stored_column`] as a function.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Store(Signature);
+
+impl ScalarUDFImpl for Store {
+    fn name(&self) -> &str {
+        "pickle_store"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _: &[DataType]) -> SqlResult<DataType> {
+        internal_err!("the type of {} depends on a field", self.name())
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> SqlResult<FieldRef> {
+        Ok(stored_field(&args.arg_fields[0])?)
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> SqlResult<ColumnarValue> {
+        let array = args.args[0].to_array(args.number_rows)?;
+        Ok(stored_column(&args.arg_fields[0], &array)?.into())
+    }
+}

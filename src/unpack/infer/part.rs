@@ -1,0 +1,76 @@
+//! Inference for one path of one column.
+
+use arrow_array::RecordBatch;
+use arrow_schema::Field;
+
+use super::ColumnSummary;
+use crate::PickledObjectArray;
+use crate::column::nested::{is_object, rewrite_batch};
+use crate::error::{Error, Result};
+use crate::io::Dataset;
+use crate::unpack::dataset::scan_objects;
+use crate::unpack::{Options, ValuePath};
+
+/// The field that the values at `path` unpack to. Each dataset has one column, and `fields` lead from
+/// there through structs to the objects. Bad cells have no say, so they fail only a job that goes
+/// on to read them.
+///
+/// It is an error if there are cells and none has the path.
+pub(crate) fn infer_part(
+    datasets: &[Dataset],
+    fields: &[String],
+    path: &ValuePath,
+    options: &Options,
+) -> Result<Field> {
+    let update = |seen: &mut Seen, batch: &RecordBatch| {
+        let chosen = |at: &[&str], field: &Field| is_object(at, field) && at[1..] == *fields;
+        let visited = rewrite_batch(batch, &chosen, &mut |_, field, array| {
+            seen.update(&PickledObjectArray::try_from_storage(array)?, path, options);
+            Ok((field.clone(), array.clone()))
+        });
+        visited.map(drop)
+    };
+    let mut all = Seen::default();
+    for dataset in datasets {
+        for seen in scan_objects(dataset, options, update, |_| Ok(()))? {
+            all.summary.root.merge(seen.summary.root);
+            all.summary.root.trim();
+            (all.sound, all.found) = (all.sound || seen.sound, all.found || seen.found);
+        }
+    }
+    if all.sound && !all.found {
+        let message =
+            format_args!("no cell has {path}; a name with capitals needs double quotes in SQL");
+        let error = fields
+            .iter()
+            .rfold(Error::invalid_argument(message), |e, f| e.in_column(f));
+        return Err(error.in_column(datasets[0].schema().field(0).name()));
+    }
+    all.summary.choose().to_field("")
+}
+
+#[derive(Default)]
+struct Seen {
+    summary: ColumnSummary,
+    /// Whether any cell could be decoded.
+    sound: bool,
+    /// Whether any has the path.
+    found: bool,
+}
+
+impl Seen {
+    fn update(&mut self, objects: &PickledObjectArray, path: &ValuePath, options: &Options) {
+        let mut decoder = options.decoder();
+        for cell in objects.iter_bytes() {
+            let graph = cell.and_then(|cell| decoder.decode(cell).ok());
+            self.sound |= graph.is_some();
+            let observed = graph.and_then(|graph| {
+                path.follow(graph.root(), |part| self.summary.observe(&graph, part))
+            });
+            self.found |= observed.is_some();
+            if !matches!(observed, Some(Ok(()))) {
+                self.summary.root.nulls += 1;
+            }
+        }
+    }
+}
