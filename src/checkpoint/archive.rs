@@ -12,6 +12,7 @@ use super::contents::Contents;
 use super::rules::broken;
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
+use crate::pickle::opcode;
 
 /// An archive with one `<root>/data.pkl`.
 pub(super) struct Archive {
@@ -93,7 +94,19 @@ impl Archive {
         let member = self
             .member("data.pkl", 1)?
             .expect("the root was found by this member");
-        Ok(self.bytes(&member)?.to_vec())
+        self.pickle_in(&member)
+    }
+
+    /// The bytes of a member that is to be decoded. Each opcode may become a value, which takes
+    /// far more room than the byte that inflating has paid for.
+    pub(super) fn pickle_in(&mut self, member: &Member) -> Result<Vec<u8>> {
+        let pickle = self.bytes(member)?.to_vec();
+        let mut cursor = opcode::Cursor::new(&pickle);
+        while member.deflated && cursor.skip_instruction().is_ok() {
+            let paid = self.inflation.spend_values(1);
+            paid.map_err(|error| error.context(format_args!("inflating {}", member.name)))?;
+        }
+        Ok(pickle)
     }
 
     pub(super) fn check_byte_order(&mut self) -> Result<()> {

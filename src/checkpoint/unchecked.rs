@@ -19,7 +19,7 @@ impl Unchecked {
         self.0.as_ref()
     }
 
-    /// The name and the bytes of each member of the archive whose name `wanted` accepts.
+    /// The name and the bytes of each pickle in the archive whose name `wanted` accepts.
     pub(crate) fn members(
         &self,
         limits: &Limits,
@@ -32,7 +32,7 @@ impl Unchecked {
             if wanted(&path)
                 && let Some(member) = archive.member_at(&path, &name, 1)?
             {
-                members.push((name, archive.bytes(&member)?.to_vec()));
+                members.push((name, archive.pickle_in(&member)?));
             }
         }
         Ok(members)

@@ -147,3 +147,33 @@ fn values_that_are_slow_to_read_cost_more_than_their_text() {
         assert_eq!(write(value).unwrap_err().kind(), ErrorKind::Limit);
     }
 }
+
+/// An archive of one deflated member.
+#[cfg(all(feature = "checkpoint", feature = "zanj"))]
+fn zipped(name: &str, contents: &[u8]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default();
+    zip.start_file(name, options).unwrap();
+    std::io::Write::write_all(&mut zip, contents).unwrap();
+    zip.finish().unwrap().into_inner()
+}
+
+#[cfg(all(feature = "checkpoint", feature = "zanj"))]
+#[test]
+fn a_member_that_inflates_to_many_values_pays_for_each() {
+    let open = |count| {
+        let pickle = [b"(", &vec![b'N'; count][..], b"t."].concat();
+        let options = arrow_pickle::checkpoint::CheckpointOptions::new().with_limits(LIMITS);
+        options.open_bytes(zipped("m/data.pkl", &pickle)).map(drop)
+    };
+    let read = |count| {
+        let tree = format!("[{}0]", "0,".repeat(count));
+        let archive = std::io::Cursor::new(zipped("__zanj__.json", tree.as_bytes()));
+        let reader = json::Reader::new().with_limits(LIMITS);
+        reader.read_zanj(archive).map(drop)
+    };
+    open(20_000).and(read(20_000)).unwrap();
+    for outcome in [open(200_000), read(200_000)] {
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Limit);
+    }
+}

@@ -93,6 +93,11 @@ impl<R: Read + Seek> Members<R> {
         let mut member = member.take(declared.saturating_add(1));
         member.read_to_end(&mut bytes)?;
         self.inflated += bytes.len();
+        if name == TREE || name.ends_with(".jsonl") {
+            // A parsed value takes far more room than its text. Each follows one of these bytes.
+            let values = bytes.iter().filter(|byte| b"[,:\n".contains(byte));
+            self.inflation.spend_values(values.count())?;
+        }
         match bytes.len() as u64 == declared {
             true => Ok(bytes),
             false => Err(Error::malformed("it is not of its declared size")),
