@@ -62,6 +62,8 @@ def file_seeds() -> Seeds:
     targets = {".pt": "checkpoint", ".json": "text"}
     targets |= dict.fromkeys([".parquet", ".arrow", ".arrows"], "files")
     for path in sorted(DATA.rglob("*")):
+        if path.name == "hostile.parquet":
+            continue  # Its megabytes of cells would take up most of a run.
         if path.suffix in targets and path.is_file():
             yield targets[path.suffix], without_checksums(path.read_bytes())
         elif path.suffix == ".jsonl":

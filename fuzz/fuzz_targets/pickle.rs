@@ -2,10 +2,7 @@
 #![no_main]
 
 use arrow_pickle::audit::Auditor;
-use arrow_pickle_fuzz::{LIMITS, assert_round_trip, consume, decoder};
-
-/// The opcodes of Python 2's `str`, which is written back as `str` or `bytes`.
-const PYTHON2_TEXT: &[u8] = b"STU";
+use arrow_pickle_fuzz::{LIMITS, consume, decoder, survives_encoding};
 
 libfuzzer_sys::fuzz_target!(|pickle: &[u8]| {
     let mut auditor = Auditor::new().with_limits(LIMITS);
@@ -16,9 +13,19 @@ libfuzzer_sys::fuzz_target!(|pickle: &[u8]| {
     match decoder().decode(pickle) {
         Ok(graph) => {
             consume(graph.root());
-            let python2 = pickle.iter().any(|byte| PYTHON2_TEXT.contains(byte));
-            assert_round_trip(graph.root(), python2);
+            assert!(survives_encoding(graph.root()) || has_python2_str(pickle));
         }
         Err(error) => assert!(audited.is_err() || !report.is_clean(), "{error}"),
     }
 });
+
+/// Python 2's `str` is written back as `str` or `bytes`. A byte is one of its opcodes, and not
+/// data, if decoding stops right there once it is spoilt.
+fn has_python2_str(pickle: &[u8]) -> bool {
+    let mut candidates = (0..pickle.len()).filter(|&at| b"STU".contains(&pickle[at]));
+    candidates.any(|at| {
+        let spoilt = [&pickle[..at], b"\xff", &pickle[at + 1..]].concat();
+        let error = decoder().decode(&spoilt).err();
+        error.and_then(|error| error.offset()) == Some(at as u64)
+    })
+}

@@ -9,7 +9,7 @@ use arrow_pickle::pack::{JsonOptions, JsonReader};
 use arrow_pickle::tensor::DType;
 use arrow_pickle::unpack::{Plan, Summary, ValuePath};
 use arrow_pickle_fuzz::{
-    LIMITS, assert_round_trip, batch, consume, consume_tensor, options, unpack,
+    LIMITS, batch, consume, consume_tensor, options, survives_encoding, unpack,
 };
 
 /// `None`, `1`, `"a"`, `[1.5]` and `{"a": (1, None)}`.
@@ -52,7 +52,7 @@ fn read_json(text: &[u8]) {
     let mut reader = Reader::new().with_limits(LIMITS);
     if let Ok(graph) = reader.read(text) {
         consume(graph.root());
-        assert_round_trip(graph.root(), false);
+        assert!(survives_encoding(graph.root()));
     }
     reader.read_tensor(text).iter().for_each(consume_tensor);
 

@@ -80,15 +80,13 @@ pub fn consume_tensor(tensor: &Tensor<'_>) {
     }
 }
 
-/// Encoding and decoding again gives an equal value.
-pub fn assert_round_trip(value: Value<'_>, may_hold_python2_text: bool) {
+/// Whether encoding and decoding again gives an equal value, unless the encoder refuses it.
+pub fn survives_encoding(value: Value<'_>) -> bool {
     let mut pickle = Vec::new();
     if Encoder::new().encode(value, &mut pickle).is_err() {
-        return;
+        return true;
     }
-    let mut decoder = decoder();
-    let again = decoder.decode(&pickle).unwrap();
-    assert!(may_hold_python2_text || again.root() == value, "{value:?}");
+    decoder().decode(&pickle).unwrap().root() == value
 }
 
 fn visit_parts(root: Value<'_>) {
