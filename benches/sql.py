@@ -25,7 +25,12 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-QUERY = "select count(*) n, avg(lat) mean from (select {lat} lat from {table}) where lat > 0"
+# Both engines get the same text. Under WHERE, a row that passes is decoded a second time.
+QUERIES = {
+    "WHERE": "select count(*) n, avg({lat}) mean from t where {lat} > 0",
+    "FILTER": "select count(*) filter (where lat > 0) n, avg(lat) filter (where lat > 0) mean "
+    "from (select {lat} lat from t)",
+}
 
 Answer = tuple[int, float]
 
@@ -38,18 +43,14 @@ def latitudes(cells: Any) -> Any:
     return pa.array(map(latitude, cells.to_pylist()), pa.float64())
 
 
-def with_command(command: Path, records: Path, threads: int, lat: str) -> Answer:
-    query = QUERY.format(lat=lat, table="t")
+def with_command(command: Path, records: Path, threads: int, query: str) -> Answer:
     flags = [f"--table=t={records}", "--format=jsonl", f"--threads={threads}"]
     row = json.loads(subprocess.check_output([command, "sql", query, *flags]))
     return row["n"], row["mean"]
 
 
-def with_duckdb(connection: Any, records: Path, function: str) -> Answer:
-    # Without MATERIALIZED, DuckDB calls the function again for the rows that pass the filter.
-    rows = f"with t as materialized (select {function}(obj) lat from read_parquet(?)) "
-    query = rows + QUERY.format(lat="lat", table="t")
-    count, mean = connection.execute(query, [str(records)]).fetchone()
+def with_duckdb(connection: Any, query: str) -> Answer:
+    count, mean = connection.execute(query).fetchone()
     return count, mean
 
 
@@ -85,19 +86,24 @@ def main() -> None:
     connection.create_function("latitude", latitude, ["BLOB"], "DOUBLE")
     connection.create_function("latitudes", latitudes, ["BLOB"], "DOUBLE", type="arrow")
     ours = functools.partial(with_command, args.command, args.records, args.threads)
-    theirs = functools.partial(with_duckdb, connection, args.records)
-    rivals: dict[str, Callable[[], Answer]] = {
-        "DuckDB, a Python function of a row": lambda: theirs("latitude"),
-        "DuckDB, a Python function of a batch": lambda: theirs("latitudes"),
-        "arrow-pickle, pickle_get_float": lambda: ours("pickle_get_float(obj, 'geo', 'lat')"),
-        "arrow-pickle, obj.geo.lat": lambda: ours("obj.geo.lat"),
+    connection.read_parquet(str(args.records)).create_view("t")
+    theirs = functools.partial(with_duckdb, connection)
+    rivals = {
+        "DuckDB, a Python function of a row": (theirs, "latitude(obj)"),
+        "DuckDB, a Python function of a batch": (theirs, "latitudes(obj)"),
+        "arrow-pickle, pickle_get_float": (ours, "pickle_get_float(obj, 'geo', 'lat')"),
+        "arrow-pickle, obj.geo.lat": (ours, "obj.geo.lat"),
     }
-    times = {name: measure(run, expected, args.rounds) for name, run in rivals.items()}
-    baseline, _ = next(iter(times.values()))
     print(f"{len(cells):,} rows, --threads {args.threads}\n")
-    print("| | wall, ms | CPU, ms | speed |\n|---|--:|--:|--:|")
-    for name, (wall, cpu) in times.items():
-        print(f"| {name} | {wall * 1e3:.0f} | {cpu * 1e3:.0f} | {baseline / wall:.1f}x |")
+    print("| query | engine | wall, ms | CPU, ms | speed |\n|---|---|--:|--:|--:|")
+    for form, query in QUERIES.items():
+        baseline = 0.0
+        for name, (engine, lat) in rivals.items():
+            run = functools.partial(engine, query.format(lat=lat))
+            wall, cpu = measure(run, expected, args.rounds)
+            baseline = baseline or wall
+            figures = f"{wall * 1e3:.0f} | {cpu * 1e3:.0f} | {baseline / wall:.1f}x"
+            print(f"| {form} | {name} | {figures} |")
 
 
 if __name__ == "__main__":
