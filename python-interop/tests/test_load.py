@@ -368,3 +368,15 @@ def test_a_damaged_or_absent_checkpoint_is_an_error(corpus, tmp_path):
         assert caught.value.file == str(tmp_path / "bad.pt")
         with pytest.raises(FileNotFoundError, match="absent.pt"):
             load(tmp_path / "absent.pt")
+
+
+def test_trees_load_alike_with_and_without_their_shortcut():
+    shared = [1]
+    rows = [{f"k{i % 20}": i, "a": [{"b": None}, "é"], "c": {}} for i in range(60)]
+    rows += [{"a": 1, "b": 2}, {"b": 3, "a": 4}, {str(i): i for i in range(70)}, [shared, shared]]
+    pickles = [pickle.dumps(row, 5) for row in rows] + [b"}(\x8c\x01aK\x01\x8c\x01aK\x02u."]
+    # Inside a tuple, a tree goes the plain way.
+    wrapped = [cell[:-1] + b"\x85." for cell in pickles]
+    short, plain = (ap.to_pylist(pa.array(column)) for column in (pickles, wrapped))
+    assert repr(short) == repr([row for (row,) in plain]) == repr(list(map(pickle.loads, pickles)))
+    assert short[-2][0] is short[-2][1] and short[0]["c"] is not short[20]["c"]

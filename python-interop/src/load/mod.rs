@@ -5,6 +5,7 @@ mod classes;
 mod keys;
 mod leaves;
 mod strings;
+mod trees;
 mod walk;
 
 use std::path::PathBuf;

@@ -5,6 +5,8 @@ use std::hash::BuildHasher;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
+/// Shorter text is cheaper to make again than to look up.
+pub(super) const SHARED_TEXT: usize = 256;
 const SLOTS: usize = 1024;
 /// The cache is not worth its allocation for fewer strings.
 const WARM_UP: usize = 64;

@@ -23,13 +23,13 @@ use super::Object;
 use super::classes::Classes;
 use super::keys::Probes;
 use super::leaves::Leaves;
+use super::strings::SHARED_TEXT;
+use super::trees::Trees;
 use crate::error::{Error, Result};
 
 /// CPython hashes a tuple, and frees the containers that are `Frame::fragile`, by recursion that
 /// nothing checks.
 const MAX_RECURSION: u32 = 256;
-/// Shorter text is cheaper to make again than to look up.
-const SHARED_TEXT: usize = 256;
 
 /// What it would take to walk an object.
 #[derive(Clone, Copy)]
@@ -58,6 +58,7 @@ type Built<'py> = (Object<'py>, Extent);
 
 pub(super) struct Walker<'a, 'py> {
     leaves: Leaves<'a, 'py>,
+    trees: Trees<'py>,
     memo: HashMap<Id, Built<'py>>,
     /// The children of the frames that take theirs all at once.
     parts: Vec<Object<'py>>,
@@ -67,6 +68,7 @@ impl<'a, 'py> Walker<'a, 'py> {
     pub(super) fn new(py: Python<'py>, classes: &'a Classes) -> PyResult<Self> {
         Ok(Self {
             leaves: Leaves::new(py, classes)?,
+            trees: Trees::default(),
             memo: HashMap::default(),
             parts: Vec::new(),
         })
@@ -77,6 +79,11 @@ impl<'a, 'py> Walker<'a, 'py> {
     }
 
     pub(super) fn load(&mut self, root: Value<'_>) -> Result<Object<'py>> {
+        if self.trees.takes(root) {
+            return Ok(self
+                .trees
+                .build(self.py(), root, &mut self.leaves.strings)?);
+        }
         let loaded = self.walk(root, &mut Budget::of(root));
         self.parts.clear();
         self.memo.clear();
