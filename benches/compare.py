@@ -68,6 +68,8 @@ RATIOS = {
     "`pack`, against `pickle.dumps`": ("dumps", "pack"),
     "safe `to_pylist`, against Ray": ("ray", "to_pylist"),
     "safe `to_pylist`, against `pickle.loads`": ("loads", "to_pylist"),
+    "cells to Arrow, against shortcuts off": ("to_arrow_plain", "to_arrow"),
+    "decode, against shortcuts off": ("decode_plain", "decode"),
     "two threads, against one": ("to_arrow", "to_arrow_two_threads"),
 }
 
@@ -200,7 +202,7 @@ def draw(times: Times, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", help="default: all")
+    parser.add_argument("workloads", nargs="*", help="default: all but the two worst cases")
     parser.add_argument("--data", type=Path, default=ROOT / "target" / "workloads")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="draw an SVG chart here (needs matplotlib)")
@@ -213,7 +215,7 @@ def main() -> None:
 
     names = args.workloads or [name for name in NAMES if (args.data / f"{name}.arrow").exists()]
     times, allocations = measure(names, args.data.resolve(), args.runs)
-    print_table("times as fast", ratios_of(times), names, "{:.1f}")
+    print_table("times as fast", ratios_of(times), names, "{:.2f}")
     print_table("ns per cell", {JOBS[job]: row for job, row in times.items()}, names, "{:,.0f}")
     steady = {JOBS[job].strip("*"): allocations[job] for job in ("decode", "infer", "to_arrow")}
     print_table("allocations per cell", steady, names, "{:.3f}")

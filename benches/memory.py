@@ -25,7 +25,7 @@ def unpack(command: Path, file: Path, copies: int) -> str:
         # A child starts out with its parent's peak, so a small process stands between.
         line = '"$0" unpack "$1" "$2" 2>/dev/null'
         timed = ["/usr/bin/time", "-f", "%M %U %S", "sh", "-c", line]
-        args = [*timed, command, dataset, Path(scratch) / "out.parquet"]
+        args = [*timed, str(command), str(dataset), f"{scratch}/out.parquet"]
         done = subprocess.run(args, check=True, stderr=subprocess.PIPE, text=True)
     kilobytes, user, system = map(float, done.stderr.split())
     return f"{kilobytes / 1000:.0f} MB, {user + system:.1f} s"

@@ -126,7 +126,7 @@ impl Decoder {
             if definitions.is_time_to_learn() {
                 definitions::learn(bytes, &mut self.arena, &mut self.stacks);
             }
-            if !self.arena.definitions.is_empty()
+            if self.arena.definitions.is_worth_a_look()
                 && let Ok(done) = self.run_machine::<true>(bytes, buffers)
             {
                 return Ok(done);

@@ -22,6 +22,8 @@ const MOST_BYTES: usize = 1 << 17;
 const MOST_PER_PICKLE: usize = 4;
 /// Learning that has not paid off is tried again after at most this many pickles.
 const LONGEST_WAIT: u32 = 1024;
+/// After this many pickles without a known definition, only one in as many is searched.
+const PATIENCE: u64 = 17;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Definitions {
@@ -35,6 +37,8 @@ pub(super) struct Definitions {
     /// many will after that.
     wait: u32,
     next_wait: u32,
+    /// The pickles with unknown definitions since a known one was last found.
+    misses: u64,
     /// Whether the last pickle that was run had an unknown definition.
     pub(super) met_unknown: bool,
 }
@@ -53,6 +57,8 @@ struct Definition {
     patches: Vec<(Site, usize)>,
     /// Where its bytes are in the current pickle.
     offset: usize,
+    /// How many pickles it has been found in.
+    uses: u64,
 }
 
 /// What an earlier memo entry must be for a definition to mean the same.
@@ -106,14 +112,32 @@ impl Definitions {
         self.known[usize::from(index)].offset
     }
 
+    /// Whether to look for known definitions in the next pickle. While none turns up, few are tried.
+    #[inline]
+    pub(super) fn is_worth_a_look(&self) -> bool {
+        !self.is_empty() && (self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE))
+    }
+
+    fn note_use(&mut self, index: usize, offset: usize) -> &Definition {
+        self.used.push(index as u8);
+        self.misses = 0;
+        let known = &mut self.known[index];
+        (known.offset, known.uses) = (offset, known.uses + 1);
+        if known.uses == 2 * MOST_PER_PICKLE as u64 {
+            // That is more than the runs over the pickle that it came from: learning has paid off.
+            (self.wait, self.next_wait) = (0, 0);
+        }
+        known
+    }
+
     /// Whether to learn from the next pickle. The waits double while learning does not help, so a
     /// column of definitions that never repeat costs little more than it would without a cache.
     #[inline]
     pub(super) fn is_time_to_learn(&mut self) -> bool {
         if !std::mem::take(&mut self.met_unknown) {
-            self.next_wait -= u32::from(self.next_wait > 0 && !self.used.is_empty());
             return false;
         }
+        self.misses = self.misses.saturating_add(1);
         if self.wait > 0 {
             self.wait -= 1;
             return false;
@@ -147,9 +171,7 @@ impl Machine<'_> {
             let (site, entry) = self.arena.definitions.known[index].patches[patch];
             *self.arena.at(site) = self.stacks.memo[entry];
         }
-        self.arena.definitions.used.push(index as u8);
-        let known = &mut self.arena.definitions.known[index];
-        known.offset = position;
+        let known = self.arena.definitions.note_use(index, position);
         self.stacks.memo.extend_from_slice(&known.memo);
         self.stacks.values.push(known.root);
         position + known.bytes.len()
@@ -326,6 +348,7 @@ impl Machine<'_> {
             needs,
             patches,
             offset: 0,
+            uses: 0,
         });
         Some(())
     }

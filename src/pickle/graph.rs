@@ -75,6 +75,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Lets [`Value::external`] resolve persistent ids.
+    #[cfg(feature = "checkpoint")]
     pub(crate) fn with_externals(mut self, externals: &'a dyn Externals) -> Self {
         self.externals = Some(externals);
         self

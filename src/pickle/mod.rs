@@ -48,6 +48,7 @@ pub use decoder::Decoder;
 pub(crate) use definitions::{Need, UsedDefinition};
 pub(crate) use draft::{CallParts, Container, Draft};
 pub use encoder::Encoder;
+#[cfg(feature = "checkpoint")]
 pub(crate) use graph::Externals;
 pub use graph::Graph;
 pub(crate) use graph::{bytes_within, str_within};
