@@ -26,8 +26,10 @@ pub(crate) fn refuse(why: impl Display) -> Outcome {
 
 /// Prints one line, with whatever could steer a terminal escaped.
 pub(crate) fn note(line: impl Display) {
+    // Stderr has no buffer, so a line that is made first takes one write.
+    let line = format!("{}\n", printable(&line.to_string()));
     // There is nowhere left to report that stderr is closed.
-    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+    let _ = io::stderr().write_all(line.as_bytes());
 }
 
 /// `1 row`, `2 rows`.
