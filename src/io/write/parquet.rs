@@ -16,7 +16,7 @@ use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::Compression as Codec;
+use parquet::basic::{Compression as Codec, Type};
 use parquet::errors::Result as ParquetResult;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -31,6 +31,9 @@ use crate::io::{Compression, size};
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// How much is encoded at a time. The levels and indices of a list take 16 bytes for each element.
 const PIECE_BYTES: usize = 512 << 10;
+/// Numbers with more distinct values than fit here are mostly ids and measurements, for which a
+/// dictionary takes much time and saves little.
+const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
 pub(super) struct ParquetEncoder<W: Write + Send> {
     file: SerializedFileWriter<W>,
@@ -241,6 +244,11 @@ fn properties(schema: &SchemaRef, options: &WriteOptions) -> ParquetResult<Write
             builder = builder
                 .set_column_dictionary_enabled(leaf.path().clone(), false)
                 .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+        } else if leaf.physical_type() != Type::BYTE_ARRAY {
+            builder = builder.set_column_dictionary_page_size_limit(
+                leaf.path().clone(),
+                NUMBER_DICTIONARY_BYTES,
+            );
         }
     }
     Ok(builder.build())
