@@ -34,6 +34,9 @@ NAMES = [
     "images",
 ]
 
+# Of each job, in each round.
+RUNS = 3
+
 # Nanoseconds per cell, by job and workload.
 Times = dict[str, dict[str, float]]
 
@@ -74,7 +77,7 @@ RATIOS = {
 }
 
 
-def best(job: Callable[[], object], runs: int) -> float:
+def best(job: Callable[[], object]) -> float:
     """The shortest of some runs in nanoseconds, with the collector off and results freed after."""
 
     def once() -> int:
@@ -87,7 +90,7 @@ def best(job: Callable[[], object], runs: int) -> float:
         gc.enable()
         return elapsed
 
-    return min(once() for _ in range(runs))
+    return min(once() for _ in range(RUNS))
 
 
 def build() -> dict[str, str]:
@@ -129,27 +132,34 @@ def python_jobs(name: str, data: Path, command: str, out: Path) -> dict[str, Cal
     return jobs
 
 
-def measure(names: list[str], data: Path, runs: int) -> tuple[Times, Times]:
-    """Gives the times, and the allocations per cell of the Rust jobs."""
+def measure(names: list[str], data: Path, rounds: int) -> tuple[Times, Times]:
+    """Gives the best times, and the allocations per cell of the Rust jobs.
+
+    A shared machine is slow for seconds at a time, so a job's runs are spread over several rounds.
+    """
     programs = build()
     times: Times = {job: {} for job in JOBS}
     allocations: Times = {job: {} for job in JOBS}
-    for name in names:
+
+    def keep_best(job: str, name: str, ns: float) -> None:
+        times[job][name] = min(ns, times[job].get(name, ns))
+
+    for name in names * rounds:
         print(name, file=sys.stderr)
         rust = subprocess.run(
-            [programs["timings"], "--runs", str(runs), name],
+            [programs["timings"], "--runs", str(RUNS), name],
             env={**os.environ, "ARROW_PICKLE_WORKLOADS": str(data)},
             check=True,
             stdout=subprocess.PIPE,
         )
         for line in map(json.loads, rust.stdout.splitlines()):
-            times[line["job"]][name] = line["ns"]
+            keep_best(line["job"], name, line["ns"])
             allocations[line["job"]][name] = line["allocations"]
         rows = pa.ipc.open_file(pa.memory_map(str(data / f"{name}.arrow"))).read_all().num_rows
         with tempfile.TemporaryDirectory() as scratch:
             jobs = python_jobs(name, data, programs["arrow-pickle"], Path(scratch) / "out.parquet")
             for job, run in jobs.items():
-                times[job][name] = best(run, runs) / rows
+                keep_best(job, name, best(run) / rows)
     return times, allocations
 
 
@@ -204,7 +214,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help="default: all but the two worst cases")
     parser.add_argument("--data", type=Path, default=ROOT / "target" / "workloads")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--chart", type=Path, help="draw an SVG chart here (needs matplotlib)")
     args: Any = parser.parse_args()
 
@@ -214,7 +224,7 @@ def main() -> None:
     os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"] = "1"
 
     names = args.workloads or [name for name in NAMES if (args.data / f"{name}.arrow").exists()]
-    times, allocations = measure(names, args.data.resolve(), args.runs)
+    times, allocations = measure(names, args.data.resolve(), args.rounds)
     print_table("times as fast", ratios_of(times), names, "{:.2f}")
     print_table("ns per cell", {JOBS[job]: row for job, row in times.items()}, names, "{:,.0f}")
     steady = {JOBS[job].strip("*"): allocations[job] for job in ("decode", "infer", "to_arrow")}
