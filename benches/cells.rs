@@ -4,6 +4,9 @@ mod cases;
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn cells(criterion: &mut Criterion) {
     for workload in cases::workloads(|_| true, usize::MAX) {
         let mut group = criterion.benchmark_group(&workload.name);
