@@ -34,7 +34,7 @@ NAMES = [
     "images",
 ]
 
-# Of each job, in each round.
+# Of each Python job and of the command, in each round.
 RUNS = 3
 
 # Nanoseconds per cell, by job and workload.
@@ -147,7 +147,7 @@ def measure(names: list[str], data: Path, rounds: int) -> tuple[Times, Times]:
     for name in names * rounds:
         print(name, file=sys.stderr)
         rust = subprocess.run(
-            [programs["timings"], "--runs", str(RUNS), name],
+            [programs["timings"], name],
             env={**os.environ, "ARROW_PICKLE_WORKLOADS": str(data)},
             check=True,
             stdout=subprocess.PIPE,

@@ -6,7 +6,7 @@ mod cases;
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mimalloc::MiMalloc;
 
@@ -41,7 +41,7 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 fn main() {
-    let (mut rows, mut runs, mut names) = (usize::MAX, 5, Vec::new());
+    let (mut rows, mut runs, mut names) = (usize::MAX, 10, Vec::new());
     let mut args = std::env::args().skip(1);
     while let Some(arg) = args.next() {
         let mut number = || {
@@ -60,13 +60,17 @@ fn main() {
         |name| names.is_empty() || names.iter().any(|wanted| wanted == name),
         rows,
     ) {
-        for (job, run) in workload.jobs() {
-            let once = |_| {
+        let jobs = workload.jobs();
+        let mut best = vec![(Duration::MAX, 0); jobs.len()];
+        // The jobs take turns, so that a slow spell of the machine does not fall on one alone.
+        for _ in 0..runs {
+            for ((_, run), best) in jobs.iter().zip(&mut best) {
                 let (allocations, start) = (ALLOCATIONS.get(), Instant::now());
                 let _kept = run();
-                (start.elapsed(), ALLOCATIONS.get() - allocations)
-            };
-            let (time, allocations) = (0..runs).map(once).min().expect("at least one run");
+                *best = (*best).min((start.elapsed(), ALLOCATIONS.get() - allocations));
+            }
+        }
+        for ((job, _), (time, allocations)) in jobs.iter().zip(best) {
             let [ns, allocations] = [time.as_nanos() as f64, allocations as f64]
                 .map(|total| total / workload.rows as f64);
             println!(
