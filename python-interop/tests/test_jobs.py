@@ -238,6 +238,14 @@ def test_pack_gives_cells_that_cpython_loads():
         ap.pack(table)
 
 
+@pytest.mark.parametrize("values", [[None], [[]], [{"a": 1, "b": None}], [[{"b": None}]]])
+def test_polars_columns_of_the_null_type(values):
+    frame = pl.DataFrame({"v": values, "other": [None]})
+    packed = pa.table(ap.pack(frame, ["v"]))
+    assert ap.to_pylist(packed["v"], trusted=True) == values
+    assert packed["other"].to_pylist() == [None]
+
+
 def test_extract():
     column = ap.from_objects([{"t": [Token(1, "a"), Token(2, "b")]}, {"t": []}, 5])
     assert ap.extract(column, "t[-1].text").to_pylist() == ["b", None, None]

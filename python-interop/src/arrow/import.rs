@@ -2,7 +2,7 @@
 
 #![expect(unsafe_code, reason = "the Arrow C data interface is raw pointers")]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -61,7 +61,11 @@ impl ColumnStream {
             Source::One(array) => array.take(),
             Source::Stream(stream) => stream_next(stream)?,
         };
-        let Some(array) = array else { return Ok(None) };
+        let Some(mut array) = array else {
+            return Ok(None);
+        };
+        // SAFETY: the array is ours, and valid as below. `Header` is how every one starts.
+        unsafe { drop_null_buffers((&raw mut array).cast(), self.field.data_type()) };
         // SAFETY: the producer promises that its arrays are valid, and of its schema's type.
         let data = unsafe { from_ffi_and_data_type(array, self.field.data_type().clone()) }?;
         Ok(Some(make_array(data)))
@@ -73,6 +77,47 @@ impl Iterator for ColumnStream {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_chunk().transpose()
+    }
+}
+
+/// The start of the C data interface's `ArrowArray`.
+#[repr(C)]
+struct Header {
+    length: i64,
+    null_count: i64,
+    offset: i64,
+    n_buffers: i64,
+    n_children: i64,
+    buffers: *mut *const c_void,
+    children: *mut *mut Header,
+    dictionary: *mut Header,
+}
+
+/// Polars gives an array of the Null type one absent buffer, which pyarrow accepts and arrow-rs
+/// refuses. This takes it away, at any nesting.
+///
+/// # Safety
+///
+/// `array` is null, or a valid array of `data_type` that nobody else is using.
+unsafe fn drop_null_buffers(array: *mut Header, data_type: &DataType) {
+    use DataType::*;
+    // SAFETY: the caller's promise.
+    let Some(array) = (unsafe { array.as_mut() }) else {
+        return;
+    };
+    let children = match data_type {
+        Null => return array.n_buffers = 0,
+        // SAFETY: a valid array's dictionary is valid.
+        Dictionary(_, values) => return unsafe { drop_null_buffers(array.dictionary, values) },
+        List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => {
+            std::slice::from_ref(item)
+        }
+        Struct(fields) => fields,
+        _ => return,
+    };
+    for (index, child) in (0..array.n_children as usize).zip(children) {
+        // SAFETY: a valid array has this many children, and they are valid.
+        unsafe { drop_null_buffers(*array.children.add(index), child.data_type()) };
     }
 }
 
