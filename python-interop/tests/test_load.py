@@ -232,6 +232,11 @@ def test_a_module_that_a_pickle_names_is_not_imported():
     assert "tabnanny" not in sys.modules
 
 
+def test_a_memoryview_loads_as_bytes():
+    cell = cloudpickle.dumps([memoryview(b"ab")])
+    assert ap.loads(cell) == pickle.loads(cell) == [b"ab"]
+
+
 def test_a_file_cannot_answer_a_protocol():
     value = types.SimpleNamespace(__array_interface__={"version": 3})
     ordered = collections.OrderedDict()

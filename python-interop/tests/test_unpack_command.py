@@ -1,6 +1,7 @@
 """The options and the reports of `unpack` and `inspect`, on whole datasets."""
 
 import datetime as dt
+import enum
 import json
 import pickle
 import re
@@ -112,6 +113,29 @@ def test_stale_pandas_metadata_is_dropped(cli, tmp_path, out):
     cli("unpack", tmp_path / "in.parquet", out)
     assert pq.read_schema(out).metadata == {b"owner": b"me"}
     assert pd.read_parquet(out)["obj"].tolist() == [{"a": 1}, {"a": 2}]
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(100, 102, name="frame"), pd.Index(["x", "y"])])
+def test_pandas_keeps_its_index_and_the_other_dtypes(cli, tmp_path, out, index):
+    cells = [pickle.dumps({"a": 1}), pickle.dumps({"a": 2})]
+    frame = pd.DataFrame({"obj": cells, "n": pd.array([None, 2**60 + 1], "Int64")}, index)
+    frame.to_parquet(tmp_path / "in.parquet")
+    cli("unpack", tmp_path / "in.parquet", out, "--pickled=obj", "--keep-pickles")
+    found = pd.read_parquet(out, columns=["obj", "n"])
+    pd.testing.assert_series_equal(found["n"], frame["n"])
+    assert found["obj"].tolist() == [{"a": 1}, {"a": 2}]
+
+
+def test_flags_without_names_stay_apart(cli, tmp_path, out):
+    flag = enum.IntFlag("Mode", {"R": 4, "W": 2}, module="__main__")
+    source = write_objects(tmp_path / "in.parquet", obj=[flag(n) for n in (8, 16, 0, 12, 4)])
+    cli("unpack", source, out)
+    assert pq.read_table(out)["obj"].to_pylist() == ["8", "16", "", flag(12).name, "R"]
+
+
+def test_a_memoryview_is_bytes(cli, tmp_path, out):
+    cli("unpack", write_objects(tmp_path / "in.parquet", obj=[memoryview(b"ab"), b"c"]), out)
+    assert pq.read_table(out)["obj"].to_pylist() == [b"ab", b"c"]
 
 
 NATIVE = {

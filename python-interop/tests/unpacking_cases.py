@@ -145,6 +145,8 @@ TYPE_TABLE = {
     "long_timedelta": ([dt.timedelta.max], JSON),
     "decimal": ([Decimal("-12.340"), Decimal("1E+3")], pa.decimal128(7, 3)),
     "decimal_text": ([Decimal("1E+50"), Decimal("NaN")], TEXT),
+    "uuid_lists": ([[uuid.UUID(int=1)], (uuid.UUID(int=2),)], pa.list_(TEXT)),
+    "uuid_arrays": ([np.array([uuid.UUID(int=1)], object)], pa.list_(TEXT, 1)),
     "uuid": ([uuid.UUID(int=2**127 + 5)], pa.uuid()),
     "path": ([pathlib.PurePosixPath("/a/b"), pathlib.PureWindowsPath("C:/x")], TEXT),
     "fraction": ([Fraction(-2, 3)], struct(numerator=INT, denominator=INT)),

@@ -6,6 +6,7 @@ mod builder;
 mod deserialize;
 mod extension;
 pub(crate) mod nested;
+pub(crate) mod pandas;
 mod scalar;
 pub(crate) mod size;
 mod tensor_array;

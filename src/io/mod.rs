@@ -27,7 +27,6 @@ pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub(crate) use read::OpenFile;
 #[cfg(feature = "vision")]
-pub(crate) use read::drop_stale_metadata;
 pub use read::{ReadOptions, Reader};
 #[cfg(feature = "cli")]
 pub(crate) use side_file::SideFile;

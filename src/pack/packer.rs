@@ -8,6 +8,7 @@ use arrow_schema::{ArrowError, Field, FieldRef, Schema, SchemaRef};
 
 use super::encode::{Context, Values};
 use crate::column::nested::{batch_of, object_column, object_field};
+use crate::column::pandas::drop_stale_metadata;
 use crate::column::{PickledObjectBuilder, PickledObjectType};
 use crate::error::{Error, OnError, Result};
 use crate::limits::Limits;
@@ -186,11 +187,8 @@ pub fn packed_schema(schema: &Schema, columns: &[impl AsRef<str>]) -> Result<Sch
             false => Ok(field.clone()),
         });
     let fields = fields.collect::<Result<Vec<_>>>()?;
-    let mut packed = Schema::new_with_metadata(fields, schema.metadata().clone());
-    if packed.fields() != schema.fields() {
-        packed.metadata.remove("pandas");
-    }
-    Ok(Arc::new(packed))
+    let packed = Schema::new_with_metadata(fields, schema.metadata().clone());
+    Ok(Arc::new(drop_stale_metadata(packed, schema)))
 }
 
 /// A [`RecordBatchReader`] that packs some columns of another.

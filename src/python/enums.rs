@@ -51,10 +51,22 @@ impl<'g> Enum<'g> {
         &self.class
     }
 
-    /// The member's name: `READ|WRITE` for a combination of flags, and `None` for no flags.
+    /// The member's name: `READ|WRITE` for a combination of flags, and `None` if no named flag is
+    /// set.
     #[inline]
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    /// What stands for the member in a column: its name, or else the number that its flags make.
+    /// That is empty if none is set.
+    #[inline]
+    pub(crate) fn label(&self) -> Cow<'_, str> {
+        match (self.name(), self.value.as_i64()) {
+            (Some(name), _) => name.into(),
+            (None, None | Some(0)) => "".into(),
+            (None, Some(bits)) => bits.to_string().into(),
+        }
     }
 
     /// The member's value.

@@ -246,6 +246,14 @@ fn imported<'g>(callable: Global<'g>, object: Object<'g>, recipe: &Recipe<'g>) -
             let [real, imaginary] = object.args().exactly().filter(|_| unchanged)?;
             Some(View::Complex(real.as_f64()?, imaginary.as_f64()?))
         }
+        // cloudpickle's form of a memoryview.
+        "builtins" if name == "bytes" => {
+            let [bytes] = plain_args()?.exactly()?;
+            let Kind::Bytes(bytes) = bytes.kind() else {
+                return None;
+            };
+            Some(View::Bytes(bytes))
+        }
         "builtins" => member_by_name(object).or_else(|| Name::of(object.value()).map(View::Global)),
         _ if module.starts_with("numpy") => numpy::array(object)
             .map(View::Array)

@@ -16,6 +16,7 @@ use super::portable::{portable_type, tensor_field, to_portable, to_tensors};
 use super::report::{LossKind, Report};
 use super::types::Type;
 use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
+use crate::column::pandas::drop_stale_metadata;
 use crate::column::size;
 use crate::column::tensor_type::is_ray_tensor;
 use crate::error::{Error, OnError, Result};
@@ -166,11 +167,8 @@ impl Unpacker {
                 fields.push(Arc::new(Field::clone(original).with_name(name)));
             }
         }
-        let mut output = Schema::new_with_metadata(fields, schema.metadata().clone());
-        if !jobs.is_empty() {
-            // pandas trusts this over the columns, and it describes the old ones.
-            output.metadata.remove("pandas");
-        }
+        let output = Schema::new_with_metadata(fields, schema.metadata().clone());
+        let output = drop_stale_metadata(output, schema);
         let (input, schema) = (Arc::new(schema.clone()), Arc::new(output));
         Ok(Self {
             input,

@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 
 use crate::column::nested::batch_of;
+use crate::column::pandas::drop_stale_metadata;
 use crate::error::{Error, OnError, Result};
-use crate::io::drop_stale_metadata;
 
 use super::cells::BadCells;
 use super::options::{Padding, ProcessorOptions};

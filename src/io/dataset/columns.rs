@@ -7,8 +7,9 @@ use arrow_schema::{FieldRef, Metadata, Schema};
 
 use super::partition::{self, Partition};
 use super::unify;
+use crate::column::pandas::drop_stale_metadata;
 use crate::error::{Error, Result};
-use crate::io::read::{ReadOptions, drop_stale_metadata, object_names};
+use crate::io::read::{ReadOptions, object_names};
 
 /// A column's name, and how many columns before it in the same file have that name.
 pub(super) type ColumnKey = (String, usize);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Dataset, Inner};
+use crate::column::pandas::drop_stale_metadata;
 use crate::error::Result;
-use crate::io::read::drop_stale_metadata;
 
 impl Dataset {
     /// The same files, with only the columns at these positions of the schema.

@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 
 use super::{Dataset, DatasetFile};
+use crate::column::pandas::drop_stale_metadata;
 use crate::error::{Error, Result};
-use crate::io::read::drop_stale_metadata;
 use crate::io::store::{Sink, Staging, has_data_suffix, is_hidden};
 use crate::io::{Encoder, Format, WriteOptions, Writer};
 
@@ -56,8 +56,8 @@ impl DatasetWriter {
     /// Starts an output for rows of `schema` that are made from those of `input`.
     ///
     /// A directory gets a file for each file of the input, under the same relative path, and the
-    /// input's partition columns stay in the paths. `pandas` metadata is dropped if the columns are
-    /// not those of the input.
+    /// input's partition columns stay in the paths. `pandas` metadata is dropped for the columns
+    /// that are not those of the input.
     ///
     /// # Errors
     ///

@@ -1,5 +1,6 @@
 //! Reading one file.
 
+mod intervals;
 mod ipc;
 mod ipc_rows;
 mod large_pages;
@@ -20,6 +21,7 @@ use super::guard::guarded;
 use super::store::{FileSystem, Source, Storage};
 use super::{Format, ragged, size};
 use crate::column::nested::{self, batch_of};
+use crate::column::pandas::drop_stale_metadata;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) use repair::PickledMetadata;
@@ -142,16 +144,6 @@ impl ReadOptions {
 pub(super) fn object_names(schema: &Schema) -> impl Iterator<Item = String> + use<> {
     let paths = nested::object_columns(schema).into_iter();
     paths.map(|path| path.join("."))
-}
-
-/// Drops from `schema` the `pandas` metadata, unless the columns are still those of `original`.
-///
-/// pandas trusts that metadata over the columns, so a stale copy casts them wrongly or fails.
-pub(crate) fn drop_stale_metadata(mut schema: Schema, original: &Schema) -> Schema {
-    if schema.fields() != original.fields() {
-        schema.metadata.remove("pandas");
-    }
-    schema
 }
 
 /// Gives batches of any size, with the columns that it was asked for, in that order.

@@ -26,10 +26,11 @@ use parquet::file::metadata::{
 };
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::SchemaDescPtr;
 
 use super::large_pages::LargePages;
 use super::repair::{PickledMetadata, Repairs, check_extension_keys};
-use super::{BATCH_ROWS, Batches, Contents};
+use super::{BATCH_ROWS, Batches, Contents, intervals};
 use crate::column::nested::{self, retyped};
 use crate::error::{Error, Result};
 use crate::io::guard::{from_parquet, to_parquet};
@@ -102,8 +103,18 @@ fn arrow_schema(metadata: &ParquetMetaData) -> Result<(Schema, Vec<PickledMetada
             *encoded = encode_arrow_schema(&schema);
         }
     }
-    let schema = parquet_to_arrow_schema(file.schema_descr(), Some(&pairs));
+    let schema = parquet_to_arrow_schema(&*descriptor(metadata)?, Some(&pairs));
     Ok((schema.map_err(from_parquet)?, pickles))
+}
+
+/// The file's columns, as they are to be read.
+fn descriptor(metadata: &ParquetMetaData) -> Result<SchemaDescPtr> {
+    let file = metadata.file_metadata();
+    let mut pairs = file.key_value_metadata().into_iter().flatten();
+    match pairs.any(|pair| pair.key == ARROW_SCHEMA_META_KEY) {
+        true => Ok(file.schema_descr_ptr()),
+        false => intervals::as_bytes(file.schema_descr_ptr()).map_err(from_parquet),
+    }
 }
 
 fn count_rows(metadata: &ParquetMetaData) -> Result<u64> {
@@ -161,7 +172,7 @@ impl Scan {
                 _ => retyped(field, DataType::BinaryView),
             })
         })?;
-        let descriptor = metadata.file_metadata().schema_descr();
+        let descriptor = &*descriptor(&metadata)?;
         let mask = ProjectionMask::roots(descriptor, columns.iter().copied());
         let levels = parquet_to_arrow_field_levels(descriptor, mask.clone(), Some(views.fields()));
         let mut sorted = columns.to_vec();

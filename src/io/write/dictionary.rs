@@ -1,5 +1,5 @@
 //! One growing dictionary for each column, because an IPC file can extend a dictionary but cannot
-//! replace it.
+//! replace it, and a Parquet row group has only one.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,38 @@ pub(super) struct Dictionaries(Vec<Dictionary>);
 impl Dictionaries {
     /// The same rows, over dictionaries that start with those of the batch before.
     pub(super) fn extend(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let encoded = |_: &[&str], f: &Field| matches!(f.data_type(), DataType::Dictionary(..));
+        self.each(batch, |_| true, Dictionary::encode)
+    }
+
+    /// Takes in those dictionaries of `batch` that have keys of 8 or 16 bits, and says whether the
+    /// keys can still count all values so far. Use either this or [`extend`](Self::extend).
+    pub(super) fn narrow_keys_suffice(&mut self, batch: &RecordBatch) -> Result<bool> {
+        let most = |key: &DataType| {
+            let bytes = key.primitive_width().filter(|&bytes| bytes <= 2)?;
+            Some((1_usize << (8 * bytes - usize::from(key.is_signed_integer()))) - 1)
+        };
+        let mut suffice = true;
+        let is_narrow = |key: &DataType| most(key).is_some();
+        self.each(batch, is_narrow, |dictionary, array| {
+            let encoded = array.as_any_dictionary();
+            dictionary.meet(encoded.values())?;
+            suffice &= Some(dictionary.values.len()) <= most(encoded.keys().data_type());
+            Ok(array.clone())
+        })?;
+        Ok(suffice)
+    }
+
+    /// Rewrites each dictionary column that has the chosen keys.
+    fn each(
+        &mut self,
+        batch: &RecordBatch,
+        is_chosen: impl Fn(&DataType) -> bool,
+        mut rewrite: impl FnMut(&mut Dictionary, &ArrayRef) -> Result<ArrayRef>,
+    ) -> Result<RecordBatch> {
+        let encoded = |_: &[&str], field: &Field| match field.data_type() {
+            DataType::Dictionary(key, _) => is_chosen(key),
+            _ => false,
+        };
         let mut next = 0;
         nested::rewrite_batch(batch, &encoded, &mut |_, field, array| {
             if next == self.0.len() {
@@ -27,7 +58,7 @@ impl Dictionaries {
                 self.0.push(Dictionary::new(values.data_type()));
             }
             next += 1;
-            Ok((field.clone(), self.0[next - 1].encode(array)?))
+            Ok((field.clone(), rewrite(&mut self.0[next - 1], array)?))
         })
     }
 }
@@ -49,12 +80,17 @@ impl Dictionary {
         }
     }
 
+    fn meet(&mut self, values: &ArrayRef) -> Result<()> {
+        let (old, new) = (self.last.0.to_data(), values.to_data());
+        if !old.ptr_eq(&new) && old != new {
+            self.last = (values.clone(), self.add(values)?);
+        }
+        Ok(())
+    }
+
     fn encode(&mut self, array: &ArrayRef) -> Result<ArrayRef> {
         let encoded = array.as_any_dictionary();
-        let (old, new) = (self.last.0.to_data(), encoded.values().to_data());
-        if !old.ptr_eq(&new) && old != new {
-            self.last = (encoded.values().clone(), self.add(encoded.values())?);
-        }
+        self.meet(encoded.values())?;
         let key_type = encoded.keys().data_type();
         let exact = CastOptions {
             safe: false,

@@ -21,6 +21,7 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
+use super::dictionary::Dictionaries;
 use super::{WriteOptions, guard};
 use crate::column::PickledObjectType;
 use crate::column::nested::{self, children, retyped};
@@ -46,6 +47,8 @@ pub(super) struct ParquetEncoder<W: Write + Send> {
     /// The size of the open row group.
     pending_rows: usize,
     pending_bytes: usize,
+    /// Of the open row group, and perhaps of some before it.
+    dictionaries: Dictionaries,
     /// The row groups being encoded, oldest first.
     encoding: VecDeque<JoinHandle<Result<Vec<ArrowColumnChunk>>>>,
 }
@@ -54,6 +57,11 @@ impl<W: Write + Send> ParquetEncoder<W> {
     pub(super) fn try_new(sink: W, schema: &SchemaRef, options: &WriteOptions) -> Result<Self> {
         let schema = nested::rewrite_schema(schema, &needs_portable_type, &mut |_, field| {
             Ok(retyped(field, portable_type(field.data_type())))
+        })?;
+        // The Parquet crate lists a dictionary's values as it meets them, so their order is gone.
+        let is_ordered = |_: &[&str], field: &Field| field.dict_is_ordered() == Some(true);
+        let schema = nested::rewrite_schema(&schema, &is_ordered, &mut |_, field| {
+            Ok(Arc::new(Field::clone(field).with_dict_is_ordered(false)))
         })?;
         let schema = &Arc::new(schema);
         let properties = properties(schema, options).map_err(Error::unsupported)?;
@@ -70,6 +78,7 @@ impl<W: Write + Send> ParquetEncoder<W> {
             feed: None,
             pending_rows: 0,
             pending_bytes: 0,
+            dictionaries: Dictionaries::default(),
             encoding: VecDeque::new(),
         })
     }
@@ -89,6 +98,12 @@ impl<W: Write + Send> ParquetEncoder<W> {
             return Err(Error::unsupported(
                 "Parquet cannot hold rows without columns",
             ));
+        }
+        // Readers refuse a row group with more distinct values than the column's keys can count.
+        if !self.dictionaries.narrow_keys_suffice(&batch)? {
+            self.end_row_group()?;
+            self.dictionaries = Dictionaries::default();
+            self.dictionaries.narrow_keys_suffice(&batch)?;
         }
         while batch.num_rows() > 0 {
             let room = self.row_group_bytes.saturating_sub(self.pending_bytes);

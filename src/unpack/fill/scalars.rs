@@ -65,9 +65,8 @@ impl Walk<'_> {
                 ticks.to(*unit).map(|count| store.push(count.to_ne_bytes()))
             }
             (Target::Enum(members), Item::Enum(member)) if member.class().is(&members.class) => {
-                // A flag with nothing set has no name.
                 members
-                    .key(member.name().unwrap_or_default())
+                    .key(&member.label())
                     .map(|key| store.push(key.to_ne_bytes()))
             }
             _ => None,
@@ -131,11 +130,7 @@ impl Walk<'_> {
             Item::Date(days) if let Some(date) = Date::from_days_since_epoch(days.into()) => {
                 self.displayed(column, date, Some(LossKind::Text))
             }
-            Item::Enum(member) => self.displayed(
-                column,
-                member.name().unwrap_or_default(),
-                Some(LossKind::Text),
-            ),
+            Item::Enum(member) => self.displayed(column, member.label(), Some(LossKind::Text)),
             _ => Err(misfit(column, &item)),
         }
     }

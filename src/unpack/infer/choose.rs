@@ -93,7 +93,16 @@ fn native(node: &Node, room: Room) -> Option<Type> {
 }
 
 fn list(item: &Node, room: Room) -> Option<Type> {
-    Some(Type::List(Box::new(choose(item, room.for_items(item, 1)?))))
+    Some(Type::List(Box::new(choose_item(item, room, 1)?)))
+}
+
+/// The type of the values inside this many levels of lists.
+fn choose_item(item: &Node, room: Room, levels: usize) -> Option<Type> {
+    Some(match choose(item, room.for_items(item, levels)?) {
+        // pandas cannot read a list of `arrow.uuid`.
+        Type::Uuid => Type::Utf8,
+        item => item,
+    })
 }
 
 /// A list if the positions hold one kind of value, and a struct otherwise.
@@ -233,7 +242,7 @@ fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Type> {
     } else {
         &arrays.absent_elements
     };
-    let element = choose(elements, room.for_items(elements, 1)?);
+    let element = choose_item(elements, room, 1)?;
     if arrays.packed && element.has_json() {
         return None;
     }
@@ -271,7 +280,7 @@ fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Type> {
             Type::Tensor(TensorType { element, shape })
         }
         _ => {
-            let element = choose(elements, room.for_items(elements, shape.len())?);
+            let element = choose_item(elements, room, shape.len())?;
             let is_fixed = !shape.contains(&None);
             let lists = shape.iter().rfold(element, |item, len| match *len {
                 Some(size) if is_fixed => Type::FixedSizeList {

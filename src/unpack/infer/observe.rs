@@ -89,7 +89,7 @@ impl Observer<'_> {
             Item::Decimal(decimal) => Shape::Decimal(Decimals::of(decimal)),
             Item::Uuid(_) => Shape::Uuid,
             Item::Fraction(..) => Shape::Fraction,
-            Item::Enum(member) => match (&*shape, member.name().unwrap_or_default()) {
+            Item::Enum(member) => match (&*shape, &*member.label()) {
                 (Shape::Enum(class, names), name)
                     if member.class().is(class)
                         && names.as_ref().is_none_or(|names| names.contains(name)) =>
