@@ -26,7 +26,6 @@ pub use dataset::{
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub(crate) use read::OpenFile;
-#[cfg(feature = "vision")]
 pub use read::{ReadOptions, Reader};
 #[cfg(feature = "cli")]
 pub(crate) use side_file::SideFile;
