@@ -52,6 +52,8 @@ JOBS = {
     "to_arrow": "**cells to Arrow**",
     "to_arrow_plain": "cells to Arrow, shortcuts off",
     "to_arrow_two_threads": "cells to Arrow, two threads",
+    "extract": "**one path to Arrow**",
+    "extract_plain": "one path to Arrow, shortcuts off",
     "python_unpack": "Parquet to Parquet in Python",
     "unpack": "**`unpack`**",
     "serde_pickle_struct": "serde-pickle into a struct",
@@ -72,6 +74,7 @@ RATIOS = {
     "safe `to_pylist`, against Ray": ("ray", "to_pylist"),
     "safe `to_pylist`, against `pickle.loads`": ("loads", "to_pylist"),
     "cells to Arrow, against shortcuts off": ("to_arrow_plain", "to_arrow"),
+    "one path, against shortcuts off": ("extract_plain", "extract"),
     "decode, against shortcuts off": ("decode_plain", "decode"),
     "two threads, against one": ("to_arrow", "to_arrow_two_threads"),
 }

@@ -10,7 +10,8 @@ use arrow_pickle::io::{ReadOptions, Reader};
 use arrow_pickle::pack::pack;
 use arrow_pickle::pickle::Decoder;
 use arrow_pickle::python::View;
-use arrow_pickle::unpack::{Options, Plan, Summary, Unpacker};
+use arrow_pickle::unpack::{Extractor, Options, Plan, Summary, Unpacker};
+use arrow_schema::{DataType, Field};
 use serde::Deserialize;
 
 /// One pass over a workload. What it gives is dropped after the clock has stopped.
@@ -149,6 +150,16 @@ impl Workload {
         })
     }
 
+    fn extract(&self, path: &str, shortcuts: bool) -> Box<dyn Any> {
+        let field = Field::new(path, DataType::Float64, true);
+        let options = Options::new().with_shortcuts(shortcuts);
+        let mut extractor = Extractor::try_new(path.parse().unwrap(), field, &options).unwrap();
+        let parts = self
+            .arrays()
+            .map(|cells| extractor.extract(&cells).unwrap());
+        Box::new(Vec::from_iter(parts))
+    }
+
     /// The jobs that apply to this workload, by name.
     pub(crate) fn jobs(&self) -> Vec<(&'static str, Job<'_>)> {
         let lenient = || serde_pickle::DeOptions::new().replace_unresolved_globals();
@@ -180,6 +191,16 @@ impl Workload {
                 Box::new(|| self.unpack_on_two_threads()),
             ),
         ];
+        let path = match self.name.as_str() {
+            "records" => Some("geo.lat"),
+            "dataclass_module" | "dataclass_main" => Some("score"),
+            "unique_classes" => Some("id"),
+            _ => None,
+        };
+        if let Some(path) = path {
+            jobs.push(("extract", Box::new(|| self.extract(path, true))));
+            jobs.push(("extract_plain", Box::new(|| self.extract(path, false))));
+        }
         if self.name == "records" {
             let borrowed = |array: PickledObjectArray| {
                 array

@@ -2,9 +2,10 @@
 #![no_main]
 
 use arrow_pickle::pickle::Encoder;
-use arrow_pickle::unpack::{Plan, Summary};
-use arrow_pickle::{ErrorKind, OnError};
+use arrow_pickle::unpack::{Extractor, Plan, Summary};
+use arrow_pickle::{ErrorKind, OnError, PickledObjectArray};
 use arrow_pickle_fuzz::{batch, decoder, options, unpack};
+use arrow_schema::{DataType, Field};
 
 /// What stands between two cells. An empty cell repeats the one before it.
 const SEPARATOR: u8 = 0xf9;
@@ -17,6 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     }
     assert_decodes_alike(&cells);
+    assert_extracts_alike(&cells);
 
     let plan = infer(&cells);
     assert_unpacks_alike(&cells, &plan);
@@ -65,4 +67,23 @@ fn assert_unpacks_alike(cells: &[&[u8]], plan: &Plan) {
         unpack(&batch(cells), plan, &options).map_err(|error| error.to_string())
     });
     assert_eq!(fast, plain);
+}
+
+fn assert_extracts_alike(cells: &[&[u8]]) {
+    let objects = PickledObjectArray::try_from_storage(batch(cells).column(0)).unwrap();
+    for (path, data_type) in [
+        ("id", DataType::Int64),
+        ("name", DataType::Utf8),
+        ("geo.lat", DataType::Float64),
+        ("geo.text", DataType::Utf8),
+    ] {
+        let [fast, plain] = [true, false].map(|shortcuts| {
+            let field = Field::new("part", data_type.clone(), true);
+            let options = options().with_shortcuts(shortcuts);
+            let mut extractor = Extractor::try_new(path.parse().unwrap(), field, &options).unwrap();
+            let parts = extractor.extract(&objects).map_err(|error| error.to_string());
+            (parts, extractor.report().to_string())
+        });
+        assert_eq!(fast, plain);
+    }
 }

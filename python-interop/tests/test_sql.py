@@ -344,6 +344,14 @@ def test_a_union_has_the_types_of_all_its_tables(sql, tmp_path):
     assert sql(query, t=t, s=s) == [(1.0, {"a": 1, "b": None}), (1.5, {"a": None, "b": 2})]
 
 
+def test_a_computed_object_that_a_dot_cannot_hold_is_refused(sql, refusal, tmp_path):
+    t = write(tmp_path / "t.parquet", obj=[{"d": {"a": 1}}])
+    union = "select obj from t union all select to_pickle(named_struct('d', named_struct({})))"
+    query = f"select obj.d from ({union}) order by obj.d.a"
+    assert sql(query.format("'a', 2"), t=t) == [({"a": 1},), ({"a": 2},)]
+    assert 'the key "b"' in refusal(query.format("'a', 2, 'b', 3"), t=t)
+
+
 def test_untagged_columns(sql, corpus):
     t, s = corpus / "ray" / "via_duckdb", corpus / "ray" / "tensors_v2"
     classes = sql("select distinct pickle_class(obj) from t", t=t)

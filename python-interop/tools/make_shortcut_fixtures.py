@@ -109,6 +109,7 @@ def shapes() -> dict[str, Shape]:
             "ragged": np.arange(4 * (rows := r.randint(1, 2))).reshape(rows, 1, 2, 2),
         },
         "imported": lambda r: [models.Token(number(r), word(r)), models.Token(0, word(r))],
+        "within_imported": lambda r: {"name": word(r), "geo": models.Token(number(r), word(r))},
         "namespaces": lambda r: types.SimpleNamespace(a=number(r)),
         "arguments": lambda r: models.Point(number(r), number(r)),
         "embedded": lambda r: made(Plain, name=word(r), Plain=number(r)),

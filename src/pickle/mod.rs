@@ -53,6 +53,7 @@ pub(crate) use graph::Externals;
 pub use graph::Graph;
 pub(crate) use graph::{bytes_within, str_within};
 pub use object::{Construction, Global, Object};
+pub(crate) use operands::is_utf8;
 pub use text::Text;
 pub use value::{Id, Kind, Value};
 pub(crate) use writer::{Collection, Writer};

@@ -49,8 +49,18 @@ impl Extractor {
     ///
     /// If no Python value unpacks to the field's type.
     pub fn try_new(path: ValuePath, field: Field, options: &Options) -> Result<Self> {
-        let filler = Type::from_field(&field)
-            .and_then(|target| Filler::try_new(path.to_string(), &target, path, options));
+        let target = Type::from_field(&field).map_err(|error| error.in_column(field.name()))?;
+        Self::of_type(path, &target, field, options)
+    }
+
+    /// An extractor of `path` as `target`, whose field is `field`.
+    pub(super) fn of_type(
+        path: ValuePath,
+        target: &Type,
+        field: Field,
+        options: &Options,
+    ) -> Result<Self> {
+        let filler = Filler::try_new(path.to_string(), target, path, options);
         let filler = filler.map_err(|error| error.in_column(field.name()))?;
         Ok(Self {
             filler,

@@ -39,6 +39,8 @@ mod portable;
 mod question;
 mod reader;
 mod report;
+mod scout;
+mod shortcut;
 mod trail;
 mod types;
 mod unpacker;
@@ -49,7 +51,7 @@ pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY};
 pub use infer::Summary;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(crate) use infer::infer_part;
+pub(crate) use infer::{InferredPart, infer_part};
 #[cfg(all(feature = "checkpoint", feature = "parquet"))]
 pub use inspect::inspect_checkpoint;
 #[cfg(feature = "parquet")]

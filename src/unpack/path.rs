@@ -49,6 +49,14 @@ impl ValuePath {
         self
     }
 
+    /// The key of each step that is one.
+    pub(super) fn keys(&self) -> impl Iterator<Item = Option<&str>> {
+        self.0.iter().map(|step| match step {
+            Step::Key(key) => Some(key.as_str()),
+            Step::Index(_) => None,
+        })
+    }
+
     /// What `found` makes of the part of `value` at this path, if there is one.
     #[inline(always)]
     pub(super) fn follow<T>(

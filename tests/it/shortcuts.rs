@@ -6,9 +6,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{LargeBinaryArray, RecordBatch};
 use arrow_pickle::io::{Dataset, ReadOptions};
 use arrow_pickle::pickle::{Decoder, Encoder};
-use arrow_pickle::unpack::{Options, Plan, Summary, Unpacker};
+use arrow_pickle::unpack::{Extractor, Options, Plan, Summary, Unpacker};
 use arrow_pickle::{Limits, OnError, PickledObjectArray, PickledObjectType};
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Field, Schema};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -76,6 +76,39 @@ fn assert_unpacks_alike(cells: &[Cell], plan: &Plan, options: &Options) {
     );
 }
 
+/// Paths that some column has, whole or in part, and a type for each to fit or not.
+const PARTS: [(&str, DataType); 12] = [
+    ("id", DataType::Int64),
+    ("id", DataType::Int8),
+    ("name", DataType::Utf8),
+    ("name.a", DataType::Utf8),
+    ("ok", DataType::Boolean),
+    ("geo", DataType::Float64),
+    ("geo.lat", DataType::Float64),
+    ("geo.index", DataType::Float64),
+    ("geo.text", DataType::Utf8),
+    ("geo.__class__", DataType::Utf8),
+    ("a", DataType::Utf8),
+    ("n", DataType::Utf8),
+];
+
+fn assert_extracts_alike(cells: &[Cell], options: &Options, mismatch_is_null: bool) {
+    let objects = PickledObjectArray::try_from_storage(batch(cells).column(0)).unwrap();
+    for (path, data_type) in PARTS {
+        let [fast, plain] = [true, false].map(|shortcuts| {
+            let field = Field::new("part", data_type.clone(), true);
+            let options = options.clone().with_shortcuts(shortcuts);
+            let extractor = Extractor::try_new(path.parse().unwrap(), field, &options);
+            let mut extractor = extractor.unwrap().with_mismatch_as_null(mismatch_is_null);
+            let parts = extractor.extract(&objects);
+            let parts = parts.map_err(|error| error.to_string());
+            (parts, extractor.report().to_string())
+        });
+        let last = cells[cells.len() - 1].escape_ascii();
+        assert_eq!(fast, plain, "{path}; the last cell is {last}");
+    }
+}
+
 /// Encoding a graph again shows its sharing as well as its values.
 fn assert_decodes_alike(cells: &[Cell], limits: Limits) {
     let mut decoders =
@@ -119,6 +152,8 @@ fn whole_columns_are_alike() {
     for (cells, plan) in COLUMNS.iter() {
         assert_decodes_alike(cells, Limits::new());
         assert_unpacks_alike(cells, plan, &Options::new());
+        assert_extracts_alike(cells, &Options::new(), true);
+        assert_extracts_alike(cells, &Options::new().with_on_error(OnError::Null), false);
     }
 }
 
@@ -145,6 +180,51 @@ fn a_change_of_any_byte_near_the_end_of_a_cell_is_alike() {
             mutate(&mut column[2], how, at, STRAYS[at % STRAYS.len()]);
             assert_unpacks_alike(&column, plan, &options);
         }
+    }
+}
+
+#[test]
+fn a_path_is_alike_after_a_change_of_any_byte() {
+    let is_dict = |cell: &&Cell| cell.len() < 200 && cell.get(11) == Some(&b'}');
+    for cell in COLUMNS
+        .iter()
+        .filter_map(|(cells, _)| cells.iter().find(is_dict))
+    {
+        for (at, how) in (0..cell.len()).flat_map(|at| (0..5).map(move |how| (at, how))) {
+            let mut changed = cell.clone();
+            mutate(
+                &mut changed,
+                how,
+                at,
+                STRAYS[(at + cell.len()) % STRAYS.len()],
+            );
+            assert_extracts_alike(&[changed], &Options::new(), false);
+        }
+    }
+}
+
+#[test]
+fn a_path_is_alike_after_a_later_change_to_what_it_leads_through() {
+    // `{'geo': m.C()}` with the attribute `lat`, and an open entry. The memo has the dict at 0,
+    // 'geo' at 1, the instance at 5, its state at 6 and 'lat' at 7.
+    let start: &[u8] = b"\x80\x05}\x94(\x8c\x03geo\x94\x8c\x01m\x94\x8c\x01C\x94\x93\x94)\x81\x94\
+        }\x94\x8c\x03lat\x94K\x01sb\x8c\x01x\x94";
+    let ends: [&[u8]; 10] = [
+        b"Nu.",
+        b"Nh\x01}\x94h\x07K\x02su.",
+        b"Nuh\x01h\x06s.",
+        b"h\x06h\x07K\x02su.",
+        b"h\x06K\x07K\x02su.",
+        b"h\x06\x8c\x09__class__\x94Nsu.",
+        b"h\x05}\x94h\x07K\x02sbu.",
+        b"h\x05h\x07K\x02su.",
+        b"h\x05K\x02au.",
+        b"h\x00h\x01h\x00su.",
+    ];
+    for end in ends {
+        let cell = [start, end].concat();
+        Decoder::new().decode(&cell).unwrap();
+        assert_extracts_alike(&[cell], &Options::new(), false);
     }
 }
 
@@ -212,6 +292,8 @@ proptest! {
         };
         assert_decodes_alike(&cells, limits);
         let on_error = if fails { OnError::Fail } else { OnError::Null };
-        assert_unpacks_alike(&cells, plan, &Options::new().with_limits(limits).with_on_error(on_error));
+        let options = Options::new().with_limits(limits).with_on_error(on_error);
+        assert_unpacks_alike(&cells, plan, &options);
+        assert_extracts_alike(&cells, &options, tightness % 2 == 0);
     }
 }

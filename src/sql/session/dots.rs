@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::io::Dataset;
 use crate::sql::copy::SOURCE_KEY;
 use crate::sql::{Shared, SqlResult};
-use crate::unpack::{Extractor, ValuePath, infer_part};
+use crate::unpack::{InferredPart, ValuePath, infer_part};
 use crate::{PickledObjectArray, PickledObjectType};
 
 #[derive(Debug)]
@@ -89,7 +89,7 @@ impl Dots {
                 place: place.clone(),
                 path,
                 sources: sources.collect(),
-                field: OnceLock::new(),
+                inferred: OnceLock::new(),
                 signature: Signature::any(1, Volatility::Immutable),
                 shared: self.shared.clone(),
             }))
@@ -151,17 +151,22 @@ struct Part {
     place: Place,
     path: ValuePath,
     sources: Vec<Dataset>,
-    field: OnceLock<Result<Field>>,
+    inferred: OnceLock<Result<InferredPart>>,
     signature: Signature,
     shared: Arc<Shared>,
 }
 
 impl Part {
-    fn field(&self) -> Result<Field> {
-        self.field.get_or_init(|| self.infer()).clone()
+    fn inferred(&self) -> Result<&InferredPart> {
+        let inferred = self.inferred.get_or_init(|| self.infer());
+        inferred.as_ref().map_err(Error::clone)
     }
 
-    fn infer(&self) -> Result<Field> {
+    fn field(&self) -> Result<Field> {
+        self.inferred()?.field()
+    }
+
+    fn infer(&self) -> Result<InferredPart> {
         if self.sources.is_empty() {
             return Err(Error::invalid_argument(
                 "a dot or a subscript needs an object column of a table; \
@@ -203,8 +208,7 @@ impl ScalarUDFImpl for Part {
         };
         let cells = cells.to_array(args.number_rows)?;
         let objects = PickledObjectArray::try_from_storage(&cells)?.with_name(field.name());
-        let options = &self.shared.options;
-        let mut extractor = Extractor::try_new(self.path.clone(), self.field()?, options)?;
+        let mut extractor = self.inferred()?.extractor(&self.shared.options)?;
         let parts = extractor.extract(&objects).map_err(Error::without_row)?;
         let mut report = extractor.report().clone();
         report.map_error(Error::without_row);

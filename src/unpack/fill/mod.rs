@@ -10,12 +10,13 @@ mod walk;
 
 use arrow_array::ArrayRef;
 
-use self::column::Column;
+use self::column::{Column, Target};
 use self::direct::Direct;
-use self::walk::{Scratch, Walk};
+use self::walk::{Place, Scratch, Walk};
 use super::options::Options;
 use super::path::ValuePath;
 use super::report::{LossKind, Report};
+use super::scout::{Found, Scout};
 use super::types::Type;
 use crate::PickledObjectArray;
 use crate::error::{Error, ErrorKind, OnError, Result};
@@ -30,7 +31,9 @@ type Counts = [u64; LossKind::ALL.len()];
 pub(super) struct Filler {
     root: Column,
     decoder: Decoder,
+    /// The shortcut for whole cells, and that for a path.
     direct: Option<Direct>,
+    scout: Option<Scout>,
     scratch: Scratch,
     on_error: OnError,
     /// The part of each cell to take.
@@ -53,11 +56,14 @@ impl Filler {
     ) -> Result<Self> {
         let mut paths = Vec::new();
         let root = Column::new(target, &target.to_field("")?, name, &mut paths);
+        // JSON and pickles are written from a graph.
+        let needs_graph = matches!(root.target, Target::Json | Target::Pickle);
         Ok(Self {
             root,
             decoder: options.decoder(),
             direct: Direct::new(options.limits)
                 .filter(|_| !options.is_plain && path == ValuePath::new()),
+            scout: Scout::new(&path, options).filter(|_| !needs_graph),
             scratch: Scratch::default(),
             on_error: options.on_error,
             path,
@@ -125,6 +131,8 @@ impl Filler {
             .and_then(|direct| direct.fill(&mut self.root, cell, &mut self.scratch));
         let spent = if direct.is_some() {
             direct
+        } else if let Some(spent) = self.scouted_cell(cell) {
+            spent
         } else {
             self.plain_cell(cell)?
         };
@@ -132,6 +140,26 @@ impl Filler {
             self.losses[column][kind as usize] += 1;
         }
         Ok(spent)
+    }
+
+    /// As [`plain_cell`](Self::plain_cell), or `None` with nothing appended.
+    #[inline]
+    fn scouted_cell(&mut self, cell: &[u8]) -> Option<Option<u64>> {
+        self.scout.as_mut()?.find(cell, |found| {
+            self.scratch.losses.clear();
+            let Found::Scalar(item) = found else {
+                return Some(None);
+            };
+            // What the plain way has beyond this budget pays for its visit to the value.
+            let mut walk = Walk {
+                budget: self.decoder.limits().budget(0),
+                scratch: &mut self.scratch,
+            };
+            let (row, outer, id) = (self.root.len(), None, None);
+            let appended = walk.item(&mut self.root, item, Place { outer, id });
+            appended.inspect_err(|_| self.root.truncate(row)).ok()?;
+            Some(Some(walk.budget.spent()))
+        })
     }
 
     #[inline(never)]

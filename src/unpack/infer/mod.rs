@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::node::{MOST_PATHS, Node};
 use self::observe::Observer;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(crate) use self::part::infer_part;
+pub(crate) use self::part::{InferredPart, infer_part};
 pub(super) use self::scalars::Zones;
 use super::item::Part;
 use super::options::Options;
@@ -24,6 +24,7 @@ use super::plan::Plan;
 use crate::PickledObjectArray;
 use crate::column::nested::{is_object, object_columns, rewrite_batch};
 use crate::error::{Error, ErrorKind, OnError, Result};
+use crate::limits::Budget;
 use crate::pickle::{Graph, Id};
 
 const VERSION: u32 = 1;
@@ -162,7 +163,7 @@ impl ColumnSummary {
             };
             let observed = decoder.decode(cell).and_then(|graph| {
                 visit(&graph);
-                self.observe(&graph, Part::Value(graph.root()))
+                self.observe(graph.budget(), Part::Value(graph.root()))
             });
             match observed {
                 Err(error) if options.on_error == OnError::Fail => return Err(error.at_row(row)),
@@ -174,10 +175,10 @@ impl ColumnSummary {
     }
 
     #[inline]
-    fn observe(&mut self, graph: &Graph<'_>, part: Part<'_>) -> Result<()> {
+    fn observe(&mut self, budget: Budget, part: Part<'_>) -> Result<()> {
         self.enclosing.clear();
         let mut observer = Observer {
-            budget: graph.budget(),
+            budget,
             enclosing: &mut self.enclosing,
             growth: &mut self.growth,
         };

@@ -9,11 +9,32 @@ use crate::column::nested::{is_object, rewrite_batch};
 use crate::error::{Error, Result};
 use crate::io::Dataset;
 use crate::unpack::dataset::scan_objects;
-use crate::unpack::{Options, ValuePath};
+use crate::unpack::item::Part;
+use crate::unpack::scout::{Found, Scout};
+use crate::unpack::types::Type;
+use crate::unpack::{Extractor, Options, ValuePath};
 
-/// The field that the values at `path` unpack to. Each dataset has one column, and `fields` lead from
-/// there through structs to the objects. Bad cells have no say, so they fail only a job that goes
-/// on to read them.
+/// A path, and the type that its values unpack to.
+#[derive(Clone, Debug)]
+pub(crate) struct InferredPart {
+    path: ValuePath,
+    target: Type,
+}
+
+impl InferredPart {
+    pub(crate) fn field(&self) -> Result<Field> {
+        self.target.to_field("")
+    }
+
+    /// An extractor to which a key that inference has not seen is a misfit, and not one to drop.
+    pub(crate) fn extractor(&self, options: &Options) -> Result<Extractor> {
+        Extractor::of_type(self.path.clone(), &self.target, self.field()?, options)
+    }
+}
+
+/// Infers the type of the values at `path`. Each dataset has one column, and `fields` lead from there
+/// through structs to the objects. Bad cells have no say, so they fail only a job that goes on to
+/// read them.
 ///
 /// It is an error if there are cells and none has the path.
 pub(crate) fn infer_part(
@@ -21,7 +42,7 @@ pub(crate) fn infer_part(
     fields: &[String],
     path: &ValuePath,
     options: &Options,
-) -> Result<Field> {
+) -> Result<InferredPart> {
     let update = |seen: &mut Seen, batch: &RecordBatch| {
         let chosen = |at: &[&str], field: &Field| is_object(at, field) && at[1..] == *fields;
         let visited = rewrite_batch(batch, &chosen, &mut |_, field, array| {
@@ -46,7 +67,10 @@ pub(crate) fn infer_part(
             .rfold(Error::invalid_argument(message), |e, f| e.in_column(f));
         return Err(error.in_column(datasets[0].schema().field(0).name()));
     }
-    all.summary.choose().to_field("")
+    Ok(InferredPart {
+        path: path.clone(),
+        target: all.summary.choose(),
+    })
 }
 
 #[derive(Default)]
@@ -60,13 +84,24 @@ struct Seen {
 
 impl Seen {
     fn update(&mut self, objects: &PickledObjectArray, path: &ValuePath, options: &Options) {
-        let mut decoder = options.decoder();
+        let (mut decoder, mut scout) = (options.decoder(), Scout::new(path, options));
         for cell in objects.iter_bytes() {
-            let graph = cell.and_then(|cell| decoder.decode(cell).ok());
-            self.sound |= graph.is_some();
-            let observed = graph.and_then(|graph| {
-                path.follow(graph.root(), |part| self.summary.observe(&graph, part))
+            let scouted = |cell| {
+                scout.as_mut()?.find(cell, |found| match found {
+                    Found::Nothing => Some(None),
+                    Found::Scalar(item) => {
+                        let budget = options.limits.budget(cell.len());
+                        Some(Some(self.summary.observe(budget, Part::Item(item))))
+                    }
+                })
+            };
+            let sound = cell.and_then(scouted).or_else(|| {
+                let graph = decoder.decode(cell?).ok()?;
+                let observe = |part: Part<'_>| self.summary.observe(graph.budget(), part);
+                Some(path.follow(graph.root(), observe))
             });
+            self.sound |= sound.is_some();
+            let observed = sound.flatten();
             self.found |= observed.is_some();
             if !matches!(observed, Some(Ok(()))) {
                 self.summary.root.nulls += 1;

@@ -17,22 +17,14 @@ use super::column::Column;
 use super::walk::{Scratch, Walk};
 use crate::limits::Limits;
 use crate::pickle::Graph;
-
-/// Offsets take 16 bits, and a longer pickle has FRAME opcodes anywhere.
-const LONGEST_CELL: usize = u16::MAX as usize;
-/// No type of a plan, and so no value that is parsed here, nests this deep.
-const DEEPEST_VALUE: usize = 1024;
-/// After failures in a row, at most this many cells go the plain way untried.
-const LONGEST_REST: u32 = 64;
+use crate::unpack::shortcut::Tries;
 
 /// What the shortcut keeps from cell to cell.
 pub(super) struct Direct {
     limits: Limits,
     memo: Vec<Entry>,
     definitions: Definitions,
-    /// The failures since the last success, and how many cells are yet to pass untried.
-    failures: u32,
-    rest: u32,
+    tries: Tries,
 }
 
 /// The state of the parse of one cell.
@@ -45,16 +37,13 @@ struct Parser<'a> {
 }
 
 impl Direct {
-    /// `None` if a cell that is short enough for the shortcut could be past the limits on its graph.
+    /// `None` if the limits leave no room for a shortcut.
     pub(super) fn new(limits: Limits) -> Option<Self> {
-        let is_roomy = limits.max_depth() >= DEEPEST_VALUE + 2 * LONGEST_CELL
-            && limits.max_nodes() >= 8 * LONGEST_CELL;
-        is_roomy.then(|| Self {
+        Some(Self {
+            tries: Tries::new(&limits)?,
             limits,
             memo: Vec::new(),
             definitions: Definitions::default(),
-            failures: 0,
-            rest: 0,
         })
     }
 
@@ -66,22 +55,14 @@ impl Direct {
         cell: &[u8],
         scratch: &mut Scratch,
     ) -> Option<u64> {
-        if self.rest > 0 || cell.len() > LONGEST_CELL {
-            self.rest = self.rest.saturating_sub(1);
+        if !self.tries.admits(cell) {
             return None;
         }
         let row = column.len();
         let spent = self.parse(column, cell, scratch);
-        if spent.is_some() {
-            self.failures = 0;
-        } else {
+        self.tries.note(spent.is_some());
+        if spent.is_none() {
             column.truncate(row);
-            self.failures = self.failures.saturating_add(1);
-            self.rest = self
-                .failures
-                .saturating_sub(4)
-                .saturating_mul(4)
-                .min(LONGEST_REST);
         }
         spent
     }
@@ -106,7 +87,7 @@ impl Direct {
     #[inline]
     pub(super) fn learn(&mut self, graph: &Graph<'_>) {
         if self.definitions.learn(graph) {
-            (self.failures, self.rest) = (self.failures.min(4), 0);
+            self.tries.wake();
         }
     }
 }
