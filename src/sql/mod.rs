@@ -23,6 +23,7 @@
 mod copy;
 mod display;
 mod functions;
+mod reuse;
 mod scan;
 #[cfg(feature = "cli")]
 mod session;
@@ -72,6 +73,7 @@ fn register_shared(context: &SessionContext, shared: &Arc<Shared>) -> SqlResult<
     types.add_extension_type_registration(display::registration(shared.options.limits))?;
     functions::all(shared).for_each(|function| context.register_udf(function));
     context.add_analyzer_rule(Arc::new(copy::CopyForRay));
+    context.add_optimizer_rule(Arc::new(reuse::ReuseCalls));
     Ok(())
 }
 

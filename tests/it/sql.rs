@@ -309,3 +309,47 @@ fn a_scan_reads_only_what_the_query_needs() {
         (ErrorKind::Io, Some(&*file(3)))
     );
 }
+
+#[test]
+fn results_reuse_the_calls_of_a_filter() {
+    let cells = [Some(DICT), Some(HALF), Some(NONE), None, Some(DICT)];
+    let context = with_cells(&cells, &DataType::LargeBinary);
+    let n = "pickle_get_float(obj, 'n')";
+    let cases: [(_, &[&str]); 5] = [
+        (format!("select sum({n}) from t where {n} > 0"), &["14.5"]),
+        (
+            format!("select {n}, count(*) from t where {n} > 0 and id < 4 group by 1 order by 1"),
+            &["0.5|1", "7.0|1"],
+        ),
+        (
+            format!("select {n} + id, obj from t where {n} < 1 or id = 2 order by id"),
+            &["1.5|{'n': 0.5}", "|None"],
+        ),
+        (
+            format!("select {n} * (select max(id) from t) from t where {n} < 1"),
+            &["2.0"],
+        ),
+        (
+            "select pickle_get(obj, 'tags') from t where pickle_get(obj, 'tags') is not null"
+                .into(),
+            &["['a', 'bé']"; 2],
+        ),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(rows(&context, &query), expected, "{query}");
+        let plan = block_on(async { context.sql(&query).await?.into_optimized_plan() }).unwrap();
+        let text = plan.display_indent().to_string();
+        let steps_with_a_call = text
+            .lines()
+            .filter(|line| line.contains(" AS __pickle_call"));
+        assert_eq!(steps_with_a_call.count(), 1, "{text}");
+    }
+}
+
+#[test]
+fn a_call_that_a_filter_may_skip_is_not_made_sooner() {
+    let context = with_cells(&[Some(HALF), Some(CUT)], &DataType::LargeBinary);
+    let n = "pickle_get_float(obj, 'n')";
+    let query = format!("select {n} from t where case when id = 0 then {n} > 0 else false end");
+    assert_eq!(rows(&context, &query), ["0.5"]);
+}
