@@ -12,6 +12,7 @@ from pyarrow import fs
 
 import arrow_pickle as ap
 import arrow_pickle.ray
+import test_vision
 from test_jobs import serialized, unpacked_by_command
 
 
@@ -97,6 +98,19 @@ def test_map_batches_with_one_plan_for_drifting_blocks(local_ray):
     assert rows == [{"a": 0.5, "b": None}, {"a": 1.0, "b": [2]}, None]
     with pytest.raises(ap.InvalidArgumentError, match="batch_format"):
         ap.ray.unpack_batch({"id": [0]})
+
+
+def test_images_are_preprocessed_in_map_batches(local_ray):
+    photos = pq.read_table(test_vision.PHOTOS)
+    photos = photos.append_column("id", pa.array(range(len(photos))))
+    blocks = [pa.Table.from_batches([batch]) for batch in photos.to_batches(5)]
+    processor = test_vision.processor(padding="max_length", max_length=48, padding_side="right")
+    dataset = local_ray.data.from_arrow(blocks)
+    made = dataset.map_batches(processor.process, batch_format="pyarrow", batch_size=None)
+    expected = pq.read_table(test_vision.FIXTURES / "expected.parquet")
+    made = collected(local_ray, made)
+    assert made["pixel_values"].to_pylist() == expected["pixel_values"].to_pylist()
+    assert made["input_ids"].to_pylist() == expected["right input_ids"].to_pylist()
 
 
 WITHOUT_OPT_IN = """

@@ -254,6 +254,26 @@ def test_every_command_takes_s3(run, s3, corpus, tmp_path):
         assert rows_of(run, s3.url(name)) == rows_of(run, tmp_path / "unpacked")
 
 
+@pytest.mark.skipif(FEATURES is not None and "datafusion" not in FEATURES, reason="needs SQL")
+def test_sql_takes_s3(run, s3, corpus):
+    s3.put_directory("in", corpus / "ray" / "partitioned")
+    query = "select year, sum(obj.index) total from t group by 1 order by 1"
+    run("sql", query, f"--table=t={s3.url('in')}", "--output", s3.url("totals.parquet"))
+    totals = pq.read_table(io.BytesIO(s3.get("totals.parquet")))
+    assert totals["total"].to_pylist() == [0 + 1 + 2 + 3, 4 + 5]
+
+
+@pytest.mark.skipif(FEATURES is not None and "vision" not in FEATURES, reason="needs vision")
+def test_preprocess_takes_s3(run, s3, corpus):
+    fixtures = corpus.parent / "vision"
+    s3.put("photos.parquet", (fixtures / "photos.parquet").read_bytes())
+    flags = ["--model", fixtures / "model", "--images=image", "--prompts=prompt"]
+    run("preprocess", s3.url("photos.parquet"), s3.url("inputs.parquet"), *flags)
+    made = pq.read_table(io.BytesIO(s3.get("inputs.parquet")))
+    expected = pq.read_table(fixtures / "expected.parquet")
+    assert made["pixel_values"].to_pylist() == expected["pixel_values"].to_pylist()
+
+
 @pytest.mark.parametrize("how", ["stop", "stall"])
 def test_a_server_that_fails_during_a_read(error_of, s3, large, tmp_path, how):
     s3.put("in.parquet", large.read_bytes())
