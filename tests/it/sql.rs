@@ -12,7 +12,7 @@ use arrow_pickle::{Error, ErrorKind, Limits, OnError, PickledObjectType};
 use arrow_schema::{DataType, Field, Schema};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::{ExecutionPlanProperties, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use crate::support::data;
@@ -318,8 +318,8 @@ fn results_reuse_the_calls_of_a_filter() {
     let cases: [(_, &[&str]); 5] = [
         (format!("select sum({n}) from t where {n} > 0"), &["14.5"]),
         (
-            format!("select {n}, count(*) from t where {n} > 0 and id < 4 group by 1 order by 1"),
-            &["0.5|1", "7.0|1"],
+            format!("select {n}, count(*) from t where {n} > 0 group by 1 order by 1"),
+            &["0.5|1", "7.0|2"],
         ),
         (
             format!("select {n} + id, obj from t where {n} < 1 or id = 2 order by id"),
@@ -337,12 +337,9 @@ fn results_reuse_the_calls_of_a_filter() {
     ];
     for (query, expected) in cases {
         assert_eq!(rows(&context, &query), expected, "{query}");
-        let plan = block_on(async { context.sql(&query).await?.into_optimized_plan() }).unwrap();
-        let text = plan.display_indent().to_string();
-        let steps_with_a_call = text
-            .lines()
-            .filter(|line| line.contains(" AS __pickle_call"));
-        assert_eq!(steps_with_a_call.count(), 1, "{text}");
+        let plan = block_on(async { context.sql(&query).await?.create_physical_plan().await });
+        let text = displayable(&*plan.unwrap()).indent(false).to_string();
+        assert_eq!(text.matches("(obj@").count(), 1, "{text}");
     }
 }
 
@@ -352,4 +349,6 @@ fn a_call_that_a_filter_may_skip_is_not_made_sooner() {
     let n = "pickle_get_float(obj, 'n')";
     let query = format!("select {n} from t where case when id = 0 then {n} > 0 else false end");
     assert_eq!(rows(&context, &query), ["0.5"]);
+    let query = format!("select count({n}) from t where id > 5 and {n} > 0");
+    assert_eq!(rows(&context, &query), ["0"]);
 }
