@@ -76,7 +76,7 @@ impl Token {
     #[inline(always)]
     fn text(at: usize, bytes: &[u8], len: usize) -> Self {
         let kind = match bytes.first_chunk() {
-            Some(start) if start == b"__" => Kind::Dunder,
+            Some(b"__") => Kind::Dunder,
             _ => Kind::Text,
         };
         Self {
