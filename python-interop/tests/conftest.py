@@ -23,6 +23,8 @@ EVERYTHING = ["--workspace", "--all-features", "--lib", "--bins", "--examples"]
 # Ray's workers and the tests' subprocesses inherit these.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"] = "1"
+# By default every read_parquet starts eight processes to read footers, however few the files.
+os.environ["RAY_DATA_PARQUET_FOOTER_NUM_ACTORS"] = "1"
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(build_native.SOURCE), os.environ.get("PYTHONPATH")])
 )
