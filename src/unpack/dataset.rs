@@ -155,6 +155,7 @@ pub fn unpack_dataset(
         writer.write_from(file, &rows)?;
         progress(rows.num_rows())
     })?;
+    report.check_strict(options)?;
     writer.finish()?;
     Ok((plan, report))
 }

@@ -10,6 +10,7 @@ pub struct Options {
     pub(crate) limits: Limits,
     pub(crate) on_error: OnError,
     pub(crate) keep_pickles: bool,
+    pub(crate) strict: bool,
     pub(crate) threads: Option<usize>,
     pub(crate) is_plain: bool,
 }
@@ -36,6 +37,12 @@ impl Options {
     /// `<name>_pickle`.
     pub fn with_keep_pickles(mut self, keep: bool) -> Self {
         self.keep_pickles = keep;
+        self
+    }
+
+    /// Sets whether any loss is an error, which leaves no output.
+    pub fn with_strict(mut self, strict: bool) -> Self {
+        self.strict = strict;
         self
     }
 

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::error::{Error, Printable};
+use super::Options;
+use crate::error::{Error, Printable, Result};
 
 /// A report lists no more losses than this when it is displayed.
 const MOST_LINES: usize = 30;
@@ -25,6 +26,10 @@ pub enum LossKind {
     Rounded,
     /// The value is JSON text, which does not keep Python's types.
     Json,
+    /// A column without objects has another type, as its files disagree or the output's format lacks it.
+    Type,
+    /// Metadata of a column or a file is left out, as files disagree on it or it is not text.
+    Metadata,
     /// A datetime is the same instant, in another zone.
     TimeZone,
     /// A function or class is only its name.
@@ -47,13 +52,21 @@ pub enum LossKind {
 }
 
 impl LossKind {
-    pub(super) const ALL: [Self; 14] = {
+    pub(super) const ALL: [Self; 16] = {
         use LossKind::*;
         [
-            BadCell, DroppedKey, Surrogate, Rounded, Json, TimeZone, Code, Class, Extras, Renamed,
-            Text, IntAsFloat, Container, MissingKey,
+            BadCell, DroppedKey, Surrogate, Rounded, Json, Type, Metadata, TimeZone, Code, Class,
+            Extras, Renamed, Text, IntAsFloat, Container, MissingKey,
         ]
     };
+
+    /// Whether a value is changed or gone, and not only its type or what describes it.
+    pub fn is_value_loss(self) -> bool {
+        matches!(
+            self,
+            Self::BadCell | Self::DroppedKey | Self::Surrogate | Self::Rounded
+        )
+    }
 }
 
 impl fmt::Display for LossKind {
@@ -64,6 +77,8 @@ impl fmt::Display for LossKind {
             Self::Surrogate => "lone surrogate became U+FFFD",
             Self::Rounded => "float rounded",
             Self::Json => "stored as JSON",
+            Self::Type => "type not kept",
+            Self::Metadata => "metadata left out",
             Self::TimeZone => "time zone lost, instant kept",
             Self::Code => "function or class kept by name only",
             Self::Class => "class not recorded",
@@ -145,12 +160,22 @@ impl Report {
         self.first_error = self.first_error.take().or(later.first_error);
     }
 
+    /// Fails if anything was lost and `options` are strict.
+    pub(crate) fn check_strict(&self, options: &Options) -> Result<()> {
+        match self.losses().next() {
+            Some(Loss { path, kind, count }) if options.strict => Err(Error::mismatch(
+                format_args!("strict (--strict) allows no loss: {path}: {kind} ({count})"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Keeps `error` if it is the first.
     pub(super) fn note_error(&mut self, error: Option<Error>) {
         self.first_error = self.first_error.take().or(error);
     }
 
-    pub(super) fn note(&mut self, kind: LossKind, path: &str, count: u64) {
+    pub(crate) fn note(&mut self, kind: LossKind, path: &str, count: u64) {
         if count > 0 {
             *self.losses.entry((kind, path.to_owned())).or_default() += count;
         }
