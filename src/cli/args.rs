@@ -110,9 +110,9 @@ impl Errors {
 /// Where and how to write.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Output {
-    /// A .parquet, .arrow or .arrows file; any other name is a directory of Parquet files
+    /// A .parquet, .arrow, .arrows or .jsonl file, or a directory of Parquet files
     pub(crate) out: PathBuf,
-    /// none, snappy, gzip, brotli, lz4 or zstd [default: snappy for Parquet, none for IPC]
+    /// none, snappy, gzip, brotli, lz4 or zstd [default: snappy for Parquet, where a copied column keeps its own; none for IPC]
     #[arg(long, value_name = "C")]
     compression: Option<Compression>,
     /// Replace OUT if it exists
@@ -141,5 +141,9 @@ pub(crate) struct Threads {
 impl Threads {
     pub(crate) fn count(&self) -> Option<usize> {
         self.threads.map(usize::from)
+    }
+
+    pub(crate) fn writing(&self, options: WriteOptions) -> WriteOptions {
+        (self.count().into_iter()).fold(options, WriteOptions::with_threads)
     }
 }

@@ -1,9 +1,10 @@
 //! `arrow-pickle convert`.
 
 use crate::io::convert;
+use crate::unpack::Report;
 
-use super::args::{Input, Output};
-use super::report::{self, Outcome};
+use super::args::{Input, Output, Threads};
+use super::report::{self, Outcome, note};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -11,16 +12,26 @@ pub(crate) struct Args {
     input: Input,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    threads: Threads,
 }
 
-pub(crate) fn run(Args { input, output }: Args) -> Outcome {
+pub(crate) fn run(Args { input, output, threads }: Args) -> Outcome {
     let dataset = input.open()?;
     let bar = report::progress(dataset.num_rows());
-    convert(&dataset, &output.out, &output.options(), |rows| {
+    let report = convert(&dataset, &output.out, &threads.writing(output.options()), |rows| {
         bar.inc(rows as u64);
         Ok(())
     })?;
     drop(bar);
     report::wrote(dataset.num_rows(), &output.out);
+    note_losses(&report);
     Ok(report::SUCCESS)
+}
+
+/// Prints the report of a job that converts no objects, unless it has nothing to say.
+pub(super) fn note_losses(report: &Report) {
+    if report.losses().len() > 0 {
+        report.to_string().lines().for_each(note);
+    }
 }

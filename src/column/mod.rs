@@ -6,7 +6,7 @@ mod builder;
 mod deserialize;
 mod extension;
 pub(crate) mod nested;
-pub(crate) mod pandas;
+pub(crate) mod schema_metadata;
 mod scalar;
 pub(crate) mod size;
 mod tensor_array;

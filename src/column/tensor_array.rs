@@ -12,12 +12,12 @@ use arrow_array::{
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, FieldRef};
 
-use super::tensor_elements::{Source, check_offset, text};
+use super::tensor_elements::{Source, check_offset, text, without_nat};
 use super::tensor_type::{
     TensorShape, TensorType, canonical_field, is_tensor, item_field, variable_shape_children,
 };
 use crate::error::{Error, Result};
-use crate::limits::Limits;
+use crate::limits::{Limits, MAX_RANK};
 use crate::tensor::{DType, Dims, Tensor, element_count};
 
 /// A column of one of Ray's three tensor types or of Arrow's two canonical ones.
@@ -218,7 +218,10 @@ impl TensorArray {
                         .ok()
                         .filter(|_| lengths.is_valid(at))
                 };
-                let axes = Some(shapes.range(row)?).filter(|axes| axes.len() == rank);
+                let axes = Some(shapes.range(row)?).filter(|axes| {
+                    // Ray's types compare equal whatever their rank, so its blocks can mix ranks.
+                    axes.len() == rank || (self.tensors.ray && axes.len() <= MAX_RANK)
+                });
                 axes.and_then(|axes| axes.map(length).collect())
                     .ok_or_else(|| {
                         Error::malformed(format_args!(
@@ -242,7 +245,7 @@ impl TensorArray {
 
     /// The column as `arrow.fixed_shape_tensor` or `arrow.variable_shape_tensor`.
     ///
-    /// Ray's padded strings become `Utf8`. Other elements are shared, unless null rows have to be
+    /// Ray's padded strings become `Utf8`, and NaT null. Other elements are shared, unless null rows have to be
     /// filled in. A column that is already canonical is returned as it is. Text of variable shape
     /// gets the canonical storage but no extension type, which pyarrow would refuse for text.
     ///
@@ -307,6 +310,10 @@ impl TensorArray {
         for row in 0..self.len() {
             if !self.is_null(row) {
                 let (shape, range) = self.locate(row).map_err(|error| error.at_row(row))?;
+                if shape.len() != rank {
+                    let message = format!("a tensor has {} axes, and its type {rank}", shape.len());
+                    return Err(Error::mismatch(message).at_row(row));
+                }
                 for len in shape {
                     lengths.push(check_offset(len).map_err(|error| error.at_row(row))?);
                 }
@@ -352,7 +359,7 @@ impl TensorArray {
             }
         };
         let Some(chars) = self.tensors.padded_text() else {
-            return Ok(values);
+            return without_nat(&values);
         };
         let source = Source::try_new(&values, Some(chars))?;
         let padded = Tensor::try_new(

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, LargeStringArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, LargeStringArray};
 use arrow_buffer::{BooleanBuffer, Buffer};
 use arrow_schema::{DataType, TimeUnit as ArrowUnit};
+use arrow_select::nullif::nullif;
 
 use crate::error::{Error, Result};
 use crate::tensor::{DType, Scalar, Tensor, TimeStep, TimeUnit};
@@ -49,6 +50,17 @@ pub(super) fn text(tensor: &Tensor<'_>, is_valid: impl Fn(usize) -> bool) -> Res
         }
     }
     Ok(Arc::new(builder.finish()))
+}
+
+/// Ray stores numpy's NaT as the least count, where Arrow has a null.
+pub(super) fn without_nat(values: &ArrayRef) -> Result<ArrayRef> {
+    use DataType::*;
+    if !matches!(values.data_type(), Timestamp(..) | Duration(_) | Date64) {
+        return Ok(values.clone());
+    }
+    let counts = arrow_cast::cast(values, &Int64)?;
+    let is_nat = BooleanArray::from_unary(counts.as_primitive::<Int64Type>(), |n| n == i64::MIN);
+    Ok(nullif(values, &is_nat)?)
 }
 
 /// `offset` as an offset of a `List`, `Utf8` or `Binary` array.

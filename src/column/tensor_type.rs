@@ -13,9 +13,9 @@ use crate::error::{Error, Result};
 use crate::limits::MAX_RANK;
 use crate::tensor::{Dims, element_count};
 
-const RAY_FIXED_V1: &str = "ray.data.arrow_tensor";
-const RAY_FIXED_V2: &str = "ray.data.arrow_tensor_v2";
-const RAY_VARIABLE: &str = "ray.data.arrow_variable_shaped_tensor";
+pub(crate) const RAY_FIXED_V1: &str = "ray.data.arrow_tensor";
+pub(crate) const RAY_FIXED_V2: &str = "ray.data.arrow_tensor_v2";
+pub(crate) const RAY_VARIABLE: &str = "ray.data.arrow_variable_shaped_tensor";
 const FIXED: &str = "arrow.fixed_shape_tensor";
 const VARIABLE: &str = "arrow.variable_shape_tensor";
 

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::str::FromStr;
 
+use super::read::is_legacy_stream;
 use super::store::Source;
 use crate::error::{Error, Result};
 
@@ -17,24 +18,54 @@ pub enum Format {
     IpcFile,
     /// The Arrow IPC streaming format, written as `.arrows`.
     IpcStream,
+    /// JSON Lines in the [plain form](crate::json), written as `.jsonl`. Datasets do not read it.
+    JsonLines,
 }
 
 impl Format {
-    /// The format that an output of this name gets: `.parquet`, `.arrow` or `.arrows`, in any case.
+    /// The format that an output of this name gets, by its suffix in any case: `.parquet`, `.pq`
+    /// or `.parq`; `.arrow`, `.feather` or `.ipc`; `.arrows`; `.jsonl` or `.ndjson`.
     pub fn from_suffix(path: impl AsRef<Path>) -> Option<Self> {
         let suffix = path.as_ref().extension()?.to_str()?;
         match suffix.to_ascii_lowercase().as_str() {
-            "parquet" => Some(Self::Parquet),
-            "arrow" => Some(Self::IpcFile),
+            "parquet" | "pq" | "parq" => Some(Self::Parquet),
+            "arrow" | "feather" | "ipc" => Some(Self::IpcFile),
             "arrows" => Some(Self::IpcStream),
+            "jsonl" | "ndjson" => Some(Self::JsonLines),
             _ => None,
         }
+    }
+
+    /// The format of an output file, or `None` if the name is that of a directory.
+    pub(crate) fn of_output(out: &Path) -> Result<Option<Self>> {
+        const OTHER_FILES: &str = "7z avro bin bz2 csv db dta duckdb ftr geojson gpkg gz h5 hdf5 \
+            htm html joblib json log lz4 mat md msgpack nc npy npz orc pdf pickle pkl png pt pth \
+            rds safetensors sav snappy sql sqlite tar tfrecord tgz toml tsv txt xls xlsx xml xz \
+            yaml yml zanj zip zst";
+        let name = out.as_os_str();
+        if name.to_string_lossy().ends_with(std::path::is_separator) {
+            return Ok(None);
+        }
+        let suffix = out.extension().unwrap_or_default();
+        let is_other = |known: &str| suffix.eq_ignore_ascii_case(known);
+        let message = if name == "-" {
+            "cannot write to stdout, where `cat --format jsonl` prints rows; name a file"
+        } else if OTHER_FILES.split(' ').any(is_other) {
+            "cannot write this format; name a .parquet, .arrow, .arrows or .jsonl file, or end the \
+             name with / for a directory of Parquet files"
+        } else {
+            return Ok(Self::from_suffix(out));
+        };
+        Err(Error::invalid_argument(message).in_file(out))
     }
 
     /// The format that the first bytes of `source` announce.
     pub(crate) fn sniff(source: &dyn Source) -> Result<Option<Self>> {
         let head = source.read(0, source.len().min(8))?;
-        Ok(Self::of_head(&head))
+        match Self::of_head(&head) {
+            None if is_legacy_stream(source)? => Ok(Some(Self::IpcStream)),
+            format => Ok(format),
+        }
     }
 
     /// The format that a file with these first bytes announces.
@@ -54,6 +85,7 @@ impl Display for Format {
             Self::Parquet => "Parquet",
             Self::IpcFile => "Arrow IPC file",
             Self::IpcStream => "Arrow IPC stream",
+            Self::JsonLines => "JSON Lines",
         })
     }
 }

@@ -4,11 +4,14 @@
 //! back. [`Reader`] and [`Writer`] handle a single file. Cells pass through byte for byte, and
 //! object columns always come out, and are written, as `LargeBinary`.
 
+mod annotation;
+mod cast;
 mod dataset;
+mod fields;
 mod format;
 pub(crate) mod guard;
 pub(crate) mod pipeline;
-pub(crate) mod ragged;
+mod ragged;
 mod read;
 #[cfg(feature = "cli")]
 mod side_file;

@@ -8,56 +8,47 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::extension::{EXTENSION_TYPE_NAME_KEY, ExtensionType, VariableShapeTensor};
-use arrow_schema::{Field, FieldRef, Schema};
+use arrow_schema::{Field, Schema};
 
+use super::fields::{edit_metadata, map_fields};
 use crate::column::nested::{rewrite_batch, rewrite_schema};
 use crate::error::Result;
 
 const HIDDEN_NAME_KEY: &str = "arrow_pickle.extension";
 
-/// Moves the type's name from one key of a field's metadata to another.
-#[derive(Clone, Copy)]
-pub(crate) struct Retag {
-    from: &'static str,
-    to: &'static str,
+/// The schema to store in a Parquet file.
+pub(super) fn hide(schema: &Schema) -> Schema {
+    map_fields(schema, |_, field| {
+        match field.extension_type_name() == Some(VariableShapeTensor::NAME) {
+            true => move_name(field, EXTENSION_TYPE_NAME_KEY, HIDDEN_NAME_KEY),
+            false => field,
+        }
+    })
 }
 
-pub(crate) const HIDE: Retag = Retag {
-    from: EXTENSION_TYPE_NAME_KEY,
-    to: HIDDEN_NAME_KEY,
-};
-pub(super) const RESTORE: Retag = Retag {
-    from: HIDDEN_NAME_KEY,
-    to: EXTENSION_TYPE_NAME_KEY,
-};
+pub(super) fn restore_schema(schema: &Schema) -> Result<Schema> {
+    rewrite_schema(schema, &is_hidden, &mut |_, field| Ok(restored(field)))
+}
 
-impl Retag {
-    pub(crate) fn schema(self, schema: &Schema) -> Result<Schema> {
-        rewrite_schema(schema, &|_, field| self.applies(field), &mut |_, field| {
-            Ok(self.field(field))
-        })
-    }
+pub(super) fn restore_batch(batch: &RecordBatch) -> Result<RecordBatch> {
+    rewrite_batch(batch, &is_hidden, &mut |_, field, array| {
+        Ok((restored(field), array.clone()))
+    })
+}
 
-    pub(crate) fn batch(self, batch: &RecordBatch) -> Result<RecordBatch> {
-        rewrite_batch(
-            batch,
-            &|_, field| self.applies(field),
-            &mut |_, field, array| Ok((self.field(field), array.clone())),
-        )
-    }
+fn is_hidden(_: &[&str], field: &Field) -> bool {
+    let name = field.metadata().get(HIDDEN_NAME_KEY);
+    name.is_some_and(|name| name == VariableShapeTensor::NAME)
+        && field.extension_type_name().is_none()
+}
 
-    fn applies(self, field: &Field) -> bool {
-        let metadata = field.metadata();
-        metadata
-            .get(self.from)
-            .is_some_and(|name| name == VariableShapeTensor::NAME)
-            && metadata.get(self.to).is_none()
-    }
+fn restored(field: &Field) -> Arc<Field> {
+    move_name(field.clone(), HIDDEN_NAME_KEY, EXTENSION_TYPE_NAME_KEY).into()
+}
 
-    fn field(self, field: &Field) -> FieldRef {
-        let mut metadata = field.metadata().clone();
-        metadata.remove(self.from);
-        metadata.insert(self.to, VariableShapeTensor::NAME);
-        Arc::new(field.clone().with_metadata(metadata))
-    }
+fn move_name(field: Field, from: &str, to: &str) -> Field {
+    edit_metadata(field, |metadata| {
+        metadata.remove(from);
+        metadata.insert(to, VariableShapeTensor::NAME);
+    })
 }

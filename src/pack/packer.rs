@@ -8,7 +8,7 @@ use arrow_schema::{ArrowError, Field, FieldRef, Schema, SchemaRef};
 
 use super::encode::{Context, Values};
 use crate::column::nested::{batch_of, object_column, object_field};
-use crate::column::pandas::drop_stale_metadata;
+use crate::column::schema_metadata::drop_stale_metadata;
 use crate::column::{PickledObjectBuilder, PickledObjectType};
 use crate::error::{Error, OnError, Result};
 use crate::limits::Limits;

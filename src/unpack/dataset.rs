@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use arrow_array::RecordBatch;
+use arrow_schema::FieldRef;
 
-use super::unpacker::holds_objects;
+use super::unpacker::{changes, holds_objects};
 use super::{Options, Plan, Report, Summary, Unpacker};
 use crate::error::Result;
 use crate::io::pipeline::{self, default_threads};
-use crate::io::{Dataset, DatasetFile, DatasetWriter, Format, WriteOptions, ragged};
+use crate::io::{Dataset, DatasetFile, DatasetWriter, WriteOptions};
 
 /// Summarises every row of a dataset. Only columns that hold objects are read.
 ///
@@ -67,6 +68,18 @@ pub(super) fn scan_objects<T: Default + Send>(
 ///
 /// If a file cannot be read, `consume` fails, or as for [`Unpacker`].
 pub fn read_dataset(
+    dataset: &Dataset,
+    plan: &Plan,
+    options: &Options,
+    consume: impl FnMut(&DatasetFile, RecordBatch) -> Result<()>,
+) -> Result<Report> {
+    let mut report = apply_plan(dataset, plan, options, consume)?;
+    report.merge(dataset.report());
+    Ok(report)
+}
+
+/// As [`read_dataset`], with a report of the unpacking alone.
+fn apply_plan(
     dataset: &Dataset,
     plan: &Plan,
     options: &Options,
@@ -139,22 +152,14 @@ pub fn unpack_dataset(
         }
     };
     let schema = Unpacker::try_new(&input.schema(), &plan, options)?.schema();
-    let is_parquet = Format::from_suffix(&out).is_none_or(|format| format == Format::Parquet);
-    let schema = if is_parquet {
-        ragged::HIDE.schema(&schema)?.into()
-    } else {
-        schema
-    };
-    let mut writer = DatasetWriter::mirror(out, input, &schema, writing)?;
-    let report = read_dataset(input, &plan, options, |file, rows| {
-        let rows = if is_parquet {
-            ragged::HIDE.batch(&rows)?
-        } else {
-            rows
-        };
+    let is_untouched = |field: &FieldRef| !changes(&plan, field);
+    let (mut writer, read) =
+        DatasetWriter::copying(out.as_ref(), input, &schema, &is_untouched, writing)?;
+    let mut report = apply_plan(&read, &plan, options, |file, rows| {
         writer.write_from(file, &rows)?;
         progress(rows.num_rows())
     })?;
+    report.merge(writer.report().clone());
     report.check_strict(options)?;
     writer.finish()?;
     Ok((plan, report))

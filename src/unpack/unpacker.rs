@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
@@ -12,11 +12,11 @@ use super::infer::Summary;
 use super::options::Options;
 use super::path::ValuePath;
 use super::plan::Plan;
-use super::portable::{portable_type, tensor_field, to_portable, to_tensors};
-use super::report::{LossKind, Report};
+use super::portable::{tensor_field, to_tensors};
+use super::report::Report;
 use super::types::Type;
 use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
-use crate::column::pandas::drop_stale_metadata;
+use crate::column::schema_metadata::drop_stale_metadata;
 use crate::column::size;
 use crate::column::tensor_type::is_ray_tensor;
 use crate::error::{Error, OnError, Result};
@@ -51,8 +51,7 @@ pub fn unpack(field: &Field, array: &ArrayRef, options: &Options) -> Result<(Fie
 ///
 /// Object columns, at any nesting, become what the plan says. Ray's tensor types become Arrow's
 /// canonical ones, or lists if they have a fixed shape and hold no numbers. Other columns pass
-/// through, but for `Decimal256` and offsets such as `+05:30`, which Polars refuses. A column that
-/// the plan names is unpacked even if Ray has stored it natively in this input.
+/// through unchanged. A column that the plan names is unpacked even if Ray has stored it natively in this input.
 ///
 /// ```
 /// use arrow_array::RecordBatch;
@@ -88,8 +87,6 @@ enum Job {
     Fill(Box<Filler>),
     KeepPickled,
     Canonical,
-    /// A native type that an engine refuses becomes another, with this loss.
-    Portable(Option<LossKind>),
 }
 
 impl Unpacker {
@@ -120,9 +117,6 @@ impl Unpacker {
                     }
                     None if is_ray_tensor(field) => {
                         (Arc::new(tensor_field(field)?), Job::Canonical)
-                    }
-                    None if let Some((data_type, loss)) = portable_type(field) => {
-                        (nested::retyped(field, data_type), Job::Portable(loss))
                     }
                     None => {
                         return Err(Error::invalid_argument(
@@ -269,16 +263,6 @@ impl Unpacker {
                 let mut pickled = || pickled(field, array, options, &mut report, path);
                 let array = match job {
                     Job::Canonical => to_tensors(field, array, output)?,
-                    Job::Portable(loss) => {
-                        if let Some(kind) = *loss {
-                            report.note(
-                                kind,
-                                &path.join("."),
-                                (array.len() - array.null_count()) as u64,
-                            );
-                        }
-                        to_portable(array, output.data_type())?
-                    }
                     Job::KeepPickled => nested::object_column(output, &pickled()?)?.1,
                     Job::Fill(filler) => {
                         let filled = PickledObjectArray::try_from_storage(&pickled()?)
@@ -344,7 +328,13 @@ fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
     is_object(path, field)
         || is_ray_tensor(field)
         || plan.target(path).is_some()
-        || portable_type(field).is_some()
+}
+
+/// Whether unpacking by `plan` does anything to the top-level column `field`.
+#[cfg(feature = "parquet")]
+pub(super) fn changes(plan: &Plan, field: &FieldRef) -> bool {
+    let schema = Schema::new(vec![field.clone()]);
+    !nested::find_fields(&schema, &|path, field| is_chosen(plan, path, field)).is_empty()
 }
 
 pub(crate) fn holds_objects(field: &FieldRef) -> bool {

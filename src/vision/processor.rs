@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 
 use crate::column::nested::batch_of;
-use crate::column::pandas::drop_stale_metadata;
+use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, OnError, Result};
 
 use super::cells::BadCells;

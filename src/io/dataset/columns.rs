@@ -3,25 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow_schema::{FieldRef, Metadata, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
+use super::notes::Notes;
 use super::partition::{self, Partition};
 use super::unify;
-use crate::column::pandas::drop_stale_metadata;
+use crate::column::PickledObjectType;
+use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, Result};
+use crate::io::fields::{ColumnKey, any_field, column_keys};
 use crate::io::read::{ReadOptions, object_names};
 
-/// A column's name, and how many columns before it in the same file have that name.
-pub(super) type ColumnKey = (String, usize);
-
-pub(super) fn column_keys(schema: &Schema) -> Vec<ColumnKey> {
-    let mut seen = HashMap::new();
-    let keys = schema.fields().iter().map(|field| {
-        let earlier = seen.entry(field.name()).and_modify(|n| *n += 1);
-        (field.name().clone(), *earlier.or_insert(0))
-    });
-    keys.collect()
-}
+/// The key under which the schema of a part of a dataset carries its [`Notes`].
+const NOTES_KEY: &str = "arrow_pickle.part";
 
 /// The columns of the files seen so far.
 #[derive(Default)]
@@ -33,10 +27,21 @@ pub(super) struct Columns {
     /// The dotted paths that are object columns in some file.
     objects: HashSet<String>,
     last: Option<Schema>,
+    notes: Notes,
+}
+
+/// The schema of a dataset, and what else its files said.
+#[derive(Clone, Debug)]
+pub(super) struct Merged {
+    pub(super) schema: Schema,
+    /// The columns that only paths hold, selected or not.
+    pub(super) partition_columns: Vec<String>,
+    pub(super) notes: Notes,
 }
 
 impl Columns {
-    pub(super) fn add(&mut self, schema: &Schema) {
+    pub(super) fn add(&mut self, schema: &Schema, notes: Notes) {
+        self.notes.merge(notes);
         match &self.last {
             Some(last) if last == schema => return,
             Some(_) => {
@@ -46,17 +51,9 @@ impl Columns {
         }
         let mut absent = vec![true; self.all.len()];
         for (key, field) in column_keys(schema).into_iter().zip(schema.fields()) {
-            let Some(&position) = self.positions.get(&key) else {
-                self.positions.insert(key.clone(), self.all.len());
-                self.all.push(match self.last {
-                    Some(_) => (key, unify::nullable(field)),
-                    None => (key, field.clone()),
-                });
-                continue;
-            };
-            absent[position] = false;
-            let known = &mut self.all[position].1;
-            *known = unify::unify(known, field);
+            if let Some(position) = self.add_column(key, field) {
+                absent[position] = false;
+            }
         }
         for ((_, field), _) in self.all.iter_mut().zip(absent).filter(|pair| pair.1) {
             *field = unify::nullable(field);
@@ -65,49 +62,87 @@ impl Columns {
         self.last = Some(schema.clone());
     }
 
-    /// Adds the columns that only paths hold, and gives their names.
-    pub(super) fn add_partitions<'a>(
+    /// Gives the position of the column if it was known.
+    fn add_column(&mut self, key: ColumnKey, field: &FieldRef) -> Option<usize> {
+        if let Some(&position) = self.positions.get(&key) {
+            let known = &mut self.all[position].1;
+            *known = unify::unify(known, field);
+            return Some(position);
+        }
+        self.positions.insert(key.clone(), self.all.len());
+        self.all.push(match self.last {
+            Some(_) => (key, unify::nullable(field)),
+            None => (key, field.clone()),
+        });
+        None
+    }
+
+    fn fields(&self) -> Vec<FieldRef> {
+        self.all.iter().map(|(_, field)| field.clone()).collect()
+    }
+
+    /// All that is known so far, as a schema for [`add_part`](Self::add_part).
+    pub(super) fn into_part(self) -> Schema {
+        let notes = serde_json::to_string(&self.notes).expect("the notes are plain data");
+        Schema::new_with_metadata(self.fields(), self.metadata.with(NOTES_KEY, notes))
+    }
+
+    pub(super) fn add_part(&mut self, part: &Schema) -> Result<()> {
+        let mut part = part.clone();
+        let notes = match part.metadata.remove(NOTES_KEY) {
+            Some(notes) => serde_json::from_str(&notes).map_err(Error::invalid_argument)?,
+            None => Notes::of_schema(&part, 0),
+        };
+        self.add(&part, notes);
+        Ok(())
+    }
+
+    /// Every column: those of the files, then those of their indexes and of their paths.
+    pub(super) fn finish<'a>(
         &mut self,
         partitions: impl Iterator<Item = &'a Partition> + Clone,
-    ) -> Vec<String> {
-        let mut names = Vec::new();
+    ) -> Merged {
+        let in_files = Schema::new(self.fields());
+        let notes = std::mem::take(&mut self.notes);
+        for name in notes.index_columns() {
+            let field = Field::new(name, DataType::Int64, true);
+            self.add_column((name.clone(), 0), &Arc::new(field));
+        }
+        let stored = Schema::new_with_metadata(self.fields(), self.metadata.clone());
+        let stored = notes.apply(drop_stale_metadata(stored, &in_files));
+        let (mut fields, mut partition_columns) = (stored.fields().to_vec(), Vec::new());
         for field in partition::fields(partitions) {
-            let key = (field.name().clone(), 0);
             // Some writers keep the column in the files as well, where it has its real type.
-            if !self.positions.contains_key(&key) {
-                names.push(field.name().clone());
-                self.all.push((key, Arc::new(field)));
+            if !self.positions.contains_key(&(field.name().clone(), 0)) {
+                partition_columns.push(field.name().clone());
+                fields.push(Arc::new(field));
             }
         }
-        names
-    }
-
-    pub(super) fn into_schema(self) -> Schema {
-        let fields = Vec::from_iter(self.all.into_iter().map(|(_, field)| field));
-        let all = Schema::new_with_metadata(fields, self.metadata);
-        match &self.last {
-            Some(last) => drop_stale_metadata(all, last),
-            None => all,
+        let schema = Schema::new_with_metadata(fields, stored.metadata().clone());
+        Merged {
+            schema: drop_stale_metadata(schema, &stored),
+            partition_columns,
+            notes,
         }
     }
 
-    /// The schema of the columns that `options` chooses.
-    pub(super) fn select(mut self, options: &ReadOptions) -> Result<Schema> {
-        let objects = std::mem::take(&mut self.objects);
-        let all = self.into_schema();
-        options.check_pickled(&objects, &all)?;
+    /// The columns of `all` that `options` chooses.
+    pub(super) fn select(&self, all: &Schema, options: &ReadOptions) -> Result<Schema> {
+        options.check_pickled(&self.objects, all)?;
         let names = Vec::from_iter(all.fields().iter().map(|field| field.name().as_str()));
         let chosen = all.project(&options.select(&names)?)?;
-        Ok(drop_stale_metadata(chosen, &all))
+        Ok(drop_stale_metadata(chosen, all))
     }
 }
 
-/// Checks that each column of `found` that `schema` has can be read as that, losing nothing.
+/// Checks that each column of `found` that `schema` has can be read as that. Native values that
+/// only some other type holds are checked as they are read.
 pub(super) fn check_holds(schema: &Schema, found: &Schema) -> Result<()> {
     let in_file: HashMap<_, _> = column_keys(found).into_iter().zip(found.fields()).collect();
     for (key, field) in column_keys(schema).into_iter().zip(schema.fields()) {
         if let Some(found) = in_file.get(&key)
-            && !unify::holds(field, found)
+            && any_field(found, &|field| PickledObjectType::tags(field))
+            && unify::packs_more(field, found)
         {
             let (found, given) = (found.data_type(), field.data_type());
             let message = format_args!("the file has {found}, which {given} does not hold");

@@ -1,21 +1,26 @@
 //! Which files a path stands for, and in what order.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use arrow_schema::{Schema, SchemaRef};
 
 use super::columns::{self, Columns};
 use super::glob::{Glob, has_wildcard};
+use super::notes::Notes;
 use super::partition::Partition;
-use super::{Dataset, DatasetFile};
+use super::stored::Stored;
+use super::tables::{Indexes, check_not_in_delta_table};
+use super::{Dataset, DatasetFile, Facts, categories, mixed};
 use crate::error::{Error, Result};
 use crate::io::Format;
 use crate::io::read::{OpenFile, ReadOptions};
 use crate::io::store::{
     Found, Kind, Storage, UNFINISHED_MARKER, concurrently, directories_above, has_data_suffix,
-    is_hidden, not_found,
+    is_hidden, normalized, not_found,
 };
+use crate::unpack::Report;
 
 type Accept = fn(&Path) -> Result<bool>;
 
@@ -56,31 +61,46 @@ pub struct Listing {
 
 impl Listing {
     /// Lists the data files of a file, a directory or a glob, in natural order. A name that exists
-    /// is never taken for a glob. Only a file whose suffix does not tell is looked into.
+    /// is never taken for a glob. Only a file whose suffix does not tell is looked into. Of a Delta
+    /// table or a saved Hugging Face dataset, the files are those that its index names.
     ///
     /// # Errors
     ///
-    /// If there is no data file, or the storage fails.
+    /// If there is no data file, the storage fails, or the path is a table that is not read.
     pub fn find(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         Self::including(path.as_ref(), options, |_| Ok(false))
     }
 
     /// As [`find`](Self::find), and also takes the regular files that `also` accepts.
     pub(crate) fn including(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
-        let listing = Self::find_any(path, options, also)?;
+        let (path, indexes) = (&*normalized(path)?, Indexes::default());
+        let mut listing = Self::walk(path, options, also, &indexes)?;
+        if listing.directories == [path] {
+            check_not_in_delta_table(path, &options.storage)?;
+        }
+        indexes.follow(&mut listing, &options.storage)?;
         match listing.files.is_empty() {
             true => Err(Error::invalid_argument("no Parquet or Arrow IPC files").in_file(path)),
             false => Ok(listing),
         }
     }
 
-    /// As [`including`](Self::including), but there need be no data file.
+    /// As [`including`](Self::including), but there need be no data file, and no index of a
+    /// table is followed.
     pub(crate) fn find_any(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
+        Self::walk(&normalized(path)?, options, also, &Indexes::default())
+    }
+
+    fn walk(path: &Path, options: &ReadOptions, also: Accept, indexes: &Indexes) -> Result<Self> {
         let storage = &options.storage;
         if path.as_os_str().is_empty() {
             return Err(Error::invalid_argument("the path is empty"));
         }
-        let listing = match storage.find(path, &is_visible)? {
+        let enter = |path: &Path, kind| {
+            indexes.see(path, kind);
+            is_visible(path, kind)
+        };
+        let listing = match storage.find(path, &enter)? {
             Found::Directory(found) => Self {
                 directories: vec![path.to_owned()],
                 ..Self::of_data_files(storage, path, found, also)?
@@ -96,6 +116,24 @@ impl Listing {
         };
         let name = path.to_owned();
         Ok(Self { name, ..listing })
+    }
+
+    /// Of the files under `directory`, keeps just these, in their order.
+    pub(super) fn keep_only(&mut self, directory: &Path, files: &[PathBuf]) -> Result<()> {
+        let all = std::mem::take(&mut self.files).into_iter();
+        let mut all = Vec::from_iter(all.zip(std::mem::take(&mut self.sizes)));
+        let is_inside = |(file, _): &(PathBuf, u64)| file.starts_with(directory);
+        let start = all.iter().position(is_inside).unwrap_or(all.len());
+        let sizes = HashMap::<_, _>::from_iter(all.extract_if(.., |found| is_inside(found)));
+        let named = files.iter().map(|file| directory.join(file));
+        let named = named.map(|file| match sizes.get(&file) {
+            Some(&size) => Ok((file, size)),
+            None => Err(Error::malformed("the table's index names this file, which is missing")
+                .in_file(self.root.join(file))),
+        });
+        all.splice(start..start, named.collect::<Result<Vec<_>>>()?);
+        (self.files, self.sizes) = all.into_iter().unzip();
+        Ok(())
     }
 
     /// Takes these files, in this order. Their paths are relative to `root`, and the `key=value`
@@ -131,14 +169,20 @@ impl Listing {
     ///
     /// As for [`Dataset::open`].
     pub fn open(&self, options: &ReadOptions) -> Result<Dataset> {
-        let mut columns = Columns::default();
-        let files = self.open_each(options, |schema| {
-            columns.add(schema);
-            Ok(())
-        })?;
-        let in_paths = columns.add_partitions(files.iter().map(|file| &file.partition));
-        let schema = columns.select(options).map_err(|e| e.in_file(&self.name))?;
-        Ok(Dataset::new(self, files, schema.into(), in_paths, options))
+        let (files, mut columns, stored) = self.open_each(options, |_| Ok(()))?;
+        let merged = columns.finish(files.iter().map(|file| &file.partition));
+        let schema = columns.select(&merged.schema, options);
+        let schema = schema.map_err(|error| error.in_file(&self.name))?;
+        let facts = Facts {
+            merged,
+            stored,
+            settled: Report::default(),
+        };
+        let dataset = Dataset::new(self, files, schema, facts, options);
+        match mixed::has_mixed(&dataset.schema()) {
+            true => mixed::settle(dataset),
+            false => Ok(dataset),
+        }
     }
 
     /// The schema that holds all that the files store, for [`merge_schemas`](Self::merge_schemas).
@@ -148,30 +192,32 @@ impl Listing {
     ///
     /// If a file is unreadable, empty or cut short.
     pub fn read_schema(&self, options: &ReadOptions) -> Result<SchemaRef> {
-        let mut columns = Columns::default();
-        self.open_each(options, |schema| {
-            columns.add(schema);
-            Ok(())
-        })?;
-        Ok(columns.into_schema().into())
+        let (_, columns, _) = self.open_each(options, |_| Ok(()))?;
+        Ok(columns.into_part().into())
     }
 
     /// The schema that [`open`](Self::open) would give, from what [`read_schema`](Self::read_schema)
-    /// gave for parts of this listing. No file is opened. The order of `parts` decides only the
-    /// order of columns and of struct fields, and the names of list items.
+    /// gave for parts of this listing. The order of `parts` decides only the order of columns and
+    /// of struct fields, the names of list items, and whether pandas' row labels run on.
+    ///
+    /// No file is opened, unless only its values can decide the type of a native column.
     ///
     /// # Errors
     ///
     /// If no part has a column that `options` names.
     pub fn merge_schemas(&self, parts: &[SchemaRef], options: &ReadOptions) -> Result<SchemaRef> {
         let mut columns = Columns::default();
-        parts.iter().for_each(|part| columns.add(part));
+        parts.iter().try_for_each(|part| columns.add_part(part))?;
         // Neighbours mostly share a directory, and there may be millions.
         let directories = self.files.chunk_by(|a, b| a.parent() == b.parent());
         let partitions = Vec::from_iter(directories.map(|files| Partition::of(&files[0])));
-        columns.add_partitions(partitions.iter());
-        let schema = columns.select(options).map_err(|e| e.in_file(&self.name))?;
-        Ok(schema.into())
+        let all = columns.finish(partitions.iter()).schema;
+        let schema = columns.select(&all, options);
+        let schema = schema.map_err(|error| error.in_file(&self.name))?;
+        match mixed::has_mixed(&schema) {
+            true => Ok(self.open(options)?.schema()),
+            false => Ok(schema.into()),
+        }
     }
 
     /// Opens the files as part of a larger dataset that has `schema`. That chooses the columns,
@@ -179,23 +225,27 @@ impl Listing {
     ///
     /// # Errors
     ///
-    /// If a file is unreadable, empty or cut short, or has a column that `schema` cannot hold.
+    /// If a file is unreadable, empty or cut short, or has pickles where `schema` has none. A
+    /// native value that `schema` cannot hold is an error when it is read.
     pub fn open_as(&self, schema: SchemaRef, options: &ReadOptions) -> Result<Dataset> {
-        let mut columns = Columns::default();
-        let files = self.open_each(options, |found| {
-            columns.add(found);
-            columns::check_holds(&schema, found)
-        })?;
-        let in_paths = columns.add_partitions(files.iter().map(|file| &file.partition));
-        Ok(Dataset::new(self, files, schema, in_paths, options))
+        let check = |found: &Schema| columns::check_holds(&schema, found);
+        let (files, mut columns, mut stored) = self.open_each(options, check)?;
+        // The files may agree with each other on a type that the larger dataset does not have.
+        stored.forget_types();
+        let facts = Facts {
+            merged: columns.finish(files.iter().map(|file| &file.partition)),
+            stored,
+            settled: Report::default(),
+        };
+        Ok(Dataset::new(self, files, Schema::clone(&schema), facts, options))
     }
 
-    /// Opens each file for its schema, which `visit` is shown in the order of the files.
+    /// Opens each file for its schema, which `check` is shown in the order of the files.
     fn open_each(
         &self,
         options: &ReadOptions,
-        mut visit: impl FnMut(&Schema) -> Result<()>,
-    ) -> Result<Vec<DatasetFile>> {
+        check: impl Fn(&Schema) -> Result<()>,
+    ) -> Result<(Vec<DatasetFile>, Columns, Stored)> {
         let open = |&index: &usize| {
             let relative = &self.files[index];
             let path = self.root.join(relative);
@@ -206,21 +256,28 @@ impl Listing {
                 relative: relative.clone(),
                 path,
                 format: open.format,
-                rows: open.rows(),
-                bytes: open.bytes,
+                seen: open.seen(),
             };
-            Ok((file, open.schema))
+            let (schema, stored) = (open.schema.clone(), Stored::of_file(&open));
+            let mut notes = Notes::of_schema(&schema, file.num_rows());
+            notes.not_text.extend(open.dropped_metadata().to_vec());
+            let read = categories::read_orders(open, options, &mut notes.orders);
+            read.map_err(|error| error.in_file(&file.path))?;
+            Ok((file, schema, notes, stored))
         };
         let first = self.files.first().map(|file| self.root.join(file));
         let threads = first.map_or(1, |path| options.storage.concurrency(&path));
         let mut files = Vec::with_capacity(self.files.len());
+        let (mut columns, mut all_stored) = (Columns::default(), Stored::default());
         for indices in Vec::from_iter(0..self.files.len()).chunks(16 * threads) {
-            for (file, schema) in concurrently(indices, threads, open)? {
-                visit(&schema).map_err(|error| error.in_file(&file.path))?;
+            for (file, schema, notes, stored) in concurrently(indices, threads, open)? {
+                check(&schema).map_err(|error| error.in_file(&file.path))?;
+                columns.add(&schema, notes);
+                all_stored.merge(stored);
                 files.push(file);
             }
         }
-        Ok(files)
+        Ok((files, columns, all_stored))
     }
 
     fn glob(storage: &Storage, path: &Path, also: Accept) -> Result<Self> {
@@ -234,7 +291,7 @@ impl Listing {
         let glob = Glob::new(path.strip_prefix(root).unwrap_or(path))?;
         let enter = |path: &Path, kind| {
             is_visible(path, kind)
-                && (glob.covers(path) || (kind == Kind::Directory && glob.may_continue(path)))
+                && (glob.covers(path) || (may_be_directory(kind) && glob.may_continue(path)))
         };
         let found = match storage.find(root, &enter)? {
             Found::Directory(found) => found,
@@ -284,10 +341,14 @@ impl Listing {
     }
 }
 
+fn may_be_directory(kind: Kind) -> bool {
+    matches!(kind, Kind::Directory | Kind::DanglingLink)
+}
+
 fn is_visible(path: &Path, kind: Kind) -> bool {
     // A partition column may be called `_id`.
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    !is_hidden(path) || (kind == Kind::Directory && name.starts_with('_') && name.contains('='))
+    !is_hidden(path) || (may_be_directory(kind) && name.starts_with('_') && name.contains('='))
 }
 
 /// A file whose name says that it is data counts whatever it holds, so that a broken one is
@@ -297,6 +358,10 @@ fn starts_like_data(storage: &Storage, path: &Path, kind: Kind, also: Accept) ->
     let suffix = path.extension().unwrap_or_default().to_string_lossy();
     if suffix.ends_with('~') || LEFTOVERS.contains(&&*suffix.to_lowercase()) {
         return Ok(false);
+    }
+    if kind == Kind::DanglingLink {
+        let message = "this link leads nowhere, so some of the data may be missing";
+        return Err(Error::malformed(message).in_file(path));
     }
     if matches!(kind, Kind::File(_)) && also(path)? {
         return Ok(true);
@@ -309,7 +374,7 @@ fn starts_like_data(storage: &Storage, path: &Path, kind: Kind, also: Accept) ->
 }
 
 /// Compares name by name, and runs of digits as numbers: `x-2` comes before `x-10`.
-fn natural_order(a: &Path, b: &Path) -> Ordering {
+pub(super) fn natural_order(a: &Path, b: &Path) -> Ordering {
     fn keys(path: &Path) -> impl Iterator<Item = (u8, usize, &[u8])> {
         path.iter().flat_map(|name| {
             let both_digits = |a: &u8, b: &u8| a.is_ascii_digit() && b.is_ascii_digit();

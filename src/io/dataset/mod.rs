@@ -1,26 +1,41 @@
 //! Many files read as one table.
 
+mod categories;
 mod columns;
+mod conform;
+#[cfg(feature = "delta")]
+mod delta;
 mod glob;
 mod listing;
+mod mirror;
+mod mixed;
+mod notes;
+mod pandas;
 mod partition;
 mod project;
 mod reader;
+mod stored;
+mod tables;
 mod tensors;
 mod unify;
 mod untagged;
 mod writer;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 
-use self::columns::{ColumnKey, column_keys};
+use self::columns::Merged;
 use self::partition::Partition;
+use self::reader::Opened;
+use self::stored::Stored;
 use super::Format;
-use super::read::ReadOptions;
+use super::fields::{ColumnKey, column_keys};
+use super::read::{ReadOptions, Seen};
 use crate::error::Result;
+use crate::unpack::Report;
 
 pub use listing::Listing;
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
@@ -55,11 +70,21 @@ struct Inner {
     schema: SchemaRef,
     /// The name of each column of the schema, as [`column_keys`] gives it.
     keys: Vec<ColumnKey>,
-    /// The columns that only paths hold, selected or not.
-    partition_columns: Vec<String>,
+    facts: Arc<Facts>,
     directories: Vec<PathBuf>,
     /// The most rows in a batch.
     batch_rows: usize,
+    /// Where readers leave the files that they open, by index, for a writer that needs them too.
+    handover: Option<Arc<Mutex<HashMap<usize, Opened>>>>,
+}
+
+/// What opening the files found, beside the schema of the columns that are read.
+#[derive(Clone, Debug)]
+struct Facts {
+    merged: Merged,
+    stored: Stored,
+    /// The native fields that have another type than their files gave them.
+    settled: Report,
 }
 
 /// One file of a [`Dataset`].
@@ -70,8 +95,7 @@ pub struct DatasetFile {
     relative: PathBuf,
     partition: Partition,
     format: Format,
-    rows: u64,
-    bytes: u64,
+    seen: Seen,
 }
 
 impl DatasetFile {
@@ -102,12 +126,12 @@ impl DatasetFile {
 
     /// The number of rows.
     pub fn num_rows(&self) -> u64 {
-        self.rows
+        self.seen.rows
     }
 
     /// The size as stored.
     pub fn num_bytes(&self) -> u64 {
-        self.bytes
+        self.seen.bytes
     }
 }
 
@@ -115,7 +139,8 @@ impl Dataset {
     /// Finds the files and the schema that holds them all.
     ///
     /// Where files disagree about a column, it gets a wider native type if one holds every value
-    /// exactly. If none does, the field at fault is [packed](crate::pack) into an object column.
+    /// exactly. If none does, the field at fault is [packed](crate::pack) into an object column if
+    /// some file has it pickled, and otherwise gets the type that unpacking gives its values.
     ///
     /// # Errors
     ///
@@ -128,8 +153,8 @@ impl Dataset {
     fn new(
         listing: &Listing,
         files: Vec<DatasetFile>,
-        schema: SchemaRef,
-        partition_columns: Vec<String>,
+        schema: Schema,
+        facts: Facts,
         options: &ReadOptions,
     ) -> Self {
         Self(Arc::new(Inner {
@@ -137,10 +162,34 @@ impl Dataset {
             options: options.clone(),
             files,
             keys: column_keys(&schema),
-            schema,
-            partition_columns,
+            schema: schema.into(),
+            facts: facts.into(),
             directories: listing.directories.clone(),
+            handover: None,
         }))
+    }
+
+    /// What the batches lack of what the files have: metadata on which the files disagree or that
+    /// is not text, and types that differ from file to file.
+    pub fn report(&self) -> Report {
+        self.losses(true)
+    }
+
+    /// An output that has a file for each file of the input loses nothing by their being `merged`.
+    fn losses(&self, merged: bool) -> Report {
+        let (facts, schema) = (&self.0.facts, &self.0.schema);
+        let mut report = Report::default();
+        for loss in facts.settled.losses() {
+            let rests = (schema.fields().iter()).filter_map(|f| loss.path().strip_prefix(f.name()));
+            let is_read = { rests }.any(|rest| rest.is_empty() || rest.starts_with('.'));
+            report.note(loss.kind(), loss.path(), u64::from(is_read));
+        }
+        let Merged { notes, schema: all, .. } = &facts.merged;
+        notes.note_unread(schema, &mut report);
+        if merged {
+            notes.note_unmerged(all, schema, &mut report);
+        }
+        report
     }
 
     /// The schema of every batch. Unless columns were chosen, they come in the order in which they
@@ -156,7 +205,7 @@ impl Dataset {
 
     /// The names of the columns whose values come from `key=value` directories.
     pub fn partition_columns(&self) -> &[String] {
-        &self.0.partition_columns
+        &self.0.facts.merged.partition_columns
     }
 
     /// The number of rows in all files.

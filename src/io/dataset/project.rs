@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Dataset, Inner};
-use crate::column::pandas::drop_stale_metadata;
+use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::Result;
 
 impl Dataset {
@@ -18,6 +18,14 @@ impl Dataset {
                 .collect(),
             ..Inner::clone(&self.0)
         })))
+    }
+
+    /// The same dataset, whose readers leave each file that has rows open for [`Dataset::opened`].
+    pub(super) fn handing_over(&self) -> Self {
+        Self(Arc::new(Inner {
+            handover: Some(Arc::default()),
+            ..Inner::clone(&self.0)
+        }))
     }
 
     /// The same columns, from only these of the files.

@@ -2,16 +2,18 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader, new_null_array};
-use arrow_schema::{ArrowError, DataType, Field, FieldRef, SchemaRef};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader, new_null_array};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema, SchemaRef};
 
-use super::{Dataset, DatasetFile, column_keys, unify};
-use crate::column::PickledObjectType;
+use super::conform::conform;
+use super::{Dataset, DatasetFile, pandas};
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
-use crate::io::read::{OpenFile, Reader};
-use crate::io::store::concurrently;
+use crate::io::fields::{ColumnKey, check_readable, column_keys};
+use crate::io::read::{Footer, OpenFile, Reader};
+use crate::io::store::{Source, concurrently, lock};
 
 /// A batch of a [`Dataset`], and where it comes from. A batch never spans files.
 #[derive(Clone)]
@@ -143,11 +145,59 @@ impl RecordBatchReader for DatasetReader {
     }
 }
 
+/// What a writer needs of an input file, beside its rows.
+pub(super) struct Opened {
+    pub(super) schema: Schema,
+    pub(super) source: Arc<dyn Source>,
+    pub(super) footer: Option<Arc<Footer>>,
+}
+
+impl Opened {
+    fn of(file: &OpenFile) -> Self {
+        Self {
+            schema: file.schema.clone(),
+            source: file.source.clone(),
+            footer: file.footer().cloned(),
+        }
+    }
+
+    /// The Parquet leaves of each column.
+    pub(super) fn leaves_by_column(&self) -> HashMap<ColumnKey, Range<usize>> {
+        let (keys, mut leaves) = (column_keys(&self.schema), HashMap::new());
+        if let Some(schema) = self.footer.as_ref().map(|footer| footer.parquet_schema()) {
+            for leaf in 0..schema.num_columns() {
+                let key = keys[schema.get_column_root_idx(leaf)].clone();
+                leaves.entry(key).or_insert(leaf..leaf).end += 1;
+            }
+        }
+        leaves
+    }
+}
+
+impl std::fmt::Debug for Opened {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Opened").finish_non_exhaustive()
+    }
+}
+
+impl Dataset {
+    /// A file as one of the readers left it, or else opened again.
+    pub(super) fn opened(&self, file: &DatasetFile) -> Result<Opened> {
+        let handover = self.0.handover.as_ref();
+        match handover.and_then(|files| lock(files).remove(&file.index)) {
+            Some(opened) => Ok(opened),
+            None => OpenFile::reopen(&file.path, &file.seen, &self.0.options).map(|f| Opened::of(&f)),
+        }
+    }
+}
+
 #[derive(Debug)]
 struct FileScan {
     reader: Reader,
     /// For each column of the dataset, its position among those read from this file.
     positions: Vec<Option<usize>>,
+    /// The column that takes the values of the file's `RangeIndex`.
+    index: Option<(String, pandas::Range)>,
     next_row: u64,
     /// What the last batch read had beyond the dataset's most rows.
     rest: Option<RecordBatch>,
@@ -155,10 +205,11 @@ struct FileScan {
 
 impl FileScan {
     fn open(dataset: &Dataset, file: &DatasetFile) -> Result<Self> {
-        let open = OpenFile::open_sized(file.path(), Some(file.bytes), &dataset.0.options)?;
-        let changed = || Error::malformed("the file has changed since the dataset was opened");
-        if (open.rows(), open.bytes) != (file.rows, file.bytes) {
-            return Err(changed().in_file(file.path()));
+        let open = OpenFile::reopen(&file.path, &file.seen, &dataset.0.options)?;
+        let readable = (dataset.0.schema.fields().iter()).try_for_each(|f| check_readable(f));
+        readable.map_err(|error| error.in_file(file.path()))?;
+        if let Some(files) = dataset.0.handover.as_ref().filter(|_| file.num_rows() > 0) {
+            lock(files).insert(file.index, Opened::of(&open));
         }
         let in_file: HashMap<_, _> = column_keys(&open.schema).into_iter().zip(0..).collect();
         let mut columns = Vec::new();
@@ -168,6 +219,7 @@ impl FileScan {
         });
         Ok(Self {
             positions: positions.collect(),
+            index: pandas::named_range(&open.schema, file.num_rows()),
             reader: open.read(columns).map_err(|e| e.in_file(file.path()))?,
             next_row: 0,
             rest: None,
@@ -191,8 +243,13 @@ impl FileScan {
         let columns = schema.fields().iter().zip(&self.positions);
         let columns = columns.map(|(field, position)| {
             let column = match *position {
-                Some(at) => unify::conform(&read.schema_ref().fields()[at], read.column(at), field),
+                Some(at) => conform(&read.schema_ref().fields()[at], read.column(at), field),
                 None if file.partition.has(field.name()) => from_path(file, field, rows),
+                None if let Some((name, range)) = &self.index
+                    && name == field.name() =>
+                {
+                    from_index(range, first_row..first_row + rows as u64, field)
+                }
                 None => Ok(new_null_array(field.data_type(), rows)),
             };
             column.map_err(|error| error.after_rows(first_row))
@@ -207,16 +264,18 @@ impl FileScan {
     }
 }
 
-/// A partition column. Other files may hold it too, and have made it an object column.
+/// A partition column. Other files may hold it too, and have given it an extension type.
 fn from_path(file: &DatasetFile, field: &FieldRef, rows: usize) -> Result<ArrayRef> {
-    let stored = match PickledObjectType::tags(field) {
-        true => Field::new(field.name(), DataType::Utf8, true).into(),
-        false => field.clone(),
+    let stored = match field.extension_type_name() {
+        Some(_) => Field::new(field.name(), DataType::Utf8, true).into(),
+        None => field.clone(),
     };
     let column = file.partition.column(&stored, rows);
-    unify::conform(
-        &stored,
-        &column.map_err(|e| e.in_column(field.name()))?,
-        field,
-    )
+    conform(&stored, &column.map_err(|e| e.in_column(field.name()))?, field)
+}
+
+fn from_index(range: &pandas::Range, rows: Range<u64>, field: &FieldRef) -> Result<ArrayRef> {
+    let labels = Int64Array::from_iter_values(rows.map(|row| range.start + row as i64 * range.step));
+    let stored = Arc::new(Field::new(field.name(), DataType::Int64, true));
+    conform(&stored, &(Arc::new(labels) as ArrayRef), field)
 }

@@ -12,7 +12,7 @@ use crate::column::TensorArray;
 use crate::column::tensor_type::{TensorShape, TensorType, item_field, ray_field};
 use crate::error::Result;
 
-/// The type of Ray's that holds the tensors of both fields, if they have one dtype and one rank.
+/// The type of Ray's that holds the tensors of both fields, if they have one dtype.
 pub(super) fn merge(a: &Field, b: &Field) -> Option<FieldRef> {
     let plain = |field: &Field| {
         let tensors = TensorType::try_new(field).ok()?;
@@ -29,12 +29,13 @@ pub(super) fn merge(a: &Field, b: &Field) -> Option<FieldRef> {
         TensorShape::Variable(rank) => *rank,
     };
     let (name, a, b) = (a.name(), plain(a)?, plain(b)?);
-    if a.element != b.element || rank(&a.shape) != rank(&b.shape) {
+    if a.element != b.element {
         return None;
     }
     let shape = match a.shape == b.shape {
         true => a.shape,
-        false => TensorShape::Variable(rank(&a.shape)),
+        // Each row has its own shape, which may have fewer axes than the type declares.
+        false => TensorShape::Variable(rank(&a.shape).max(rank(&b.shape))),
     };
     Some(Arc::new(ray_field(name, a.element, &shape)))
 }

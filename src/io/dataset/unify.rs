@@ -1,35 +1,99 @@
-//! One column from files that disagree about it.
+//! One field for a column about which files disagree.
 //!
-//! [`unify`] finds the field that holds the values of two, and [`conform`] brings a file's array to
-//! that field. Both lose nothing. Where no native type holds both, the smallest field at fault
-//! becomes an object column, as it does when Ray merges blocks. The outcome does not depend on the
-//! order of the files, but for the order of a struct's fields.
+//! Where no native type holds both, the smallest field at fault becomes an object column, as it
+//! does when Ray merges blocks. If no file has pickles there, that column is only *mixed*, and gets
+//! a native type once its values have been seen. The outcome does not depend on the order of the
+//! files, but for the order of a struct's fields.
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StructArray, make_array, new_null_array};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{
     DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields,
 };
 
 use super::tensors;
 use crate::column::PickledObjectType;
-use crate::column::nested::{children, expand, is_binary, map_children, retyped, rewrite_column};
+use crate::column::nested::{children, is_binary, retyped};
 use crate::column::tensor_type::is_tensor;
-use crate::error::Result;
-use crate::pack::Packer;
+use crate::io::annotation::{self, Annotation};
+use crate::io::cast::nanos_in_unit;
+use crate::io::fields::{any_field, edit_metadata, is_type_key, is_unreadable, unreadable};
 
-/// The field that holds the values of both. It has the name of `a`.
-pub(super) fn unify(a: &FieldRef, b: &FieldRef) -> FieldRef {
-    merge(a, b).unwrap_or_else(|| Arc::new(PickledObjectType::field(a.name())))
+/// Marks an object column that stands for native columns of several types.
+pub(super) const MIXED_KEY: &str = "arrow_pickle.mixed";
+
+pub(super) fn is_mixed(field: &Field) -> bool {
+    PickledObjectType::tags(field) && field.metadata().contains_key(MIXED_KEY)
 }
 
-/// Whether [`conform`] can bring the values of `found` to `target`.
-pub(super) fn holds(target: &FieldRef, found: &FieldRef) -> bool {
+/// The field that holds the values of both, with the metadata that they agree on. It has the name
+/// of `a`, and is unreadable if what one of them means would be lost.
+pub(super) fn unify(a: &FieldRef, b: &FieldRef) -> FieldRef {
+    if let Some(field) = [a, b].into_iter().find(|field| is_unreadable(field)) {
+        return Arc::new(Field::clone(field).with_name(a.name()).with_nullable(true));
+    }
+    if let Some(merged) = merge(a, b) {
+        return merged;
+    }
+    if [a, b].iter().any(|f| any_field(f, &has_meaning_of_its_own)) {
+        let mut types = [describe(a), describe(b)];
+        types.sort();
+        let reason = format!("the files disagree on the type: {}", types.join(" and "));
+        return Arc::new(unreadable(Field::new(a.name(), DataType::Null, true), &reason));
+    }
+    let is_pickled = |field: &Field| PickledObjectType::tags(field) && !is_mixed(field);
+    let objects = with_agreed_metadata(PickledObjectType::field(a.name()), a, b);
+    Arc::new(edit_metadata(objects, |metadata| {
+        if !any_field(a, &is_pickled) && !any_field(b, &is_pickled) {
+            metadata.insert(MIXED_KEY, "");
+        }
+    }))
+}
+
+/// Whether `found` has pickles where `target` has native values.
+pub(super) fn packs_more(target: &FieldRef, found: &FieldRef) -> bool {
+    fn pickled(field: &Field) -> usize {
+        let inside = children(field.data_type()).into_iter();
+        let is_pickled = PickledObjectType::tags(field) && !is_mixed(field);
+        usize::from(is_pickled) + inside.map(|child| pickled(child)).sum::<usize>()
+    }
     let both = unify(target, found);
-    same_extension(&both, target) && both.data_type().equals_datatype(target.data_type())
+    pickled(&both) != pickled(target) || PickledObjectType::tags(&both) != PickledObjectType::tags(target)
+}
+
+/// Whether the field's values are more than their storage, in a way that no Python value shows.
+fn has_meaning_of_its_own(field: &Field) -> bool {
+    let is_known = PickledObjectType::tags(field)
+        || is_tensor(field)
+        || matches!(
+            field.extension_type_name(),
+            None | Some("arrow.uuid" | "arrow.json" | "arrow.bool8")
+        );
+    !is_known || parquet_type(field).is_some()
+}
+
+/// INT96 is left out, as it says only which unit to prefer.
+fn parquet_type(field: &Field) -> Option<Annotation> {
+    Annotation::of_field(field).filter(|mark| *mark != Annotation::Int96)
+}
+
+fn describe(field: &Field) -> String {
+    let parameters = field.extension_type_metadata().unwrap_or_default();
+    match (field.extension_type_name(), parquet_type(field)) {
+        (Some(name), _) => format!("{name} {parameters}").trim_end().to_owned(),
+        (None, Some(_)) => format!("Parquet's {}", &field.metadata()[annotation::KEY]),
+        (None, None) => field.data_type().to_string(),
+    }
+}
+
+/// `field`, with only those other keys that have one value in `a` and in `b`.
+fn with_agreed_metadata(field: Field, a: &Field, b: &Field) -> Field {
+    let agreed = a.metadata().iter();
+    let agreed = agreed.filter(|(k, v)| !is_type_key(k) && b.metadata().get(k) == Some(v));
+    edit_metadata(field, |metadata| {
+        metadata.retain(|key, _| is_type_key(key));
+        metadata.extend(agreed);
+    })
 }
 
 pub(super) fn nullable(field: &FieldRef) -> FieldRef {
@@ -40,7 +104,7 @@ pub(super) fn nullable(field: &FieldRef) -> FieldRef {
 }
 
 /// `None` if only an object column holds both.
-fn merge(a: &FieldRef, b: &FieldRef) -> Option<FieldRef> {
+pub(super) fn merge(a: &FieldRef, b: &FieldRef) -> Option<FieldRef> {
     if a == b {
         return Some(a.clone());
     } else if b.data_type().is_null() {
@@ -54,20 +118,32 @@ fn merge(a: &FieldRef, b: &FieldRef) -> Option<FieldRef> {
             true => a.clone(),
             false => tensors::merge(a, b)?,
         }
-    } else if same_extension(a, b) {
+    } else if !same_extension(a, b) {
+        return None;
+    } else if let Some(int96) = int96_among(a, b) {
+        Arc::new(Field::clone(int96).with_name(a.name()))
+    } else {
         let merged = merge_types(a.data_type(), b.data_type())?;
         // Pickles inside another extension's storage would break that type.
         if a.extension_type_name().is_some() && holds_objects(&merged) {
             return None;
         }
         retyped(a, merged)
-    } else {
-        return None;
     };
-    Some(match b.is_nullable() {
-        true => nullable(&merged),
-        false => merged,
-    })
+    let merged = with_agreed_metadata(Field::clone(&merged), a, b);
+    let is_nullable = merged.is_nullable() || a.is_nullable() || b.is_nullable();
+    Some(Arc::new(merged.with_nullable(is_nullable)))
+}
+
+/// Of two timestamps in one zone, one that is known to have years past the reach of nanoseconds.
+fn int96_among<'a>(a: &'a Field, b: &'a Field) -> Option<&'a Field> {
+    match (a.data_type(), b.data_type()) {
+        (DataType::Timestamp(_, ours), DataType::Timestamp(_, theirs)) if ours == theirs => {
+            let is_int96 = |field: &&Field| Annotation::of_field(field) == Some(Annotation::Int96);
+            [a, b].into_iter().find(is_int96)
+        }
+        _ => None,
+    }
 }
 
 fn holds_objects(data_type: &DataType) -> bool {
@@ -75,18 +151,26 @@ fn holds_objects(data_type: &DataType) -> bool {
     fields.any(|field| PickledObjectType::tags(field) || holds_objects(field.data_type()))
 }
 
-fn same_extension(a: &Field, b: &Field) -> bool {
+pub(super) fn same_extension(a: &Field, b: &Field) -> bool {
     let parameters = |field: &Field| {
         let text = field.extension_type_metadata().unwrap_or_default();
         serde_json::from_str::<serde_json::Value>(text).map_err(|_| text.to_owned())
     };
-    a.extension_type_name() == b.extension_type_name() && parameters(a) == parameters(b)
+    a.extension_type_name() == b.extension_type_name()
+        && parameters(a) == parameters(b)
+        && parquet_type(a) == parquet_type(b)
 }
 
 fn merge_types(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match (a, b) {
         _ if a == b => a.clone(),
+        (Dictionary(a_keys, a), Dictionary(b_keys, b))
+            if let (Some(keys), Some(values)) = (wider_integer(a_keys, b_keys), merge_types(a, b))
+                && !values.is_nested() =>
+        {
+            Dictionary(keys.into(), values.into())
+        }
         (Dictionary(_, values), _) => merge_types(values, b)?,
         (_, Dictionary(_, values)) => merge_types(a, values)?,
         (RunEndEncoded(_, values), _) => merge_types(values.data_type(), b)?,
@@ -99,6 +183,10 @@ fn merge_types(a: &DataType, b: &DataType) -> Option<DataType> {
             std::cmp::max_by_key(a, b, |float| float.primitive_width()).clone()
         }
         _ if a.is_decimal() && b.is_decimal() => wider_decimal(a, b)?,
+        (Timestamp(_, ours), Timestamp(_, theirs)) if ours == theirs => finer(a, b),
+        (Duration(_), Duration(_))
+        | (Time32(_) | Time64(_), Time32(_) | Time64(_))
+        | (Date32 | Date64, Date32 | Date64) => finer(a, b),
         (List(a), List(b)) => List(unify(a, b)),
         (FixedSizeList(a, m), FixedSizeList(b, n)) if m == n => FixedSizeList(unify(a, b), *m),
         (Struct(a), Struct(b)) => Struct(merge_by_name(a, b)?),
@@ -110,6 +198,10 @@ fn merge_types(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         _ => LargeList(unify(list_item(a)?, list_item(b)?)),
     })
+}
+
+fn finer(a: &DataType, b: &DataType) -> DataType {
+    std::cmp::min_by_key(a, b, |temporal| nanos_in_unit(temporal)).clone()
 }
 
 fn key_and_value(entry: &Field) -> Option<[&FieldRef; 2]> {
@@ -150,7 +242,7 @@ fn wider_decimal(a: &DataType, b: &DataType) -> Option<DataType> {
     }
 }
 
-fn list_item(data_type: &DataType) -> Option<&FieldRef> {
+pub(super) fn list_item(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::*;
     match data_type {
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item),
@@ -173,124 +265,4 @@ fn merge_by_name(a: &Fields, b: &Fields) -> Option<Fields> {
     });
     let added = b.iter().filter(|field| a.find(field.name()).is_none());
     Some(merged.chain(added.map(nullable)).collect())
-}
-
-/// The values of `array` in a field that [`unify`] made from `found`. Errors name the column.
-pub(super) fn conform(found: &FieldRef, array: &ArrayRef, target: &FieldRef) -> Result<ArrayRef> {
-    let mut changes = Vec::new();
-    find_changes(&[], found, target, &mut changes);
-    let change_at = |path: &[&str]| changes.iter().find(|change| change.0 == path);
-    let changed = |path: &[&str], _: &Field| change_at(path).is_some();
-    let (_, array) =
-        rewrite_column(
-            found,
-            array,
-            &changed,
-            &mut |path, field, array| match change_at(path) {
-                Some((_, tensor)) if is_tensor(tensor) => {
-                    let array = tensors::conform(field, array, tensor)?;
-                    Ok((
-                        Arc::new(tensor.as_ref().clone().with_name(field.name())),
-                        array,
-                    ))
-                }
-                _ => Packer::new().pack_unnamed(field, array),
-            },
-        )?;
-    widen(&array, target.data_type()).map_err(|error| error.in_column(found.name()))
-}
-
-/// Lists the paths in `found` that `target` packs or gives another tensor type, with their targets.
-fn find_changes<'a>(
-    parent: &[&'a str],
-    found: &'a Field,
-    target: &'a FieldRef,
-    changes: &mut Vec<(Vec<&'a str>, &'a FieldRef)>,
-) {
-    if found == target.as_ref() || found.data_type().is_null() {
-        return;
-    }
-    let path = [parent, &[found.name()]].concat();
-    let other_storage = is_tensor(target) && !found.data_type().equals_datatype(target.data_type());
-    if other_storage || !same_extension(found, target) {
-        return changes.push((path, target));
-    }
-    let mut inner = found.data_type();
-    while let DataType::RunEndEncoded(_, values) = inner {
-        inner = values.data_type();
-    }
-    for child in children(inner) {
-        match target.data_type() {
-            DataType::Struct(fields) => {
-                if let Some((_, target)) = fields.find(child.name()) {
-                    find_changes(&path, child, target, changes);
-                }
-            }
-            DataType::Map(entry, _) => {
-                let path = [&path[..], &[child.name()]].concat();
-                let pairs = children(child.data_type()).into_iter();
-                for (found, target) in pairs.zip(children(entry.data_type())) {
-                    find_changes(&path, found, target, changes);
-                }
-            }
-            other => {
-                if let Some(item) = list_item(other) {
-                    find_changes(&path, child, item, changes);
-                }
-            }
-        }
-    }
-}
-
-/// Casts `array` to a type that differs from its own only in layout, width and absent fields.
-fn widen(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
-    use DataType::*;
-    let exact = CastOptions {
-        safe: false,
-        ..Default::default()
-    };
-    match (array.data_type(), target) {
-        (found, _) if found == target => Ok(array.clone()),
-        (Null, _) => Ok(new_null_array(target, array.len())),
-        (Dictionary(..) | RunEndEncoded(..), _) => widen(&expand(array)?, target),
-        (Struct(_), Struct(fields)) => {
-            let array = array.as_struct();
-            widen_struct(array, fields, |_, name| array.column_by_name(name))
-        }
-        (Map(..), Map(entry, _)) => {
-            let entries = array.as_map().entries();
-            let fields = Fields::from_iter(children(entry.data_type()).into_iter().cloned());
-            let entries = widen_struct(entries, &fields, |i, _| entries.columns().get(i))?;
-            with_child(array, target.clone(), &entries)
-        }
-        (found, _) => match list_item(found).and(list_item(target)) {
-            Some(item) => {
-                let items = make_array(array.to_data().child_data()[0].clone());
-                let same_layout = map_children(found, &mut |_| Ok(item.clone()))?;
-                let list = with_child(array, same_layout, &widen(&items, item.data_type())?)?;
-                Ok(cast_with_options(&list, target, &exact)?)
-            }
-            None => Ok(cast_with_options(array, target, &exact)?),
-        },
-    }
-}
-
-fn widen_struct<'a>(
-    array: &StructArray,
-    fields: &Fields,
-    find: impl Fn(usize, &str) -> Option<&'a ArrayRef>,
-) -> Result<ArrayRef> {
-    let column = |(index, field): (usize, &FieldRef)| match find(index, field.name()) {
-        Some(column) => widen(column, field.data_type()),
-        None => Ok(new_null_array(field.data_type(), array.len())),
-    };
-    let columns = fields.iter().enumerate().map(column);
-    let (columns, nulls) = (columns.collect::<Result<_>>()?, array.nulls().cloned());
-    let array = StructArray::try_new_with_length(fields.clone(), columns, nulls, array.len())?;
-    Ok(Arc::new(array))
-}
-
-fn with_child(array: &ArrayRef, data_type: DataType, child: &ArrayRef) -> Result<ArrayRef> {
-    let data = array.to_data().into_builder().data_type(data_type);
-    Ok(make_array(data.child_data(vec![child.to_data()]).build()?))
 }

@@ -11,7 +11,7 @@ use arrow_ipc::{Message, MessageHeader, root_as_footer, root_as_message};
 use arrow_schema::{Schema, SchemaRef};
 
 use super::ipc_rows::RowReader;
-use super::repair::{PickledMetadata, Repairs, damaged};
+use super::repair::{Repaired, Repairs, damaged};
 use super::{Batches, Contents};
 use crate::error::{Error, Result};
 use crate::io::store::{Source, past_the_end};
@@ -32,9 +32,8 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
     };
     let start = end.checked_sub(len.into()).ok_or_else(cut_short)?;
     let mut footer = read(&*source, &(start..end))?.to_vec();
-    let repairs = Repairs::make(&mut footer, |bytes| root_as_footer(bytes).err())?;
+    let schema = Repairs::schema_of_footer(&mut footer)?;
     let footer = root_as_footer(&footer).map_err(damaged)?;
-    let schema = repairs.schema(footer.schema())?;
     let batches = footer.recordBatches();
     let batches = batches.ok_or_else(|| Error::malformed("the footer lists no batches"))?;
 
@@ -60,9 +59,7 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
 pub(super) fn open_stream(source: Arc<dyn Source>) -> Result<Contents> {
     let header = header_at(&*source, 0)?;
     let header = header.ok_or_else(|| Error::malformed("the stream has no schema"))?;
-    let mut message = read(&*source, &header)?.to_vec();
-    let repairs = Repairs::make(&mut message, |bytes| root_as_message(bytes).err())?;
-    let schema = repairs.schema(parse(&message)?.header_as_schema())?;
+    let schema = Repairs::schema_of_message(&mut read(&*source, &header)?.to_vec())?;
 
     let (mut frames, mut rows, mut at) = (Vec::new(), 0, header.end);
     loop {
@@ -85,6 +82,20 @@ pub(super) fn open_stream(source: Arc<dyn Source>) -> Result<Contents> {
         ));
     }
     Ok(contents(source, schema, frames, rows))
+}
+
+/// Whether `source` is a stream from before Arrow 0.15, which starts with nothing but the length of
+/// its schema.
+pub(in crate::io) fn is_legacy_stream(source: &dyn Source) -> Result<bool> {
+    const LARGEST_SCHEMA: u32 = 16 << 20;
+    let &[a, b, c, d, e, f, g, h] = source.read(0, source.len().min(8))?.as_slice() else {
+        return Ok(false);
+    };
+    let (len, root) = (u32::from_le_bytes([a, b, c, d]), u32::from_le_bytes([e, f, g, h]));
+    if root >= len || len > LARGEST_SCHEMA || u64::from(len) + 4 > source.len() {
+        return Ok(false);
+    }
+    Ok(Repairs::schema_of_message(&mut source.read(4, len.into())?.to_vec()).is_ok())
 }
 
 fn read(source: &dyn Source, range: &Range<u64>) -> Result<Buffer> {
@@ -136,7 +147,7 @@ fn frame(source: &dyn Source, header: Range<u64>, rows: &mut u64) -> Result<Fram
 
 fn contents(
     source: Arc<dyn Source>,
-    (schema, pickled_metadata): (Schema, Vec<PickledMetadata>),
+    (schema, repaired): (Schema, Repaired),
     frames: Vec<Frame>,
     rows: u64,
 ) -> Contents {
@@ -144,7 +155,9 @@ fn contents(
     Contents {
         schema: schema.clone(),
         rows,
-        pickled_metadata,
+        repaired,
+        footer: None,
+        int96: Default::default(),
         raw_buffers: !frames.iter().any(|frame| frame.compressed),
         start: Box::new(move |columns, batch_bytes| {
             let mut scan = Scan {

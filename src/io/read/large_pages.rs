@@ -15,6 +15,7 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::snappy::SnappyReader;
+use super::thrift::{self, Value, byte, varint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::guard::to_parquet;
 use crate::io::store::{self, Cursor, Source};
@@ -182,6 +183,21 @@ impl LargePages {
         })
     }
 
+    /// The header of the next page, once that page has passed its checksum.
+    fn next_header(&mut self) -> Result<Header> {
+        let header = self.headers.next().ok_or_else(damaged)?;
+        if let Some((range, expected)) = header.checksum.clone() {
+            let mut checksum = crc32fast::Hasher::new();
+            for at in range.clone().step_by(1 << 20) {
+                checksum.update(&self.source.read(at, (range.end - at).min(1 << 20))?);
+            }
+            if checksum.finalize() != expected {
+                return Err(Error::malformed("Page CRC checksum mismatch"));
+            }
+        }
+        Ok(header)
+    }
+
     fn next_page(&mut self) -> Result<Option<Page>> {
         if self.values_left == 0 {
             return Ok(None);
@@ -189,7 +205,7 @@ impl LargePages {
         let mut page = loop {
             match self.current.take() {
                 Some(page) if page.values_left > 0 => break page,
-                _ => match self.headers.next().ok_or_else(damaged)? {
+                _ => match self.next_header()? {
                     header if header.is_dictionary => self.load_dictionary(&header)?,
                     header => self.current = Some(self.open(&header)?),
                 },
@@ -278,27 +294,10 @@ fn buffered(source: &Arc<dyn Source>, range: Range<u64>, capacity: usize) -> Buf
     BufReader::with_capacity(capacity, Cursor { source, range })
 }
 
-fn byte(input: &mut impl Read) -> io::Result<u8> {
-    let mut byte = [0];
-    input.read_exact(&mut byte).map(|()| byte[0])
-}
-
 fn word(input: &mut impl Read) -> io::Result<u32> {
     let mut word = [0; 4];
     input.read_exact(&mut word)?;
     Ok(u32::from_le_bytes(word))
-}
-
-pub(super) fn varint(input: &mut impl Read) -> io::Result<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = byte(input)?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Ok(value);
-        }
-    }
-    Err(io::ErrorKind::InvalidData.into())
 }
 
 /// Grows `out` only by bytes that are really there.
@@ -355,7 +354,7 @@ impl Runs {
     }
 }
 
-/// What a page's header says. The Parquet crate keeps its own parser private.
+/// What a page's header says.
 struct Header {
     is_dictionary: bool,
     is_plain: bool,
@@ -363,6 +362,8 @@ struct Header {
     values: u64,
     /// Where the repetition and definition levels are, if they lie before the body (version 2).
     levels: Option<[Range<u64>; 2]>,
+    /// The stored bytes of the page, and the CRC-32 that they should have.
+    checksum: Option<(Range<u64>, u32)>,
     body: Range<u64>,
     /// The size of the body once decompressed.
     size: u64,
@@ -375,12 +376,25 @@ impl Header {
         range: Range<u64>,
         max_levels: [u32; 2],
     ) -> Result<Option<Self>> {
-        let mut input = buffered(source, range.clone(), 1024).take(u64::MAX);
-        let mut fields = [[0; 8]; 2];
-        read_struct(&mut input, &mut fields)?;
+        // For the header and for the struct inside it, each integer by its id, and 1 for a `false`.
+        let (mut fields, mut checksum) = ([[0; 8]; 2], None);
+        let input = buffered(source, range.clone(), 1024);
+        let len = thrift::walk(input, |ids, value| {
+            let number = match value {
+                Value::Int(number) => number,
+                Value::Bool(flag) => i64::from(!flag),
+                Value::Bytes(_) => return,
+            };
+            match *ids {
+                [4] => checksum = Some(number as u32),
+                [id @ 0..8] => fields[0][id as usize] = number,
+                [_, id @ 0..8] => fields[1][id as usize] = number,
+                _ => {}
+            }
+        })?;
         let [[_, kind, size, stored, ..], page] = fields;
         let count = |n: i64| u32::try_from(n).map(u64::from).map_err(|_| damaged());
-        let start = range.start + (u64::MAX - input.limit());
+        let start = range.start + len;
         let (mut body, mut size) = (start..start + count(stored)?, count(size)?);
         let (mut levels, mut is_compressed) = (None, true);
         let encoding = match (kind, page) {
@@ -410,48 +424,10 @@ impl Header {
             is_compressed,
             values: count(page[1])?,
             levels,
+            checksum: checksum.map(|checksum| (start..body.end, checksum)),
             body,
             size,
         };
         Ok(matches!(encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY).then_some(header))
     }
-}
-
-/// Reads a struct in Thrift's compact form. `fields[depth][id]` gets each integer that it has room
-/// for, or 1 for a `false`, and all else is passed over.
-fn read_struct(input: &mut impl Read, fields: &mut [[i64; 8]; 2]) -> Result<()> {
-    let zigzag = |n: u64| (n >> 1) as i64 ^ -((n & 1) as i64);
-    // The id of the last field read at each depth.
-    let mut ids = vec![0i64];
-    while let Some(id) = ids.last_mut() {
-        let tag = byte(input)?;
-        if tag == 0 {
-            ids.pop();
-            continue;
-        }
-        *id = match tag >> 4 {
-            0 => zigzag(varint(input)?),
-            delta => id.wrapping_add(delta.into()),
-        };
-        let id = *id as usize;
-        match tag & 0xf {
-            // `true`, then `false` and the integers of 16, 32 and 64 bits.
-            1 => {}
-            kind @ (2 | 4..=6) => {
-                let value = if kind == 2 { 1 } else { zigzag(varint(input)?) };
-                if let Some(field) = fields.get_mut(ids.len() - 1).and_then(|f| f.get_mut(id)) {
-                    *field = value;
-                }
-            }
-            // Bytes.
-            8 => {
-                let len = varint(input)?;
-                io::copy(&mut input.take(len), &mut io::sink())?;
-            }
-            // A struct.
-            12 => ids.push(0),
-            _ => return Err(damaged()),
-        }
-    }
-    Ok(())
 }

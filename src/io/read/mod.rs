@@ -1,12 +1,15 @@
 //! Reading one file.
 
-mod intervals;
+mod footer;
+mod int96;
 mod ipc;
 mod ipc_rows;
 mod large_pages;
+mod pages;
 mod parquet;
 mod repair;
 mod snappy;
+mod thrift;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -17,13 +20,19 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 
+use self::int96::Int96Units;
+use self::repair::Repaired;
+use super::fields::check_readable;
 use super::guard::guarded;
 use super::store::{FileSystem, Source, Storage};
 use super::{Format, ragged, size};
 use crate::column::nested::{self, batch_of};
-use crate::column::pandas::drop_stale_metadata;
+use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, ErrorKind, Result};
 
+pub(super) use footer::{Footer, KeyPlaces};
+pub(super) use ipc::is_legacy_stream;
+pub(super) use pages::pages;
 pub(crate) use repair::PickledMetadata;
 
 /// The most rows in a batch, however small they are.
@@ -104,6 +113,12 @@ impl ReadOptions {
         self
     }
 
+    /// Whether the top-level column of this name is to be read.
+    pub(super) fn wants(&self, name: &str) -> bool {
+        let columns = self.columns.as_ref();
+        columns.is_none_or(|columns| columns.iter().any(|column| column == name))
+    }
+
     /// Whether a field is read as an object column.
     fn is_object(&self, path: &[&str], field: &Field) -> bool {
         nested::is_object(path, field)
@@ -153,7 +168,9 @@ type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
 struct Contents {
     schema: SchemaRef,
     rows: u64,
-    pickled_metadata: Vec<PickledMetadata>,
+    repaired: Repaired,
+    footer: Option<Arc<Footer>>,
+    int96: Int96Units,
     /// Whether the arrays' buffers lie in the file as they do in memory.
     #[cfg_attr(not(feature = "manifest"), expect(dead_code))]
     raw_buffers: bool,
@@ -163,13 +180,22 @@ struct Contents {
 /// Starts reading some columns, given the size that batches should have.
 type Start = Box<dyn FnOnce(Vec<usize>, usize) -> Result<Batches> + Send>;
 
+/// What opening a file found. Opening it again starts from this, and must find the same.
+#[derive(Clone, Debug)]
+pub(super) struct Seen {
+    pub(super) rows: u64,
+    pub(super) bytes: u64,
+    version: Option<u64>,
+    int96: Int96Units,
+}
+
 /// A file of which only the schema has been read.
 pub(crate) struct OpenFile {
     path: Option<PathBuf>,
     options: ReadOptions,
     contents: Contents,
     pub(super) format: Format,
-    pub(super) bytes: u64,
+    pub(super) source: Arc<dyn Source>,
     /// Every column, as it would be read.
     pub(crate) schema: Schema,
 }
@@ -186,53 +212,88 @@ impl OpenFile {
         options: &ReadOptions,
     ) -> Result<Self> {
         let source = options.storage.open(path, size)?;
-        let file = Self::new(source, Some(path), options).and_then(Self::check_metadata);
+        let file = Self::new(source, Some(path), options, None).and_then(Self::check_metadata);
         file.map_err(|error| error.in_file(path))
+    }
+
+    /// Opens a file again, and fails if it is no longer the one that was `seen`.
+    pub(super) fn reopen(path: &Path, seen: &Seen, options: &ReadOptions) -> Result<Self> {
+        let source = options.storage.open(path, Some(seen.bytes))?;
+        let file = Self::new(source, Some(path), options, Some(&seen.int96));
+        let file = file.map_err(|error| error.in_file(path))?;
+        let now = file.seen();
+        if (now.rows, now.bytes, now.version) != (seen.rows, seen.bytes, seen.version) {
+            let error = Error::malformed("the file has changed since the dataset was opened");
+            return Err(error.in_file(path));
+        }
+        Ok(file)
     }
 
     /// As [`open`](Self::open), but a tensor column whose pickled metadata makes no sense is read
     /// as its storage.
     pub(crate) fn open_with_any_metadata(path: &Path, options: &ReadOptions) -> Result<Self> {
         let source = options.storage.open(path, None)?;
-        Self::new(source, Some(path), options).map_err(|error| error.in_file(path))
+        // The callers read object columns alone, so the unit of an INT96 does not matter.
+        let file = Self::new(source, Some(path), options, Some(&Int96Units::default()));
+        file.map_err(|error| error.in_file(path))
     }
 
     fn check_metadata(mut self) -> Result<Self> {
-        let mut pickles = self.contents.pickled_metadata.iter_mut();
+        let mut pickles = self.contents.repaired.pickles.iter_mut();
         pickles
             .find_map(|pickle| pickle.fault.take())
             .map_or(Ok(self), Err)
     }
 
-    fn new(source: Arc<dyn Source>, path: Option<&Path>, options: &ReadOptions) -> Result<Self> {
-        let bytes = source.len();
+    fn new(
+        source: Arc<dyn Source>,
+        path: Option<&Path>,
+        options: &ReadOptions,
+        int96: Option<&Int96Units>,
+    ) -> Result<Self> {
         let format = Format::sniff(&*source)?.ok_or_else(|| unknown_format(&*source))?;
         let contents = guard(|| match format {
-            Format::Parquet => parquet::open(source),
-            Format::IpcFile => ipc::open_file(source),
-            Format::IpcStream => ipc::open_stream(source),
+            Format::Parquet => parquet::open(source.clone(), options, int96),
+            Format::IpcFile => ipc::open_file(source.clone()),
+            Format::IpcStream => ipc::open_stream(source.clone()),
+            Format::JsonLines => Err(unknown_format(&*source)),
         })?;
         let objects = |path: &[&str], field: &Field| options.is_object(path, field);
         let tag = &mut |_: &[&str], field: &Arc<Field>| nested::object_field(field);
         let schema = nested::rewrite_schema(&contents.schema, &objects, tag)?;
-        let schema = ragged::RESTORE.schema(&schema)?;
+        let schema = ragged::restore_schema(&schema)?;
         Ok(Self {
             path: path.map(Path::to_owned),
             options: options.clone(),
             schema: drop_stale_metadata(schema, &contents.schema),
             contents,
             format,
-            bytes,
+            source,
         })
     }
 
-    pub(super) fn rows(&self) -> u64 {
-        self.contents.rows
+    pub(super) fn seen(&self) -> Seen {
+        Seen {
+            rows: self.contents.rows,
+            bytes: self.source.len(),
+            version: self.source.version(),
+            int96: self.contents.int96.clone(),
+        }
+    }
+
+    /// `None` unless the file is Parquet.
+    pub(super) fn footer(&self) -> Option<&Arc<Footer>> {
+        self.contents.footer.as_ref()
+    }
+
+    /// The keys of metadata that were left out as they are not text, each as `column@key`.
+    pub(super) fn dropped_metadata(&self) -> &[String] {
+        &self.contents.repaired.dropped
     }
 
     /// The extension metadata that the file holds as pickles.
     pub(crate) fn pickled_metadata(&self) -> &[PickledMetadata] {
-        &self.contents.pickled_metadata
+        &self.contents.repaired.pickles
     }
 
     /// Reads the columns that the options name.
@@ -247,6 +308,7 @@ impl OpenFile {
     /// Reads the columns at these positions, none of them twice.
     pub(crate) fn read(self, columns: Vec<usize>) -> Result<Reader> {
         let schema = drop_stale_metadata(self.schema.project(&columns)?, &self.schema);
+        schema.fields().iter().try_for_each(|f| check_readable(f))?;
         let batches = guard(|| (self.contents.start)(columns, self.options.batch_bytes))?;
         Ok(Reader {
             path: self.path,
@@ -262,9 +324,13 @@ impl OpenFile {
 
 fn unknown_format(source: &dyn Source) -> Error {
     const UNKNOWN: &str = "not a Parquet file, an Arrow IPC file or an Arrow IPC stream";
-    match source.read(0, source.len().min(2)).as_deref() {
+    match source.read(0, source.len().min(4)).as_deref() {
         Ok([]) => Error::malformed("the file is empty"),
-        Ok(b"PK" | [0x80 | b'{', _]) if source.is_remote() => Error::unsupported(format_args!(
+        Ok(b"FEA1") => Error::unsupported(
+            "this is Feather 1, which is not an Arrow format; pyarrow.feather can rewrite it as \
+             Feather 2",
+        ),
+        Ok([b'P', b'K', ..] | [0x80 | b'{', _, ..]) if source.is_remote() => Error::unsupported(format_args!(
             "{UNKNOWN}; a checkpoint, an archive or JSON is read only from a local file, \
              so download it first"
         )),
@@ -276,7 +342,7 @@ fn unknown_format(source: &dyn Source) -> Error {
 impl OpenFile {
     /// Opens a file that is mapped into memory. `None` if it is Parquet or compressed.
     pub(crate) fn in_place(bytes: Buffer, options: &ReadOptions) -> Result<Option<Self>> {
-        let file = Self::new(Arc::new(bytes), None, options)?;
+        let file = Self::new(Arc::new(bytes), None, options, None)?;
         Ok(file.contents.raw_buffers.then_some(file))
     }
 
@@ -290,7 +356,7 @@ impl OpenFile {
     }
 }
 
-fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     guarded(ErrorKind::Malformed, "the file is damaged", work)
 }
 
@@ -338,7 +404,7 @@ impl Reader {
     ///
     /// As for [`open`](Self::open).
     pub fn from_bytes(bytes: impl Into<Buffer>, options: &ReadOptions) -> Result<Self> {
-        OpenFile::new(Arc::new(bytes.into()), None, options)?
+        OpenFile::new(Arc::new(bytes.into()), None, options, None)?
             .check_metadata()?
             .read_selected()
     }
@@ -391,7 +457,7 @@ impl Reader {
         let batch = nested::rewrite_batch(&batch, &objects, &mut |_, field, array| {
             nested::object_column(field, array)
         })?;
-        let batch = ragged::RESTORE.batch(&batch)?;
+        let batch = ragged::restore_batch(&batch)?;
         batch_of(self.schema.clone(), batch.columns().to_vec(), rows).map(Some)
     }
 }

@@ -5,37 +5,27 @@
 //! read as views, which cost 16 bytes each and point into the page or the dictionary. Their lengths
 //! then say where to cut, and only one batch at a time is copied into the type the schema asks for.
 
-use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::concat::concat_batches;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
-use parquet::arrow::{
-    ARROW_SCHEMA_META_KEY, FieldLevels, ProjectionMask, encode_arrow_schema,
-    parquet_to_arrow_field_levels, parquet_to_arrow_schema,
-};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{Encoding, Type};
-use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
-use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
-};
-use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::serialized_reader::SerializedPageReader;
-use parquet::schema::types::SchemaDescPtr;
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 
-use super::large_pages::LargePages;
-use super::repair::{PickledMetadata, Repairs, check_extension_keys};
-use super::{BATCH_ROWS, Batches, Contents, intervals};
+use super::footer::Footer;
+use super::int96::Int96Units;
+use super::pages::pages;
+use super::{BATCH_ROWS, Batches, Contents, ReadOptions};
 use crate::column::nested::{self, retyped};
 use crate::error::{Error, Result};
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::size;
-use crate::io::store::{Cursor, Source, Watched};
+use crate::io::store::{Source, Watched};
 
 /// A row group up to this size may be held whole, so any number of its rows can be read at once.
 const SMALL_ROW_GROUP: u64 = 48 << 20;
@@ -47,86 +37,34 @@ const CAUTIOUS_ROWS: usize = 32;
 const ANNOUNCED_BYTES: u64 = 8 << 20;
 const ANNOUNCED_CHUNKS: usize = 1024;
 
-pub(super) fn open(source: Arc<dyn Source>) -> Result<Contents> {
-    let metadata = read_footer(&*source)?;
-    let (schema, pickled_metadata) = arrow_schema(&metadata)?;
-    let rows = count_rows(&metadata)?;
-    let schema = Arc::new(schema);
+/// `known` spares a file that was opened before the reading of its INT96 columns.
+pub(super) fn open(
+    source: Arc<dyn Source>,
+    options: &ReadOptions,
+    known: Option<&Int96Units>,
+) -> Result<Contents> {
+    let (footer, repaired) = Footer::read(&*source)?;
+    let footer = Arc::new(footer);
+    let units = match known {
+        Some(units) => units.clone(),
+        None => Int96Units::find(&source, &footer, |name| options.wants(name))?,
+    };
+    let schema = Arc::new(units.apply(&footer.schema));
     Ok(Contents {
         schema: schema.clone(),
-        rows,
-        pickled_metadata,
+        rows: footer.rows,
+        repaired,
         raw_buffers: false,
+        footer: Some(footer.clone()),
+        int96: units.clone(),
         start: Box::new(move |columns, batch_bytes| {
+            units.check(&footer, &columns)?;
             let source = Arc::new(Watched::new(source));
-            let mut scan = Scan::new(source.clone(), metadata, &schema, &columns, batch_bytes)?;
+            let mut scan = Scan::new(source.clone(), footer, &schema, &columns, batch_bytes)?;
             let next = move || scan.next().map_err(|error| source.cause_of(error));
             Ok(Box::new(next) as Batches)
         }),
     })
-}
-
-fn read_footer(source: &dyn Source) -> Result<ParquetMetaData> {
-    let cut_short = || Error::malformed("the Parquet file is cut short or damaged: no footer");
-    let end = source.len().checked_sub(8).ok_or_else(cut_short)?;
-    let len = match *source.read(end, 8)?.as_slice() {
-        [a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])),
-        [.., b'P', b'A', b'R', b'E'] => return Err(Error::unsupported("the file is encrypted")),
-        _ => return Err(cut_short()),
-    };
-    let footer = source.read(end.checked_sub(len).ok_or_else(cut_short)?, len)?;
-    ParquetMetaDataReader::decode_metadata(&footer).map_err(from_parquet)
-}
-
-fn arrow_schema(metadata: &ParquetMetaData) -> Result<(Schema, Vec<PickledMetadata>)> {
-    let file = metadata.file_metadata();
-    let mut pairs = file.key_value_metadata().cloned().unwrap_or_default();
-    let mut pickles = Vec::new();
-    // Of several, pyarrow reads the first and the `parquet` crate the last.
-    let mut seen = false;
-    pairs.retain(|kv| kv.key != ARROW_SCHEMA_META_KEY || !std::mem::replace(&mut seen, true));
-    let encoded = pairs.iter_mut().find(|kv| kv.key == ARROW_SCHEMA_META_KEY);
-    if let Some(encoded) = encoded.and_then(|pair| pair.value.as_mut()) {
-        let mut bytes = BASE64_STANDARD.decode(&encoded).map_err(|error| {
-            Error::malformed(format_args!("the Arrow metadata is damaged: {error}"))
-        })?;
-        let message = match bytes.as_mut_slice() {
-            [0xff, 0xff, 0xff, 0xff, _, _, _, _, message @ ..] | message => message,
-        };
-        let repairs = Repairs::make(message, |bytes| arrow_ipc::root_as_message(bytes).err())?;
-        let message = arrow_ipc::root_as_message(message).ok();
-        let stored = message.and_then(|message| message.header_as_schema());
-        stored.map(check_extension_keys).transpose()?;
-        if !repairs.is_empty() {
-            let schema;
-            (schema, pickles) = repairs.schema(stored)?;
-            *encoded = encode_arrow_schema(&schema);
-        }
-    }
-    let schema = parquet_to_arrow_schema(&*descriptor(metadata)?, Some(&pairs));
-    Ok((schema.map_err(from_parquet)?, pickles))
-}
-
-/// The file's columns, as they are to be read.
-fn descriptor(metadata: &ParquetMetaData) -> Result<SchemaDescPtr> {
-    let file = metadata.file_metadata();
-    let mut pairs = file.key_value_metadata().into_iter().flatten();
-    match pairs.any(|pair| pair.key == ARROW_SCHEMA_META_KEY) {
-        true => Ok(file.schema_descr_ptr()),
-        false => intervals::as_bytes(file.schema_descr_ptr()).map_err(from_parquet),
-    }
-}
-
-fn count_rows(metadata: &ParquetMetaData) -> Result<u64> {
-    let total = metadata.row_groups().iter().try_fold(0i64, |total, group| {
-        let rows = group.num_rows();
-        let backed = group.columns().iter().all(|c| c.num_values() >= rows);
-        total.checked_add(rows).filter(|_| rows >= 0 && backed)
-    });
-    match total {
-        Some(total) if total == metadata.file_metadata().num_rows() => Ok(total as u64),
-        _ => Err(Error::malformed("the row counts in the footer disagree")),
-    }
 }
 
 /// Dictionaries are chosen too, and then left as they are, so that a rewrite does not expand them.
@@ -140,7 +78,7 @@ fn is_byte_string(_: &[&str], field: &Field) -> bool {
 
 struct Scan {
     source: Arc<dyn Source>,
-    metadata: Arc<ParquetMetaData>,
+    footer: Arc<Footer>,
     mask: ProjectionMask,
     levels: FieldLevels,
     /// Where each column that was asked for is among those read, which come in file order.
@@ -160,7 +98,7 @@ struct Scan {
 impl Scan {
     fn new(
         source: Arc<dyn Source>,
-        metadata: ParquetMetaData,
+        footer: Arc<Footer>,
         schema: &Schema,
         columns: &[usize],
         batch_bytes: usize,
@@ -172,7 +110,7 @@ impl Scan {
                 _ => retyped(field, DataType::BinaryView),
             })
         })?;
-        let descriptor = &*descriptor(&metadata)?;
+        let descriptor = &*footer.descriptor;
         let mask = ProjectionMask::roots(descriptor, columns.iter().copied());
         let levels = parquet_to_arrow_field_levels(descriptor, mask.clone(), Some(views.fields()));
         let mut sorted = columns.to_vec();
@@ -185,7 +123,7 @@ impl Scan {
             levels: levels.map_err(from_parquet)?,
             order: order.collect(),
             string_types: Vec::from_iter(strings.iter().map(|(_, f)| f.data_type().clone())),
-            metadata: Arc::new(metadata),
+            footer,
             batch_bytes,
             next_group: 0,
             unannounced: 0,
@@ -197,7 +135,7 @@ impl Scan {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
         while self.rest.is_none() {
             if self.group.is_none() {
-                if self.next_group == self.metadata.num_row_groups() {
+                if self.next_group == self.footer.metadata.num_row_groups() {
                     return Ok(None);
                 }
                 self.start_group()?;
@@ -221,7 +159,7 @@ impl Scan {
     /// Tells the source of the column chunks of the next row group, or of several small ones.
     fn announce(&mut self) -> Result<()> {
         let (mut ranges, mut bytes) = (Vec::new(), 0u64);
-        for group in &self.metadata.row_groups()[self.next_group..] {
+        for group in &self.footer.metadata.row_groups()[self.next_group..] {
             let known = ranges.len();
             for (leaf, chunk) in group.columns().iter().enumerate() {
                 if self.mask.leaf_included(leaf) {
@@ -246,7 +184,7 @@ impl Scan {
         }
         let index = self.next_group;
         self.next_group += 1;
-        let group = self.metadata.row_group(index);
+        let group = self.footer.metadata.row_group(index);
         let rows = group.num_rows() as usize;
         if rows == 0 {
             return Ok(());
@@ -266,7 +204,7 @@ impl Scan {
         let step = fit.clamp(1, most.min(rows) as u64) as usize;
         let group = RowGroup {
             source: &self.source,
-            metadata: &self.metadata,
+            metadata: &self.footer.metadata,
             batch_bytes: self.batch_bytes,
             group,
         };
@@ -335,18 +273,8 @@ impl RowGroups for RowGroup<'_> {
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
         let chunk = self.group.column(leaf);
-        let large = LargePages::new(self.source, chunk, self.batch_bytes);
-        if let Some(pages) = large.map_err(to_parquet)? {
-            return Ok(Box::new(OneChunk(Some(Box::new(pages)))));
-        }
-        let bytes = ChunkBytes {
-            source: self.source.clone(),
-            largest_page: (chunk.uncompressed_size().max(0) as u64).max(SMALL_ROW_GROUP),
-        };
-        let pages = SerializedPageReader::new(Arc::new(bytes), chunk, self.num_rows(), None)?;
-        let values_left = chunk.num_values();
-        let pages = Box::new(CheckedPages { pages, values_left });
-        Ok(Box::new(OneChunk(Some(pages))))
+        let pages = pages(self.source, chunk, self.num_rows(), self.batch_bytes);
+        Ok(Box::new(OneChunk(Some(pages.map_err(to_parquet)?))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -369,104 +297,3 @@ impl Iterator for OneChunk {
 }
 
 impl PageIterator for OneChunk {}
-
-/// Checks the counts that pages declare, by which the Parquet crate allocates.
-struct CheckedPages {
-    pages: SerializedPageReader<ChunkBytes>,
-    values_left: i64,
-}
-
-impl PageReader for CheckedPages {
-    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
-        let Some(page) = self.pages.get_next_page()? else {
-            return Ok(None);
-        };
-        let count = page.num_values();
-        let plausible = if page.is_dictionary_page() {
-            count as usize <= page.buffer().len().saturating_mul(8)
-        } else {
-            self.values_left -= i64::from(count);
-            self.values_left >= 0
-        };
-        match plausible {
-            true => Ok(Some(page)),
-            false => Err(ParquetError::General(format!(
-                "a page declares {count} values, more than there can be"
-            ))),
-        }
-    }
-
-    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
-        self.pages.peek_next_page()
-    }
-
-    fn skip_next_page(&mut self) -> ParquetResult<()> {
-        self.pages.skip_next_page()
-    }
-
-    fn at_record_boundary(&mut self) -> ParquetResult<bool> {
-        self.pages.at_record_boundary()
-    }
-}
-
-impl Iterator for CheckedPages {
-    type Item = ParquetResult<Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.get_next_page().transpose()
-    }
-}
-
-/// The file, as the page reader of one column chunk sees it.
-struct ChunkBytes {
-    source: Arc<dyn Source>,
-    largest_page: u64,
-}
-
-impl Length for ChunkBytes {
-    fn len(&self) -> u64 {
-        self.source.len()
-    }
-}
-
-impl ChunkReader for ChunkBytes {
-    type T = PageHeader;
-
-    fn get_read(&self, start: u64) -> ParquetResult<PageHeader> {
-        let (source, range) = (self.source.clone(), start..self.source.len());
-        Ok(PageHeader {
-            bytes: BufReader::with_capacity(1024, Cursor { source, range }),
-            largest_page: Some(self.largest_page),
-        })
-    }
-
-    fn get_bytes(&self, start: u64, len: usize) -> ParquetResult<Bytes> {
-        let bytes = self.source.read(start, len as u64).map_err(to_parquet)?;
-        Ok(bytes.into())
-    }
-}
-
-/// The bytes from a page's header on. The Parquet crate allocates the size that a header declares
-/// without showing it to anyone, so the size is checked here, on the first read.
-struct PageHeader {
-    bytes: BufReader<Cursor>,
-    largest_page: Option<u64>,
-}
-
-impl Read for PageHeader {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        // In Thrift's compact form: field 1, the page type; field 2, the size as a zigzag varint.
-        if let Some(largest) = self.largest_page.take()
-            && let [0x15, _, 0x15, varint @ ..] = self.bytes.fill_buf()?
-        {
-            let len = 1 + varint.iter().take(4).take_while(|&&b| b >= 0x80).count();
-            let digits = varint.iter().take(len).rev();
-            let size = digits.fold(0, |size, byte| size << 7 | u64::from(byte & 0x7f)) >> 1;
-            if size > largest {
-                let message = format!("a page declares {size} bytes, more than its column has");
-                return Err(io::Error::other(Error::malformed(message)));
-            }
-        }
-        self.bytes.read(out)
-    }
-}

@@ -18,7 +18,7 @@ pub(super) struct SnappyReader<R> {
 impl<R: BufRead> SnappyReader<R> {
     pub(super) fn new(mut input: R) -> io::Result<Self> {
         // The decoded length comes first, and the caller knows it already.
-        super::large_pages::varint(&mut input)?;
+        super::thrift::varint(&mut input)?;
         Ok(Self {
             input,
             output: Vec::new(),

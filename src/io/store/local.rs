@@ -7,12 +7,30 @@ use std::sync::{Arc, Mutex};
 
 use arrow_buffer::Buffer;
 
-use super::{Kind, Source, lock};
+use super::{Kind, Source, changed, hash_of, lock};
 use crate::error::{Error, Result};
 
 struct LocalFile {
     file: Mutex<File>,
     len: u64,
+    version: u64,
+}
+
+impl LocalFile {
+    fn open(file: File) -> Result<Arc<dyn Source>> {
+        let metadata = file.metadata()?;
+        Ok(Arc::new(Self {
+            file: Mutex::new(file),
+            len: metadata.len(),
+            version: version_of(&metadata),
+        }))
+    }
+}
+
+/// Another file under the same name has another time of creation, where the system keeps that.
+fn version_of(metadata: &fs::Metadata) -> u64 {
+    let times = (metadata.modified().ok(), metadata.created().ok());
+    hash_of((metadata.len(), times))
 }
 
 impl Source for LocalFile {
@@ -25,10 +43,16 @@ impl Source for LocalFile {
         bytes.try_reserve_exact(len).map_err(io::Error::from)?;
         let mut file = lock(&self.file);
         file.seek(SeekFrom::Start(offset))?;
-        match (&mut *file).take(len as u64).read_to_end(&mut bytes)? == len {
+        let read = (&mut *file).take(len as u64).read_to_end(&mut bytes)?;
+        // Asked after the read, so that no byte of a later version is ever handed on.
+        match read == len && version_of(&file.metadata()?) == self.version {
             true => Ok(Buffer::from_vec(bytes)),
-            false => Err(Error::malformed("the file shrank while it was being read")),
+            false => Err(changed()),
         }
+    }
+
+    fn version(&self) -> Option<u64> {
+        Some(self.version)
     }
 }
 
@@ -44,10 +68,7 @@ pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {
             let message = format_args!("expected a regular file, found {found}");
             return Err(Error::invalid_argument(message));
         }
-        let file = File::open(path)?;
-        let len = file.metadata()?.len();
-        let file = Mutex::new(file);
-        Ok(Arc::new(LocalFile { file, len }))
+        LocalFile::open(File::open(path)?)
     };
     open().map_err(|error| error.in_file(path))
 }
@@ -57,9 +78,8 @@ pub(crate) fn spill(bytes: &mut dyn Read) -> Result<Arc<dyn Source>> {
     let file = tempfile::tempfile();
     let file = file.map_err(|error| Error::from(error).context("creating a temporary file"))?;
     let mut file = io::BufWriter::with_capacity(1 << 20, file);
-    let len = io::copy(bytes, &mut file)?;
-    let file = Mutex::new(file.into_inner().map_err(io::Error::from)?);
-    Ok(Arc::new(LocalFile { file, len }))
+    io::copy(bytes, &mut file)?;
+    LocalFile::open(file.into_inner().map_err(io::Error::from)?)
 }
 
 /// `None` if nothing has this name.
@@ -67,7 +87,8 @@ pub(super) fn kind(path: &Path) -> Option<Kind> {
     match fs::metadata(path) {
         Ok(metadata) if metadata.is_dir() => Some(Kind::Directory),
         Ok(metadata) if metadata.is_file() => Some(Kind::File(metadata.len())),
-        _ => fs::symlink_metadata(path).ok().map(|_| Kind::Other),
+        Ok(_) => Some(Kind::Other),
+        Err(_) => fs::symlink_metadata(path).ok().map(|_| Kind::DanglingLink),
     }
 }
 

@@ -7,6 +7,8 @@ mod local;
 #[cfg(feature = "object-store")]
 mod object;
 mod output;
+#[cfg(unix)]
+mod permissions;
 mod read_ahead;
 mod staging;
 mod url;
@@ -14,6 +16,7 @@ mod watched;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -30,6 +33,7 @@ pub use file_system::FileSystem;
 pub(super) use local::spill;
 pub use output::discard_unfinished_outputs;
 pub(crate) use output::{Sink, Staging, UNFINISHED_MARKER};
+pub(super) use url::normalized;
 pub(super) use watched::Watched;
 
 /// How many requests one job has under way in remote storage.
@@ -41,6 +45,15 @@ pub(crate) trait Source: Send + Sync {
 
     /// Reads a range that lies within [`len`](Self::len).
     fn fetch(&self, offset: u64, len: usize) -> Result<Buffer>;
+
+    /// A number that is another once the file has changed, if the storage tells. A remote file
+    /// has it after its first read.
+    fn version(&self) -> Option<u64> {
+        None
+    }
+
+    /// Tells the source why reading its bytes has failed, before a reader turns that into text.
+    fn note_failure(&self, _error: &Error) {}
 
     /// Whether each read may cost a request.
     fn is_remote(&self) -> bool {
@@ -103,7 +116,9 @@ pub(super) enum Kind {
     /// With its size.
     File(u64),
     Directory,
-    /// A pipe, a device, or a link to nothing.
+    /// A link to nothing.
+    DanglingLink,
+    /// A pipe or a device.
     Other,
 }
 
@@ -111,7 +126,7 @@ impl Kind {
     pub(super) fn size(self) -> u64 {
         match self {
             Self::File(size) => size,
-            Self::Directory | Self::Other => 0,
+            Self::Directory | Self::DanglingLink | Self::Other => 0,
         }
     }
 }
@@ -162,7 +177,7 @@ impl Storage {
             (None, None) => Ok(None),
             #[cfg(feature = "object-store")]
             (None, Some(url)) if url.is_s3() => {
-                Ok(Some(Arc::new(object::Objects::s3(url.bucket)?)))
+                Ok(Some(Arc::new(object::Objects::s3(url)?)))
             }
             (None, Some(url)) => Err(url.unsupported()),
         }
@@ -179,6 +194,7 @@ impl Storage {
     /// Opens a file. Knowing its `size` saves a request.
     pub(crate) fn open(&self, path: &Path, size: Option<u64>) -> Result<Arc<dyn Source>> {
         let open = || -> Result<Arc<dyn Source>> {
+            let path = &*normalized(path)?;
             let Some(remote) = self.remote(path)? else {
                 return local::open(path);
             };
@@ -189,6 +205,30 @@ impl Storage {
             Ok(Arc::new(ReadAhead::new(remote.open(path, size)?)))
         };
         open().map_err(|error| error.in_file(path))
+    }
+
+    pub(super) fn read_whole(&self, path: &Path) -> Result<Buffer> {
+        let source = self.open(path, None)?;
+        (source.read(0, source.len())).map_err(|error| error.in_file(path))
+    }
+
+    /// A store whose root is the directory `root`, and that has at least what is in `inside`.
+    #[cfg(feature = "delta")]
+    pub(super) fn as_object_store(
+        &self,
+        root: &Path,
+        inside: &Path,
+    ) -> Result<Arc<dyn object_store::ObjectStore>> {
+        let Some(remote) = self.remote(root)? else {
+            return object::local(root);
+        };
+        if let Some(objects) = remote.as_objects() {
+            return objects.under(root);
+        }
+        let files = remote.list(&root.join(inside))?.into_iter();
+        let files = Vec::from_iter(files.map(|(file, _)| inside.join(file)));
+        let read = |file: &PathBuf| self.read_whole(&root.join(file));
+        object::in_memory(files.iter().zip(concurrently(&files, REQUESTS, read)?))
     }
 
     /// What `enter` refuses by its relative path is left out, with all that is in it.
@@ -229,10 +269,14 @@ fn find_remote(
             && directories_above(file).all(|up| entered[up])
             && enter(file, Kind::File(*size))
     });
-    let files = files
-        .into_iter()
-        .map(|(file, size)| (file, Kind::File(size)));
-    Ok(Found::Directory(files.collect()))
+    let mut found = Vec::with_capacity(files.len());
+    for (file, size) in files {
+        // A listing shows the marker `old.parquet/` of an empty directory without its slash.
+        if size > 0 || !has_data_suffix(&file) || remote.size(&path.join(&file))?.is_some() {
+            found.push((file, Kind::File(size)));
+        }
+    }
+    Ok(Found::Directory(found))
 }
 
 /// The directories that a relative path passes through, innermost first.
@@ -245,7 +289,15 @@ pub(super) fn not_found() -> Error {
     std::io::Error::new(std::io::ErrorKind::NotFound, "no such file or directory").into()
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn hash_of(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+fn changed() -> Error {
+    Error::malformed("the file changed while it was being read")
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

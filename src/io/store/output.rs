@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 #[cfg(feature = "object-store")]
 use super::object::{self, ObjectStaging};
 use super::staging::{self, LocalStaging};
-use super::{Storage, has_data_suffix, is_hidden};
+use super::{Storage, has_data_suffix, is_hidden, normalized};
 use crate::error::{Error, Result};
 
 /// Where a new file's bytes go. It must be flushed before the commit.
@@ -74,6 +74,7 @@ impl Staging {
         overwrite: bool,
         inputs: &[PathBuf],
     ) -> Result<Self> {
+        let target = &*normalized(target)?;
         let place = storage.remote(target).and_then(|remote| {
             let Some(_remote) = remote else {
                 return LocalStaging::begin(target, directory, overwrite, inputs).map(Place::Local);

@@ -136,6 +136,10 @@ impl Source for ReadAhead {
         self.remote.len()
     }
 
+    fn version(&self) -> Option<u64> {
+        self.remote.version()
+    }
+
     fn is_remote(&self) -> bool {
         true
     }

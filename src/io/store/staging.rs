@@ -50,6 +50,9 @@ impl LocalStaging {
         fs::create_dir_all(parent)?;
         let mut unfinished = unfinished();
         let mut builder = tempfile::Builder::new();
+        // The output gets the permissions of what it replaces only once it is whole.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let hidden = builder.prefix(".arrow-pickle-").tempdir_in(parent)?.keep();
         unfinished.push(hidden.clone());
         Ok(Self {
@@ -79,6 +82,8 @@ impl LocalStaging {
         if replacing {
             // Otherwise a power cut could lose both the older output and this one.
             self.sync()?;
+            #[cfg(unix)]
+            super::permissions::inherit(&new, &self.target)?;
         }
         let mut unfinished = self.lock()?;
         check_replaceable(&self.target, self.directory, self.overwrite)?;

@@ -1,4 +1,4 @@
-//! Telling a failure of the storage from damage in a file.
+//! Keeping the cause of a failure from a reader that would lose it.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -37,6 +37,12 @@ impl Source for Watched {
             *lock(&self.failure) = Some(error);
             copy
         })
+    }
+
+    fn note_failure(&self, error: &Error) {
+        let mut failure = lock(&self.failure);
+        // A failure of the storage is the cause of whatever follows it.
+        failure.get_or_insert_with(|| error.clone());
     }
 
     fn is_remote(&self) -> bool {

@@ -6,64 +6,94 @@ use std::collections::HashMap;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt64Array, make_array, new_empty_array};
 use arrow_cast::{CastOptions, cast, cast_with_options};
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, Schema};
 use arrow_select::{concat::concat, take::take};
 
 use crate::column::nested;
 use crate::error::{Error, Result};
 
 /// The dictionaries written so far, in schema order.
-#[derive(Default)]
 pub(super) struct Dictionaries(Vec<Dictionary>);
 
+fn is_dictionary(_: &[&str], field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Dictionary(..))
+}
+
 impl Dictionaries {
+    pub(super) fn new(schema: &Schema) -> Self {
+        let fields = nested::find_fields(schema, &is_dictionary).into_iter();
+        let dictionaries = fields.filter_map(|(_, field)| match field.data_type() {
+            DataType::Dictionary(_, values) => {
+                Some(Dictionary::new(values, field.dict_is_ordered()?))
+            }
+            _ => None,
+        });
+        Self(dictionaries.collect())
+    }
+
+    pub(super) fn clear(&mut self) {
+        for dictionary in &mut self.0 {
+            *dictionary = Dictionary::new(dictionary.values.data_type(), dictionary.is_ordered);
+        }
+    }
+
     /// The same rows, over dictionaries that start with those of the batch before.
     pub(super) fn extend(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
-        self.each(batch, |_| true, Dictionary::encode)
+        self.each(batch, Dictionary::encode)
     }
 
-    /// Takes in those dictionaries of `batch` that have keys of 8 or 16 bits, and says whether the
-    /// keys can still count all values so far. Use either this or [`extend`](Self::extend).
-    pub(super) fn narrow_keys_suffice(&mut self, batch: &RecordBatch) -> Result<bool> {
-        let most = |key: &DataType| {
-            let bytes = key.primitive_width().filter(|&bytes| bytes <= 2)?;
-            Some((1_usize << (8 * bytes - usize::from(key.is_signed_integer()))) - 1)
-        };
-        let mut suffice = true;
-        let is_narrow = |key: &DataType| most(key).is_some();
-        self.each(batch, is_narrow, |dictionary, array| {
+    /// Takes in the dictionaries of `batch`, and says whether it can share a Parquet row group with
+    /// the batches so far. Use either this or [`extend`](Self::extend).
+    ///
+    /// Readers refuse a row group with more distinct values than the column's keys can count, and a
+    /// row group has only one order of categories.
+    pub(super) fn fit_one_row_group(&mut self, batch: &RecordBatch) -> Result<bool> {
+        let mut fit = true;
+        self.each(batch, |dictionary, array| {
             let encoded = array.as_any_dictionary();
-            dictionary.meet(encoded.values())?;
-            suffice &= Some(dictionary.values.len()) <= most(encoded.keys().data_type());
+            let (key, values) = (encoded.keys().data_type(), encoded.values());
+            if dictionary.is_ordered {
+                let is_first = !std::mem::replace(&mut dictionary.is_met, true);
+                fit &= is_first || dictionary.was_last(values);
+                dictionary.last.0 = values.clone();
+            } else if let Some(bytes @ ..=2) = key.primitive_width() {
+                dictionary.meet(values)?;
+                let bits = 8 * bytes - usize::from(key.is_signed_integer());
+                fit &= dictionary.values.len() < 1 << bits;
+            }
             Ok(array.clone())
         })?;
-        Ok(suffice)
+        Ok(fit)
     }
 
-    /// Rewrites each dictionary column that has the chosen keys.
     fn each(
         &mut self,
         batch: &RecordBatch,
-        is_chosen: impl Fn(&DataType) -> bool,
         mut rewrite: impl FnMut(&mut Dictionary, &ArrayRef) -> Result<ArrayRef>,
     ) -> Result<RecordBatch> {
-        let encoded = |_: &[&str], field: &Field| match field.data_type() {
-            DataType::Dictionary(key, _) => is_chosen(key),
-            _ => false,
-        };
-        let mut next = 0;
-        nested::rewrite_batch(batch, &encoded, &mut |_, field, array| {
-            if next == self.0.len() {
-                let values = array.as_any_dictionary().values();
-                self.0.push(Dictionary::new(values.data_type()));
-            }
-            next += 1;
-            Ok((field.clone(), rewrite(&mut self.0[next - 1], array)?))
+        let mut dictionaries = self.0.iter_mut();
+        nested::rewrite_batch(batch, &is_dictionary, &mut |_, field, array| {
+            let dictionary = dictionaries.next().expect("the batch has the schema");
+            Ok((field.clone(), rewrite(dictionary, array)?))
         })
     }
 }
 
+/// `array`, with the dictionary `categories`. It fails if those lack one of its values.
+#[cfg(feature = "datafusion")]
+pub(crate) fn with_categories(array: &ArrayRef, categories: &ArrayRef) -> Result<ArrayRef> {
+    let mut dictionary = Dictionary::new(categories.data_type(), false);
+    dictionary.meet(categories)?;
+    let array = dictionary.encode(array)?;
+    match dictionary.values.len() <= categories.len() {
+        true => Ok(array),
+        false => Err(Error::mismatch("a value is none of the ordered categories")),
+    }
+}
+
 struct Dictionary {
+    is_ordered: bool,
+    is_met: bool,
     values: ArrayRef,
     positions: HashMap<Option<Vec<u8>>, u64>,
     /// The last dictionary met, and where each of its values is in `values`.
@@ -71,19 +101,34 @@ struct Dictionary {
 }
 
 impl Dictionary {
-    fn new(data_type: &DataType) -> Self {
+    fn new(data_type: &DataType, is_ordered: bool) -> Self {
         let values = new_empty_array(data_type);
         Self {
+            is_ordered,
+            is_met: false,
             last: (values.clone(), UInt64Array::new_null(0)),
             values,
             positions: HashMap::new(),
         }
     }
 
-    fn meet(&mut self, values: &ArrayRef) -> Result<()> {
+    fn was_last(&self, values: &ArrayRef) -> bool {
         let (old, new) = (self.last.0.to_data(), values.to_data());
-        if !old.ptr_eq(&new) && old != new {
-            self.last = (values.clone(), self.add(values)?);
+        old.ptr_eq(&new) || old == new
+    }
+
+    fn meet(&mut self, values: &ArrayRef) -> Result<()> {
+        if self.was_last(values) {
+            return Ok(());
+        }
+        self.last = (values.clone(), self.add(values)?);
+        // Only a dictionary that starts as all the others did says where its new values belong.
+        let mut positions = self.last.1.values().iter().zip(0..);
+        if self.is_ordered && positions.any(|(&position, index)| position != index) {
+            return Err(Error::mismatch(
+                "batches disagree on the order of the categories, and an Arrow IPC file has only \
+                 one; write Parquet or an IPC stream",
+            ));
         }
         Ok(())
     }
@@ -143,9 +188,11 @@ fn identities(values: &ArrayRef) -> Result<Option<Vec<Option<Vec<u8>>>>> {
         let cells = cells.map(|(row, cell)| values.is_valid(row).then(|| cell.to_vec()));
         return Ok(Some(cells.collect()));
     }
-    if !data_type.is_string() && !nested::is_binary(data_type) {
-        return Ok(None);
-    }
+    let values = match data_type {
+        DataType::Boolean => &cast(values, &DataType::Utf8)?,
+        _ if data_type.is_string() || nested::is_binary(data_type) => values,
+        _ => return Ok(None),
+    };
     let cells = cast(values, &DataType::LargeBinary)?;
     let cells = cells.as_binary::<i64>().iter();
     Ok(Some(cells.map(|cell| cell.map(<[u8]>::to_vec)).collect()))

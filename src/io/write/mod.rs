@@ -1,6 +1,10 @@
 //! Writing one file.
 
+mod categories;
+mod columns;
+mod copy;
 mod dictionary;
+mod layout;
 mod parquet;
 
 use std::fmt;
@@ -20,12 +24,19 @@ use super::store::{Sink, Staging, Storage};
 use super::{Compression, Format};
 use crate::column::nested::{self, batch_of};
 use crate::error::{Error, ErrorKind, Result};
+use crate::json;
+use crate::print::Printer;
+
+pub(super) use copy::CopiedFile;
+#[cfg(feature = "datafusion")]
+pub(crate) use dictionary::with_categories;
+pub(super) use layout::{Layout, note_format_losses};
 
 /// How to write an output.
 #[derive(Clone, Debug)]
 pub struct WriteOptions {
     compression: Option<Compression>,
-    row_group_bytes: usize,
+    pub(super) row_group_bytes: Option<usize>,
     threads: Option<usize>,
     overwrite: bool,
     inputs: Vec<PathBuf>,
@@ -43,7 +54,7 @@ impl WriteOptions {
     pub fn new() -> Self {
         Self {
             compression: None,
-            row_group_bytes: 32 << 20,
+            row_group_bytes: None,
             threads: None,
             overwrite: false,
             inputs: Vec::new(),
@@ -51,16 +62,16 @@ impl WriteOptions {
         }
     }
 
-    /// Sets the compression.
+    /// Sets the compression. Without it, a Parquet column chunk that is copied keeps its own.
     pub fn with_compression(mut self, compression: Compression) -> Self {
         self.compression = Some(compression);
         self
     }
 
     /// Sets the most bytes, before encoding, in a Parquet row group. A larger row is a row group of
-    /// its own.
+    /// its own. With this, no job copies column chunks from its input.
     pub fn with_row_group_bytes(mut self, bytes: usize) -> Self {
-        self.row_group_bytes = bytes.max(1);
+        self.row_group_bytes = Some(bytes.max(1));
         self
     }
 
@@ -120,6 +131,7 @@ enum Container<W: Write + Send> {
     Parquet(Box<ParquetEncoder<W>>),
     IpcFile(Box<FileWriter<W>>, Dictionaries),
     IpcStream(Box<StreamWriter<W>>),
+    JsonLines(W),
 }
 
 /// Encodes batches into any [`Write`]. For a path use [`Writer`], which finishes atomically.
@@ -138,6 +150,7 @@ enum Container<W: Write + Send> {
 /// ```
 pub struct Encoder<W: Write + Send> {
     schema: SchemaRef,
+    rows: u64,
     /// `None` after an error, so that a file that lacks rows cannot be finished.
     container: Option<Container<W>>,
 }
@@ -162,17 +175,33 @@ impl<W: Write + Send> Encoder<W> {
         schema: &Schema,
         options: &WriteOptions,
     ) -> Result<Self> {
+        let layout = Layout::new(nested::normalize_schema(schema)?);
+        Self::with_layout(sink, format, schema, &layout, options)
+    }
+
+    /// Starts a file that is written from batches of `schema`, and declares what `layout` says.
+    pub(super) fn with_layout(
+        sink: W,
+        format: Format,
+        schema: &Schema,
+        layout: &Layout,
+        options: &WriteOptions,
+    ) -> Result<Self> {
         let schema = Arc::new(nested::normalize_schema(schema)?);
         let container = guard(|| {
             Ok(match format {
                 Format::Parquet => {
-                    Container::Parquet(ParquetEncoder::try_new(sink, &schema, options)?.into())
+                    Container::Parquet(ParquetEncoder::try_new(sink, layout, options)?.into())
                 }
+                Format::JsonLines => match options.compression {
+                    None | Some(Compression::None) => Container::JsonLines(sink),
+                    Some(_) => return Err(Error::invalid_argument("JSON Lines are not compressed")),
+                },
                 Format::IpcFile => {
                     let ipc = options.ipc()?;
                     let ipc = ipc.with_dictionary_handling(DictionaryHandling::Delta);
                     let writer = FileWriter::try_new_with_options(sink, &schema, ipc)?;
-                    Container::IpcFile(writer.into(), Dictionaries::default())
+                    Container::IpcFile(writer.into(), Dictionaries::new(&schema))
                 }
                 Format::IpcStream => {
                     let writer = StreamWriter::try_new_with_options(sink, &schema, options.ipc()?)?;
@@ -180,8 +209,18 @@ impl<W: Write + Send> Encoder<W> {
                 }
             })
         })?;
-        let container = Some(container);
-        Ok(Self { schema, container })
+        Ok(Self {
+            schema,
+            rows: 0,
+            container: Some(container),
+        })
+    }
+
+    /// Takes the copied columns of the next rows from `input`.
+    pub(super) fn copy_from(&mut self, input: CopiedFile) {
+        if let Some(Container::Parquet(encoder)) = &mut self.container {
+            encoder.copy_from(input);
+        }
     }
 
     /// Appends a batch.
@@ -198,8 +237,14 @@ impl<W: Write + Send> Encoder<W> {
                 Container::Parquet(encoder) => encoder.write(batch),
                 Container::IpcFile(writer, known) => Ok(writer.write(&known.extend(&batch)?)?),
                 Container::IpcStream(writer) => Ok(writer.write(&batch)?),
+                Container::JsonLines(sink) => {
+                    let mut printer = Printer::json_lines(sink, &self.schema, json::Options::new());
+                    printer.write(&batch).and_then(|()| printer.finish())
+                }
             }
-        })?;
+        })
+        .map_err(|error| error.after_rows(self.rows))?;
+        self.rows += batch.num_rows() as u64;
         self.container = Some(container);
         Ok(())
     }
@@ -228,6 +273,7 @@ impl<W: Write + Send> Encoder<W> {
             Container::Parquet(encoder) => encoder.finish(),
             Container::IpcFile(writer, _) => Ok(writer.into_inner()?),
             Container::IpcStream(writer) => Ok(writer.into_inner()?),
+            Container::JsonLines(sink) => Ok(sink),
         })?;
         sink.flush()?;
         Ok(sink)

@@ -1,7 +1,8 @@
 //! Parquet, with row groups capped by bytes and encoded on several threads.
 //!
 //! Whole row groups go to the threads, and not columns: one object column is often nearly all of
-//! a file. A thread starts on its row group while that is still being filled.
+//! a file. A thread starts on its row group while that is still being filled. If some columns are
+//! copied, row groups also end where those of the input do.
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -10,122 +11,157 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use arrow_array::RecordBatch;
-use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
-};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use arrow_schema::{DataType, Field};
 use parquet::basic::{Compression as Codec, Type};
-use parquet::errors::Result as ParquetResult;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
 
+use super::WriteOptions;
+use super::columns::{ColumnEncoder, EncodedChunk};
+use super::copy::{self, CopiedFile, Segment};
 use super::dictionary::Dictionaries;
-use super::{WriteOptions, guard};
+use super::layout::{Layout, needs_portable_type, portable_type};
 use crate::column::PickledObjectType;
 use crate::column::nested::{self, children, retyped};
 use crate::error::{Error, Result};
+use crate::io::cast::cast_exactly;
 use crate::io::guard::from_parquet;
 use crate::io::{Compression, size};
 
+const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
-/// How much is encoded at a time. The levels and indices of a list take 16 bytes for each element.
-const PIECE_BYTES: usize = 512 << 10;
 /// Numbers with more distinct values than fit here are mostly ids and measurements, for which a
 /// dictionary takes much time and saves little.
 const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
 pub(super) struct ParquetEncoder<W: Write + Send> {
     file: SerializedFileWriter<W>,
-    factory: ArrowRowGroupWriterFactory,
+    columns: Arc<ColumnEncoder>,
+    /// For each leaf, whether it is copied.
+    is_copied: Vec<bool>,
+    /// The compression that copied chunks must have, if one was asked for.
+    codec: Option<Codec>,
+    /// The input that has the copied columns of the next rows.
+    input: Option<CopiedFile>,
     row_group_bytes: usize,
     threads: usize,
-    /// The rows of the open row group that no thread has been given, and the way to its thread.
-    pending: Vec<RecordBatch>,
-    feed: Option<mpsc::Sender<RecordBatch>>,
-    /// The size of the open row group.
-    pending_rows: usize,
-    pending_bytes: usize,
+    open: OpenGroup,
     /// Of the open row group, and perhaps of some before it.
     dictionaries: Dictionaries,
-    /// The row groups being encoded, oldest first.
-    encoding: VecDeque<JoinHandle<Result<Vec<ArrowColumnChunk>>>>,
+    /// The row groups that have ended and are being encoded, oldest first.
+    encoding: VecDeque<(Encoding, Vec<Segment>)>,
+}
+
+type Encoding = JoinHandle<Result<Vec<EncodedChunk>>>;
+
+/// The row group that is being filled.
+#[derive(Default)]
+struct OpenGroup {
+    rows: usize,
+    bytes: usize,
+    /// The rows that no thread has been given.
+    batches: Vec<RecordBatch>,
+    thread: Option<(mpsc::Sender<RecordBatch>, Encoding)>,
+    /// Where its copied columns are.
+    segments: Vec<Segment>,
 }
 
 impl<W: Write + Send> ParquetEncoder<W> {
-    pub(super) fn try_new(sink: W, schema: &SchemaRef, options: &WriteOptions) -> Result<Self> {
-        let schema = nested::rewrite_schema(schema, &needs_portable_type, &mut |_, field| {
-            Ok(retyped(field, portable_type(field.data_type())))
-        })?;
-        // The Parquet crate lists a dictionary's values as it meets them, so their order is gone.
-        let is_ordered = |_: &[&str], field: &Field| field.dict_is_ordered() == Some(true);
-        let schema = nested::rewrite_schema(&schema, &is_ordered, &mut |_, field| {
-            Ok(Arc::new(Field::clone(field).with_dict_is_ordered(false)))
-        })?;
-        let schema = &Arc::new(schema);
-        let properties = properties(schema, options).map_err(Error::unsupported)?;
-        let (file, factory) = ArrowWriter::try_new(sink, schema.clone(), Some(properties))
-            .and_then(ArrowWriter::into_serialized_writer)
-            .map_err(from_parquet)?;
+    pub(super) fn try_new(sink: W, layout: &Layout, options: &WriteOptions) -> Result<Self> {
+        let encoded = Arc::new(layout.encoded_schema()?);
+        let [encoded_root, root] = layout.parquet_schemas(&encoded).map_err(Error::unsupported)?;
+        let leaves = SchemaDescriptor::new(root.clone());
+        let codec = options.compression.map(codec);
+        let base = WriterProperties::builder().set_compression(codec.unwrap_or(Codec::SNAPPY));
+        let properties = properties(base.clone(), layout, &leaves);
+        let columns =
+            ColumnEncoder::try_new(encoded.clone(), encoded_root, properties.clone().build(), base);
+        let properties = properties.set_key_value_metadata(layout.footer_keys(&encoded));
+        let is_copied = |leaf| layout.copied[leaves.get_column_root_idx(leaf)].is_some();
         let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         Ok(Self {
-            file,
-            factory,
-            row_group_bytes: options.row_group_bytes,
+            columns: Arc::new(columns.map_err(from_parquet)?),
+            file: SerializedFileWriter::new(sink, root, Arc::new(properties.build()))
+                .map_err(from_parquet)?,
+            is_copied: (0..leaves.num_columns()).map(is_copied).collect(),
+            codec,
+            input: None,
+            row_group_bytes: options.row_group_bytes.unwrap_or(ROW_GROUP_BYTES),
             threads: options.threads.unwrap_or_else(cores),
-            pending: Vec::new(),
-            feed: None,
-            pending_rows: 0,
-            pending_bytes: 0,
-            dictionaries: Dictionaries::default(),
+            open: OpenGroup::default(),
+            dictionaries: Dictionaries::new(&encoded),
             encoding: VecDeque::new(),
         })
     }
 
+    /// Takes the copied columns of the next rows from `input`.
+    pub(super) fn copy_from(&mut self, input: CopiedFile) {
+        self.input = Some(input);
+    }
+
     pub(super) fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        let exact = CastOptions {
-            safe: false,
-            ..Default::default()
-        };
         let mut batch =
             nested::rewrite_batch(&batch, &needs_portable_type, &mut |_, field, array| {
                 let field = retyped(field, portable_type(field.data_type()));
-                let array = cast_with_options(array, field.data_type(), &exact);
-                Ok((field, array.map_err(Error::unsupported)?))
+                let array = cast_exactly(array, field.data_type())?;
+                Ok((field, array))
             })?;
-        if batch.num_columns() == 0 {
+        if self.is_copied.is_empty() {
             return Err(Error::unsupported(
                 "Parquet cannot hold rows without columns",
             ));
         }
-        // Readers refuse a row group with more distinct values than the column's keys can count.
-        if !self.dictionaries.narrow_keys_suffice(&batch)? {
+        if !self.dictionaries.fit_one_row_group(&batch)? {
             self.end_row_group()?;
-            self.dictionaries = Dictionaries::default();
-            self.dictionaries.narrow_keys_suffice(&batch)?;
+            self.dictionaries.clear();
+            self.dictionaries.fit_one_row_group(&batch)?;
         }
         while batch.num_rows() > 0 {
-            let room = self.row_group_bytes.saturating_sub(self.pending_bytes);
-            let rows = batch.num_rows().min(ROW_GROUP_ROWS - self.pending_rows);
-            let piece = size::split_off(&mut batch.slice(0, rows), room);
-            let rows = piece.num_rows();
-            let bytes = size::batch_bytes(&piece, 0..rows);
-            if bytes <= room || self.pending_rows == 0 {
+            let (most_rows, ends_there) = self.rows_to_boundary()?;
+            let room = self.row_group_bytes.saturating_sub(self.open.bytes);
+            let offered = batch.num_rows().min(most_rows);
+            let piece = size::split_off(&mut batch.slice(0, offered), room);
+            let (mut rows, bytes) = (0, size::batch_bytes(&piece, 0..piece.num_rows()));
+            if bytes <= room || self.open.rows == 0 {
+                rows = piece.num_rows();
                 batch = batch.slice(rows, batch.num_rows() - rows);
-                self.pending.push(piece);
-                self.pending_rows += rows;
-                self.pending_bytes += bytes;
+                self.open.batches.push(piece);
+                self.open.rows += rows;
+                self.open.bytes += bytes;
+                if let Some(input) = &mut self.input {
+                    input.take(rows, &mut self.open.segments);
+                }
             }
-            if batch.num_rows() > 0 || self.pending_rows == ROW_GROUP_ROWS {
+            let is_full = rows < offered || (rows == most_rows && ends_there);
+            // A file of one batch is not worth a thread.
+            let is_first_batch = self.open.batches.len() == 1 && self.open.thread.is_none();
+            if rows < offered || !is_first_batch || !self.file.flushed_row_groups().is_empty() {
                 self.hand_over()?;
+            }
+            if is_full {
                 self.end_row_group()?;
-            } else if self.feed.is_some() || self.pending.len() > 1 {
-                // A file of one batch is not worth a thread.
-                self.hand_over()?;
             }
         }
         Ok(())
+    }
+
+    /// How many rows may be added to the open row group at once, and whether it ends after them.
+    fn rows_to_boundary(&mut self) -> Result<(usize, bool)> {
+        let Some(input) = &mut self.input else {
+            return Ok((ROW_GROUP_ROWS - self.open.rows, true));
+        };
+        let (group, left) = input.current()?;
+        if left == group.rows() {
+            let is_full = self.open.bytes >= self.row_group_bytes;
+            if group.held_bytes.is_none() || is_full || self.open.rows >= ROW_GROUP_ROWS {
+                self.end_row_group()?;
+            }
+            // Counted only where the group still fits, so that it is never cut for their sake.
+            let held = self.open.bytes + group.held_bytes.unwrap_or(0);
+            self.open.bytes = held.min(self.row_group_bytes);
+        }
+        Ok((left, group.held_bytes.is_none()))
     }
 
     pub(super) fn finish(mut self) -> Result<W> {
@@ -134,126 +170,89 @@ impl<W: Write + Send> ParquetEncoder<W> {
         self.file.into_inner().map_err(from_parquet)
     }
 
-    /// Gives the pending rows to the thread of the open row group, if there are to be threads.
+    /// Gives the rows of the open row group to its thread, if there are to be threads.
     fn hand_over(&mut self) -> Result<()> {
-        if self.feed.is_none() && self.threads > 1 {
+        if !self.columns.has_columns() {
+            self.open.batches.clear();
+        } else if self.open.thread.is_none() && self.threads > 1 {
             self.wait_until(self.threads - 1)?;
-            let (columns, (feed, batches)) = (self.column_writers()?, mpsc::channel());
-            self.encoding
-                .push_back(thread::Builder::new().spawn(move || encode(columns, batches))?);
-            self.feed = Some(feed);
+            let (columns, (feed, batches)) = (self.columns.clone(), mpsc::channel());
+            let thread = thread::Builder::new().spawn(move || columns.encode(batches))?;
+            self.open.thread = Some((feed, thread));
         }
-        if let Some(feed) = &self.feed {
+        if let Some((feed, _)) = &self.open.thread {
             // A thread that has failed takes no more, and gives its error when it is joined.
-            self.pending
-                .drain(..)
-                .for_each(|batch| drop(feed.send(batch)));
+            for batch in self.open.batches.drain(..) {
+                let _ = feed.send(batch);
+            }
         }
         Ok(())
     }
 
     fn end_row_group(&mut self) -> Result<()> {
-        (self.feed, self.pending_rows, self.pending_bytes) = (None, 0, 0);
-        if self.pending.is_empty() {
-            return Ok(());
+        let group = mem::take(&mut self.open);
+        if let Some((_, thread)) = group.thread {
+            self.encoding.push_back((thread, group.segments));
+        } else if group.rows > 0 {
+            let chunks = self.columns.encode(group.batches)?;
+            self.wait_until(0)?;
+            self.append(chunks, &group.segments)?;
         }
-        let chunks = encode(self.column_writers()?, mem::take(&mut self.pending))?;
-        self.wait_until(0)?;
-        self.append(chunks).map_err(from_parquet)
-    }
-
-    fn column_writers(&self) -> Result<Vec<ArrowColumnWriter>> {
-        let index = self.file.flushed_row_groups().len() + self.encoding.len();
-        self.factory
-            .create_column_writers(index)
-            .map_err(from_parquet)
+        Ok(())
     }
 
     /// Writes finished row groups until at most `running` are left.
     fn wait_until(&mut self, running: usize) -> Result<()> {
         while self.encoding.len() > running
-            && let Some(oldest) = self.encoding.pop_front()
+            && let Some((oldest, segments)) = self.encoding.pop_front()
         {
             let chunks = oldest.join().expect("the job catches its panics")?;
-            self.append(chunks).map_err(from_parquet)?;
+            self.append(chunks, &segments)?;
         }
         Ok(())
     }
 
-    fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> ParquetResult<()> {
-        let mut group = self.file.next_row_group()?;
-        for chunk in chunks {
-            chunk.append_to_row_group(&mut group)?;
-        }
-        group.close().map(drop)
-    }
-}
-
-/// Parquet has no seconds and no 64-bit dates. The Parquet crate would write them as bare integers,
-/// which is all that other readers would see, so they are converted as pyarrow converts them.
-fn portable_type(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::Timestamp(TimeUnit::Second, zone) => {
-            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
-        }
-        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
-        DataType::Date64 => DataType::Date32,
-        other => other.clone(),
-    }
-}
-
-fn needs_portable_type(_: &[&str], field: &Field) -> bool {
-    field.data_type().is_temporal() && portable_type(field.data_type()) != *field.data_type()
-}
-
-fn encode(
-    mut columns: Vec<ArrowColumnWriter>,
-    batches: impl IntoIterator<Item = RecordBatch>,
-) -> Result<Vec<ArrowColumnChunk>> {
-    guard(|| {
-        for mut batch in batches {
-            while batch.num_rows() > 0 {
-                let piece = size::split_off(&mut batch, PIECE_BYTES);
-                // Narrow integers are widened a whole array at a time, so lists give up the rest.
-                let is_narrow = |_: &[&str], field: &Field| {
-                    matches!(field.data_type().primitive_width(), Some(1 | 2))
-                };
-                let piece = nested::rewrite_batch(&piece, &is_narrow, &mut |_, field, array| {
-                    Ok((field.clone(), array.clone()))
-                })?;
-                write_leaves(&mut columns, &piece).map_err(from_parquet)?;
+    fn append(&mut self, chunks: Vec<EncodedChunk>, segments: &[Segment]) -> Result<()> {
+        let has_page_index = !self.file.properties().offset_index_disabled();
+        let mut group = self.file.next_row_group().map_err(from_parquet)?;
+        let (mut chunks, mut copied) = (chunks.into_iter(), 0);
+        for &is_copied in &self.is_copied {
+            if is_copied {
+                copy::write_column(&mut group, segments, copied, self.codec, has_page_index)?;
+                copied += 1;
+            } else if let Some(chunk) = chunks.next() {
+                chunk.append_to(&mut group).map_err(from_parquet)?;
             }
         }
-        let chunks = columns.into_iter().map(ArrowColumnWriter::close);
-        chunks.collect::<ParquetResult<_>>().map_err(from_parquet)
-    })
-}
-
-fn write_leaves(columns: &mut [ArrowColumnWriter], batch: &RecordBatch) -> ParquetResult<()> {
-    let mut writers = columns.iter_mut();
-    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
-            writer.write(leaf)?;
-        }
+        group.close().map(drop).map_err(from_parquet)
     }
-    Ok(())
 }
 
-fn properties(schema: &SchemaRef, options: &WriteOptions) -> ParquetResult<WriterProperties> {
-    let codec = match options.compression.unwrap_or(Compression::Snappy) {
+fn codec(compression: Compression) -> Codec {
+    match compression {
         Compression::None => Codec::UNCOMPRESSED,
         Compression::Snappy => Codec::SNAPPY,
         Compression::Gzip => Codec::GZIP(Default::default()),
         Compression::Brotli => Codec::BROTLI(Default::default()),
         Compression::Lz4 => Codec::LZ4_RAW,
         Compression::Zstd => Codec::ZSTD(Default::default()),
-    };
-    let mut builder = WriterProperties::builder().set_compression(codec);
+    }
+}
+
+fn properties(
+    mut builder: WriterPropertiesBuilder,
+    layout: &Layout,
+    leaves: &SchemaDescriptor,
+) -> WriterPropertiesBuilder {
+    builder = builder.set_sorting_columns(layout.sorting.clone());
+    if !layout.has_page_index {
+        builder = builder.set_statistics_enabled(EnabledStatistics::Chunk);
+        builder = builder.set_offset_index_disabled(true);
+    }
     let mut opaque = Vec::new();
-    for field in schema.fields() {
+    for field in layout.schema.fields() {
         mark_opaque(field, false, &mut opaque);
     }
-    let leaves = ArrowSchemaConverter::new().convert(schema)?;
     for (leaf, opaque) in leaves.columns().iter().zip(opaque) {
         if opaque {
             builder = builder
@@ -266,7 +265,7 @@ fn properties(schema: &SchemaRef, options: &WriteOptions) -> ParquetResult<Write
             );
         }
     }
-    Ok(builder.build())
+    builder
 }
 
 /// Notes for each Parquet leaf of `field` whether it holds pickles or a list's floats. Those seldom

@@ -16,7 +16,8 @@ use object_store::{Error as StoreError, GetOptions, ObjectMeta, ObjectStore, Obj
 
 use self::runtime::run;
 use super::file_system::path_text;
-use super::{Remote, Source, split_url};
+use super::url::Url;
+use super::{Remote, Source, changed, hash_of, is_hidden, split_url};
 use crate::error::{Error, Result};
 
 pub(super) use staging::{ObjectStaging, discard_all};
@@ -25,20 +26,72 @@ pub(super) use staging::{ObjectStaging, discard_all};
 pub(super) struct Objects(pub(super) Arc<dyn ObjectStore>);
 
 impl Objects {
-    pub(super) fn s3(bucket: &str) -> Result<Self> {
-        s3::client(bucket).map(Self)
+    pub(super) fn s3(url: Url<'_>) -> Result<Self> {
+        s3::client(url.bucket, url.settings).map(Self)
+    }
+
+    /// The objects under `directory`, as a store of their own.
+    #[cfg(feature = "delta")]
+    pub(super) fn under(&self, directory: &Path) -> Result<Arc<dyn ObjectStore>> {
+        let store = object_store::prefix::PrefixStore::new(self.0.clone(), key(directory)?);
+        Ok(Arc::new(store))
     }
 
     /// Every object under `prefix`, with the rest of its key. The store pages the listing.
     fn below(&self, prefix: &Key) -> Result<Vec<(PathBuf, ObjectMeta)>> {
         let (store, owned) = (self.0.clone(), prefix.clone());
-        let objects: Vec<_> = run(async move { store.list(Some(&owned)).try_collect().await })?;
+        let objects: Vec<_> = run(async move {
+            match store.list(Some(&owned)).try_collect().await {
+                Err(StoreError::InvalidPath { .. }) => list_by_levels(&*store, owned).await,
+                listed => listed,
+            }
+        })?;
         let relative = |object: ObjectMeta| {
             let rest = Key::from_iter(object.location.prefix_match(prefix)?);
             (!rest.is_root()).then(|| (rest.as_ref().into(), object))
         };
         Ok(objects.into_iter().filter_map(relative).collect())
     }
+}
+
+/// One key that the client refuses, such as one with `//`, fails a whole listing. Listing each
+/// directory by itself lets such a key lie in a hidden one, of which then only the name is known.
+async fn list_by_levels(store: &dyn ObjectStore, root: Key) -> object_store::Result<Vec<ObjectMeta>> {
+    let (mut objects, mut pending) = (Vec::new(), vec![(root, false)]);
+    while let Some((directory, is_in_hidden)) = pending.pop() {
+        match store.list_with_delimiter(Some(&directory)).await {
+            Ok(level) => {
+                objects.extend(level.objects);
+                pending.extend(level.common_prefixes.into_iter().map(|below| {
+                    let name = below.filename().unwrap_or_default();
+                    let is_hidden = is_hidden(Path::new(name)) && !name.contains('=');
+                    (below, is_in_hidden || is_hidden)
+                }));
+            }
+            Err(StoreError::InvalidPath { .. }) if is_in_hidden => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(objects)
+}
+
+/// A local directory as a store.
+#[cfg(feature = "delta")]
+pub(super) fn local(directory: &Path) -> Result<Arc<dyn ObjectStore>> {
+    let store = object_store::local::LocalFileSystem::new_with_prefix(Path::new(".").join(directory));
+    Ok(Arc::new(store.map_err(failure::failure)?))
+}
+
+/// These files as a store.
+#[cfg(feature = "delta")]
+pub(super) fn in_memory<'a>(
+    files: impl Iterator<Item = (&'a PathBuf, Buffer)>,
+) -> Result<Arc<dyn ObjectStore>> {
+    let store: Arc<dyn ObjectStore> = Arc::new(object_store::memory::InMemory::new());
+    for (path, bytes) in files {
+        upload::put(&store, &key(path)?, bytes::Bytes::from(bytes).into(), true)?;
+    }
+    Ok(store)
 }
 
 /// The key of a path, which may have `scheme://bucket/` in front.
@@ -97,6 +150,10 @@ impl Source for Object {
         self.size
     }
 
+    fn version(&self) -> Option<u64> {
+        self.e_tag.get()?.as_ref().map(hash_of)
+    }
+
     fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
         let (store, key) = (self.store.clone(), self.key.clone());
         let options = GetOptions::new().with_range(Some(offset..offset + len as u64));
@@ -107,7 +164,7 @@ impl Source for Object {
         let first = self.e_tag.get_or_init(|| object.e_tag.clone());
         match object.size == self.size && object.e_tag == *first {
             true => Ok(bytes.into()),
-            false => Err(Error::malformed("the file changed while it was being read")),
+            false => Err(changed()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! S3 clients, set up by the environment.
+//! S3 clients, set up by the environment and by the address.
 
 use std::env;
 use std::ffi::OsString;
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
+use percent_encoding::percent_decode_str;
 
 use super::failure::failure;
 use crate::error::{Error, Result};
@@ -16,6 +17,7 @@ use crate::io::store::lock;
 #[derive(PartialEq)]
 struct Settings {
     bucket: String,
+    in_address: String,
     variables: Vec<(OsString, OsString)>,
     process: u32,
 }
@@ -23,11 +25,12 @@ struct Settings {
 const KEPT_CLIENTS: usize = 16;
 
 /// A client for `bucket`. Recent ones are kept, with their connections and credentials.
-pub(super) fn client(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
+pub(super) fn client(bucket: &str, in_address: &str) -> Result<Arc<dyn ObjectStore>> {
     static CLIENTS: Mutex<Vec<(Settings, Arc<dyn ObjectStore>)>> = Mutex::new(Vec::new());
     let is_aws = |name: &OsString| name.as_encoded_bytes().starts_with(b"AWS_");
     let settings = Settings {
         bucket: bucket.to_owned(),
+        in_address: in_address.to_owned(),
         variables: env::vars_os().filter(|(name, _)| is_aws(name)).collect(),
         process: std::process::id(),
     };
@@ -35,19 +38,19 @@ pub(super) fn client(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     if let Some((_, client)) = clients.iter().find(|(known, _)| *known == settings) {
         return Ok(client.clone());
     }
-    let client = connect(bucket)?;
+    let client = connect(bucket, in_address)?;
     clients.insert(0, (settings, client.clone()));
     clients.truncate(KEPT_CLIENTS);
     Ok(client)
 }
 
-fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
+fn connect(bucket: &str, in_address: &str) -> Result<Arc<dyn ObjectStore>> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
     if bucket.trim_matches('.').is_empty() || !bucket.bytes().all(is_allowed) {
         let message = format_args!("{bucket:?} is not the name of a bucket");
         return Err(Error::invalid_argument(message));
     }
-    let mut builder = AmazonS3Builder::from_env();
+    let mut builder = with_settings(AmazonS3Builder::from_env(), in_address)?;
     let endpoint = builder.get_config_value(&AmazonS3ConfigKey::S3Endpoint);
     let endpoint = endpoint.or_else(|| builder.get_config_value(&AmazonS3ConfigKey::Endpoint));
     match endpoint.as_ref().map(|url| url.split_once("://")) {
@@ -75,4 +78,30 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     };
     let client = builder.with_bucket_name(bucket).with_retry(retry).build();
     Ok(Arc::new(client.map_err(failure)?))
+}
+
+/// Applies what an address says beside its bucket and key, as pyarrow does.
+fn with_settings(mut builder: AmazonS3Builder, settings: &str) -> Result<AmazonS3Builder> {
+    let (mut scheme, mut endpoint) = ("https", None);
+    for setting in settings.split('&').filter(|setting| !setting.is_empty()) {
+        match setting.split_once('=') {
+            None if setting == "anonymous" => builder = builder.with_skip_signature(true),
+            Some(("region", region)) => builder = builder.with_region(region),
+            Some(("scheme", value)) => scheme = value,
+            Some(("endpoint_override", value)) => endpoint = Some(value),
+            _ => {
+                let message = "an address takes no credentials; set AWS_ACCESS_KEY_ID and \
+                    AWS_SECRET_ACCESS_KEY, or write s3://anonymous@bucket for a public bucket";
+                return Err(Error::invalid_argument(message));
+            }
+        }
+    }
+    if let Some(endpoint) = endpoint.map(|text| percent_decode_str(text).decode_utf8_lossy()) {
+        let url = match endpoint.contains("://") {
+            true => endpoint.into_owned(),
+            false => format!("{scheme}://{endpoint}"),
+        };
+        builder = builder.with_config(AmazonS3ConfigKey::S3Endpoint, url);
+    }
+    Ok(builder)
 }

@@ -5,11 +5,12 @@
 //! readers refuse stands in the directory while they do.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak, mpsc};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fmt, thread};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -113,7 +114,13 @@ impl ObjectStaging {
         // Listed for a file too: only a listing tells a missing bucket from a free name.
         let mut below = self.objects.below(&self.target)?;
         // Some tools stand empty objects in for directories.
-        below.retain(|(file, object)| object.size > 0 || is_output_name(file));
+        let mut markers = HashSet::new();
+        for (file, object) in below.iter().filter(|(_, object)| object.size == 0) {
+            if !is_output_name(file) || self.objects.size(object.location.as_ref().as_ref())?.is_none() {
+                markers.insert(file.clone());
+            }
+        }
+        below.retain(|(file, _)| !markers.contains(file));
         match (
             self.directory,
             self.objects.size(self.target.as_ref().as_ref())?,
@@ -160,7 +167,9 @@ impl ObjectStaging {
         older.retain(|key| *key != marker && !new.contains(key));
 
         self.files.check()?;
-        let why = "arrow-pickle has not finished writing this directory.\n";
+        // The number tells this job's marker from that of another job.
+        let job = RandomState::new().hash_one(SystemTime::now());
+        let why = format!("arrow-pickle has not finished writing this directory (job {job:x}).\n");
         put(store, &marker, why.into(), self.overwrite)?;
         let replace = || {
             self.files.each(&files, |file| file.publish(true))?;

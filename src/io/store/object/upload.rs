@@ -154,7 +154,10 @@ pub(super) fn put(
                 .put_opts(&key, bytes.clone(), PutMode::Create.into())
                 .await
             {
-                Err(StoreError::AlreadyExists { .. }) => return Ok(false),
+                // If an answer is lost and the client tries again, it finds its own object.
+                Err(StoreError::AlreadyExists { .. }) => {
+                    return Ok(has_content(&*store, &key, bytes).await.unwrap_or(false));
+                }
                 // The store has no conditional writes. The caller has just looked.
                 Err(StoreError::NotImplemented { .. } | StoreError::NotSupported { .. }) => {}
                 outcome => return outcome.map(|_| true),
@@ -163,4 +166,14 @@ pub(super) fn put(
         store.put(&key, bytes).await.map(|_| true)
     })?;
     written.then_some(()).ok_or_else(exists)
+}
+
+async fn has_content(
+    store: &dyn ObjectStore,
+    key: &Key,
+    content: PutPayload,
+) -> object_store::Result<bool> {
+    let found = store.get(key).await?;
+    Ok(found.meta.size == content.content_length() as u64
+        && found.bytes().await? == bytes::Bytes::from(content))
 }

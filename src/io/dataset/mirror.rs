@@ -1,0 +1,263 @@
+//! What each file of an output takes over from the input: copied columns, and its own metadata.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, Schema};
+use parquet::file::metadata::SortingColumn;
+use parquet::schema::types::TypePtr;
+
+use super::reader::Opened;
+use super::{Dataset, DatasetFile, pandas};
+use crate::column::PickledObjectType;
+use crate::column::schema_metadata::{describes_columns, drop_stale_metadata};
+use crate::error::Result;
+use crate::io::fields::{
+    ColumnKey, any_field, column_keys, count_leaves, edit_metadata, fields_by_path, is_type_key, map_fields,
+};
+use crate::io::write::{CopiedFile, Layout, note_format_losses};
+use crate::io::{Format, annotation};
+use crate::unpack::{LossKind, Report};
+
+/// The columns of an output that is made from a dataset.
+#[derive(Debug)]
+pub(super) struct Mirror {
+    /// The input, with the columns that are not copied.
+    pub(super) read: Dataset,
+    input: Dataset,
+    schema: Schema,
+    keys: Vec<ColumnKey>,
+    /// For each column that is copied, its Parquet type.
+    copied: Vec<Option<TypePtr>>,
+    is_directory: bool,
+    /// Whether each output file is made from one input file, and so can keep its metadata.
+    is_one_to_one: bool,
+}
+
+/// One output file: what it declares, and which columns of a batch it takes, under what schema.
+pub(super) struct FilePlan {
+    pub(super) layout: Layout,
+    pub(super) columns: Vec<usize>,
+    pub(super) batch_schema: Schema,
+}
+
+impl Mirror {
+    /// `may_copy` says which columns of `input` the job leaves as they are, if any may be copied.
+    pub(super) fn try_new(
+        input: &Dataset,
+        schema: Schema,
+        format: Option<Format>,
+        may_copy: &dyn Fn(&FieldRef) -> bool,
+    ) -> Result<Self> {
+        let is_parquet = format.is_none_or(|format| format == Format::Parquet);
+        let keys = column_keys(&schema);
+        let (in_input, fields) = (&input.0.keys, input.0.schema.fields());
+        let untouched = (in_input.iter().zip(fields)).filter(|(_, field)| may_copy(field));
+        let untouched = HashMap::<_, _>::from_iter(untouched.filter(|_| is_parquet));
+        let copied = keys.iter().zip(schema.fields()).map(|(key, field)| {
+            let node = input.0.facts.stored.node(key);
+            node.filter(|_| untouched.get(key) == Some(&field)).cloned()
+        });
+        let copied = Vec::from_iter(copied);
+        let nodes = HashMap::<_, _>::from_iter(keys.iter().zip(&copied));
+        let is_read = |&index: &usize| nodes.get(&in_input[index]).is_none_or(|n| n.is_none());
+        let read = input.project(&Vec::from_iter((0..fields.len()).filter(is_read)))?;
+        Ok(Self {
+            read,
+            input: input.clone(),
+            schema,
+            keys,
+            copied,
+            is_directory: format.is_none(),
+            is_one_to_one: format.is_none() || (is_parquet && input.files().len() == 1),
+        })
+    }
+
+    /// Makes the readers of [`read`](Self::read) leave each file open for the writer.
+    pub(super) fn share_open_files(&mut self) {
+        if self.needs_files() {
+            self.read = self.read.handing_over();
+        }
+    }
+
+    /// Whether the writer has to look into each input file.
+    pub(super) fn needs_files(&self) -> bool {
+        self.is_one_to_one || self.copies()
+    }
+
+    pub(super) fn copies(&self) -> bool {
+        self.copied.iter().any(Option::is_some)
+    }
+
+    /// The number of columns that a batch has.
+    pub(super) fn width(&self) -> usize {
+        self.copied.iter().filter(|node| node.is_none()).count()
+    }
+
+    /// What the output will not have of the input's columns, beside what the job does to them.
+    pub(super) fn losses(&self, format: Format) -> Report {
+        let mut report = self.input.losses(!self.is_one_to_one);
+        let (stored, mut encoded) = (&self.input.0.facts.stored, Vec::new());
+        for ((key, field), node) in self.keys.iter().zip(self.schema.fields()).zip(&self.copied) {
+            let rewrites_int96 = format == Format::Parquet && node.is_none() && stored.has_int96(key);
+            let is_lost = rewrites_int96 || stored.has_unknown_type(key);
+            report.note(LossKind::Type, field.name(), u64::from(is_lost));
+            encoded.extend(node.is_none().then(|| field.clone()));
+        }
+        let encoded = Schema::new_with_metadata(encoded, self.schema.metadata().clone());
+        note_format_losses(&encoded, format, &mut report);
+        report
+    }
+
+    /// The output file whose first rows come from `file`, which is `opened` if that is needed.
+    pub(super) fn plan(&self, file: &DatasetFile, opened: Option<&Opened>) -> Result<FilePlan> {
+        let own = opened.filter(|_| self.is_one_to_one);
+        // A directory keeps its partitions in its paths, and a file its range in its metadata.
+        let range = own.and_then(|own| pandas::named_range(&own.schema, file.num_rows()));
+        let is_stored = |name: &String| {
+            !(self.is_directory && self.input.partition_columns().contains(name))
+                && range.as_ref().is_none_or(|(index, _)| index != name)
+        };
+        let (mut kept, mut columns, mut position) = (Vec::new(), Vec::new(), 0);
+        for (index, field) in self.schema.fields().iter().enumerate() {
+            let is_encoded = self.copied[index].is_none();
+            if is_stored(field.name()) {
+                kept.push(index);
+                columns.extend(is_encoded.then_some((position, kept.len() - 1)));
+            }
+            position += usize::from(is_encoded);
+        }
+        let shared = drop_stale_metadata(self.schema.project(&kept)?, &self.schema);
+        let schema = match own {
+            Some(own) => self.with_own_metadata(&shared, &own.schema),
+            None => shared.clone(),
+        };
+        let (columns, encoded): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        let batch_schema = with_orders_of(&shared, &schema).project(&encoded)?;
+
+        let mut layout = Layout::new(schema);
+        layout.copied = kept.iter().map(|&i| self.copied[i].clone()).collect();
+        layout.keys = self.input.0.facts.stored.keys.clone();
+        layout.has_page_index = !self.copies();
+        let keys = Vec::from_iter(kept.iter().map(|&index| &self.keys[index]));
+        declare_copies(&mut layout, &keys, own);
+        Ok(FilePlan {
+            layout,
+            columns,
+            batch_schema,
+        })
+    }
+
+    /// `schema`, with what the file of schema `own` says where the dataset's files disagree.
+    fn with_own_metadata(&self, schema: &Schema, own: &Schema) -> Schema {
+        let input = self.input.schema();
+        let (in_file, in_all) = (fields_by_path(own), fields_by_path(&input));
+        let mut schema = map_fields(schema, |place, field| {
+            let (Some(own), Some(all)) = (in_file.get(place.path), in_all.get(place.path)) else {
+                return field;
+            };
+            let pairs = own.metadata().iter();
+            let pairs = pairs.filter(|(k, _)| !is_type_key(k) && !all.metadata().contains_key(k));
+            let field = edit_metadata(field, |metadata| metadata.extend(pairs));
+            match own.dict_is_ordered() {
+                Some(is_ordered) if field.data_type() == all.data_type() => {
+                    field.with_dict_is_ordered(is_ordered)
+                }
+                _ => field,
+            }
+        });
+        let described = |original: &Schema| {
+            let fields = schema.fields().clone();
+            let changed = Schema::new_with_metadata(fields, original.metadata().clone());
+            drop_stale_metadata(changed, original).metadata
+        };
+        // What the job itself has set or removed holds for every file.
+        let (mut metadata, unedited) = (described(own), described(&input));
+        let is_known = |key: &str| input.metadata().contains_key(key);
+        metadata.retain(|key, _| !unedited.contains_key(key) || schema.metadata.contains_key(key));
+        for (key, value) in &schema.metadata {
+            if !is_known(key) || !describes_columns(key) {
+                metadata.insert(key, value);
+            }
+        }
+        schema.metadata = metadata;
+        schema
+    }
+
+    /// The columns of `file` that are copied, if there are any.
+    pub(super) fn copied_file(&self, file: &DatasetFile, opened: &Opened) -> Option<CopiedFile> {
+        let footer = opened.footer.as_ref().filter(|_| self.copies())?;
+        let keys = self.keys.iter().zip(&self.copied);
+        let keys = keys.filter_map(|(key, node)| node.as_ref().map(|_| key));
+        let by_column = opened.leaves_by_column();
+        Some(CopiedFile::new(
+            file.path().to_owned(),
+            opened.source.clone(),
+            footer.clone(),
+            keys.flat_map(|key| by_column[key].clone()).collect(),
+            !self.is_one_to_one,
+        ))
+    }
+}
+
+/// `schema`, with its dictionaries ordered where those of `other` are.
+fn with_orders_of(schema: &Schema, other: &Schema) -> Schema {
+    let others = fields_by_path(other);
+    map_fields(schema, |place, field| match field.data_type() {
+        DataType::Dictionary(..) => {
+            field.with_dict_is_ordered(others[place.path].dict_is_ordered() == Some(true))
+        }
+        _ => field,
+    })
+}
+
+/// Says of the copied columns, which have these `keys`, what their one input file says of them.
+fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>) {
+    let unmarked = annotation::without_marks(&layout.schema);
+    let footer = own.and_then(|own| own.footer.as_ref());
+    let stored = footer.and_then(|footer| footer.stored.as_ref());
+    let stored = stored.zip(own).map(|(stored, own)| {
+        HashMap::<_, _>::from_iter(column_keys(&own.schema).into_iter().zip(stored.fields()))
+    });
+    let holds_objects = |field: &Field| any_field(field, &|f| PickledObjectType::tags(f));
+    let fields = layout.schema.fields().iter().enumerate();
+    let fields = fields.map(|(index, field)| match (&layout.copied[index], &stored) {
+        (None, _) => field.clone(),
+        // Readers differ in what they make of a stored Arrow type, so it stays as it was written.
+        (Some(_), Some(stored)) if !holds_objects(field) => stored[keys[index]].clone(),
+        (Some(_), _) => Arc::new(unmarked.field(index).clone()),
+    });
+    layout.schema.fields = fields.collect();
+    let (Some(own), Some(footer)) = (own, footer) else {
+        return;
+    };
+    let copies_all = layout.copied.iter().all(Option::is_some);
+    let has_objects = layout.schema.fields().iter().any(|f| holds_objects(f));
+    layout.stores_arrow_schema = stored.is_some() || !copies_all || has_objects;
+    layout.keys = footer.keys.clone();
+
+    // Each copied leaf of the input, with its position in the output.
+    let (by_column, mut leaves, mut next) = (own.leaves_by_column(), HashMap::new(), 0);
+    for (index, field) in layout.schema.fields().iter().enumerate() {
+        match layout.copied[index] {
+            Some(_) => {
+                leaves.extend(by_column[keys[index]].clone().zip(next..));
+                next += by_column[keys[index]].len();
+            }
+            None => next += count_leaves(field),
+        }
+    }
+    let groups = footer.metadata.row_groups();
+    let mut chunks = groups.iter().flat_map(|g| leaves.keys().map(|&l| g.column(l)));
+    layout.has_page_index = chunks.all(|chunk| chunk.offset_index_range().is_some());
+    let sorting = groups.first().and_then(|first| first.sorting_columns());
+    let sorting = sorting.filter(|&s| groups.iter().all(|g| g.sorting_columns() == Some(s)));
+    let sorting = sorting.into_iter().flatten().map_while(|column| {
+        let leaf = leaves.get(&usize::try_from(column.column_idx).ok()?)?;
+        Some(SortingColumn {
+            column_idx: *leaf as i32,
+            ..column.clone()
+        })
+    });
+    layout.sorting = Some(Vec::from_iter(sorting)).filter(|sorting| !sorting.is_empty());
+}

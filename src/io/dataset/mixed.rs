@@ -1,0 +1,48 @@
+//! Native columns whose type only their values can decide, such as ints in one file and floats in
+//! another. They get the type that unpacking would give those values.
+
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+
+use super::{Dataset, unify};
+use crate::column::nested::{find_fields, rewrite_schema};
+use crate::column::schema_metadata::drop_stale_metadata;
+use crate::error::{OnError, Result};
+use crate::io::fields::{any_field, edit_metadata, is_type_key};
+use crate::unpack::{LossKind, Options, Report, Summary};
+
+/// Reads the mixed fields of `dataset`, and gives each a native type.
+pub(super) fn settle(dataset: Dataset) -> Result<Dataset> {
+    let schema = dataset.schema();
+    let is_mixed = |index: &usize| any_field(schema.field(*index), &unify::is_mixed);
+    let mixed = dataset.project(&Vec::from_iter((0..schema.fields().len()).filter(is_mixed)))?;
+    // A bad cell in an object column beside a mixed field is for the job to report.
+    let options = Options::new().with_on_error(OnError::Null);
+    let mut summary = Summary::for_schema(&mixed.schema());
+    for batch in mixed.batches() {
+        let batch = batch?;
+        (summary.update(batch.batch(), &options)).map_err(|error| batch.locate(error))?;
+    }
+    let (plan, mut report) = (summary.plan(), Report::default());
+    let settled = rewrite_schema(&schema, &|_, f| unify::is_mixed(f), &mut |path, field| {
+        let settled = plan.field(path).expect("the summary saw this column");
+        let kind = match settled.extension_type_name() {
+            Some("arrow.json") => LossKind::Json,
+            _ if settled.data_type().is_floating() => LossKind::IntAsFloat,
+            _ => LossKind::Type,
+        };
+        report.note(kind, &path.join("."), 1);
+        let own = field.metadata().iter();
+        let own = own.filter(|(key, _)| !is_type_key(key) && *key != unify::MIXED_KEY);
+        Ok(edit_metadata(settled, |metadata| metadata.extend(own)).into())
+    })?;
+    let mut inner = Arc::unwrap_or_clone(dataset.0);
+    inner.schema = drop_stale_metadata(settled, &schema).into();
+    Arc::make_mut(&mut inner.facts).settled = report;
+    Ok(Dataset(Arc::new(inner)))
+}
+
+pub(super) fn has_mixed(schema: &Schema) -> bool {
+    !find_fields(schema, &|_, field| unify::is_mixed(field)).is_empty()
+}

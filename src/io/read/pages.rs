@@ -1,0 +1,159 @@
+//! The pages of one Parquet column chunk, checked before anything is allocated for them.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::large_pages::LargePages;
+use crate::error::{Error, Result};
+use crate::io::guard::{from_parquet, to_parquet};
+use crate::io::store::{Cursor, Source};
+
+/// A page may have this size whatever the footer says of its chunk.
+const HARMLESS_PAGE: u64 = 48 << 20;
+
+/// Reads a chunk of `rows` rows. Checksums are verified, and errors name the column.
+pub(in crate::io) fn pages(
+    source: &Arc<dyn Source>,
+    chunk: &ColumnChunkMetaData,
+    rows: usize,
+    batch_bytes: usize,
+) -> Result<Box<dyn PageReader>> {
+    let column = chunk.column_path().string();
+    let open = || -> Result<Box<dyn PageReader>> {
+        if let Some(pages) = LargePages::new(source, chunk, batch_bytes)? {
+            return Ok(Box::new(pages));
+        }
+        let bytes = ChunkBytes {
+            source: source.clone(),
+            largest_page: (chunk.uncompressed_size().max(0) as u64).max(HARMLESS_PAGE),
+        };
+        let pages = SerializedPageReader::new(Arc::new(bytes), chunk, rows, None);
+        Ok(Box::new(pages.map_err(from_parquet)?))
+    };
+    Ok(Box::new(CheckedPages {
+        pages: open().map_err(|error| error.in_column(&column))?,
+        values_left: chunk.num_values(),
+        source: source.clone(),
+        column,
+    }))
+}
+
+/// Checks the counts that pages declare, by which the Parquet crate allocates.
+struct CheckedPages {
+    pages: Box<dyn PageReader>,
+    values_left: i64,
+    source: Arc<dyn Source>,
+    column: String,
+}
+
+impl CheckedPages {
+    fn next_page(&mut self) -> Result<Option<Page>> {
+        let Some(page) = self.pages.get_next_page().map_err(from_parquet)? else {
+            return Ok(None);
+        };
+        let count = page.num_values();
+        let plausible = if page.is_dictionary_page() {
+            count as usize <= page.buffer().len().saturating_mul(8)
+        } else {
+            self.values_left -= i64::from(count);
+            self.values_left >= 0
+        };
+        match plausible {
+            true => Ok(Some(page)),
+            false => Err(Error::malformed(format_args!(
+                "a page declares {count} values, more than there can be"
+            ))),
+        }
+    }
+}
+
+impl PageReader for CheckedPages {
+    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
+        self.next_page().map_err(|error| {
+            let error = error.in_column(&self.column);
+            self.source.note_failure(&error);
+            to_parquet(error)
+        })
+    }
+
+    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
+        self.pages.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> ParquetResult<()> {
+        self.pages.skip_next_page()
+    }
+
+    fn at_record_boundary(&mut self) -> ParquetResult<bool> {
+        self.pages.at_record_boundary()
+    }
+}
+
+impl Iterator for CheckedPages {
+    type Item = Result<Page, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+/// The file, as the page reader of one column chunk sees it.
+struct ChunkBytes {
+    source: Arc<dyn Source>,
+    largest_page: u64,
+}
+
+impl Length for ChunkBytes {
+    fn len(&self) -> u64 {
+        self.source.len()
+    }
+}
+
+impl ChunkReader for ChunkBytes {
+    type T = PageHeader;
+
+    fn get_read(&self, start: u64) -> ParquetResult<PageHeader> {
+        let (source, range) = (self.source.clone(), start..self.source.len());
+        Ok(PageHeader {
+            bytes: BufReader::with_capacity(1024, Cursor { source, range }),
+            largest_page: Some(self.largest_page),
+        })
+    }
+
+    fn get_bytes(&self, start: u64, len: usize) -> ParquetResult<Bytes> {
+        let bytes = self.source.read(start, len as u64).map_err(to_parquet)?;
+        Ok(bytes.into())
+    }
+}
+
+/// The bytes from a page's header on. The Parquet crate allocates the size that a header declares
+/// without showing it to anyone, so the size is checked here, on the first read.
+struct PageHeader {
+    bytes: BufReader<Cursor>,
+    largest_page: Option<u64>,
+}
+
+impl Read for PageHeader {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        // In Thrift's compact form: field 1, the page type; field 2, the size as a zigzag varint.
+        if let Some(largest) = self.largest_page.take()
+            && let [0x15, _, 0x15, varint @ ..] = self.bytes.fill_buf()?
+        {
+            let len = 1 + varint.iter().take(4).take_while(|&&b| b >= 0x80).count();
+            let digits = varint.iter().take(len).rev();
+            let size = digits.fold(0, |size, byte| size << 7 | u64::from(byte & 0x7f)) >> 1;
+            if size > largest {
+                let message = format!("a page declares {size} bytes, more than its column has");
+                return Err(io::Error::other(Error::malformed(message)));
+            }
+        }
+        self.bytes.read(out)
+    }
+}
