@@ -16,13 +16,24 @@ pub(crate) struct Args {
     threads: Threads,
 }
 
-pub(crate) fn run(Args { input, output, threads }: Args) -> Outcome {
+pub(crate) fn run(
+    Args {
+        input,
+        output,
+        threads,
+    }: Args,
+) -> Outcome {
     let dataset = input.open()?;
     let bar = report::progress(dataset.num_rows());
-    let report = convert(&dataset, &output.out, &threads.writing(output.options()), |rows| {
-        bar.inc(rows as u64);
-        Ok(())
-    })?;
+    let report = convert(
+        &dataset,
+        &output.out,
+        &threads.writing(output.options()),
+        |rows| {
+            bar.inc(rows as u64);
+            Ok(())
+        },
+    )?;
     drop(bar);
     report::wrote(dataset.num_rows(), &output.out);
     note_losses(&report);

@@ -27,9 +27,16 @@ pub(super) enum Annotation {
     TimeUtc,
     Enum,
     Bson,
-    Variant { version: Option<i8> },
-    Geometry { crs: Option<String> },
-    Geography { crs: Option<String>, edges: Option<String> },
+    Variant {
+        version: Option<i8>,
+    },
+    Geometry {
+        crs: Option<String>,
+    },
+    Geography {
+        crs: Option<String>,
+        edges: Option<String>,
+    },
 }
 
 const EDGES: [EdgeInterpolationAlgorithm; 5] = {

@@ -19,7 +19,10 @@ pub(super) fn cast_exactly(array: &ArrayRef, target: &DataType) -> Result<ArrayR
         return cast_with_options(array, target, &exact).map_err(Error::mismatch);
     };
     // Arrow's own casts cut a time to a coarser unit, and some wrap around on the way to a finer.
-    let counts = cast(&retyped(array, storage(array.data_type()))?, &DataType::Int64)?;
+    let counts = cast(
+        &retyped(array, storage(array.data_type()))?,
+        &DataType::Int64,
+    )?;
     let counts = counts.as_primitive::<Int64Type>().iter().enumerate();
     let counts = counts.map(|(row, count)| {
         let Some(nanos) = count.map(|count| i128::from(count) * from) else {

@@ -34,16 +34,21 @@ pub(super) struct Place<'a> {
 }
 
 /// Replaces each field, after those inside it.
-pub(super) fn map_fields(schema: &Schema, mut map: impl FnMut(Place<'_>, Field) -> Field) -> Schema {
+pub(super) fn map_fields(
+    schema: &Schema,
+    mut map: impl FnMut(Place<'_>, Field) -> Field,
+) -> Schema {
     let mut leaves = 0;
     let columns = column_keys(schema).into_iter().zip(schema.fields());
-    let fields = columns.enumerate().map(|(column, ((name, earlier), field))| {
-        let path = match earlier {
-            0 => name,
-            _ => format!("{name}#{}", earlier + 1),
-        };
-        map_field(&path, column, field, false, &mut leaves, &mut map)
-    });
+    let fields = columns
+        .enumerate()
+        .map(|(column, ((name, earlier), field))| {
+            let path = match earlier {
+                0 => name,
+                _ => format!("{name}#{}", earlier + 1),
+            };
+            map_field(&path, column, field, false, &mut leaves, &mut map)
+        });
     Schema::new_with_metadata(Vec::from_iter(fields), schema.metadata().clone())
 }
 
@@ -96,7 +101,10 @@ pub(super) fn is_leaf(field: &Field) -> bool {
 
 pub(super) fn count_leaves(field: &Field) -> usize {
     let inside = children(field.data_type()).into_iter();
-    inside.map(|child| count_leaves(child)).sum::<usize>().max(1)
+    inside
+        .map(|child| count_leaves(child))
+        .sum::<usize>()
+        .max(1)
 }
 
 /// Whether `field`, or any field inside it, passes `test`.

@@ -325,9 +325,7 @@ impl Remainder {
 }
 
 fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
-    is_object(path, field)
-        || is_ray_tensor(field)
-        || plan.target(path).is_some()
+    is_object(path, field) || is_ray_tensor(field) || plan.target(path).is_some()
 }
 
 /// Whether unpacking by `plan` does anything to the top-level column `field`.

@@ -8,12 +8,13 @@ use delta_kernel::scan::state::ScanFile;
 use delta_kernel::table_features::ColumnMappingMode;
 use delta_kernel_default_engine::DefaultEngine;
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 
 use super::listing::natural_order;
 use super::partition::Partition;
 use super::tables::DELTA_LOG;
 use crate::error::{Error, Result};
-use crate::io::store::Storage;
+use crate::io::store::{Found, Storage};
 
 /// The live files of the table at `root`, relative to it and in natural order.
 pub(super) fn live_files(root: &Path, storage: &Storage) -> Result<Vec<PathBuf>> {
@@ -41,7 +42,8 @@ pub(super) fn live_files(root: &Path, storage: &Storage) -> Result<Vec<PathBuf>>
 
 fn scan(root: &Path, storage: &Storage) -> Result<Vec<ScanFile>> {
     let damaged = |error| Error::malformed(format_args!("cannot read the {DELTA_LOG}: {error}"));
-    let store = storage.as_object_store(root, Path::new(DELTA_LOG))?;
+    // The kernel reads from an `ObjectStore`, and misses commits unless that lists them in order.
+    let store = storage.load(root, &log_files(root, storage)?)?;
     let engine = DefaultEngine::builder(store).build();
     let snapshot = Snapshot::builder_for("memory:///").build(&engine);
     let snapshot: Arc<Snapshot> = snapshot.map_err(damaged)?;
@@ -50,11 +52,38 @@ fn scan(root: &Path, storage: &Storage) -> Result<Vec<ScanFile>> {
         return Err(unsupported("column mapping"));
     }
     let (scan, mut files) = (snapshot.scan_builder().build(), Vec::new());
-    for found in scan.map_err(damaged)?.scan_metadata(&engine).map_err(damaged)? {
+    for found in scan
+        .map_err(damaged)?
+        .scan_metadata(&engine)
+        .map_err(damaged)?
+    {
         let visited = found.and_then(|found| found.visit_scan_files(files, Vec::push));
         files = visited.map_err(damaged)?;
     }
     Ok(files)
+}
+
+/// The files of the log that the latest version depends on: none from before the last checkpoint.
+fn log_files(root: &Path, storage: &Storage) -> Result<Vec<PathBuf>> {
+    #[derive(Deserialize)]
+    struct LastCheckpoint {
+        version: u64,
+    }
+    let log = root.join(DELTA_LOG);
+    // The file is only a hint, and without it the whole log is read.
+    let hint = storage.read_whole(&log.join("_last_checkpoint")).ok();
+    let hint = hint.and_then(|bytes| serde_json::from_slice::<LastCheckpoint>(&bytes).ok());
+    let is_needed = |path: &Path, _| {
+        let version = path.to_str().and_then(|name| name.get(..20)?.parse().ok());
+        (hint.as_ref().zip(version)).is_none_or(|(hint, version)| hint.version <= version)
+    };
+    let Found::Directory(files) = storage.find(&log, &is_needed)? else {
+        return Ok(Vec::new());
+    };
+    let files = files.into_iter();
+    Ok(Vec::from_iter(
+        files.map(|(file, _)| Path::new(DELTA_LOG).join(file)),
+    ))
 }
 
 fn unsupported(feature: &str) -> Error {

@@ -128,8 +128,10 @@ impl Listing {
         let named = files.iter().map(|file| directory.join(file));
         let named = named.map(|file| match sizes.get(&file) {
             Some(&size) => Ok((file, size)),
-            None => Err(Error::malformed("the table's index names this file, which is missing")
-                .in_file(self.root.join(file))),
+            None => Err(
+                Error::malformed("the table's index names this file, which is missing")
+                    .in_file(self.root.join(file)),
+            ),
         });
         all.splice(start..start, named.collect::<Result<Vec<_>>>()?);
         (self.files, self.sizes) = all.into_iter().unzip();
@@ -237,7 +239,13 @@ impl Listing {
             stored,
             settled: Report::default(),
         };
-        Ok(Dataset::new(self, files, Schema::clone(&schema), facts, options))
+        Ok(Dataset::new(
+            self,
+            files,
+            Schema::clone(&schema),
+            facts,
+            options,
+        ))
     }
 
     /// Opens each file for its schema, which `check` is shown in the order of the files.
@@ -322,8 +330,8 @@ impl Listing {
             let message = "the job that writes this directory has not finished";
             return Err(Error::malformed(message).in_file(root.join(marker)));
         }
-        let (mut files, others): (Vec<_>, Vec<_>) =
-            (found.into_iter()).partition(|(file, _)| has_data_suffix(file));
+        let (mut files, others): (Vec<_>, Vec<_>) = (found.into_iter())
+            .partition(|(file, kind)| has_data_suffix(file) && *kind != Kind::DanglingLink);
         let is_data = concurrently(&others, storage.concurrency(root), |(file, kind)| {
             starts_like_data(storage, &root.join(file), *kind, also)
         })?;

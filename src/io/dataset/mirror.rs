@@ -13,7 +13,8 @@ use crate::column::PickledObjectType;
 use crate::column::schema_metadata::{describes_columns, drop_stale_metadata};
 use crate::error::Result;
 use crate::io::fields::{
-    ColumnKey, any_field, column_keys, count_leaves, edit_metadata, fields_by_path, is_type_key, map_fields,
+    ColumnKey, any_field, column_keys, count_leaves, edit_metadata, fields_by_path, is_type_key,
+    map_fields,
 };
 use crate::io::write::{CopiedFile, Layout, note_format_losses};
 use crate::io::{Format, annotation};
@@ -99,7 +100,8 @@ impl Mirror {
         let mut report = self.input.losses(!self.is_one_to_one);
         let (stored, mut encoded) = (&self.input.0.facts.stored, Vec::new());
         for ((key, field), node) in self.keys.iter().zip(self.schema.fields()).zip(&self.copied) {
-            let rewrites_int96 = format == Format::Parquet && node.is_none() && stored.has_int96(key);
+            let rewrites_int96 =
+                format == Format::Parquet && node.is_none() && stored.has_int96(key);
             let is_lost = rewrites_int96 || stored.has_unknown_type(key);
             report.note(LossKind::Type, field.name(), u64::from(is_lost));
             encoded.extend(node.is_none().then(|| field.clone()));
@@ -248,7 +250,9 @@ fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>
         }
     }
     let groups = footer.metadata.row_groups();
-    let mut chunks = groups.iter().flat_map(|g| leaves.keys().map(|&l| g.column(l)));
+    let mut chunks = groups
+        .iter()
+        .flat_map(|g| leaves.keys().map(|&l| g.column(l)));
     layout.has_page_index = chunks.all(|chunk| chunk.offset_index_range().is_some());
     let sorting = groups.first().and_then(|first| first.sorting_columns());
     let sorting = sorting.filter(|&s| groups.iter().all(|g| g.sorting_columns() == Some(s)));

@@ -184,7 +184,9 @@ impl Dataset {
             let is_read = { rests }.any(|rest| rest.is_empty() || rest.starts_with('.'));
             report.note(loss.kind(), loss.path(), u64::from(is_read));
         }
-        let Merged { notes, schema: all, .. } = &facts.merged;
+        let Merged {
+            notes, schema: all, ..
+        } = &facts.merged;
         notes.note_unread(schema, &mut report);
         if merged {
             notes.note_unmerged(all, schema, &mut report);

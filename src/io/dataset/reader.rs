@@ -186,7 +186,9 @@ impl Dataset {
         let handover = self.0.handover.as_ref();
         match handover.and_then(|files| lock(files).remove(&file.index)) {
             Some(opened) => Ok(opened),
-            None => OpenFile::reopen(&file.path, &file.seen, &self.0.options).map(|f| Opened::of(&f)),
+            None => {
+                OpenFile::reopen(&file.path, &file.seen, &self.0.options).map(|f| Opened::of(&f))
+            }
         }
     }
 }
@@ -271,11 +273,16 @@ fn from_path(file: &DatasetFile, field: &FieldRef, rows: usize) -> Result<ArrayR
         None => field.clone(),
     };
     let column = file.partition.column(&stored, rows);
-    conform(&stored, &column.map_err(|e| e.in_column(field.name()))?, field)
+    conform(
+        &stored,
+        &column.map_err(|e| e.in_column(field.name()))?,
+        field,
+    )
 }
 
 fn from_index(range: &pandas::Range, rows: Range<u64>, field: &FieldRef) -> Result<ArrayRef> {
-    let labels = Int64Array::from_iter_values(rows.map(|row| range.start + row as i64 * range.step));
+    let labels =
+        Int64Array::from_iter_values(rows.map(|row| range.start + row as i64 * range.step));
     let stored = Arc::new(Field::new(field.name(), DataType::Int64, true));
     conform(&stored, &(Arc::new(labels) as ArrayRef), field)
 }

@@ -51,9 +51,8 @@ impl Stored {
         let types = only_types(&footer.schema);
         let columns = keys.iter().zip(nodes).zip(types.fields()).zip(can_copy);
         let columns = columns.filter(|(_, can_copy)| *can_copy);
-        let columns = columns.map(|(((key, node), field), _)| {
-            (key.clone(), (node.clone(), Field::clone(field)))
-        });
+        let columns = columns
+            .map(|(((key, node), field), _)| (key.clone(), (node.clone(), Field::clone(field))));
         stored.alike = Some(columns.collect());
         let unknown = footer.unknown_types.iter().filter_map(|&i| keys.get(i));
         stored.unknown = unknown.cloned().collect();

@@ -76,8 +76,16 @@ impl Indexes {
 
 /// Refuses a partition of a Delta table, whose directory also holds the files that were removed.
 pub(super) fn check_not_in_delta_table(path: &Path, storage: &Storage) -> Result<()> {
-    let is_partition = |up: &&Path| up.file_name().is_some_and(|n| n.to_string_lossy().contains('='));
-    let Some(root) = path.ancestors().take_while(is_partition).last().and_then(Path::parent) else {
+    let is_partition = |up: &&Path| {
+        up.file_name()
+            .is_some_and(|n| n.to_string_lossy().contains('='))
+    };
+    let Some(root) = path
+        .ancestors()
+        .take_while(is_partition)
+        .last()
+        .and_then(Path::parent)
+    else {
         return Ok(());
     };
     // Access may be granted to the partition alone.

@@ -39,7 +39,10 @@ pub(super) fn unify(a: &FieldRef, b: &FieldRef) -> FieldRef {
         let mut types = [describe(a), describe(b)];
         types.sort();
         let reason = format!("the files disagree on the type: {}", types.join(" and "));
-        return Arc::new(unreadable(Field::new(a.name(), DataType::Null, true), &reason));
+        return Arc::new(unreadable(
+            Field::new(a.name(), DataType::Null, true),
+            &reason,
+        ));
     }
     let is_pickled = |field: &Field| PickledObjectType::tags(field) && !is_mixed(field);
     let objects = with_agreed_metadata(PickledObjectType::field(a.name()), a, b);
@@ -58,7 +61,8 @@ pub(super) fn packs_more(target: &FieldRef, found: &FieldRef) -> bool {
         usize::from(is_pickled) + inside.map(|child| pickled(child)).sum::<usize>()
     }
     let both = unify(target, found);
-    pickled(&both) != pickled(target) || PickledObjectType::tags(&both) != PickledObjectType::tags(target)
+    pickled(&both) != pickled(target)
+        || PickledObjectType::tags(&both) != PickledObjectType::tags(target)
 }
 
 /// Whether the field's values are more than their storage, in a way that no Python value shows.
@@ -166,7 +170,8 @@ fn merge_types(a: &DataType, b: &DataType) -> Option<DataType> {
     Some(match (a, b) {
         _ if a == b => a.clone(),
         (Dictionary(a_keys, a), Dictionary(b_keys, b))
-            if let (Some(keys), Some(values)) = (wider_integer(a_keys, b_keys), merge_types(a, b))
+            if let (Some(keys), Some(values)) =
+                (wider_integer(a_keys, b_keys), merge_types(a, b))
                 && !values.is_nested() =>
         {
             Dictionary(keys.into(), values.into())

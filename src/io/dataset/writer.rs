@@ -132,7 +132,9 @@ impl DatasetWriter {
         may_copy: &dyn Fn(&FieldRef) -> bool,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let mut writer = Self::begin(out, &sparing(input, options), || output_names(input.files()))?;
+        let mut writer = Self::begin(out, &sparing(input, options), || {
+            output_names(input.files())
+        })?;
         let schema = drop_stale_metadata(normalize_schema(schema)?, &input.schema());
         let file_format = Some(writer.format).filter(|_| writer.names.is_empty());
         let mirror = Mirror::try_new(input, schema, file_format, may_copy)?;
@@ -148,7 +150,11 @@ impl DatasetWriter {
             current: None,
             staging: options.stage(out, format.is_none())?,
             format: format.unwrap_or(Format::Parquet),
-            names: if format.is_none() { names() } else { Vec::new() },
+            names: if format.is_none() {
+                names()
+            } else {
+                Vec::new()
+            },
             mirror: None,
             started: 0,
             has_failed: false,
@@ -231,7 +237,10 @@ impl DatasetWriter {
     }
 
     fn start_input(&mut self) -> Result<()> {
-        let mirror = self.mirror.as_ref().expect("only a mirror has several files");
+        let mirror = self
+            .mirror
+            .as_ref()
+            .expect("only a mirror has several files");
         let file = mirror.read.files().get(self.started - 1);
         let file = file.ok_or_else(|| Error::invalid_argument("the input has no such file"))?;
         let opened = mirror.needs_files().then(|| mirror.read.opened(file));
@@ -242,7 +251,13 @@ impl DatasetWriter {
                 let (plan, sink) = (mirror.plan(file, opened.as_ref())?, self.create_file()?);
                 let (schema, layout) = (plan.batch_schema, plan.layout);
                 OpenOutput {
-                    encoder: Encoder::with_layout(sink, self.format, &schema, &layout, &self.options)?,
+                    encoder: Encoder::with_layout(
+                        sink,
+                        self.format,
+                        &schema,
+                        &layout,
+                        &self.options,
+                    )?,
                     columns: plan.columns,
                     schema: schema.into(),
                 }
@@ -266,7 +281,11 @@ impl DatasetWriter {
         let mut batch = batch.project(&output.columns)?;
         if self.mirror.as_ref().is_some_and(Mirror::copies) {
             // The job has not seen the copied columns, and may have reused one of their names.
-            batch = batch_of(output.schema.clone(), batch.columns().to_vec(), batch.num_rows())?;
+            batch = batch_of(
+                output.schema.clone(),
+                batch.columns().to_vec(),
+                batch.num_rows(),
+            )?;
         }
         output.encoder.write(&batch)
     }
@@ -281,7 +300,8 @@ impl DatasetWriter {
     }
 
     fn create_file(&self) -> Result<Sink> {
-        self.staging.create(self.name().map_or(Path::new(""), PathBuf::as_path))
+        self.staging
+            .create(self.name().map_or(Path::new(""), PathBuf::as_path))
     }
 
     fn locate(&self, error: Error) -> Error {

@@ -50,6 +50,7 @@ impl Footer {
         let (mut metadata, binary_pairs) = match ParquetMetaDataReader::decode_metadata(&bytes) {
             Ok(metadata) => (metadata, BTreeSet::new()),
             Err(_) => {
+                hide_foreign_fields(&mut bytes);
                 let binary_pairs = blank_binary_strings(&mut bytes);
                 let metadata = ParquetMetaDataReader::decode_metadata(&bytes);
                 (metadata.map_err(from_parquet)?, binary_pairs)
@@ -118,12 +119,30 @@ fn footer_bytes(source: &dyn Source) -> Result<Vec<u8>> {
     Ok(source.read(start, len)?.to_vec())
 }
 
+/// Some writers put fields of their own in a chunk's metadata, under ids that the format has since
+/// given out. Thrift passes over a field of the wrong type, and the Parquet crate over an unknown id.
+fn hide_foreign_fields(footer: &mut [u8]) {
+    const I32: u8 = 5;
+    const I64: u8 = 6;
+    const STRUCT: u8 = 12;
+    let mut tags = Vec::new();
+    let _ = thrift::walk(&*footer, |ids, value| {
+        if let ([4, 1, 3, id @ 14..=17], thrift::Value::Tag(at, tag @ 0x10..)) = (ids, value)
+            && !matches!((id, tag & 0xf), (14, I64) | (15, I32) | (16 | 17, STRUCT))
+        {
+            tags.push(at as usize);
+        }
+    });
+    // The upper half of a tag is the step from the id before.
+    tags.into_iter().for_each(|at| footer[at] |= 0xf0);
+}
+
 /// Overwrites each key, value and writer's name that is not UTF-8, and says which pairs had one.
 fn blank_binary_strings(footer: &mut [u8]) -> BTreeSet<usize> {
     let (mut strings, mut pairs, mut keys) = (Vec::new(), BTreeSet::new(), 0usize);
     // A footer that is damaged in other ways fails again when it is decoded.
     let _ = thrift::walk(&*footer, |ids, value| {
-        keys += usize::from(ids == [5, 1]);
+        keys += usize::from(matches!((ids, &value), ([5, 1], thrift::Value::Tag(..))));
         let ([5, _] | [6] | [4, 1, 3, 8, _], thrift::Value::Bytes(range)) = (ids, value) else {
             return;
         };
@@ -135,14 +154,19 @@ fn blank_binary_strings(footer: &mut [u8]) -> BTreeSet<usize> {
     });
     for range in strings {
         let bytes = footer[range].iter_mut();
-        bytes.filter(|byte| !byte.is_ascii()).for_each(|b| *b = b'?');
+        bytes
+            .filter(|byte| !byte.is_ascii())
+            .for_each(|b| *b = b'?');
     }
     pairs
 }
 
 /// Leaves only the storage of the logical types that the crate does not know, and gives the
 /// positions of their columns.
-fn forget_unknown_types(metadata: &mut ParquetMetaData, footer: &[u8]) -> ParquetResult<Vec<usize>> {
+fn forget_unknown_types(
+    metadata: &mut ParquetMetaData,
+    footer: &[u8],
+) -> ParquetResult<Vec<usize>> {
     let (schema, mut columns) = (metadata.file_metadata().schema_descr_ptr(), Vec::new());
     let root = map_nodes(&schema, &mut |leaf, node| {
         let logical = node.get_basic_info().logical_type_ref();
@@ -226,7 +250,13 @@ fn as_in_pyarrow(field: Field, physical: Physical, stored: Option<&DataType>) ->
     let data_type = match (values(field.data_type()), stored.map(values)) {
         // Only a dictionary of byte strings is read as it was written. The crate would build any
         // other anew, in another order, and cannot build some at all.
-        (values, _) if physical == Physical::BYTE_ARRAY && !values.is_decimal() => return field,
+        (values, _) if physical == Physical::BYTE_ARRAY && !values.is_decimal() => {
+            match field.data_type() {
+                Dictionary(keys, _) if values.is_string() => Dictionary(keys.clone(), Utf8.into()),
+                Dictionary(keys, _) => Dictionary(keys.clone(), Binary.into()),
+                _ => return field,
+            }
+        }
         (Timestamp(_, zone), _) if physical == Physical::INT96 => {
             Timestamp(TimeUnit::Nanosecond, zone.clone())
         }

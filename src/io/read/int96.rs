@@ -88,7 +88,10 @@ fn holds(value: &Int96) -> (bool, bool) {
     // Spark overflows on writing its last years, which leaves a negative time of day. The crate's
     // microseconds wrap around in the same way, and so give the value back.
     let micros_fit = i64::try_from(nanos / 1000).is_ok() || in_day < 0;
-    (i64::try_from(nanos).is_ok(), micros_fit && in_day % 1000 == 0)
+    (
+        i64::try_from(nanos).is_ok(),
+        micros_fit && in_day % 1000 == 0,
+    )
 }
 
 fn each_value(

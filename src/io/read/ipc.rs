@@ -91,7 +91,10 @@ pub(in crate::io) fn is_legacy_stream(source: &dyn Source) -> Result<bool> {
     let &[a, b, c, d, e, f, g, h] = source.read(0, source.len().min(8))?.as_slice() else {
         return Ok(false);
     };
-    let (len, root) = (u32::from_le_bytes([a, b, c, d]), u32::from_le_bytes([e, f, g, h]));
+    let (len, root) = (
+        u32::from_le_bytes([a, b, c, d]),
+        u32::from_le_bytes([e, f, g, h]),
+    );
     if root >= len || len > LARGEST_SCHEMA || u64::from(len) + 4 > source.len() {
         return Ok(false);
     }

@@ -383,7 +383,7 @@ impl Header {
             let number = match value {
                 Value::Int(number) => number,
                 Value::Bool(flag) => i64::from(!flag),
-                Value::Bytes(_) => return,
+                Value::Tag(..) | Value::Bytes(_) => return,
             };
             match *ids {
                 [4] => checksum = Some(number as u32),

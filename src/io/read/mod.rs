@@ -330,10 +330,12 @@ fn unknown_format(source: &dyn Source) -> Error {
             "this is Feather 1, which is not an Arrow format; pyarrow.feather can rewrite it as \
              Feather 2",
         ),
-        Ok([b'P', b'K', ..] | [0x80 | b'{', _, ..]) if source.is_remote() => Error::unsupported(format_args!(
-            "{UNKNOWN}; a checkpoint, an archive or JSON is read only from a local file, \
+        Ok([b'P', b'K', ..] | [0x80 | b'{', _, ..]) if source.is_remote() => {
+            Error::unsupported(format_args!(
+                "{UNKNOWN}; a checkpoint, an archive or JSON is read only from a local file, \
              so download it first"
-        )),
+            ))
+        }
         _ => Error::malformed(UNKNOWN),
     }
 }

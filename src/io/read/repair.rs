@@ -46,7 +46,10 @@ type Root = fn(&[u8]) -> Result<Option<arrow_ipc::Schema<'_>>, InvalidFlatbuffer
 impl Repairs {
     /// The schema in the first message of a stream. `bytes` are mended in place.
     pub(super) fn schema_of_message(bytes: &mut [u8]) -> Result<(Schema, Repaired)> {
-        Self::schema(bytes, |bytes| Ok(root_as_message(bytes)?.header_as_schema()))
+        Self::schema(
+            bytes,
+            |bytes| Ok(root_as_message(bytes)?.header_as_schema()),
+        )
     }
 
     /// The schema in the footer of an IPC file. `bytes` are mended in place.
@@ -240,7 +243,10 @@ fn python_tensor_type(value: Value, storage: &DataType) -> Option<(&'static str,
         }
         ("ArrowVariableShapedTensorType", DataType::Struct(_)) => {
             // The first releases did not give the rank. Each row has its own shape in any case.
-            Some((RAY_VARIABLE, args.nth(1).map_or(Some("1".into()), size_json)?))
+            Some((
+                RAY_VARIABLE,
+                args.nth(1).map_or(Some("1".into()), size_json)?,
+            ))
         }
         _ => None,
     }

@@ -9,6 +9,8 @@ use std::ops::Range;
 const MAX_DEPTH: usize = 32;
 
 pub(super) enum Value {
+    /// The start of a field, before its value: where its tag lies, and the tag.
+    Tag(u64, u8),
     Bool(bool),
     Int(i64),
     /// Where a string lies, from the start of the input.
@@ -54,11 +56,13 @@ impl<R: Read, V: FnMut(&[i16], Value)> Walk<R, V> {
     fn fields(&mut self, depth: usize) -> io::Result<()> {
         let mut id = 0i16;
         while let tag @ 1.. = byte(&mut self.input)? {
+            let at = self.position() - 1;
             id = match tag >> 4 {
                 0 => self.signed()? as i16,
                 delta => id.wrapping_add(delta.into()),
             };
             self.ids.push(id);
+            (self.visit)(&self.ids, Value::Tag(at, tag));
             match tag & 0xf {
                 // A field of type bool has its value in its tag.
                 kind @ (1 | 2) => (self.visit)(&self.ids, Value::Bool(kind == 1)),

@@ -176,9 +176,7 @@ impl Storage {
             (Some(remote), _) => Ok(Some(remote.clone())),
             (None, None) => Ok(None),
             #[cfg(feature = "object-store")]
-            (None, Some(url)) if url.is_s3() => {
-                Ok(Some(Arc::new(object::Objects::s3(url)?)))
-            }
+            (None, Some(url)) if url.is_s3() => Ok(Some(Arc::new(object::Objects::s3(url)?))),
             (None, Some(url)) => Err(url.unsupported()),
         }
     }
@@ -212,23 +210,16 @@ impl Storage {
         (source.read(0, source.len())).map_err(|error| error.in_file(path))
     }
 
-    /// A store whose root is the directory `root`, and that has at least what is in `inside`.
+    /// A store in memory that has these files of the directory `root`.
     #[cfg(feature = "delta")]
-    pub(super) fn as_object_store(
+    pub(super) fn load(
         &self,
         root: &Path,
-        inside: &Path,
+        files: &[PathBuf],
     ) -> Result<Arc<dyn object_store::ObjectStore>> {
-        let Some(remote) = self.remote(root)? else {
-            return object::local(root);
-        };
-        if let Some(objects) = remote.as_objects() {
-            return objects.under(root);
-        }
-        let files = remote.list(&root.join(inside))?.into_iter();
-        let files = Vec::from_iter(files.map(|(file, _)| inside.join(file)));
         let read = |file: &PathBuf| self.read_whole(&root.join(file));
-        object::in_memory(files.iter().zip(concurrently(&files, REQUESTS, read)?))
+        let contents = concurrently(files, self.concurrency(root), read)?;
+        object::in_memory(files.iter().zip(contents))
     }
 
     /// What `enter` refuses by its relative path is left out, with all that is in it.

@@ -37,7 +37,10 @@ pub(super) fn split_url(path: &Path) -> Option<Url<'_>> {
 /// `path` with the settings of `s3://bucket/key?region=..` in front of its bucket, so that it ends
 /// in its key, and names can be joined to it. Any other `?` is a wildcard, or part of the key.
 pub(crate) fn normalized(path: &Path) -> Result<Cow<'_, Path>> {
-    let is_setting = |pair: &str| pair.split_once('=').is_some_and(|p| SETTINGS.contains(&p.0));
+    let is_setting = |pair: &str| {
+        pair.split_once('=')
+            .is_some_and(|p| SETTINGS.contains(&p.0))
+    };
     let split = path.to_str().and_then(|text| text.rsplit_once('?'));
     let Some((url, query)) = split
         .filter(|(_, query)| query.split('&').any(is_setting))
@@ -52,8 +55,15 @@ pub(crate) fn normalized(path: &Path) -> Result<Cow<'_, Path>> {
     }
     let query = query.replace('/', "%2F");
     let settings = Vec::from_iter([url.settings, &query].into_iter().filter(|s| !s.is_empty()));
-    let Url { scheme, bucket, key, .. } = url;
-    Ok(Cow::Owned(format!("{scheme}://{}@{bucket}/{key}", settings.join("&")).into()))
+    let Url {
+        scheme,
+        bucket,
+        key,
+        ..
+    } = url;
+    Ok(Cow::Owned(
+        format!("{scheme}://{}@{bucket}/{key}", settings.join("&")).into(),
+    ))
 }
 
 impl Url<'_> {

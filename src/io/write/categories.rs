@@ -7,7 +7,9 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, DictionaryArray, ListArray, StructArray, UInt32Array, make_array};
+use arrow_array::{
+    Array, ArrayRef, DictionaryArray, ListArray, StructArray, UInt32Array, make_array,
+};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use bytes::Bytes;
@@ -115,7 +117,8 @@ impl Seed {
         let pages = close.offset_index.as_ref();
         let pages = pages.map_or(&[][..], |index| index.page_locations());
         let cut = pages.iter().position(|page| page.first_row_index == rows);
-        let cut = cut.ok_or_else(|| ParquetError::General("a dictionary's order is lost".into()))?;
+        let cut =
+            cut.ok_or_else(|| ParquetError::General("a dictionary's order is lost".into()))?;
         let size = |first: usize| -> usize {
             let sizes = pages[first..].iter().map(|page| page.compressed_page_size);
             sizes.map(|size| size as usize).sum()
@@ -127,7 +130,8 @@ impl Seed {
         let (mut offsets, mut at) = (OffsetIndexBuilder::new(), dictionary_len as i64);
         for (index, page) in pages.iter().enumerate().skip(cut) {
             let next = pages.get(index + 1).map(|next| next.first_row_index);
-            offsets.append_row_count(next.unwrap_or(close.rows_written as i64) - page.first_row_index);
+            offsets
+                .append_row_count(next.unwrap_or(close.rows_written as i64) - page.first_row_index);
             offsets.append_offset_and_size(at, page.compressed_page_size);
             at += i64::from(page.compressed_page_size);
         }

@@ -79,9 +79,10 @@ impl ColumnEncoder {
                     let is_narrow = |_: &[&str], field: &Field| {
                         matches!(field.data_type().primitive_width(), Some(1 | 2))
                     };
-                    let piece = nested::rewrite_batch(&piece, &is_narrow, &mut |_, field, array| {
-                        Ok((field.clone(), array.clone()))
-                    })?;
+                    let piece =
+                        nested::rewrite_batch(&piece, &is_narrow, &mut |_, field, array| {
+                            Ok((field.clone(), array.clone()))
+                        })?;
                     self.write(&mut writers, &piece).map_err(from_parquet)?;
                 }
             }

@@ -285,7 +285,10 @@ impl Chunk {
         mut rows: usize,
         out: &mut ColumnWriter<'_>,
     ) -> Result<()> {
-        let (column, out) = (self.metadata.column_descr(), get_typed_column_writer_mut(out));
+        let (column, out) = (
+            self.metadata.column_descr(),
+            get_typed_column_writer_mut(out),
+        );
         let values_size = (self.metadata.num_values() as usize).saturating_mul(size_of::<T::T>());
         // In a large chunk, the bytes may all lie in a few rows.
         let step = match values_size.max(self.metadata.uncompressed_size() as usize) {
@@ -297,7 +300,9 @@ impl Chunk {
             let read = guard(|| {
                 let (levels, more_levels) = (Some(&mut definitions), Some(&mut repetitions));
                 match reader.read_records(step.min(rows), levels, more_levels, &mut values) {
-                    Ok((0, ..)) => Err(Error::malformed("a row group has fewer rows than declared")),
+                    Ok((0, ..)) => {
+                        Err(Error::malformed("a row group has fewer rows than declared"))
+                    }
                     read => Ok(read.map_err(from_parquet)?.0),
                 }
             });

@@ -195,7 +195,9 @@ impl<W: Write + Send> Encoder<W> {
                 }
                 Format::JsonLines => match options.compression {
                     None | Some(Compression::None) => Container::JsonLines(sink),
-                    Some(_) => return Err(Error::invalid_argument("JSON Lines are not compressed")),
+                    Some(_) => {
+                        return Err(Error::invalid_argument("JSON Lines are not compressed"));
+                    }
                 },
                 Format::IpcFile => {
                     let ipc = options.ipc()?;

@@ -70,13 +70,19 @@ struct OpenGroup {
 impl<W: Write + Send> ParquetEncoder<W> {
     pub(super) fn try_new(sink: W, layout: &Layout, options: &WriteOptions) -> Result<Self> {
         let encoded = Arc::new(layout.encoded_schema()?);
-        let [encoded_root, root] = layout.parquet_schemas(&encoded).map_err(Error::unsupported)?;
+        let [encoded_root, root] = layout
+            .parquet_schemas(&encoded)
+            .map_err(Error::unsupported)?;
         let leaves = SchemaDescriptor::new(root.clone());
         let codec = options.compression.map(codec);
         let base = WriterProperties::builder().set_compression(codec.unwrap_or(Codec::SNAPPY));
         let properties = properties(base.clone(), layout, &leaves);
-        let columns =
-            ColumnEncoder::try_new(encoded.clone(), encoded_root, properties.clone().build(), base);
+        let columns = ColumnEncoder::try_new(
+            encoded.clone(),
+            encoded_root,
+            properties.clone().build(),
+            base,
+        );
         let properties = properties.set_key_value_metadata(layout.footer_keys(&encoded));
         let is_copied = |leaf| layout.copied[leaves.get_column_root_idx(leaf)].is_some();
         let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(4));

@@ -30,13 +30,6 @@ impl Objects {
         s3::client(url.bucket, url.settings).map(Self)
     }
 
-    /// The objects under `directory`, as a store of their own.
-    #[cfg(feature = "delta")]
-    pub(super) fn under(&self, directory: &Path) -> Result<Arc<dyn ObjectStore>> {
-        let store = object_store::prefix::PrefixStore::new(self.0.clone(), key(directory)?);
-        Ok(Arc::new(store))
-    }
-
     /// Every object under `prefix`, with the rest of its key. The store pages the listing.
     fn below(&self, prefix: &Key) -> Result<Vec<(PathBuf, ObjectMeta)>> {
         let (store, owned) = (self.0.clone(), prefix.clone());
@@ -56,7 +49,10 @@ impl Objects {
 
 /// One key that the client refuses, such as one with `//`, fails a whole listing. Listing each
 /// directory by itself lets such a key lie in a hidden one, of which then only the name is known.
-async fn list_by_levels(store: &dyn ObjectStore, root: Key) -> object_store::Result<Vec<ObjectMeta>> {
+async fn list_by_levels(
+    store: &dyn ObjectStore,
+    root: Key,
+) -> object_store::Result<Vec<ObjectMeta>> {
     let (mut objects, mut pending) = (Vec::new(), vec![(root, false)]);
     while let Some((directory, is_in_hidden)) = pending.pop() {
         match store.list_with_delimiter(Some(&directory)).await {
@@ -73,13 +69,6 @@ async fn list_by_levels(store: &dyn ObjectStore, root: Key) -> object_store::Res
         }
     }
     Ok(objects)
-}
-
-/// A local directory as a store.
-#[cfg(feature = "delta")]
-pub(super) fn local(directory: &Path) -> Result<Arc<dyn ObjectStore>> {
-    let store = object_store::local::LocalFileSystem::new_with_prefix(Path::new(".").join(directory));
-    Ok(Arc::new(store.map_err(failure::failure)?))
 }
 
 /// These files as a store.

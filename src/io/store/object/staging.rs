@@ -116,7 +116,12 @@ impl ObjectStaging {
         // Some tools stand empty objects in for directories.
         let mut markers = HashSet::new();
         for (file, object) in below.iter().filter(|(_, object)| object.size == 0) {
-            if !is_output_name(file) || self.objects.size(object.location.as_ref().as_ref())?.is_none() {
+            if !is_output_name(file)
+                || self
+                    .objects
+                    .size(object.location.as_ref().as_ref())?
+                    .is_none()
+            {
                 markers.insert(file.clone());
             }
         }
