@@ -36,7 +36,7 @@ def test_a_categorical_is_never_in_a_wrong_order(cli, tmp_path, out):
     pd.DataFrame({"c": levels}).to_parquet(tmp_path / "in.parquet")
     cli("convert", tmp_path / "in.parquet", out)
     found = pd.read_parquet(out)["c"]
-    assert found.tolist() == ["high", "low"] and not found.cat.ordered
+    assert found.tolist() == ["high", "low"] and found.dtype == levels.dtype
 
     cli("convert", tmp_path / "in.parquet", tmp_path / "out.arrow")
     assert pa.ipc.open_file(tmp_path / "out.arrow").read_pandas()["c"].max() == "high"

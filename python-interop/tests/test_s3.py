@@ -10,6 +10,7 @@ import threading
 import uuid
 
 import boto3
+import deltalake
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -38,6 +39,7 @@ class Server:
 
     def start(self):
         self.requests, self.trigger = [], lambda request: False
+        self.authorizations = set()
         self.stalled, self.stopped = threading.Event(), threading.Event()
         self.http = make_server("127.0.0.1", 0, self.answer, threaded=True)
         threading.Thread(target=self.http.serve_forever, args=[0.02], daemon=True).start()
@@ -76,8 +78,14 @@ class Server:
         request = "{REQUEST_METHOD} {PATH_INFO}?{QUERY_STRING}".format(**environ)
         with self.lock:
             self.requests.append(request)
+            self.authorizations.add(environ.get("HTTP_AUTHORIZATION"))
             if not self.trigger(request):
                 return MOTO(environ, start_response)
+            if self.how == "lose the answer":
+                self.trigger = lambda _: False
+                list(MOTO(environ, lambda *_: None))
+                start_response("500 Internal Server Error", [])
+                return []
         self.stalled.set()
         if self.how == "stall":
             self.stopped.wait()
@@ -322,3 +330,49 @@ def test_ctrl_c_aborts_the_upload(cli, s3, large):
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130
     assert s3.keys() == ["in.parquet"] and not s3.uploads()
+
+
+def test_markers_and_hidden_keys_are_passed_over(run, s3):
+    s3.put("in/day=1/a.parquet", parquet(id=[1]))
+    s3.put("in/old.parquet/", b"")
+    assert rows_of(run, s3.url("in")) == [{"id": 1, "day": 1}]
+    s3.put("in/_logs//run.txt", b"text")
+    assert rows_of(run, s3.url("in")) == [{"id": 1, "day": 1}]
+    s3.put("in/empty.parquet", b"")
+    assert "empty.parquet: the file is empty" in run("cat", s3.url("in"), check=False).stderr
+
+
+def test_the_addresses_that_ray_takes(cli, run, s3):
+    public = {"Bucket": s3.bucket, "Key": "in/a.parquet", "ACL": "public-read"}
+    s3.client.put_object(Body=parquet(id=[1]), **public)
+    s3.client.put_bucket_acl(Bucket=s3.bucket, ACL="public-read")
+    s3.authorizations.clear()
+    run("convert", s3.url("in?region=eu-west-3"), s3.url("out.parquet?region=eu-west-3"))
+    assert all("/eu-west-3/" in signature for signature in s3.authorizations)
+    assert pq.read_table(io.BytesIO(s3.get("out.parquet"))).to_pydict() == {"id": [1]}
+
+    for key in "in", "in/a.parquet", "in/?.parquet":
+        s3.authorizations.clear()
+        assert rows_of(run, f"s3://anonymous@{s3.bucket}/{key}") == [{"id": 1}]
+        assert s3.authorizations == {None}
+
+    # The variable names a port of this machine on which nothing listens.
+    env = s3.env | {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+    address = s3.url(f"in?scheme=http&endpoint_override=127.0.0.1:{s3.http.server_port}")
+    assert cli("cat", address, "--format", "jsonl", env=env).stdout == '{"id":1}\n'
+
+
+@pytest.mark.parametrize("out", ["out.parquet", "out"])
+def test_a_put_that_succeeded_and_was_tried_again(run, s3, out):
+    s3.put("in/a.parquet", parquet(id=[1]))
+    s3.fail_at("PUT", how="lose the answer")
+    run("convert", s3.url("in"), s3.url(out))
+    assert sum(request.startswith("PUT") for request in s3.requests) >= 2
+    assert rows_of(run, s3.url(out)) == [{"id": 1}]
+
+
+def test_a_delta_table_gives_its_live_rows(run, s3, tmp_path):
+    deltalake.write_deltalake(tmp_path, pa.table({"id": [1, 2, 3]}))
+    deltalake.DeltaTable(tmp_path).delete("id = 2")
+    s3.put_directory("table", tmp_path)
+    assert rows_of(run, s3.url("table")) == [{"id": 1}, {"id": 3}]

@@ -239,7 +239,7 @@ fn layouts_order_and_absence_are_unified() {
 }
 
 #[test]
-fn other_disagreements_give_an_object_column() {
+fn other_disagreements_give_json() {
     let directory = directory_of(&["0.parquet"]);
     let path = directory.path().join("1.parquet");
     write(
@@ -250,7 +250,7 @@ fn other_disagreements_give_an_object_column() {
         ]),
     );
     let schema = open(&directory).unwrap().schema();
-    assert!(arrow_pickle::PickledObjectType::tags(schema.field(0)));
+    assert_eq!(schema.field(0).extension_type_name(), Some("arrow.json"));
     let dataset = Dataset::open(&directory, &ReadOptions::new().with_columns(["n"])).unwrap();
     assert_eq!(shown(&whole(dataset.reader())["n"]), ["null", "1"]);
 }

@@ -112,7 +112,8 @@ fn overwriting_follows_the_rules_of_local_outputs() {
 
     put(&store, "top/notes.txt", b"mine".into());
     assert!(refusal(&first, "top", &overwrite).contains("notes.txt"));
-    assert!(refusal(&first, "top/notes.txt", &overwrite).contains("something else"));
+    put(&store, "top/notes", b"mine".into());
+    assert!(refusal(&first, "top/notes", &overwrite).contains("something else"));
     let stored = open(&store, "out").unwrap();
     for (out, relation) in [
         ("out/", "is the"),

@@ -5,6 +5,8 @@ mod columns;
 mod conform;
 #[cfg(feature = "delta")]
 mod delta;
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+mod derived;
 mod glob;
 mod listing;
 mod mirror;
@@ -37,6 +39,8 @@ use super::read::{ReadOptions, Seen};
 use crate::error::Result;
 use crate::unpack::Report;
 
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+pub(crate) use derived::{Derived, Sources};
 pub use listing::Listing;
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
 #[cfg(feature = "cli")]

@@ -26,11 +26,11 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use crate::error::{Error, Result};
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::read::{Footer, guard, pages};
-use crate::io::store::{Cursor, Source, lock, past_the_end};
+use crate::io::store::{Cursor, Source, lock, past_the_end, spill};
 
 /// A row group under this size is joined to its neighbours when files are merged.
 const SMALL_GROUP: u64 = 1 << 20;
-/// A chunk up to this size is read once, to be both checked and copied.
+/// A chunk up to this size is held in memory between its check and its copy.
 const HELD_CHUNK: u64 = 16 << 20;
 /// How many bytes of values are read at a time.
 const STEP_BYTES: usize = 8 << 20;
@@ -130,7 +130,7 @@ impl CopiedFile {
             Ok(Chunk {
                 // Thousands of files may be joined, and they cannot all stay open.
                 source: match is_joined {
-                    true => Held::read(&*self.source, chunk)?,
+                    true => Held::read(&self.source, chunk)?,
                     false => self.source.clone(),
                 },
                 metadata: chunk.clone(),
@@ -187,8 +187,8 @@ impl Chunk {
         with_page_index: bool,
     ) -> Result<(Arc<dyn Source>, ColumnCloseResult)> {
         let chunk = &self.metadata;
-        let source = match chunk.byte_range().1 <= HELD_CHUNK {
-            true => Held::read(&*self.source, chunk)?,
+        let source = match chunk.byte_range().1 <= HELD_CHUNK || self.source.is_remote() {
+            true => Held::read(&self.source, chunk)?,
             false => self.source.clone(),
         };
         let mut values = 0;
@@ -319,28 +319,37 @@ impl Chunk {
     }
 }
 
-/// One chunk of a file in memory, at the offsets that it has in the file.
+/// A copy of one chunk of a file, at the offsets that it has in the file.
 struct Held {
     start: u64,
-    bytes: Buffer,
+    bytes: Arc<dyn Source>,
 }
 
 impl Held {
-    fn read(source: &dyn Source, chunk: &ColumnChunkMetaData) -> Result<Arc<dyn Source>> {
+    fn read(source: &Arc<dyn Source>, chunk: &ColumnChunkMetaData) -> Result<Arc<dyn Source>> {
         let (start, len) = chunk.byte_range();
-        let bytes = source.read(start, len)?;
+        let bytes = match len <= HELD_CHUNK {
+            true => Arc::new(source.read(start, len)?),
+            false => {
+                let (source, range) = (source.clone(), start..start.saturating_add(len));
+                spill(&mut BufReader::with_capacity(
+                    HELD_CHUNK as usize,
+                    Cursor { source, range },
+                ))?
+            }
+        };
         Ok(Arc::new(Self { start, bytes }))
     }
 }
 
 impl Source for Held {
     fn len(&self) -> u64 {
-        self.start + self.bytes.len() as u64
+        self.start + self.bytes.len()
     }
 
     fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
         match offset.checked_sub(self.start) {
-            Some(at) => Ok(self.bytes.slice_with_length(at as usize, len)),
+            Some(at) => self.bytes.fetch(at, len),
             None => Err(past_the_end(offset, len as u64, self.len())),
         }
     }

@@ -80,8 +80,8 @@ impl Dictionaries {
 }
 
 /// `array`, with the dictionary `categories`. It fails if those lack one of its values.
-#[cfg(feature = "datafusion")]
-pub(crate) fn with_categories(array: &ArrayRef, categories: &ArrayRef) -> Result<ArrayRef> {
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+pub(in crate::io) fn with_categories(array: &ArrayRef, categories: &ArrayRef) -> Result<ArrayRef> {
     let mut dictionary = Dictionary::new(categories.data_type(), false);
     dictionary.meet(categories)?;
     let array = dictionary.encode(array)?;

@@ -28,8 +28,8 @@ use crate::json;
 use crate::print::Printer;
 
 pub(super) use copy::CopiedFile;
-#[cfg(feature = "datafusion")]
-pub(crate) use dictionary::with_categories;
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+pub(in crate::io) use dictionary::with_categories;
 pub(super) use layout::{Layout, note_format_losses};
 
 /// How to write an output.
