@@ -149,8 +149,10 @@ def test_any_two_of_rays_blocks_are_one_column(cli, blocks, tmp_path):
         directory.mkdir()
         for index in pair:
             os.link(blocks[index], directory / f"{index}.parquet")
+        # With a file of pickles among them, the column is an object column.
+        os.link(blocks[-1], directory / "last.parquet")
         found = [row["v"] for row in converted(cli, directory, tmp_path)]
-        expected = [value for index in pair for value in BLOCKS[index]]
+        expected = [value for index in (*pair, -1) for value in BLOCKS[index]]
         assert [(type(v), v) for v in found] == [(type(v), v) for v in expected]
 
 

@@ -204,6 +204,11 @@ impl Dataset {
         self.0.schema.clone()
     }
 
+    /// Whether the footers show that nothing in the column at this position is null.
+    pub(crate) fn has_no_nulls(&self, column: usize) -> bool {
+        self.0.facts.stored.is_full(&self.0.keys[column])
+    }
+
     /// The files, in natural order: `x-2` comes before `x-10`.
     pub fn files(&self) -> &[DatasetFile] {
         &self.0.files

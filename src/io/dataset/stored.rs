@@ -23,6 +23,8 @@ pub(super) struct Stored {
     int96: HashSet<ColumnKey>,
     /// The columns that have a logical type which cannot be written.
     unknown: HashSet<ColumnKey>,
+    /// The columns in which, by the statistics of every file, nothing is null or empty.
+    full: HashSet<ColumnKey>,
     pub(super) keys: KeyPlaces,
 }
 
@@ -56,11 +58,25 @@ impl Stored {
         stored.alike = Some(columns.collect());
         let unknown = footer.unknown_types.iter().filter_map(|&i| keys.get(i));
         stored.unknown = unknown.cloned().collect();
+        stored.full = keys.iter().cloned().collect();
+        for group in footer.metadata.row_groups() {
+            for (leaf, chunk) in group.columns().iter().enumerate() {
+                if chunk.statistics().and_then(|s| s.null_count_opt()) != Some(0)
+                    && let Some(key) = keys.get(parquet.get_column_root_idx(leaf))
+                {
+                    stored.full.remove(key);
+                }
+            }
+        }
         stored.keys = footer.keys.clone();
         stored
     }
 
     pub(super) fn merge(&mut self, other: Self) {
+        match self.alike {
+            Some(_) => self.full.retain(|key| other.full.contains(key)),
+            None => self.full = other.full,
+        }
         match (&mut self.alike, other.alike) {
             (Some(ours), Some(theirs)) => ours.retain(|key, how| theirs.get(key) == Some(how)),
             (ours, theirs) => *ours = ours.take().or(theirs),
@@ -79,6 +95,10 @@ impl Stored {
     /// The Parquet type of a column that can be copied from every file.
     pub(super) fn node(&self, key: &ColumnKey) -> Option<&TypePtr> {
         Some(&self.alike.as_ref()?.get(key)?.0)
+    }
+
+    pub(super) fn is_full(&self, key: &ColumnKey) -> bool {
+        self.full.contains(key)
     }
 
     pub(super) fn has_int96(&self, key: &ColumnKey) -> bool {

@@ -11,7 +11,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::large_pages::LargePages;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::store::{Cursor, Source};
 
@@ -38,11 +38,19 @@ pub(in crate::io) fn pages(
         Ok(Box::new(pages.map_err(from_parquet)?))
     };
     Ok(Box::new(CheckedPages {
-        pages: open().map_err(|error| error.in_column(&column))?,
+        pages: open().map_err(|error| locate(error, &column))?,
         values_left: chunk.num_values(),
         source: source.clone(),
         column,
     }))
+}
+
+/// A failure of the storage has nothing to do with the column that was being read.
+fn locate(error: Error, column: &str) -> Error {
+    match error.kind() {
+        ErrorKind::Io => error,
+        _ => error.in_column(column),
+    }
 }
 
 /// Checks the counts that pages declare, by which the Parquet crate allocates.
@@ -77,7 +85,7 @@ impl CheckedPages {
 impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
         self.next_page().map_err(|error| {
-            let error = error.in_column(&self.column);
+            let error = locate(error, &self.column);
             self.source.note_failure(&error);
             to_parquet(error)
         })

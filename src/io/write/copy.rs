@@ -287,7 +287,7 @@ impl Chunk {
     ) -> Result<()> {
         let (column, out) = (
             self.metadata.column_descr(),
-            get_typed_column_writer_mut(out),
+            get_typed_column_writer_mut::<T>(out),
         );
         let values_size = (self.metadata.num_values() as usize).saturating_mul(size_of::<T::T>());
         // In a large chunk, the bytes may all lie in a few rows.
@@ -309,7 +309,6 @@ impl Chunk {
             rows -= read.map_err(|error| error.in_file(&group.path))?;
             let levels = (column.max_def_level() > 0).then_some(&definitions[..]);
             let more_levels = (column.max_rep_level() > 0).then_some(&repetitions[..]);
-            let out: &mut parquet::column::writer::ColumnWriterImpl<'_, T> = out;
             (out.write_batch(&values, levels, more_levels)).map_err(from_parquet)?;
             definitions.clear();
             repetitions.clear();
