@@ -119,7 +119,7 @@ fn write_json(value: Value<'_>) {
             continue;
         }
         serde_json::from_slice::<serde::de::IgnoredAny>(&text).unwrap();
-        if let (true, Err(error)) = (tagged, json::Reader::new().read(&text)) {
+        if let (true, Err(error)) = (tagged, json::Reader::new().with_trusted(true).read(&text)) {
             // What CPython could not load is refused on the way back.
             assert_ne!(error.kind(), ErrorKind::Malformed, "{error}");
         }

@@ -46,7 +46,7 @@ def round_trip(cli, pack, tmp_path_factory):
     def run(**columns):
         text = cli("cat", write(source, **columns), "--tagged").stdout
         strict_rows(text)
-        return pack(text)
+        return pack(text, "--trusted")
 
     return run
 
@@ -235,5 +235,5 @@ def test_native_columns_beside_objects(round_trip):
 )
 def test_a_tagged_checkpoint_holds_its_tensors(cli, corpus, tmp_path, name):
     path, out = corpus / "torch" / f"{name}.pt", tmp_path / "out.arrow"
-    cli("pack", "-", out, input=cli("cat", path, "--tagged").stdout)
+    cli("pack", "-", out, "--trusted", input=cli("cat", path, "--tagged").stdout)
     assert cli("cat", out, "--format=jsonl").stdout == cli("cat", path, "--format=jsonl").stdout

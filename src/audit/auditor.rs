@@ -1,12 +1,13 @@
 //! The state of an audit, and the way from bytes to verdicts.
 
 use super::allowlist::Trusted;
+use super::containers::{container, not_audited};
 use super::judge::{Judge, storage_ids};
 use super::outline::Outline;
 use super::report::{Place, Report, Tally, Verdict};
 use crate::error::{Error, OnError, Result};
 use crate::limits::{Budget, Limits};
-use crate::pickle::Decoder;
+use crate::pickle::{Decoder, Graph};
 
 /// Collects what a load of pickles, columns and files would import and call.
 ///
@@ -15,7 +16,7 @@ use crate::pickle::Decoder;
 pub struct Auditor {
     trusted: Trusted,
     on_error: OnError,
-    decoder: Decoder,
+    pub(super) decoder: Decoder,
     pub(super) limits: Limits,
     pub(super) pickled: Vec<String>,
     pub(super) tally: Tally,
@@ -94,7 +95,7 @@ impl Auditor {
                 rest = &rest[len..];
             }
         });
-        self.settle(outcome)
+        self.settle(outcome.map_err(|error| container(bytes).map_or(error, not_audited)))
     }
 
     /// Counts an error, adds the current place to it, and gives it back unless the audit goes on.
@@ -138,7 +139,11 @@ impl Auditor {
             budget,
             nested,
         };
-        decoded.and(judge.judge(&graph))?;
+        let judged = judge.judge(&graph);
+        if has_joblib_arrays(&graph) {
+            return Err(not_audited("a joblib file of arrays"));
+        }
+        decoded.and(judged)?;
         let outline = Outline::of(bytes)?;
         if outline.persistent_ids > 0
             && (loader == Loader::Pickle || outline.persistent_ids > storage_ids(&graph))
@@ -147,4 +152,13 @@ impl Auditor {
         }
         Ok(outline.len)
     }
+}
+
+/// joblib puts the data of its arrays between the opcodes or in other files, and an array of objects
+/// is another pickle there. So its loader runs other opcodes than those that `pickle` would.
+fn has_joblib_arrays(graph: &Graph<'_>) -> bool {
+    let mut globals = graph.imports().filter_map(|import| import.as_global());
+    globals.any(|global| {
+        global.name().ends_with("ArrayWrapper") && global.module().contains("joblib.numpy_pickle")
+    })
 }

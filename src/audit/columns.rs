@@ -1,11 +1,11 @@
 //! Auditing Arrow data: the cells of object columns, and the pickles in a schema.
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
-use arrow_schema::{DataType, Field, FieldRef, Schema};
+use arrow_schema::{Field, FieldRef, Schema};
 
 use super::auditor::{Auditor, Loader};
-use super::outline::is_pickle;
 use super::report::{Place, Verdict};
+use super::sniff::looks_pickled;
 use crate::column::nested::{children, find_fields, is_binary, object_column, rewrite_column};
 use crate::column::{PickledObjectArray, PickledObjectType};
 use crate::error::{Error, Result};
@@ -19,8 +19,7 @@ pub(super) fn has_pickled_metadata(extension: &str) -> bool {
 
 /// Chooses the fields whose cells are pickles, or might be.
 pub(super) fn holds_bytes(_: &[&str], field: &Field) -> bool {
-    let is_fixed = matches!(field.data_type(), DataType::FixedSizeBinary(_));
-    PickledObjectType::tags(field) || (is_binary(field.data_type()) && !is_fixed)
+    PickledObjectType::tags(field) || is_binary(field.data_type())
 }
 
 impl Auditor {
@@ -73,11 +72,12 @@ impl Auditor {
         while let Some((path, field)) = pending.pop() {
             let inner = children(field.data_type()).into_iter().rev();
             pending.extend(inner.map(|child| (format!("{path}.{}", child.name()), child)));
-            if field
-                .extension_type_name()
-                .is_some_and(has_pickled_metadata)
-                && let Some(metadata) = field.extension_type_metadata()
+            if let Some(metadata) = field.extension_type_metadata()
                 && serde_json::from_str::<serde::de::IgnoredAny>(metadata).is_err()
+                && (field
+                    .extension_type_name()
+                    .is_some_and(has_pickled_metadata)
+                    || looks_pickled(metadata.as_bytes(), &mut self.decoder))
             {
                 self.metadata(path, metadata.as_bytes())?;
             }
@@ -151,7 +151,7 @@ impl Auditor {
             self.tally.place.row = Some(row_of(index));
             match cell {
                 Some(cell) if tagged => self.pickle(cell, Loader::Pickle)?,
-                Some(cell) if is_pickle(cell) => {
+                Some(cell) if looks_pickled(cell, &mut self.decoder) => {
                     self.tally.note(Verdict::UntaggedColumn, column, 0);
                     break;
                 }

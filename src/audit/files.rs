@@ -7,81 +7,142 @@ use indexmap::IndexSet;
 
 use super::auditor::{Auditor, Loader};
 use super::columns::{binary_columns, has_binary, has_pickled_metadata};
+use super::containers::{NPY_MAGIC, container, not_audited};
+use super::headless::{Guess, guess};
 use super::outline::refuse_tar;
 use super::report::Place;
+use super::sniff::{looks_pickled, starts_like_pickle};
 use crate::error::{Error, Result};
 use crate::io::{Format, Listing, OpenFile, ReadOptions, has_data_suffix};
-use crate::pickle::opcode::PROTO;
 use crate::python::torch_storage::after_legacy_magic;
 
-/// A file of such a name is audited whatever it starts with, so that a broken one is reported.
-const PICKLE_SUFFIXES: [&str; 8] = [
-    "pkl", "pickle", "pck", "dill", "joblib", "pt", "pth", "ckpt",
-];
+/// How much of a file is read to learn its format.
+pub(super) const HEAD_BYTES: u64 = 16 << 10;
+
+/// How the files start in which macOS keeps the attributes of `name`, as `._name`.
+const APPLE_DOUBLE: &[u8] = b"\x00\x05\x16\x07";
 
 enum Content {
     Table,
     Checkpoint,
-    OtherArchive,
     Pickle,
-    Unknown,
+    /// It can hold pickles, and the error says in what format.
+    Unread(Error),
+    NoPickles,
 }
 
 impl Auditor {
     /// Audits a file, a directory or a glob: Parquet and Arrow IPC files, torch checkpoints and
-    /// bare pickles. Other files of a directory are listed as [skipped](super::Report::skipped).
+    /// bare pickles, hidden ones too. Files in a format that holds no pickles are listed as
+    /// [skipped](super::Report::skipped).
     ///
     /// Every column is audited, whichever `options` chooses. Checkpoints must be local files.
     ///
     /// # Errors
     ///
     /// If there is nothing to audit, a file or a pickle cannot be parsed or is past a limit, or a
-    /// name given as pickled is not that of a binary column.
+    /// name given as pickled is not that of a binary column. Also, once all other files have been
+    /// audited, if one can hold pickles in a format that is not read, such as gzip or `.npz`.
     pub fn add_path(&mut self, path: impl AsRef<Path>, options: &ReadOptions) -> Result<()> {
         let path = path.as_ref();
         self.tally.place = Place::default();
         let listing =
             Listing::find_any(path, options, |_| Ok(false)).map_err(|error| self.record(error))?;
+        let hidden = (listing.hidden_files(path, options)).map_err(|error| self.record(error))?;
+        let visible = listing.files.iter().chain(&listing.others);
+        let files = visible.map(|file| (file, true));
+
         let (files_before, mut binary) = (self.tally.report.files, IndexSet::new());
-        let data = listing.files.iter().map(|file| (file, true));
-        for (relative, is_data) in data.chain(listing.others.iter().map(|file| (file, false))) {
+        let (mut has_unread, mut first_unread) = (false, Ok(()));
+        for (relative, is_visible) in files.chain(hidden.iter().map(|file| (file, false))) {
             let file = listing.root.join(relative);
-            let suffix = file.extension().unwrap_or_default();
-            let named_pickle = PICKLE_SUFFIXES
-                .iter()
-                .any(|s| suffix.eq_ignore_ascii_case(s));
-            // A file can be made to pass for two formats, and its name says who will load it.
-            if has_data_suffix(&file) {
-                self.table_file(&file, options, &mut binary)?;
-                continue;
-            }
-            let head = match read(&file, options, 64) {
-                Ok(head) => head,
+            match self.content(&file, file == path, options) {
+                Ok(Content::Table) => self.table_file(&file, options, &mut binary)?,
+                Ok(Content::Checkpoint) => self.checkpoint_file(&file)?,
+                Ok(Content::Pickle) => self.pickle_file(&file, options)?,
+                Ok(Content::NoPickles) if is_visible => self.tally.report.skipped.push(file),
+                Ok(Content::NoPickles) => {}
+                // Such a file must not hide the findings in those after it.
+                Ok(Content::Unread(error)) => {
+                    self.tally.place = Place::default();
+                    first_unread = first_unread.and(self.settle(Err(error.in_file(file))));
+                    has_unread = true;
+                }
                 Err(error) => {
                     self.tally.start_file(&file);
                     self.settle(Err(error))?;
-                    continue;
                 }
-            };
-            match content(&file, &head) {
-                Content::Checkpoint => self.checkpoint_file(&file)?,
-                Content::OtherArchive if named_pickle || file == path => {
-                    self.checkpoint_file(&file)?;
-                }
-                Content::Pickle => self.pickle_file(&file, options)?,
-                _ if named_pickle => self.pickle_file(&file, options)?,
-                // Protocols 0 and 1 have no signature.
-                Content::Unknown if file == path => self.pickle_file(&file, options)?,
-                _ if is_data => self.table_file(&file, options, &mut binary)?,
-                _ => self.tally.report.skipped.push(file),
             }
         }
         self.tally.place = Place::default();
-        if self.tally.report.files == files_before {
+        first_unread?;
+        if self.tally.report.files == files_before && !has_unread {
             let nothing = "no Parquet files, Arrow IPC files, checkpoints or pickles";
             return Err(self.record(Error::invalid_argument(nothing).in_file(path)));
         }
         self.check_pickled(&options.pickled, &Vec::from_iter(binary))
+    }
+
+    /// What a file is, by its name and its first bytes. `is_named` if the user gave its path.
+    fn content(&mut self, path: &Path, is_named: bool, options: &ReadOptions) -> Result<Content> {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        if name.starts_with(b"._") && read(path, options, 4)?.starts_with(APPLE_DOUBLE) {
+            return Ok(Content::NoPickles);
+        }
+        // A file can be made to pass for two formats, and its name says who will load it.
+        if has_data_suffix(path) {
+            return Ok(Content::Table);
+        }
+        let head = read(path, options, HEAD_BYTES)?;
+        let is_named_pickle = has_pickle_suffix(path);
+        if (head.starts_with(b"PK") && is_torch_archive(path))
+            || after_legacy_magic(&head).is_some()
+        {
+            return Ok(Content::Checkpoint);
+        }
+        if starts_like_pickle(&head) {
+            return Ok(Content::Pickle);
+        }
+        #[cfg(feature = "checkpoint")]
+        if head.starts_with(b"PK\x03\x04") {
+            return Ok(
+                match super::archive::check_no_pickles(path, &mut self.decoder) {
+                    Err(error) => Content::Unread(error),
+                    Ok(()) if is_named_pickle => Content::Checkpoint,
+                    Ok(()) => Content::NoPickles,
+                },
+            );
+        }
+        if let Some(format) = container(&head) {
+            return Ok(Content::Unread(not_audited(format)));
+        }
+        if Format::of_head(&head).is_some() && !is_named_pickle {
+            return Ok(Content::Table);
+        }
+        // Brotli has no signature, and neither have tar archives of the oldest kind.
+        if path.extension().is_some_and(|suffix| suffix == "br") {
+            return Ok(Content::Unread(not_audited("brotli-compressed data")));
+        }
+        if is_named_pickle
+            || (is_named && !head.starts_with(NPY_MAGIC))
+            || self.is_old_pickle(path, options)?
+        {
+            return Ok(Content::Pickle);
+        }
+        Ok(refuse_tar(&head).map_or_else(Content::Unread, |()| Content::NoPickles))
+    }
+
+    /// Whether a file is a pickle of protocol 0 or 1. It is read only as far as its opcodes are sound.
+    fn is_old_pickle(&mut self, path: &Path, options: &ReadOptions) -> Result<bool> {
+        let source = options.storage.open(path, None)?;
+        let mut most = HEAD_BYTES;
+        loop {
+            let head = source.read(0, source.len().min(most))?;
+            match guess(&head, source.len(), &mut self.decoder) {
+                Guess::ReadMore => most = most.saturating_mul(4),
+                guess => return Ok(guess == Guess::Pickle),
+            }
+        }
     }
 
     /// Each file is read in its own schema, so that only pickles that it really holds are counted.
@@ -97,7 +158,10 @@ impl Auditor {
             Err(error) => return self.settle(Err(error)),
         };
         for metadata in file.pickled_metadata() {
-            if has_pickled_metadata(&metadata.extension) || starts_like_pickle(&metadata.bytes) {
+            if has_pickled_metadata(&metadata.extension)
+                || starts_like_pickle(&metadata.bytes)
+                || looks_pickled(&metadata.bytes, &mut self.decoder)
+            {
                 self.metadata(metadata.column.clone(), &metadata.bytes)?;
             }
         }
@@ -106,7 +170,8 @@ impl Auditor {
         let fields = file.schema.fields();
         let columns = Vec::from_iter((0..fields.len()).filter(|&i| has_binary(&fields[i])));
         (self.tally.place.column, self.tally.place.row) = (None, None);
-        if columns.is_empty() {
+        // The footer of a Parquet summary file tells of the rows of other files.
+        if columns.is_empty() || (path.ends_with("_metadata") && is_only_footer(path, options)) {
             return Ok(());
         }
         match file.read(columns) {
@@ -136,26 +201,32 @@ impl Auditor {
     }
 }
 
-fn starts_like_pickle(bytes: &[u8]) -> bool {
-    matches!(bytes, [PROTO, 2..=5, ..])
+/// A file of such a name is audited whatever it starts with, so that a broken one is reported.
+pub(super) fn has_pickle_suffix(path: &Path) -> bool {
+    const SUFFIXES: [&str; 8] = [
+        "pkl", "pickle", "pck", "dill", "joblib", "pt", "pth", "ckpt",
+    ];
+    let suffix = path.extension().unwrap_or_default();
+    SUFFIXES.iter().any(|s| suffix.eq_ignore_ascii_case(s))
+}
+
+/// Whether a Parquet file has nothing between its signature and its footer.
+fn is_only_footer(path: &Path, options: &ReadOptions) -> bool {
+    let Ok(source) = options.storage.open(path, None) else {
+        return false;
+    };
+    match source.read(source.len().saturating_sub(8), 8).as_deref() {
+        Ok(&[a, b, c, d, b'P', b'A', b'R', b'1']) => {
+            u64::from(u32::from_le_bytes([a, b, c, d])) + 12 == source.len()
+        }
+        _ => false,
+    }
 }
 
 /// At most the first `most` bytes of a file.
 fn read(path: &Path, options: &ReadOptions, most: u64) -> Result<Buffer> {
     let source = options.storage.open(path, None)?;
     source.read(0, source.len().min(most))
-}
-
-/// What the first bytes of a file announce.
-fn content(path: &Path, head: &[u8]) -> Content {
-    match head {
-        [b'P', b'K', ..] if is_torch_archive(path) => Content::Checkpoint,
-        [b'P', b'K', 3, 4, ..] => Content::OtherArchive,
-        _ if after_legacy_magic(head).is_some() => Content::Checkpoint,
-        _ if starts_like_pickle(head) => Content::Pickle,
-        _ if Format::of_head(head).is_some() => Content::Table,
-        _ => Content::Unknown,
-    }
 }
 
 #[cfg(feature = "checkpoint")]

@@ -18,18 +18,25 @@
 //! ```
 
 mod allowlist;
+#[cfg(all(feature = "checkpoint", feature = "parquet"))]
+mod archive;
 mod auditor;
 #[cfg(feature = "checkpoint")]
 mod checkpoint;
 mod columns;
+mod containers;
 mod definitions;
 #[cfg(feature = "parquet")]
 mod files;
 mod forms;
+#[cfg(feature = "parquet")]
+mod headless;
 mod judge;
 mod outline;
+mod permission;
 mod reach;
 mod report;
+mod sniff;
 mod text;
 
 /// Runs the manual's example.
@@ -38,4 +45,7 @@ mod text;
 struct Manual;
 
 pub use auditor::Auditor;
+pub(crate) use permission::{Permission, Refused};
 pub use report::{Entry, Report, Verdict};
+#[cfg(feature = "parquet")]
+pub(crate) use sniff::looks_pickled;

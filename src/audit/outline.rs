@@ -50,12 +50,6 @@ impl Outline {
     }
 }
 
-/// Whether `cell` is one whole pickle of protocol 2 or later.
-pub(super) fn is_pickle(cell: &[u8]) -> bool {
-    matches!(cell, [op::PROTO, 2..=5, _, .., op::STOP])
-        && Outline::of(cell).is_ok_and(|outline| outline.len == cell.len())
-}
-
 /// Copies of the five pickles with which torch's legacy layout starts. Raw storages follow them.
 pub(super) fn legacy_pickles(mut file: &[u8]) -> Result<Vec<Vec<u8>>> {
     let next = |number| {

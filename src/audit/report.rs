@@ -201,7 +201,7 @@ impl Report {
         self.pickles
     }
 
-    /// The files of a directory or a glob that are of no format that can be audited.
+    /// The files of a directory or a glob that are in no format that holds pickles.
     pub fn skipped(&self) -> &[PathBuf] {
         &self.skipped
     }

@@ -25,7 +25,7 @@ impl Display for Report {
         let used = used.filter(|name| !is_machinery(name));
         paragraph(f, "The embedded definitions also use", used)?;
         let skipped = self.skipped().iter().map(|path| path.to_string_lossy());
-        paragraph(f, "Skipped, in no format that can be audited", skipped)?;
+        paragraph(f, "Skipped, in no format that holds pickles", skipped)?;
 
         let outcome = match (findings.len() as u64, self.error_count()) {
             (0, 0) => "clean".to_owned(),

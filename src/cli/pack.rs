@@ -22,7 +22,13 @@ pub(crate) struct Args {
     /// The columns that become object columns. In JSON, so does any that no native type holds
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Vec<String>,
-    /// Refuse JSON in the tagged form, which can name any function for Python to call
+    /// Let tagged JSON name `module.name`, or with `package.*` the names of a package
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    allow: Vec<String>,
+    /// Let tagged JSON name anything; Python runs what it names on loading the output
+    #[arg(long)]
+    trusted: bool,
+    /// Refuse JSON in the tagged form, whatever it names
     #[arg(long)]
     no_tagged: bool,
     #[command(flatten)]
@@ -35,6 +41,8 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         .with_columns(&args.columns)
         .with_limits(limits)
         .with_on_error(args.errors.on_error())
+        .with_allowed(&args.allow)
+        .with_trusted(args.trusted)
         .with_tagged(!args.no_tagged);
     let is_pipe = path
         .metadata()

@@ -5,6 +5,7 @@ use super::load_array::{self, Array};
 use super::options::ArrayMode;
 use super::tagged;
 use super::tape::{Form, Json, Tape};
+use crate::audit::{Permission, Refused};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
 use crate::pickle::{Decoder, Graph, Writer};
@@ -14,7 +15,8 @@ use crate::tensor::Tensor;
 ///
 /// Plain JSON gives what Python's `json.loads` does: integers keep all their digits, and `NaN`,
 /// `Infinity` and lone surrogates are taken. An array in any of muutils' modes gives a numpy array.
-/// A text in the tagged form gives the object that it was written from.
+/// A text in the tagged form gives the object that it was written from, if it names only what an
+/// [audit](crate::audit) allows.
 ///
 /// ```
 /// use arrow_pickle::json::Reader;
@@ -36,25 +38,38 @@ pub struct Reader {
 }
 
 /// How a parsed cell becomes a Python value.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Rules {
     pub(crate) limits: Limits,
     pub(crate) array_mode: Option<ArrayMode>,
     pub(crate) refuses_tagged: bool,
+    pub(crate) permission: Permission,
 }
 
 impl Rules {
+    /// Writes a value. If it names what is not permitted, that is an error and is added to `refused`.
     pub(crate) fn write(
         &self,
         json: Json<'_>,
         w: &mut Writer<'_>,
         budget: &mut Budget,
+        refused: &mut Refused,
     ) -> Result<()> {
         match tagged::is_envelope(json) {
             true if self.refuses_tagged => Err(Error::mismatch(
                 "expected plain JSON, found the tagged form",
             )),
-            true => tagged::load(json, &self.limits, w),
+            true if self.permission.is_trusted || !tagged::names_code(json) => {
+                tagged::load(json, &self.limits, w)
+            }
+            true => {
+                // The audit sees the very opcodes that are written, between PROTO and STOP.
+                let mut pickle = Vec::new();
+                Writer::pickle(&mut pickle, |w| tagged::load(json, &self.limits, w))?;
+                self.permission.check(&pickle, self.limits, refused)?;
+                w.raw(&pickle[2..pickle.len() - 1]);
+                Ok(())
+            }
             false => Loader {
                 limits: &self.limits,
                 budget,
@@ -85,10 +100,32 @@ impl Reader {
         self
     }
 
-    /// Sets whether the tagged form is read, as it is by default, or refused. Like a pickle, it can
-    /// name any function for Python to call on loading, so refuse it in text from strangers.
+    /// Sets whether the tagged form is read, as it is by default, or refused whatever it names.
     pub fn with_tagged(mut self, tagged: bool) -> Self {
         self.rules.refuses_tagged = !tagged;
+        self
+    }
+
+    /// Lets the tagged form use these names too, as
+    /// [`Auditor::with_allowed`](crate::audit::Auditor::with_allowed) does.
+    ///
+    /// ```
+    /// use arrow_pickle::json::Reader;
+    ///
+    /// let text = br#"{"$arrow-pickle": 1, "value": {"$new": {"$global": ["shapes", "Point"]}}}"#;
+    /// assert!(Reader::new().read(text).is_err());
+    /// assert!(Reader::new().with_allowed(["shapes.*"]).read(text).is_ok());
+    /// ```
+    pub fn with_allowed(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let allowed = &mut self.rules.permission.allowed;
+        allowed.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets whether the tagged form may name anything. Like a pickle, it can then make Python run
+    /// any code on loading, so trust only text that you wrote.
+    pub fn with_trusted(mut self, trusted: bool) -> Self {
+        self.rules.permission.is_trusted = trusted;
         self
     }
 
@@ -97,12 +134,16 @@ impl Reader {
     /// # Errors
     ///
     /// If the text is not JSON or is past the limits, an array's shape, dtype and data disagree, or
-    /// a tagged value is of a later version or could not be loaded by Python.
+    /// a tagged value is of a later version, names what is not allowed, or could not be loaded by
+    /// Python.
     pub fn read(&mut self, text: &[u8]) -> Result<Graph<'_>> {
         let (root, mut budget) = self.parse(text)?;
         let json = self.tape.get(root);
         self.pickle.clear();
-        Writer::pickle(&mut self.pickle, |w| self.rules.write(json, w, &mut budget))?;
+        Writer::pickle(&mut self.pickle, |w| {
+            self.rules
+                .write(json, w, &mut budget, &mut Refused::default())
+        })?;
         self.decoder.decode(&self.pickle)
     }
 

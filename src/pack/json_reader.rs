@@ -11,11 +11,13 @@ use indexmap::IndexMap;
 
 use super::json_rows::{Chunk, JsonRows, Place, Source};
 use super::shape::{Shape, by_column};
+use crate::audit::Refused;
 use crate::column::nested::batch_of;
 use crate::column::{PickledObjectBuilder, PickledObjectType};
 use crate::error::{Error, ErrorKind, OnError, Result};
 use crate::json::{Json, Rules};
 use crate::limits::{Budget, Limits, MAX_JSON_COLUMNS};
+use crate::pickle::Writer;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_CELLS: usize = 1 << 20;
@@ -56,6 +58,20 @@ impl JsonOptions {
     /// As [`json::Reader::with_tagged`](crate::json::Reader::with_tagged).
     pub fn with_tagged(mut self, tagged: bool) -> Self {
         self.rules.refuses_tagged = !tagged;
+        self
+    }
+
+    /// As [`json::Reader::with_allowed`](crate::json::Reader::with_allowed). A tagged cell that
+    /// names anything else is a bad cell, and the error lists what the whole input needs.
+    pub fn with_allowed(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let allowed = &mut self.rules.permission.allowed;
+        allowed.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// As [`json::Reader::with_trusted`](crate::json::Reader::with_trusted).
+    pub fn with_trusted(mut self, trusted: bool) -> Self {
+        self.rules.permission.is_trusted = trusted;
         self
     }
 }
@@ -100,6 +116,7 @@ struct Cells {
     rules: Rules,
     on_error: OnError,
     errors: Vec<Error>,
+    refused: Refused,
 }
 
 impl JsonReader {
@@ -165,9 +182,10 @@ impl JsonReader {
             columns,
             num_rows,
             cells: Cells {
-                rules: options.rules,
+                rules: options.rules.clone(),
                 on_error: options.on_error,
                 errors: Vec::new(),
+                refused: Refused::default(),
             },
             failed: false,
         })
@@ -193,6 +211,36 @@ impl JsonReader {
         });
         let arrays = arrays.collect::<Result<_>>()?;
         batch_of(self.schema.clone(), arrays, objects.len()).map(Some)
+    }
+
+    /// If `error` is that of a refused cell, makes it list all that the input would need allowed,
+    /// so that one more run is enough.
+    fn with_all_refusals(&mut self, error: Error) -> Error {
+        if self.cells.on_error != OnError::Fail || self.cells.refused.is_empty() {
+            return error;
+        }
+        let Cells { rules, refused, .. } = &mut self.cells;
+        let mut scratch = Vec::new();
+        self.rows.rewind();
+        while let Ok(Some(Chunk { rows, mut budget })) = self.rows.next(BATCH_ROWS) {
+            let rows = rows.into_iter().filter_map(|(_, row)| row.ok());
+            let members = rows.filter_map(|row| self.rows.tape.get(row).members().ok());
+            for (_, cell) in members.flatten() {
+                scratch.clear();
+                // Any other fault is reported by the next run.
+                let _ = rules.write(
+                    cell,
+                    &mut Writer::fragment(&mut scratch),
+                    &mut budget,
+                    refused,
+                );
+            }
+        }
+        let mut all = refused.to_error();
+        all = (error.row().into_iter()).fold(all, |all, row| all.at_row(row as usize));
+        all = error.line().into_iter().fold(all, Error::at_line);
+        all = error.column().into_iter().fold(all, Error::in_column);
+        error.file().into_iter().fold(all, Error::in_file)
     }
 }
 
@@ -258,7 +306,9 @@ impl Cells {
     ) -> Result<ArrayRef> {
         let mut cells = PickledObjectBuilder::with_capacity(values.len(), 0);
         for (json, place) in values.iter().zip(places) {
-            let packed = json.map(|json| cells.append_with(|w| self.rules.write(json, w, budget)));
+            let packed = json.map(|json| {
+                cells.append_with(|w| self.rules.write(json, w, budget, &mut self.refused))
+            });
             match packed {
                 Some(Ok(())) => continue,
                 Some(Err(error)) => self.tolerate(place.locate(error).in_column(column))?,
@@ -283,7 +333,8 @@ impl Iterator for JsonReader {
         let locate = |error| self.rows.locate(error);
         self.cells.errors.extend(new.into_iter().map(locate));
         self.failed = batch.is_err();
-        batch.map_err(|error| locate(error).into()).transpose()
+        let batch = batch.map_err(locate);
+        (batch.map_err(|error| self.with_all_refusals(error).into())).transpose()
     }
 }
 

@@ -30,7 +30,7 @@ fn fixture() -> Vec<(Vec<u8>, String)> {
 
 #[test]
 fn version_1_of_the_tagged_form_reads_as_the_original_pickles() {
-    let (mut reader, cells) = (Reader::new(), fixture());
+    let (mut reader, cells) = (Reader::new().with_trusted(true), fixture());
     assert_eq!(cells.len(), 8);
     for (pickle, text) in cells {
         let original = Graph::decode(&pickle).unwrap();

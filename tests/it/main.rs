@@ -32,6 +32,7 @@ mod json;
 mod manifest;
 #[cfg(feature = "manifest")]
 mod manifest_kerchunk;
+mod pack_trust;
 #[cfg(feature = "parquet")]
 mod shortcuts;
 #[cfg(feature = "datafusion")]

@@ -45,7 +45,7 @@ class AuditReport:
     in_definitions: tuple[AuditEntry, ...]
     """The names that only embedded classes and functions use."""
     skipped: tuple[str, ...]
-    """The files of a directory that are of no format that can be audited."""
+    """The files of a directory that are in no format that holds pickles."""
     error_count: int
     errors: tuple[str, ...]
     """The messages of the first 20 errors."""
@@ -72,8 +72,9 @@ def audit(
     table, batch or reader; or a pyarrow array of pickles, which is reported as the column `value`.
 
     `allow` trusts more names, as `"module.name"` or `"package.*"`. `pickled` names binary columns
-    that have lost the extension name. What cannot be read raises an `Error`; with
-    `on_error="null"` it is counted in the report, which is then not clean.
+    that have lost the extension name. What cannot be read raises an `Error`, as does a file that
+    can hold pickles in a format that is not read, such as `.pkl.gz`. With `on_error="null"` these
+    are counted in the report, which is then not clean.
 
     A clean report does not make `pickle.loads` safe.
     """

@@ -8,6 +8,7 @@ mod delta;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 mod derived;
 mod glob;
+mod hidden;
 mod listing;
 mod mirror;
 mod mixed;

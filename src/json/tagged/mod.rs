@@ -7,7 +7,7 @@ mod write;
 use super::tape::Json;
 
 pub(crate) use read::enveloped_float;
-pub(super) use read::load;
+pub(super) use read::{load, names_code};
 pub(super) use write::{Envelope, write};
 
 /// The member that marks a tagged value, and holds the version.

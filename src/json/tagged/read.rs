@@ -38,6 +38,29 @@ pub(in crate::json) fn load(envelope: Json<'_>, limits: &Limits, w: &mut Writer<
     reader.draft.encode(root, w)
 }
 
+/// Whether an envelope holds anything but literals and containers, which need no audit.
+pub(in crate::json) fn names_code(envelope: Json<'_>) -> bool {
+    const DATA_TAGS: [&str; 11] = [
+        MARKER,
+        "$id",
+        "$ref",
+        "$float",
+        "$str",
+        "$bytes",
+        "$bytearray",
+        "$tuple",
+        "$set",
+        "$frozenset",
+        "$dict",
+    ];
+    let is_code =
+        |name: &[u8]| name.starts_with(b"$") && !DATA_TAGS.iter().any(|tag| tag.as_bytes() == name);
+    envelope.descendants().any(|json| match json.form() {
+        Form::Object(mut members) => members.any(|(name, _)| is_code(name)),
+        _ => false,
+    })
+}
+
 /// The number in an envelope that holds only a NaN or an infinity.
 pub(crate) fn enveloped_float(json: Json<'_>) -> Option<f64> {
     let tagged = json.get(MARKER).and_then(|_| content(json).ok())?;

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use zip::ZipArchive;
 
 use super::{TREE, npy, zip_error};
+use crate::audit::Refused;
 use crate::error::{Error, Result};
 use crate::json::Reader;
 use crate::json::array::FORMAT;
@@ -24,7 +25,10 @@ impl Reader {
     pub fn read_zanj(&self, archive: impl Read + Seek) -> Result<Graph<'static>> {
         let (tape, mut budget) = parse_archive(archive, &self.rules.limits)?;
         let builder = GraphBuilder::new().with_limits(self.rules.limits);
-        let root = builder.written(|w| self.rules.write(tape.get(0), w, &mut budget))?;
+        let root = builder.written(|w| {
+            self.rules
+                .write(tape.get(0), w, &mut budget, &mut Refused::default())
+        })?;
         builder.finish(root)
     }
 }

@@ -1,0 +1,43 @@
+//! Looking for pickles in a ZIP archive that is not a torch checkpoint.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use zip::ZipArchive;
+
+use super::containers::{container, not_audited};
+use super::files::{HEAD_BYTES, has_pickle_suffix};
+use super::headless::{Guess, guess};
+use super::sniff::starts_like_pickle;
+use crate::error::Result;
+use crate::io::Format;
+use crate::pickle::Decoder;
+
+/// Checks that no member can hold a pickle, as in a spreadsheet or an `.npz` file of numbers.
+pub(super) fn check_no_pickles(path: &Path, decoder: &mut Decoder) -> Result<()> {
+    let unreadable = || not_audited("a ZIP archive");
+    let mut zip = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(|_| unreadable())?;
+    if zip.has_duplicate_names() {
+        return Err(unreadable());
+    }
+    for index in 0..zip.len() {
+        let member = zip.by_index(index).map_err(|_| unreadable())?;
+        let name = String::from_utf8_lossy(member.name_raw()).into_owned();
+        let (len, mut head) = (member.size(), Vec::new());
+        (member.take(HEAD_BYTES).read_to_end(&mut head)).map_err(|_| unreadable())?;
+        if container(&head).is_some()
+            || Format::of_head(&head).is_some()
+            || has_pickle_suffix(Path::new(&name))
+            || starts_like_pickle(&head)
+            || guess(&head, len, decoder) != Guess::Other
+        {
+            let format = match name.ends_with(".npy") {
+                true => "an .npz archive",
+                false => "a ZIP archive",
+            };
+            return Err(not_audited(&format!("{format} with the member {name:?}")));
+        }
+    }
+    Ok(())
+}
