@@ -89,13 +89,11 @@ def answers(value):
         number = float(value)
         if not np.isfinite(number):
             number = json.dumps(number)
-    text = None
-    if kind is str:
-        text = "".join("\ufffd" if 0xD800 <= ord(c) < 0xE000 else c for c in value)
+    is_text = kind is str and not any(0xD800 <= ord(c) < 0xE000 for c in value)
     return (
         value if kind is int and -(2**63) <= value < 2**63 else None,
         number,
-        text,
+        value if is_text else None,
         value if kind is bool else None,
         value is not MISSING,
     )
@@ -141,7 +139,8 @@ def test_functions_equal_python_over_the_corpus(sql, tmp_path, corpus_cells, kin
     table = write(tmp_path / "t.parquet", obj=cells, step=steps)
     names = ["get_int", "get_float", "get_str", "get_bool", "contains", "length", "class", "repr"]
     calls = ", ".join(f"pickle_{name}(obj{', step' if kind else ''})" for name in names)
-    found = sql(f"select {calls} from t order by id", t=table)
+    # A str with a lone surrogate is a bad cell to pickle_get_str.
+    found = sql(f"select {calls} from t order by id", "--on-error=null", t=table)
 
     sized = str, bytes, bytearray, list, tuple, set, frozenset, dict, range, collections.deque
     for (*scalars, length, class_name, text), value in zip(found, values, strict=True):
@@ -270,8 +269,8 @@ def test_dots_on_a_drifting_partitioned_directory(sql, drifting):
         " union all select obj from t where day > 1)",
         "select sum(pickle_get_float(obj, 'score')) from (select obj from t where day = 1"
         " union all select obj from s where day > 1)",
-        "select sum(obj.score) from t where obj in (select obj from s)",
-        "select sum(obj.score) from (select obj from t group by obj)",
+        "select sum(obj.score) from t where obj::bytea in (select obj::bytea from s)",
+        "select sum(obj.score) from (select first_value(obj) obj from t group by day, id)",
         "select max(s) from (select sum(obj.score) over (order by obj.score) s from t)",
     ],
 )

@@ -94,6 +94,11 @@ impl Args {
             if !pickled.is_empty() {
                 dataset = Dataset::open(path, &ReadOptions::new().with_pickled(pickled))?;
             }
+            for column in dataset.untagged_pickles() {
+                note(format_args!(
+                    "hint: column {column:?} of {name} looks pickled but is not tagged so; pass --pickled {column}"
+                ));
+            }
             binary.extend(found);
             let schema = dataset.schema();
             let unpack = (0..schema.fields().len())

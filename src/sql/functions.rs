@@ -21,13 +21,16 @@ use crate::pack::Packer;
 use crate::unpack::{Question, Report, ValuePath};
 use crate::{PickledObjectArray, PickledObjectType};
 
+const LOCAL_TIME: &str = "pickle_get_local_time";
+
 /// The functions of `(obj, step, ..)`.
-const QUESTIONS: [(&str, Question); 10] = [
+const QUESTIONS: [(&str, Question); 11] = [
     ("pickle_get", Question::Object),
     ("pickle_get_int", Question::Int),
     ("pickle_get_float", Question::Float),
     ("pickle_get_str", Question::Str),
     ("pickle_get_bool", Question::Bool),
+    (LOCAL_TIME, Question::LocalTime),
     ("pickle_get_json", Question::Json),
     ("pickle_contains", Question::Contains),
     ("pickle_length", Question::Length),
@@ -38,17 +41,24 @@ const QUESTIONS: [(&str, Question); 10] = [
 pub(super) fn all(shared: &Arc<Shared>) -> impl Iterator<Item = ScalarUDF> {
     let questions = QUESTIONS.map(|(name, question)| (name, Job::Ask(question)));
     let jobs = questions.into_iter().chain([("to_pickle", Job::Pack)]);
-    jobs.map(|(name, job)| {
-        let signature = match job {
-            Job::Ask(_) => Signature::variadic_any(Volatility::Immutable),
-            Job::Pack => Signature::any(1, Volatility::Immutable),
-        };
-        ScalarUDF::from(Function {
-            name,
-            job,
-            signature,
-            shared: shared.clone(),
-        })
+    jobs.map(|(name, job)| function(name, job, shared))
+}
+
+#[cfg(feature = "cli")]
+pub(super) fn local_time(shared: &Arc<Shared>) -> ScalarUDF {
+    function(LOCAL_TIME, Job::Ask(Question::LocalTime), shared)
+}
+
+fn function(name: &'static str, job: Job, shared: &Arc<Shared>) -> ScalarUDF {
+    let signature = match job {
+        Job::Ask(_) => Signature::variadic_any(Volatility::Immutable),
+        Job::Pack => Signature::any(1, Volatility::Immutable),
+    };
+    ScalarUDF::from(Function {
+        name,
+        job,
+        signature,
+        shared: shared.clone(),
     })
 }
 

@@ -20,6 +20,7 @@
 //! # Ok::<(), datafusion::error::DataFusionError>(())
 //! ```
 
+mod by_value;
 mod copy;
 mod display;
 mod functions;
@@ -33,8 +34,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::catalog::Session as _;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::optimizer::AnalyzerRule as _;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::prelude::SessionContext;
 
+use self::by_value::ByValue;
 use crate::error::Error;
 use crate::unpack::{Options, Report};
 
@@ -46,7 +51,10 @@ type SqlResult<T> = datafusion::error::Result<T>;
 
 /// Adds the object type and its functions to a session.
 ///
-/// Results then print as Python values, and `COPY TO` writes object columns as Ray needs them.
+/// Results then print as Python values, and `COPY TO` writes object columns as Ray needs them. A
+/// query that would compare, sort or group objects or `arrow.json` values by their bytes is refused.
+///
+/// Call it before any `PREPARE`: the session forgets its prepared statements.
 ///
 /// # Errors
 ///
@@ -72,9 +80,30 @@ fn register_shared(context: &SessionContext, shared: &Arc<Shared>) -> SqlResult<
     let types = state.extension_type_registry();
     types.add_extension_type_registration(display::registration(shared.options.limits))?;
     functions::all(shared).for_each(|function| context.register_udf(function));
-    context.add_analyzer_rule(Arc::new(copy::CopyForRay));
-    context.add_optimizer_rule(Arc::new(reuse::ReuseCalls));
+    add_rules(context);
     Ok(())
+}
+
+/// Adds the rules, unless the session has them.
+fn add_rules(context: &SessionContext) {
+    let state = context.state_ref();
+    let mut state = state.write();
+    let mut rules = state.analyzer().rules.iter();
+    if rules.any(|rule| rule.name() == ByValue.name()) {
+        return;
+    }
+    // Only a builder can put a rule in front of DataFusion's own.
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+        .with_session_id(state.session_id().to_owned())
+        .with_analyzer_rule(Arc::new(copy::CopyForRay))
+        .with_optimizer_rule(Arc::new(reuse::ReuseCalls));
+    let analyzer = builder.analyzer().get_or_insert_default();
+    let mut names = analyzer.rules.iter().map(|rule| rule.name());
+    let coercion = names.position(|name| name == TypeCoercion::new().name());
+    analyzer
+        .rules
+        .insert(coercion.unwrap_or(0), Arc::new(ByValue));
+    *state = builder.build();
 }
 
 /// What the functions and the scans of a session have in common.

@@ -20,7 +20,9 @@ use super::{Shared, SqlResult};
 use crate::column::nested::batch_of;
 use crate::error::Result;
 use crate::io::{Dataset, DatasetFile};
-use crate::unpack::{Options, Plan, Unpacker, holds_objects, summarize_dataset};
+use crate::unpack::{
+    Options, Plan, Unpacker, ValuePath, has_sets, holds_objects, summarize_dataset,
+};
 
 /// A [`Dataset`] as a DataFusion table, with its object columns raw or unpacked.
 ///
@@ -73,7 +75,7 @@ impl DatasetTable {
     ///
     /// As for [`summarize_dataset`].
     pub fn try_unpacked(dataset: Dataset, options: &Options) -> Result<Self> {
-        let plan = summarize_dataset(&dataset, options, |_| Ok(()))?.plan();
+        let plan = summarize_dataset(&dataset, options, |_| Ok(()))?.plan_for_query();
         Self::try_with_plan(dataset, &plan, options)
     }
 
@@ -112,6 +114,16 @@ impl DatasetTable {
             shared,
             ..self
         }
+    }
+
+    /// Whether any cell that the table unpacks holds a set. This reads those cells.
+    pub(super) fn unpacks_sets(&self) -> Result<bool> {
+        let unpacked = self.columns.iter().filter_map(|column| match *column {
+            Column::Unpacked(index) => Some(index),
+            Column::Raw(_) => None,
+        });
+        let dataset = self.dataset.project(&Vec::from_iter(unpacked))?;
+        has_sets(&dataset, &ValuePath::new(), &self.shared.options)
     }
 
     /// The fields whose values are in the names of directories.

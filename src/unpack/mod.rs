@@ -40,6 +40,8 @@ mod question;
 mod reader;
 mod report;
 mod scout;
+#[cfg(feature = "datafusion")]
+mod sets;
 mod shortcut;
 mod trail;
 mod types;
@@ -63,4 +65,6 @@ pub use reader::UnpackReader;
 pub use report::{Loss, LossKind, Report};
 pub use unpacker::{Unpacker, unpack};
 #[cfg(feature = "datafusion")]
-pub(crate) use {question::Question, unpacker::holds_objects};
+pub(crate) use {
+    infer::UNKNOWN_OFFSET, question::Question, sets::has_sets, unpacker::holds_objects,
+};

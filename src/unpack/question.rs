@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Int64Array, StringArray, UInt64Array, new_null_array,
+    Array, ArrayRef, BooleanArray, Int64Array, StringArray, TimestampMicrosecondArray, UInt64Array,
+    new_null_array,
 };
 use arrow_schema::extension::Json;
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, TimeUnit};
 use arrow_select::{interleave::interleave, take::take};
 use indexmap::IndexMap;
 
 use super::item::{AnyText, Item, Part};
-use super::{Extractor, Options, Report, ValuePath};
+use super::{Extractor, LossKind, Options, Report, ValuePath};
 use crate::error::{Error, OnError, Result};
 use crate::pickle::Value;
-use crate::python::Instance;
+use crate::python::{Instance, View};
 use crate::{PickledObjectArray, PickledObjectType};
 
 /// What to find out about the part of a cell that a path leads to.
@@ -26,6 +27,8 @@ pub(crate) enum Question {
     Float,
     Str,
     Bool,
+    /// What a datetime's own clock shows, to the microsecond.
+    LocalTime,
     Json,
     /// The part as a pickle of its own.
     Object,
@@ -45,6 +48,7 @@ impl Question {
             Self::Float => plain(DataType::Float64),
             Self::Str | Self::Class | Self::Repr => plain(DataType::Utf8),
             Self::Bool | Self::Contains => plain(DataType::Boolean),
+            Self::LocalTime => plain(DataType::Timestamp(TimeUnit::Microsecond, None)),
             Self::Json => plain(DataType::Utf8).with_extension_type(Json::default()),
             Self::Object => PickledObjectType::field(name),
         }
@@ -70,6 +74,11 @@ impl Question {
                 let lengths: Int64Array = each(objects, options, report, length)?;
                 Ok(Arc::new(lengths))
             }
+            Self::LocalTime => {
+                let local_time = |value: Value<'_>| path.follow(value, local_time)?;
+                let times: TimestampMicrosecondArray = each(objects, options, report, local_time)?;
+                Ok(Arc::new(times))
+            }
             Self::Class | Self::Repr if !is_whole => {
                 let parts = Self::Object.ask(objects, path, options, report)?;
                 let parts = PickledObjectArray::try_from_storage(&parts)?;
@@ -92,6 +101,10 @@ impl Question {
                 let extractor = Extractor::try_new(path.clone(), self.field(""), options)?;
                 let mut extractor = extractor.with_mismatch_as_null(true);
                 let answers = extractor.extract(objects)?;
+                let mut losses = extractor.report().losses();
+                if self == Self::Str && losses.any(|loss| loss.kind() == LossKind::Surrogate) {
+                    return unicode_texts(objects, path, options, report);
+                }
                 report.merge(extractor.report().clone());
                 Ok(answers)
             }
@@ -159,6 +172,60 @@ fn texts(texts: Vec<Option<String>>) -> Result<ArrayRef> {
     match i32::try_from(bytes) {
         Ok(_) => Ok(Arc::new(StringArray::from(texts))),
         Err(_) => Err(Error::unsupported("over 2 GiB of text in one batch")),
+    }
+}
+
+/// Each `str` at `path`. One with a lone surrogate is a bad cell, since SQL's text cannot hold it.
+fn unicode_texts(
+    objects: &PickledObjectArray,
+    path: &ValuePath,
+    options: &Options,
+    report: &mut Report,
+) -> Result<ArrayRef> {
+    let text = |item: Item<'_>| match item {
+        Item::Text(AnyText::Path(_)) => None,
+        Item::Text(text) => Some(text.is_unicode().then(|| text.to_string())),
+        _ => None,
+    };
+    let text_of = |part: Part<'_>| match part {
+        Part::Value(value) => text(Item::of(&value.view())),
+        Part::Item(item) => text(item),
+    };
+    let found: Vec<_> = each(objects, options, report, |value| {
+        path.follow(value, text_of)?
+    })?;
+    for (row, _) in found
+        .iter()
+        .enumerate()
+        .filter(|(_, text)| **text == Some(None))
+    {
+        let message = "the str has a lone surrogate, which SQL's text cannot hold; \
+            pickle_get_json gives it whole";
+        let error = objects.locate(path.locate(Error::unsupported(message)).at_row(row));
+        match options.on_error {
+            OnError::Fail => return Err(error),
+            OnError::Null => report.note_bad_cell("", error),
+        }
+    }
+    texts(found.into_iter().map(Option::flatten).collect())
+}
+
+/// Microseconds from 1970 to what the clock of a datetime shows.
+fn local_time(part: Part<'_>) -> Option<i64> {
+    let micros = |item: Item<'_>| match item {
+        Item::Timestamp(ticks, _) => i64::try_from(ticks.micros).ok(),
+        _ => None,
+    };
+    match part {
+        Part::Item(item) => micros(item),
+        Part::Value(value) => {
+            let view = value.view();
+            let offset = match &view {
+                View::DateTime(moment) => moment.utc_offset().unwrap_or(0),
+                _ => 0,
+            };
+            Some(micros(Item::of(&view))? + i64::from(offset) * 1_000_000)
+        }
     }
 }
 

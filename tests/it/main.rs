@@ -37,6 +37,8 @@ mod pack_trust;
 mod shortcuts;
 #[cfg(feature = "datafusion")]
 mod sql;
+#[cfg(feature = "datafusion")]
+mod sql_by_value;
 mod support;
 mod tensor;
 #[cfg(feature = "parquet")]

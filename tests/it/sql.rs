@@ -19,12 +19,12 @@ use crate::support::data;
 
 // CPython's pickles, without their frames and memo.
 /// `{'n': 7, 'tags': ['a', 'bé'], 'ok': True}`
-const DICT: &[u8] =
+pub(crate) const DICT: &[u8] =
     b"\x80\x05}(\x8c\x01nK\x07\x8c\x04tags](\x8c\x01a\x8c\x03b\xc3\xa9e\x8c\x02ok\x88u.";
 /// `{'n': 0.5}`
-const HALF: &[u8] = b"\x80\x05}\x8c\x01nG?\xe0\x00\x00\x00\x00\x00\x00s.";
+pub(crate) const HALF: &[u8] = b"\x80\x05}\x8c\x01nG?\xe0\x00\x00\x00\x00\x00\x00s.";
 const NONE: &[u8] = b"\x80\x05N.";
-const CUT: &[u8] = b"\x80\x05}(\x8c\x01n";
+pub(crate) const CUT: &[u8] = b"\x80\x05}(\x8c\x01n";
 
 fn session() -> SessionContext {
     let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(4));
@@ -32,13 +32,13 @@ fn session() -> SessionContext {
     context
 }
 
-fn block_on<T>(future: impl Future<Output = T>) -> T {
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().build();
     runtime.unwrap().block_on(future)
 }
 
 /// The rows as DataFusion prints them, with cells joined by `|`.
-fn try_rows(context: &SessionContext, query: &str) -> Result<Vec<String>> {
+pub(crate) fn try_rows(context: &SessionContext, query: &str) -> Result<Vec<String>> {
     let table = block_on(async { context.sql(query).await?.to_string().await })?;
     let lines = table.lines().filter(|line| line.starts_with('|')).skip(1);
     let cells =
@@ -47,12 +47,12 @@ fn try_rows(context: &SessionContext, query: &str) -> Result<Vec<String>> {
 }
 
 #[track_caller]
-fn rows(context: &SessionContext, query: &str) -> Vec<String> {
+pub(crate) fn rows(context: &SessionContext, query: &str) -> Vec<String> {
     try_rows(context, query).unwrap()
 }
 
 #[track_caller]
-fn failure(context: &SessionContext, query: &str) -> Error {
+pub(crate) fn failure(context: &SessionContext, query: &str) -> Error {
     match try_rows(context, query).unwrap_err().find_root() {
         DataFusionError::External(error) => error.downcast_ref::<Error>().unwrap().clone(),
         other => panic!("{other}"),
@@ -70,13 +70,13 @@ fn batch(cells: &[Option<&[u8]>], layout: &DataType) -> RecordBatch {
     RecordBatch::try_new(Schema::new(fields).into(), vec![ids, cells]).unwrap()
 }
 
-fn with_cells(cells: &[Option<&[u8]>], layout: &DataType) -> SessionContext {
+pub(crate) fn with_cells(cells: &[Option<&[u8]>], layout: &DataType) -> SessionContext {
     let context = session();
     context.register_batch("t", batch(cells, layout)).unwrap();
     context
 }
 
-fn layouts() -> [DataType; 4] {
+pub(crate) fn layouts() -> [DataType; 4] {
     let dictionary = DataType::Dictionary(DataType::Int16.into(), DataType::Binary.into());
     [
         DataType::LargeBinary,
@@ -86,7 +86,7 @@ fn layouts() -> [DataType; 4] {
     ]
 }
 
-fn write(path: &Path, cells: &[Option<&[u8]>]) {
+pub(crate) fn write(path: &Path, cells: &[Option<&[u8]>]) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     let batch = batch(cells, &DataType::LargeBinary);
     let mut writer = DatasetWriter::create(path, &batch.schema(), &WriteOptions::new()).unwrap();
@@ -94,11 +94,11 @@ fn write(path: &Path, cells: &[Option<&[u8]>]) {
     writer.finish().unwrap();
 }
 
-fn open(path: impl AsRef<Path>) -> Dataset {
+pub(crate) fn open(path: impl AsRef<Path>) -> Dataset {
     Dataset::open(path, &ReadOptions::new()).unwrap()
 }
 
-fn with_table(table: DatasetTable) -> SessionContext {
+pub(crate) fn with_table(table: DatasetTable) -> SessionContext {
     let context = session();
     context.register_table("t", Arc::new(table)).unwrap();
     context

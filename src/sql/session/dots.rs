@@ -14,14 +14,15 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, GetFieldAccess, ReturnFieldArgs, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 
 use crate::error::{Error, Result};
 use crate::io::Dataset;
 use crate::sql::copy::SOURCE_KEY;
+use crate::sql::functions;
 use crate::sql::{Shared, SqlResult};
-use crate::unpack::{InferredPart, ValuePath, infer_part};
+use crate::unpack::{InferredPart, ValuePath, has_sets, infer_part};
 use crate::{PickledObjectArray, PickledObjectType};
 
 #[derive(Debug)]
@@ -142,6 +143,36 @@ impl ExprPlanner for Dots {
             ..access
         }))
     }
+}
+
+/// If `expr` is a dot, the call of `pickle_get_local_time` for the same path.
+pub(super) fn local_time_of(expr: &Expr) -> Option<Expr> {
+    let Expr::ScalarFunction(call) = expr else {
+        return None;
+    };
+    let part = call.func.inner().downcast_ref::<Part>()?;
+    let args = call
+        .args
+        .iter()
+        .cloned()
+        .chain(part.place.keys.iter().map(lit));
+    Some(functions::local_time(&part.shared).call(args.collect()))
+}
+
+/// Whether `function` is a dot whose values hold a set. This reads its column.
+pub(in crate::sql) fn unpacks_sets(function: &ScalarUDF) -> Result<bool> {
+    let Some(part) = function.inner().downcast_ref::<Part>() else {
+        return Ok(false);
+    };
+    if !part.field()?.data_type().is_nested() {
+        return Ok(false);
+    }
+    for source in &part.sources {
+        if has_sets(source, &part.path, &part.shared.options)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The function that unpacks one place.

@@ -2,6 +2,7 @@
 
 mod dots;
 mod output;
+mod own_clock;
 
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ use futures::StreamExt;
 use tokio::runtime::Runtime;
 
 use self::dots::Dots;
+pub(super) use self::dots::unpacks_sets;
+use self::own_clock::OwnClock;
 use super::copy::{stored_column, stored_field};
 use super::{DatasetTable, Shared, register_shared};
 use crate::column::nested::batch_of;
@@ -64,6 +67,8 @@ impl Session {
             .with_default_features();
         let planners = state.expr_planners().get_or_insert_default();
         planners.insert(0, dots.clone());
+        let analyzer = state.analyzer().get_or_insert_default();
+        analyzer.add_function_rewrite(Arc::new(OwnClock));
         let context = SessionContext::new_with_state(state.build());
         register_shared(&context, &shared).map_err(from_engine)?;
         for (Table { name, .. }, provider) in tables.iter().zip(providers) {
@@ -139,7 +144,7 @@ impl Table {
             DatasetTable::new(dataset)
         } else {
             let summary = summarize_dataset(&dataset.project(&self.unpack)?, options, |_| Ok(()))?;
-            let plan = summary.plan().keeping_others(&dataset.schema());
+            let plan = summary.plan_for_query().keeping_others(&dataset.schema());
             DatasetTable::try_with_plan(dataset, &plan, options)?
         };
         let mut fields = table.schema().fields().to_vec();

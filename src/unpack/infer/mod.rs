@@ -5,6 +5,8 @@ mod node;
 mod observe;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 mod part;
+#[cfg(feature = "datafusion")]
+mod query;
 mod scalars;
 
 use std::collections::BTreeMap;
@@ -17,6 +19,8 @@ use self::node::{MOST_PATHS, Node};
 use self::observe::Observer;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use self::part::{InferredPart, infer_part};
+#[cfg(feature = "datafusion")]
+pub(crate) use self::query::UNKNOWN_OFFSET;
 pub(super) use self::scalars::Zones;
 use super::item::Part;
 use super::options::Options;

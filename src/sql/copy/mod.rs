@@ -1,18 +1,24 @@
-//! Makes `COPY TO` write object columns in the one form that Ray reads.
+//! Makes `COPY TO` write object columns in the one form that Ray reads, whole or not at all.
+
+mod sink;
+mod store;
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{Array, ArrayRef, make_array};
 use arrow_schema::{DataType, Field, FieldRef};
 use datafusion::common::internal_err;
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::file_format::{file_type_to_format, format_as_file_type};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, Projection, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::optimizer::AnalyzerRule;
 
+use self::sink::Whole;
 use super::SqlResult;
+use super::by_value::{has_unknown_offset, retype};
 use crate::column::nested::{self, is_object};
 use crate::error::Result;
 
@@ -22,6 +28,8 @@ pub(super) const SOURCE_KEY: &str = "arrow_pickle.sql_source.";
 /// `field` as it is to be stored.
 pub(super) fn stored_field(field: &FieldRef) -> Result<FieldRef> {
     let field = nested::rewrite_field(field, &is_object, &mut |_, f| nested::object_field(f))?;
+    let is_instant = |_: &[&str], field: &Field| has_unknown_offset(field.data_type());
+    let field = nested::rewrite_field(&field, &is_instant, &mut |_, field| Ok(in_utc(field)))?;
     let mut metadata = field.metadata().clone();
     metadata.retain(|key, _| !key.starts_with(SOURCE_KEY));
     Ok(Arc::new(Field::clone(&field).with_metadata(metadata)))
@@ -32,7 +40,21 @@ pub(super) fn stored_column(field: &FieldRef, array: &ArrayRef) -> Result<ArrayR
     let stored = nested::rewrite_column(field, array, &is_object, &mut |_, field, array| {
         nested::object_column(field, array)
     });
-    Ok(stored?.1)
+    let data_type = stored_field(field)?.data_type().clone();
+    match stored?.1 {
+        array if *array.data_type() == data_type => Ok(array),
+        array => Ok(make_array(retype(array.to_data(), &data_type)?)),
+    }
+}
+
+/// Other programs know no zone by the name that a query gives to instants of several offsets.
+fn in_utc(field: &FieldRef) -> FieldRef {
+    match field.data_type() {
+        DataType::Timestamp(unit, _) => {
+            nested::retyped(field, DataType::Timestamp(*unit, Some("UTC".into())))
+        }
+        _ => field.clone(),
+    }
 }
 
 /// DataFusion's own readers and other sources give object columns in layouts that crash Ray.
@@ -48,6 +70,9 @@ impl AnalyzerRule for CopyForRay {
         let LogicalPlan::Copy(mut copy) = plan else {
             return Ok(plan);
         };
+        if let Ok(format) = file_type_to_format(&copy.file_type) {
+            copy.file_type = format_as_file_type(Arc::new(Whole(format)));
+        }
         let store = ScalarUDF::from(Store(Signature::any(1, Volatility::Immutable)));
         let columns = copy.input.schema().iter().map(|(table, field)| {
             let column = Expr::Column((table, field).into());

@@ -1,0 +1,269 @@
+//! Checking the expressions of one step of a plan, and keeping the tags of what they move.
+
+use arrow_schema::{DataType, FieldRef};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr::Sort;
+use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, Operator, Subquery, TryCast};
+
+use super::builtins::{Effect, effect, ranks, reads_calendar};
+use super::refusal::{check_calendar, check_compared, check_ranked, check_read, is_local};
+use super::sets::Sets;
+use super::tags::{Encoding, Tags, retagged};
+use crate::column::nested::is_binary;
+use crate::error::Result;
+use crate::sql::SqlResult;
+
+/// The columns that expressions can name.
+pub(super) struct Scope<'a> {
+    pub(super) schema: &'a DFSchema,
+    pub(super) sets: &'a Sets,
+}
+
+impl Scope<'_> {
+    /// Checks all of `expr`, and gives it with its tags kept.
+    pub(super) fn rewrite(&self, expr: Expr) -> SqlResult<Transformed<Expr>> {
+        let mut lambdas = 0;
+        expr.apply(|part| {
+            lambdas += usize::from(matches!(part, Expr::Lambda(_)));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let mut rewritten = expr.transform_up(|part| self.step(part))?;
+        // A lambda's variable learns its tags from the list, which may come from another lambda.
+        for _ in 0..lambdas {
+            rewritten = rewritten
+                .transform_data(|expr| expr.resolve_lambda_variables(self.schema))?
+                .transform_data(|expr| expr.transform_up(|part| self.step(part)))?;
+        }
+        Ok(rewritten)
+    }
+
+    /// Checks an expression whose values are compared or hashed.
+    pub(super) fn compared(&self, verb: &str, expr: &Expr) -> Result<()> {
+        match self.field(expr) {
+            Some(field) => check_compared(verb, &expr.schema_name(), &field, self.sets),
+            None => Ok(()),
+        }
+    }
+
+    /// The tags that the result of an aggregate or a window function should have.
+    pub(super) fn tags_of_result(&self, expr: &Expr) -> Result<Tags> {
+        let effect = match expr {
+            Expr::Alias(alias) => return self.tags_of_result(&alias.expr),
+            Expr::AggregateFunction(call) => self.call(call.func.name(), &call.params.args)?,
+            Expr::WindowFunction(call) => self.call(call.fun.name(), &call.params.args)?,
+            _ => Effect::Harmless,
+        };
+        Ok(match effect {
+            Effect::Moves(tags) => tags,
+            _ => Tags::Plain,
+        })
+    }
+
+    /// Handles the top of `expr`, whose operands have been handled.
+    fn step(&self, mut expr: Expr) -> SqlResult<Transformed<Expr>> {
+        // A plan can be analyzed again, as that of a prepared statement is.
+        if let Some(inner) = retagged(&expr).and_then(retagged) {
+            let tags = self.tags(&expr);
+            return Ok(Transformed::yes(tags.onto(inner.clone())));
+        }
+        let effect = match &expr {
+            Expr::Case(case) => Effect::Moves(self.case(case)?),
+            Expr::Cast(_) | Expr::TryCast(_) => Effect::Casts,
+            Expr::ScalarFunction(call) => self.call(call.name(), &call.args)?,
+            Expr::HigherOrderFunction(call) => self.call(call.func.name(), &call.args)?,
+            other => self.operator(other).map(|()| Effect::Harmless)?,
+        };
+        match effect {
+            Effect::Moves(tags) if tags.encoding().is_some() => {
+                Ok(Transformed::yes(tags.onto(expr)))
+            }
+            Effect::Casts => {
+                let is_changed = self.cast(&mut expr)?;
+                Ok(Transformed::new_transformed(expr, is_changed))
+            }
+            _ => Ok(Transformed::no(expr)),
+        }
+    }
+
+    fn case(&self, case: &Case) -> Result<Tags> {
+        if let Some(operand) = &case.expr {
+            self.compared("compare", operand)?;
+        }
+        for (when, _) in &case.when_then_expr {
+            self.compared("compare", when)?;
+        }
+        let results = case.when_then_expr.iter().map(|(_, then)| then);
+        Tags::common(results.chain(&case.else_expr).map(|then| self.tags(then)))
+    }
+
+    /// A cast asks for the stored form. Its operand loses its tags here, so that they stay lost
+    /// when the optimizer removes the cast. Gives whether there were any.
+    fn cast(&self, cast: &mut Expr) -> Result<bool> {
+        let Ok(target) = cast.get_type(self.schema) else {
+            return Ok(false);
+        };
+        let operand = match cast {
+            Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => &mut **expr,
+            Expr::ScalarFunction(call) if !call.args.is_empty() => &mut call.args[0],
+            _ => return Ok(false),
+        };
+        if is_local(&target) {
+            self.calendar(operand)?;
+        }
+        match self.tags(operand) {
+            tags if tags.encoding().is_none() => return Ok(false),
+            Tags::Encoded(Encoding::Pickle) if !is_binary(&target) => self.read("cast", operand)?,
+            _ => {}
+        }
+        *operand = Tags::Plain.onto(std::mem::take(operand));
+        Ok(true)
+    }
+
+    fn call(&self, name: &str, args: &[Expr]) -> Result<Effect> {
+        let effect = effect(name, &Vec::from_iter(args.iter().map(|arg| self.tags(arg))))?;
+        if let Effect::Reads = effect {
+            let verb = format!("call {name} on");
+            for arg in args {
+                self.read(&verb, arg)?;
+                if ranks(name) || matches!(name, "nullif" | "approx_distinct") {
+                    self.compared(&verb, arg)?;
+                }
+                if ranks(name) {
+                    self.ranked(arg)?;
+                }
+                if reads_calendar(name) && !is_epoch(&args[0]) {
+                    self.calendar(arg)?;
+                }
+            }
+        }
+        Ok(effect)
+    }
+
+    fn operator(&self, expr: &Expr) -> Result<()> {
+        match expr {
+            Expr::Alias(_)
+            | Expr::IsNull(_)
+            | Expr::IsNotNull(_)
+            | Expr::Lambda(_)
+            | Expr::Unnest(_) => Ok(()),
+            Expr::AggregateFunction(call) => {
+                let params = &call.params;
+                self.call(call.func.name(), &params.args)?;
+                self.aggregate(params.distinct, &params.args, &params.order_by)
+            }
+            Expr::WindowFunction(call) => {
+                let params = &call.params;
+                self.call(call.fun.name(), &params.args)?;
+                for key in &params.partition_by {
+                    self.compared("partition by", key)?;
+                }
+                self.aggregate(params.distinct, &params.args, &params.order_by)
+            }
+            Expr::InSubquery(test) => self.subquery(&test.expr, &test.subquery),
+            Expr::SetComparison(test) => self.subquery(&test.expr, &test.subquery),
+            Expr::BinaryExpr(binary) => {
+                use Operator::*;
+                let (verb, is_ranking) = match binary.op {
+                    Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom => ("compare", false),
+                    Lt | LtEq | Gt | GtEq => ("compare", true),
+                    _ => ("compute with", false),
+                };
+                self.operands(verb, expr, is_ranking)
+            }
+            Expr::Between(_) => self.operands("compare", expr, true),
+            Expr::InList(_) | Expr::Like(_) | Expr::SimilarTo(_) => {
+                self.operands("compare", expr, false)
+            }
+            Expr::GroupingSet(_) => self.operands("group by", expr, false),
+            _ => self.operands("compute with", expr, false),
+        }
+    }
+
+    fn operands(&self, verb: &str, expr: &Expr, is_ranking: bool) -> Result<()> {
+        let mut operands = Vec::new();
+        let _ = expr.apply_children(|operand| {
+            operands.push(operand);
+            Ok(TreeNodeRecursion::Continue)
+        });
+        for operand in operands {
+            self.compared(verb, operand)?;
+            if is_ranking {
+                self.ranked(operand)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn aggregate(&self, is_distinct: bool, args: &[Expr], order_by: &[Sort]) -> Result<()> {
+        if is_distinct {
+            for arg in args {
+                self.compared("take distinct values of", arg)?;
+            }
+        }
+        for key in order_by {
+            self.compared("sort by", &key.expr)?;
+            self.ranked(&key.expr)?;
+        }
+        Ok(())
+    }
+
+    fn subquery(&self, operand: &Expr, subquery: &Subquery) -> Result<()> {
+        self.compared("compare", operand)?;
+        let mut fields = subquery.subquery.schema().fields().iter();
+        fields.try_for_each(|field| check_compared("compare", field.name(), field, self.sets))
+    }
+
+    fn read(&self, verb: &str, expr: &Expr) -> Result<()> {
+        match self.field(expr) {
+            Some(field) => check_read(verb, &expr.schema_name(), &field),
+            None => Ok(()),
+        }
+    }
+
+    fn ranked(&self, expr: &Expr) -> Result<()> {
+        match self.field(expr) {
+            Some(field) => check_ranked(&expr.schema_name(), &field),
+            None => Ok(()),
+        }
+    }
+
+    fn calendar(&self, expr: &Expr) -> Result<()> {
+        let data_type = expr.get_type(self.schema).unwrap_or(DataType::Null);
+        check_calendar(&expr.schema_name(), &data_type)
+    }
+
+    fn tags(&self, expr: &Expr) -> Tags {
+        match self.field(expr) {
+            _ if is_null(expr) => Tags::Null,
+            Some(field) => Tags::of(&field),
+            None => Tags::Plain,
+        }
+    }
+
+    /// `None` for an operator, whose result is plain and costs much to type in a long chain. Also
+    /// for an expression that has no type, which DataFusion goes on to report.
+    fn field(&self, expr: &Expr) -> Option<FieldRef> {
+        match expr {
+            Expr::BinaryExpr(_) => None,
+            Expr::Lambda(lambda) => self.field(&lambda.body),
+            _ => expr.to_field(self.schema).ok().map(|(_, field)| field),
+        }
+    }
+}
+
+/// Whether `expr` is the constant null, of any type.
+pub(super) fn is_null(expr: &Expr) -> bool {
+    match expr {
+        Expr::Literal(value, _) => value.is_null(),
+        Expr::Alias(alias) => is_null(&alias.expr),
+        Expr::Cast(cast) => is_null(&cast.expr),
+        _ => false,
+    }
+}
+
+/// Whether `part` asks `date_part` for the one part that is the same in every zone.
+pub(in crate::sql) fn is_epoch(part: &Expr) -> bool {
+    let text = part.as_literal().and_then(|part| part.try_as_str()?);
+    text.is_some_and(|text| text.eq_ignore_ascii_case("epoch"))
+}

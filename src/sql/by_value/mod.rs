@@ -1,0 +1,230 @@
+//! Makes a query give Python's answer or an error.
+//!
+//! DataFusion sees an object as the bytes of its pickle, and a mixed value as its JSON text. The
+//! rule here refuses whatever would compare, sort, hash or read those. DataFusion also drops the
+//! extension name from what `CASE` and most functions give, so the rule puts it back as it goes.
+
+mod builtins;
+mod expr;
+mod refusal;
+mod sets;
+mod tags;
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    Distinct, Expr, LogicalPlan, MaterializedCtePlan, Projection, Union,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use self::expr::{Scope, is_null};
+use self::refusal::check_compared;
+pub(super) use self::refusal::has_unknown_offset;
+use self::sets::Sets;
+use self::tags::Tags;
+pub(super) use self::tags::retype;
+#[cfg(feature = "cli")]
+pub(super) use self::{expr::is_epoch, refusal::is_local};
+use super::SqlResult;
+use crate::error::{Error, Result};
+
+/// It must run before type coercion, whose casts look like those by which a user asks for bytes.
+#[derive(Debug)]
+pub(super) struct ByValue;
+
+impl AnalyzerRule for ByValue {
+    fn name(&self) -> &str {
+        "pickles_by_value"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> SqlResult<LogicalPlan> {
+        let sets = Sets::of(&plan)?;
+        rewrite(plan, &sets).data()
+    }
+}
+
+fn rewrite(plan: LogicalPlan, sets: &Sets) -> SqlResult<Transformed<LogicalPlan>> {
+    plan.transform_up_with_subqueries(|plan| step(plan, sets).map(Transformed::yes))
+}
+
+/// Handles the top of `plan`, whose inputs and subqueries have been handled.
+fn step(plan: LogicalPlan, sets: &Sets) -> SqlResult<LogicalPlan> {
+    let schema = merge_schema(&plan.inputs());
+    let scope = Scope {
+        schema: &schema,
+        sets,
+    };
+    let plan = update_references(plan, &schema, sets)?;
+    let rewritten = plan.map_expressions(|expr| scope.rewrite(expr))?;
+    check_keys(&rewritten.data, &scope)?;
+    if !rewritten.transformed && !has_tags(&schema) && !is_union_with_tags(&rewritten.data) {
+        return Ok(rewritten.data);
+    }
+    let plan = rewritten.data.recompute_schema()?;
+    let results = match &plan {
+        LogicalPlan::Aggregate(aggregate) => &aggregate.aggr_expr,
+        LogicalPlan::Window(window) => &window.window_expr,
+        LogicalPlan::Union(union) => return tag_union(union),
+        _ => return Ok(plan),
+    };
+    let tags = results.iter().map(|result| scope.tags_of_result(result));
+    let tags = tags.collect::<Result<_>>()?;
+    tag_last_columns(plan, tags)
+}
+
+fn has_tags(schema: &DFSchema) -> bool {
+    (schema.fields().iter()).any(|field| Tags::of(field).encoding().is_some())
+}
+
+/// The inputs of a union share their names, so their merged schema shows only the first.
+fn is_union_with_tags(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Union(union) if union.inputs.iter().any(|i| has_tags(i.schema())))
+}
+
+/// Checks the values that `plan` itself sorts, groups or matches rows by.
+fn check_keys(plan: &LogicalPlan, scope: &Scope<'_>) -> Result<()> {
+    let keys = |verb, keys: &mut dyn Iterator<Item = &Expr>| {
+        for key in keys {
+            scope.compared(verb, key)?;
+        }
+        Ok(())
+    };
+    let whole_rows = || {
+        let verb = "take distinct values of";
+        let mut fields = plan.schema().fields().iter();
+        fields.try_for_each(|field| check_compared(verb, field.name(), field, scope.sets))
+    };
+    // The two sides of INTERSECT and EXCEPT can have the same names.
+    let pairs = |on: &[(Expr, Expr)], left: &LogicalPlan, right: &LogicalPlan| {
+        for (left_key, right_key) in on {
+            for (key, side) in [(left_key, left), (right_key, right)] {
+                let (schema, sets) = (&**side.schema(), scope.sets);
+                Scope { schema, sets }.compared("match rows by", key)?;
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    match plan {
+        LogicalPlan::Sort(sort) => keys("sort by", &mut sort.expr.iter().map(|key| &key.expr)),
+        LogicalPlan::Aggregate(aggregate) => keys("group by", &mut aggregate.group_expr.iter()),
+        LogicalPlan::Repartition(_) => keys("partition by", &mut plan.expressions().iter()),
+        LogicalPlan::Join(join) => pairs(&join.on, &join.left, &join.right),
+        LogicalPlan::AsOfJoin(_) => keys("match rows by", &mut plan.expressions().iter()),
+        LogicalPlan::Distinct(Distinct::All(_)) => whole_rows(),
+        LogicalPlan::Distinct(Distinct::On(distinct)) => {
+            keys("take distinct values of", &mut distinct.on_expr.iter())?;
+            let order = distinct.sort_expr.iter().flatten();
+            keys("sort by", &mut order.map(|key| &key.expr))
+        }
+        LogicalPlan::RecursiveQuery(query) => {
+            let first = query.static_term.schema().fields().iter();
+            let later = query.recursive_term.schema().fields().iter();
+            for ((first, later), planned) in first.zip(later).zip(query.schema.fields()) {
+                // The later rounds were planned with the tags that the first had at the time.
+                Tags::common([first, later, planned].map(|field| Tags::of(field)))?;
+            }
+            match query.is_distinct {
+                true => whole_rows(),
+                false => Ok(()),
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Gives a union the tags of its inputs, which must agree on them.
+fn tag_union(union: &Union) -> SqlResult<LogicalPlan> {
+    let tags_in = |input: &Arc<LogicalPlan>, index: usize| match &**input {
+        LogicalPlan::Projection(projection) if is_null(&projection.expr[index]) => Tags::Null,
+        other => Tags::of(other.schema().field(index)),
+    };
+    let mut fields = Vec::new();
+    for (index, (table, field)) in union.schema.iter().enumerate() {
+        let tags = Tags::common(union.inputs.iter().map(|input| tags_in(input, index)))?;
+        fields.push((table.cloned(), tags.apply(field)?));
+    }
+    let schema = DFSchema::new_with_metadata(fields, union.schema.metadata().clone())?;
+    Ok(LogicalPlan::Union(Union {
+        inputs: union.inputs.clone(),
+        schema: Arc::new(schema),
+    }))
+}
+
+/// An aggregate cannot be wrapped in a function where it stands, so a projection follows it.
+fn tag_last_columns(plan: LogicalPlan, tags: Vec<Tags>) -> SqlResult<LogicalPlan> {
+    let schema = plan.schema().clone();
+    let mut columns = Vec::from_iter(schema.columns().into_iter().map(Expr::Column));
+    let mut is_needed = false;
+    for (index, tags) in (columns.len() - tags.len()..).zip(tags) {
+        let (table, field) = schema.qualified_field(index);
+        if tags.encoding().is_some() && tags != Tags::of(field) {
+            let tagged = tags.onto(columns[index].clone());
+            columns[index] = tagged.alias_qualified(table.cloned(), field.name());
+            is_needed = true;
+        }
+    }
+    if !is_needed {
+        return Ok(plan);
+    }
+    Projection::try_new(columns, Arc::new(plan)).map(LogicalPlan::Projection)
+}
+
+/// A correlated subquery, a lateral join and the scan of a materialized CTE hold copies of fields
+/// from before those were tagged. This renews the copies, and checks what uses them again.
+fn update_references(plan: LogicalPlan, inputs: &DFSchema, sets: &Sets) -> SqlResult<LogicalPlan> {
+    if !has_tags(inputs) {
+        return Ok(plan);
+    }
+    let again = |renewed: Transformed<LogicalPlan>| match renewed.transformed {
+        true => rewrite(renewed.data, sets),
+        false => Ok(renewed),
+    };
+    let plan = plan.map_subqueries(|subquery| again(renew_outer_columns(subquery, inputs)?))?;
+    Ok(match plan.data {
+        LogicalPlan::Join(mut join) => {
+            let right = Arc::unwrap_or_clone(join.right);
+            join.right = Arc::new(again(renew_outer_columns(right, join.left.schema())?)?.data);
+            LogicalPlan::Join(join)
+        }
+        LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(mut cte)) => {
+            let rest = Arc::unwrap_or_clone(cte.continuation);
+            let renewed = rest.transform_up_with_subqueries(|plan| match plan {
+                LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(mut scan))
+                    if scan.id == cte.id && scan.schema.fields() != cte.cte.schema().fields() =>
+                {
+                    scan.schema = with_fields_of(&scan.schema, cte.cte.schema())?;
+                    let scan = LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan));
+                    Ok(Transformed::yes(scan))
+                }
+                other => Ok(Transformed::no(other)),
+            })?;
+            cte.continuation = Arc::new(again(renewed)?.data);
+            LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(cte))
+        }
+        other => other,
+    })
+}
+
+fn renew_outer_columns(plan: LogicalPlan, outer: &DFSchema) -> SqlResult<Transformed<LogicalPlan>> {
+    let renew = |expr: Expr| {
+        if let Expr::OuterReferenceColumn(copy, column) = &expr
+            && let Ok((_, field)) = outer.qualified_field_from_column(column)
+            && Tags::of(copy).encoding().is_none()
+            && Tags::of(field).encoding().is_some()
+        {
+            let renewed = Expr::OuterReferenceColumn(Arc::clone(field), column.clone());
+            return Ok(Transformed::yes(renewed));
+        }
+        Ok(Transformed::no(expr))
+    };
+    plan.transform_up_with_subqueries(|plan| plan.map_expressions(|expr| expr.transform_up(renew)))
+}
+
+fn with_fields_of(schema: &DFSchema, source: &DFSchema) -> SqlResult<DFSchemaRef> {
+    let tables = schema.iter().map(|(table, _)| table.cloned()).collect();
+    DFSchema::from_field_specific_qualified_schema(tables, source.inner()).map(Arc::new)
+}

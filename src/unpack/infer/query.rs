@@ -1,0 +1,81 @@
+//! The types that values have in a query, where they are compared as well as stored.
+
+use super::node::{Node, Shape};
+use super::{ColumnSummary, Summary, Zones, choose};
+use crate::python::TimeZone;
+use crate::unpack::Plan;
+use crate::unpack::types::Type;
+
+/// The zone of instants that were written at several offsets. RFC 3339 spells a time in UTC whose
+/// local offset is unknown in this way. Being part of the type, it lasts through a whole query.
+pub(crate) const UNKNOWN_OFFSET: &str = "-00:00";
+
+/// Stands for UTC while types are chosen, since that gives "UTC" for several zones too.
+const TRUE_UTC: &str = "+00:00";
+
+impl Summary {
+    /// As [`plan`](Self::plan), with the types of [`ColumnSummary::choose_for_query`].
+    pub(crate) fn plan_for_query(&self) -> Plan {
+        let columns = self.columns.iter();
+        Plan::new(columns.map(|(path, column)| (path.clone(), column.choose_for_query())))
+    }
+}
+
+impl ColumnSummary {
+    /// As [`choose`](Self::choose), but values are JSON where their native form would compare
+    /// otherwise than they do, and a datetime keeps its offset or says that it has none.
+    pub(super) fn choose_for_query(&self) -> Type {
+        let mut root = self.root.clone();
+        adapt(&mut root);
+        let mut chosen = choose::column_type(&root);
+        name_zones(&mut chosen);
+        chosen
+    }
+}
+
+fn adapt(node: &mut Node) {
+    match &mut node.shape {
+        Shape::Text { unicode: false } => node.shape = Shape::Mixed,
+        Shape::Decimal(decimals) if decimals.choose() == Type::Utf8 => node.shape = Shape::Mixed,
+        Shape::Timestamp(_, zones) => match *zones {
+            Zones::Fixed(0) => *zones = Zones::Named(TRUE_UTC.to_owned()),
+            // Arrow has no offsets with seconds.
+            Zones::Fixed(seconds) if seconds % 60 == 0 => {
+                let label = None;
+                *zones = Zones::Named(TimeZone::Fixed { seconds, label }.to_string());
+            }
+            _ => {}
+        },
+        Shape::Tuple(items) => items.iter_mut().for_each(adapt),
+        Shape::List(item) => adapt(item),
+        Shape::Record(record) => {
+            for member in record.fields.values_mut() {
+                adapt(&mut member.node);
+            }
+        }
+        Shape::Map(entry) => entry.iter_mut().for_each(adapt),
+        Shape::Array(arrays) if !arrays.packed => adapt(&mut arrays.elements),
+        _ => {}
+    }
+}
+
+fn name_zones(chosen: &mut Type) {
+    match chosen {
+        Type::Timestamp {
+            zone: Some(zone), ..
+        } => match &zone[..] {
+            "UTC" => *zone = UNKNOWN_OFFSET.to_owned(),
+            TRUE_UTC => *zone = "UTC".to_owned(),
+            _ => {}
+        },
+        Type::List(item) | Type::FixedSizeList { item, .. } => name_zones(item),
+        Type::Tensor(tensor) => name_zones(&mut tensor.element),
+        Type::Tuple(items) => items.iter_mut().for_each(name_zones),
+        Type::Struct(record) => record.fields.values_mut().for_each(name_zones),
+        Type::Map { key, value } => {
+            name_zones(key);
+            name_zones(value);
+        }
+        _ => {}
+    }
+}
