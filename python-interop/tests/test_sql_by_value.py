@@ -342,3 +342,31 @@ def test_datetimes_of_no_one_zone_have_their_own_day(cli, sql, refusal, table, t
     written = pq.read_table(out)
     assert written["v"].type.tz == written["l"].type.value_type.tz == "UTC"
     assert written["v"].to_pylist() == values
+
+
+def drift(root, *columns):
+    for index, column in enumerate(columns):
+        pq.write_table(pa.table({"x": column}), root / f"{index}.parquet")
+    return root
+
+
+def test_times_that_drift_between_units_compare_as_times(sql, tmp_path):
+    times = [dt.datetime(2001, 1, 1), dt.datetime(2033, 1, 1), dt.datetime(2001, 1, 1)]
+    micros, nanos = pa.array(times[:2], pa.timestamp("us")), pa.array(times[2:], pa.timestamp("ns"))
+    query = "select count(*) filter (where x > '2010-01-01'), count(distinct x) from t"
+    later = sum(time > dt.datetime(2010, 1, 1) for time in times)
+    assert sql(query, t=drift(tmp_path, micros, nanos)) == [(later, len(set(times)))]
+
+
+def test_ints_beside_floats_compare_as_numbers(sql, tmp_path):
+    ints, floats = [1, 2, 300], [1.0, 2.5]
+    t = drift(tmp_path, ints, floats)
+    assert sql("select distinct x from t order by x", t=t) == [*zip(sorted({*ints, *floats}))]
+
+
+def test_columns_that_drift_to_no_one_type_are_mixed_values(sql, refusal, tmp_path):
+    t = drift(tmp_path, MIXED[:3], MIXED[3:])
+    for query in ("select max(x) from t", "select x from t order by x", "select x = 9 from t"):
+        assert "pickle_get_int" in refusal(query, t=t)
+    query = "select max(pickle_get_int(x)), max(pickle_get_str(x)) from t"
+    assert sql(query, t=t) == [(max(MIXED[:3]), max(MIXED[3:]))]

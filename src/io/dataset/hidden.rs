@@ -6,14 +6,14 @@ use super::Listing;
 use super::glob::{Glob, has_wildcard};
 use crate::error::Result;
 use crate::io::ReadOptions;
-use crate::io::store::{Found, Kind};
+use crate::io::store::{Found, Kind, normalized};
 
 impl Listing {
     /// The files that `path` covers and that this listing of it leaves out, because a name on the
     /// way starts with `.` or `_`. They are relative to the root. Git's history is left out.
     pub(crate) fn hidden_files(&self, path: &Path, options: &ReadOptions) -> Result<Vec<PathBuf>> {
         let is_git = |path: &Path, kind| kind == Kind::Directory && path.ends_with(".git/objects");
-        let storage = &options.storage;
+        let (path, storage) = (&*normalized(path)?, &options.storage);
         let found = match storage.find(path, &|path, kind| !is_git(path, kind))? {
             Found::Nothing if has_wildcard(path) => {
                 let glob = Glob::new(path.strip_prefix(&self.root).unwrap_or(path))?;

@@ -1,5 +1,7 @@
 //! Checking the expressions of one step of a plan, and keeping the tags of what they move.
 
+use std::cell::Cell;
+
 use arrow_schema::{DataType, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -16,11 +18,22 @@ use crate::sql::SqlResult;
 
 /// The columns that expressions can name.
 pub(super) struct Scope<'a> {
-    pub(super) schema: &'a DFSchema,
+    schema: &'a DFSchema,
     pub(super) sets: &'a Sets,
+    /// Whether the expression has been through here before. Type coercion may since have cast some
+    /// of the values that it moves, and so dropped their tags.
+    is_rerun: bool,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    pub(super) fn new(schema: &'a DFSchema, sets: &'a Sets) -> Self {
+        Self {
+            schema,
+            sets,
+            is_rerun: false,
+        }
+    }
+
     /// Checks all of `expr`, and gives it with its tags kept.
     pub(super) fn rewrite(&self, expr: Expr) -> SqlResult<Transformed<Expr>> {
         let mut lambdas = 0;
@@ -28,12 +41,12 @@ impl Scope<'_> {
             lambdas += usize::from(matches!(part, Expr::Lambda(_)));
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let mut rewritten = expr.transform_up(|part| self.step(part))?;
+        let mut rewritten = self.pass(expr)?;
         // A lambda's variable learns its tags from the list, which may come from another lambda.
         for _ in 0..lambdas {
             rewritten = rewritten
                 .transform_data(|expr| expr.resolve_lambda_variables(self.schema))?
-                .transform_data(|expr| expr.transform_up(|part| self.step(part)))?;
+                .transform_data(|expr| self.pass(expr))?;
         }
         Ok(rewritten)
     }
@@ -60,15 +73,37 @@ impl Scope<'_> {
         })
     }
 
+    /// Handles each part of `expr`, from the inside out.
+    fn pass(&self, expr: Expr) -> SqlResult<Transformed<Expr>> {
+        let retags_above = Cell::new(0_usize);
+        let is_retag = |part: &Expr| usize::from(retagged(part).is_some());
+        expr.transform_down_up(
+            |part| {
+                retags_above.update(|count| count + is_retag(&part));
+                Ok(Transformed::no(part))
+            },
+            |part| {
+                retags_above.update(|count| count - is_retag(&part));
+                let is_rerun = retags_above.get() > 0;
+                Scope { is_rerun, ..*self }.step(part)
+            },
+        )
+    }
+
     /// Handles the top of `expr`, whose operands have been handled.
     fn step(&self, mut expr: Expr) -> SqlResult<Transformed<Expr>> {
         // A plan can be analyzed again, as that of a prepared statement is.
-        if let Some(inner) = retagged(&expr).and_then(retagged) {
-            let tags = self.tags(&expr);
-            return Ok(Transformed::yes(tags.onto(inner.clone())));
+        // The inner tags are the newer, but a cast has asked for none.
+        if let Some(inner) = retagged(&expr)
+            && let Some(value) = retagged(inner)
+        {
+            return Ok(Transformed::yes(match self.tags(&expr).encoding() {
+                Some(_) => inner.clone(),
+                None => Tags::Plain.onto(value.clone()),
+            }));
         }
         let effect = match &expr {
-            Expr::Case(case) => Effect::Moves(self.case(case)?),
+            Expr::Case(case) => self.case(case)?,
             Expr::Cast(_) | Expr::TryCast(_) => Effect::Casts,
             Expr::ScalarFunction(call) => self.call(call.name(), &call.args)?,
             Expr::HigherOrderFunction(call) => self.call(call.func.name(), &call.args)?,
@@ -86,7 +121,7 @@ impl Scope<'_> {
         }
     }
 
-    fn case(&self, case: &Case) -> Result<Tags> {
+    fn case(&self, case: &Case) -> Result<Effect> {
         if let Some(operand) = &case.expr {
             self.compared("compare", operand)?;
         }
@@ -94,7 +129,16 @@ impl Scope<'_> {
             self.compared("compare", when)?;
         }
         let results = case.when_then_expr.iter().map(|(_, then)| then);
-        Tags::common(results.chain(&case.else_expr).map(|then| self.tags(then)))
+        let tags = Tags::common(results.chain(&case.else_expr).map(|then| self.tags(then)));
+        self.unless_rerun(tags.map(Effect::Moves))
+    }
+
+    /// Passes over tags that disagree, if they were found to agree the first time.
+    fn unless_rerun(&self, effect: Result<Effect>) -> Result<Effect> {
+        match effect {
+            Err(_) if self.is_rerun => Ok(Effect::Harmless),
+            effect => effect,
+        }
     }
 
     /// A cast asks for the stored form. Its operand loses its tags here, so that they stay lost
@@ -121,7 +165,8 @@ impl Scope<'_> {
     }
 
     fn call(&self, name: &str, args: &[Expr]) -> Result<Effect> {
-        let effect = effect(name, &Vec::from_iter(args.iter().map(|arg| self.tags(arg))))?;
+        let tags = Vec::from_iter(args.iter().map(|arg| self.tags(arg)));
+        let effect = self.unless_rerun(effect(name, &tags))?;
         if let Effect::Reads = effect {
             let verb = format!("call {name} on");
             for arg in args {

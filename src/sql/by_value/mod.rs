@@ -54,10 +54,7 @@ fn rewrite(plan: LogicalPlan, sets: &Sets) -> SqlResult<Transformed<LogicalPlan>
 /// Handles the top of `plan`, whose inputs and subqueries have been handled.
 fn step(plan: LogicalPlan, sets: &Sets) -> SqlResult<LogicalPlan> {
     let schema = merge_schema(&plan.inputs());
-    let scope = Scope {
-        schema: &schema,
-        sets,
-    };
+    let scope = Scope::new(&schema, sets);
     let plan = update_references(plan, &schema, sets)?;
     let rewritten = plan.map_expressions(|expr| scope.rewrite(expr))?;
     check_keys(&rewritten.data, &scope)?;
@@ -102,8 +99,7 @@ fn check_keys(plan: &LogicalPlan, scope: &Scope<'_>) -> Result<()> {
     let pairs = |on: &[(Expr, Expr)], left: &LogicalPlan, right: &LogicalPlan| {
         for (left_key, right_key) in on {
             for (key, side) in [(left_key, left), (right_key, right)] {
-                let (schema, sets) = (&**side.schema(), scope.sets);
-                Scope { schema, sets }.compared("match rows by", key)?;
+                Scope::new(side.schema(), scope.sets).compared("match rows by", key)?;
             }
         }
         Ok::<_, Error>(())

@@ -10,7 +10,9 @@ use datafusion::object_store::{
     ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
     UploadPart,
 };
+use futures::channel::oneshot;
 use futures::stream::BoxStream;
+use tokio::task::JoinHandle;
 
 /// Passes everything on to another store, but finishes no file once it has been revoked.
 #[derive(Clone, Debug)]
@@ -22,7 +24,10 @@ pub(super) struct RevocableStore {
 #[derive(Debug, Default)]
 struct State {
     is_revoked: bool,
-    written: Vec<Path>,
+    /// Each gives the path of its file, if it has finished that.
+    writes: Vec<JoinHandle<Option<Path>>>,
+    /// The uploads that were begun. Each is `None` once it has been completed or aborted.
+    uploads: Vec<Option<Box<dyn MultipartUpload>>>,
 }
 
 impl RevocableStore {
@@ -35,25 +40,51 @@ impl RevocableStore {
         self.state().is_revoked = true;
     }
 
-    /// Removes the files that were finished, as far as the store allows.
+    /// Removes the files that were begun or finished, as far as the store allows.
     pub(super) async fn remove_written(&self) {
-        let written = std::mem::take(&mut self.state().written);
-        for path in written {
-            let _ = self.inner.delete(&path).await;
+        let uploads = Vec::from_iter(self.state().uploads.iter_mut().filter_map(Option::take));
+        for mut upload in uploads {
+            let _ = upload.abort().await;
+        }
+        let writes = std::mem::take(&mut self.state().writes);
+        for write in writes {
+            if let Ok(Some(path)) = write.await {
+                let _ = self.inner.delete(&path).await;
+            }
         }
     }
 
-    fn check(&self) -> Result<()> {
-        if self.state().is_revoked {
-            let (store, source) = ("COPY TO", "the query has failed".into());
-            return Err(Error::Generic { store, source });
+    /// Runs the step that makes a file appear. It is a task of its own, because DataFusion drops
+    /// its other writers when one fails, and their files would then appear without our knowing.
+    async fn finish(
+        &self,
+        path: Path,
+        write: impl Future<Output = Result<PutResult>> + Send + 'static,
+    ) -> Result<PutResult> {
+        let (sender, outcome) = oneshot::channel();
+        {
+            let mut state = self.state();
+            if state.is_revoked {
+                return Err(stopped());
+            }
+            state.writes.push(tokio::spawn(async move {
+                let written = write.await;
+                let path = written.is_ok().then_some(path);
+                let _ = sender.send(written);
+                path
+            }));
         }
-        Ok(())
+        outcome.await.unwrap_or_else(|_| Err(stopped()))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn stopped() -> Error {
+    let (store, source) = ("COPY TO", "the query has stopped".into());
+    Error::Generic { store, source }
 }
 
 impl fmt::Display for RevocableStore {
@@ -70,10 +101,9 @@ impl ObjectStore for RevocableStore {
         bytes: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
-        self.check()?;
-        let put = self.inner.put_opts(path, bytes, options).await?;
-        self.state().written.push(path.clone());
-        Ok(put)
+        let (inner, target) = (self.inner.clone(), path.clone());
+        let write = async move { inner.put_opts(&target, bytes, options).await };
+        self.finish(path.clone(), write).await
     }
 
     async fn put_multipart_opts(
@@ -81,8 +111,14 @@ impl ObjectStore for RevocableStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
+        if self.state().is_revoked {
+            return Err(stopped());
+        }
+        let upload = self.inner.put_multipart_opts(path, options).await?;
+        let mut state = self.state();
+        state.uploads.push(Some(upload));
         Ok(Box::new(Upload {
-            inner: self.inner.put_multipart_opts(path, options).await?,
+            index: state.uploads.len() - 1,
             store: self.clone(),
             path: path.clone(),
         }))
@@ -112,30 +148,40 @@ impl ObjectStore for RevocableStore {
     }
 }
 
+/// One of the uploads of a store, which keeps them so that it can abort them.
 #[derive(Debug)]
 struct Upload {
-    inner: Box<dyn MultipartUpload>,
+    index: usize,
     store: RevocableStore,
     path: Path,
+}
+
+impl Upload {
+    fn take(&self) -> Result<Box<dyn MultipartUpload>> {
+        let mut state = self.store.state();
+        if state.is_revoked {
+            return Err(stopped());
+        }
+        state.uploads[self.index].take().ok_or_else(stopped)
+    }
 }
 
 #[async_trait]
 impl MultipartUpload for Upload {
     fn put_part(&mut self, bytes: PutPayload) -> UploadPart {
-        self.inner.put_part(bytes)
+        match &mut self.store.state().uploads[self.index] {
+            Some(upload) => upload.put_part(bytes),
+            None => Box::pin(async { Err(stopped()) }),
+        }
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        if let Err(revoked) = self.store.check() {
-            self.inner.abort().await?;
-            return Err(revoked);
-        }
-        let put = self.inner.complete().await?;
-        self.store.state().written.push(self.path.clone());
-        Ok(put)
+        let mut upload = self.take()?;
+        let write = async move { upload.complete().await };
+        self.store.finish(self.path.clone(), write).await
     }
 
     async fn abort(&mut self) -> Result<()> {
-        self.inner.abort().await
+        self.take()?.abort().await
     }
 }
