@@ -32,10 +32,13 @@ mod json;
 mod manifest;
 #[cfg(feature = "manifest")]
 mod manifest_kerchunk;
+mod pack_trust;
 #[cfg(feature = "parquet")]
 mod shortcuts;
 #[cfg(feature = "datafusion")]
 mod sql;
+#[cfg(feature = "datafusion")]
+mod sql_by_value;
 mod support;
 mod tensor;
 #[cfg(feature = "parquet")]
