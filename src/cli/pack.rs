@@ -7,10 +7,12 @@ use std::path::Path;
 use arrow_array::RecordBatchReader;
 
 use crate::io::DatasetWriter;
-use crate::pack::{JsonOptions, JsonReader, Packer, is_json, packed_schema};
+use crate::io::pipeline::default_threads;
+use crate::pack::{JsonOptions, JsonReader, Packer, is_json, pack_dataset};
 use crate::{Error, Limits, PickledObjectType, Result};
 
-use super::args::{Errors, Input, Output};
+use super::args::{Errors, Input, Output, Threads};
+use super::convert::note_losses;
 use super::report::{self, BadCells, Outcome, note};
 
 #[derive(Debug, clap::Args)]
@@ -31,6 +33,8 @@ pub(crate) struct Args {
     /// Refuse JSON in the tagged form, whatever it names
     #[arg(long)]
     no_tagged: bool,
+    #[command(flatten)]
+    threads: Threads,
     #[command(flatten)]
     errors: Errors,
 }
@@ -69,7 +73,7 @@ fn spooled(mut pipe: impl Read, options: &JsonOptions) -> Result<JsonReader> {
 
 fn pack_json(args: &Args, mut reader: JsonReader, name: &Path) -> Outcome {
     let (mut bad, schema) = (BadCells::default(), reader.schema());
-    let options = args.output.options().with_input(&args.input.path);
+    let options = args.threads.writing(args.output.options()).with_input(&args.input.path);
     let mut writer = DatasetWriter::create(&args.output.out, &schema, &options)?;
     let bar = report::progress(reader.num_rows());
     while let Some(batch) = reader.next() {
@@ -100,23 +104,19 @@ fn pack_native(args: &Args, limits: Limits) -> Outcome {
     if args.columns.is_empty() {
         return report::refuse("name the columns to pack with --columns");
     }
-    let schema = packed_schema(&dataset.schema(), &args.columns)?;
-    let (out, options) = (&args.output.out, args.output.options());
-    let mut writer = DatasetWriter::mirror(out, &dataset, &schema, &options)?;
-    let packer = Packer::new().with_limits(limits);
-    let mut packer = packer.with_on_error(args.errors.on_error());
+    let packer = |_| Packer::new().with_limits(limits).with_on_error(args.errors.on_error());
+    let threads = args.threads.count().unwrap_or_else(default_threads);
+    let mut packers = Vec::from_iter((0..threads).map(packer));
+    let (out, options) = (&args.output.out, args.threads.writing(args.output.options()));
     let bar = report::progress(dataset.num_rows());
-    for batch in dataset.batches() {
-        let batch = batch?;
-        let packed = packer.pack_batch(batch.batch(), &args.columns);
-        let packed = packed.map_err(|error| batch.locate(error))?;
-        bad.extend(packer.take_errors().into_iter().map(|e| batch.locate(e)));
-        writer.write_from(batch.file(), &packed)?;
-        bar.inc(packed.num_rows() as u64);
-    }
-    writer.finish()?;
+    let progress = |rows, errors| {
+        bad.extend(errors);
+        bar.inc(rows as u64);
+    };
+    let lost = pack_dataset(&dataset, out, &args.columns, &mut packers, &options, progress)?;
     drop(bar);
     report::wrote(dataset.num_rows(), out);
+    note_losses(&lost);
     bad.report();
     Ok(report::SUCCESS)
 }

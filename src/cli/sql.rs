@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use arrow_array::cast::AsArray;
 
 use super::args::{Errors, RowFormat, Threads};
+use super::convert::note_losses;
 use super::report::{self, Outcome, note};
 use crate::column::nested::{find_fields, is_binary};
 use crate::io::{Compression, Dataset, DatasetWriter, ReadOptions, WriteOptions, sparing};
@@ -24,7 +25,7 @@ pub(crate) struct Args {
     /// How to print rows [default: table]
     #[arg(long, conflicts_with = "output")]
     format: Option<RowFormat>,
-    /// Write the rows to a .parquet, .arrow or .arrows file; any other name is a directory
+    /// Write the rows to a .parquet, .arrow, .arrows or .jsonl file, or a directory
     #[arg(long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// none, snappy, gzip, brotli, lz4 or zstd [default: snappy for Parquet, none for IPC]
@@ -125,7 +126,7 @@ impl Args {
     }
 
     fn write_options(&self, tables: &[Table]) -> WriteOptions {
-        let options = WriteOptions::new().with_overwrite(self.overwrite);
+        let options = (self.threads).writing(WriteOptions::new().with_overwrite(self.overwrite));
         let options = (self.compression.into_iter()).fold(options, WriteOptions::with_compression);
         (tables.iter()).fold(options, |options, t| sparing(&t.dataset, &options))
     }
@@ -168,6 +169,8 @@ impl Args {
 
 fn write(rows: Rows<'_>, out: &Path, options: &WriteOptions) -> Result<()> {
     let (mut writer, mut count) = (DatasetWriter::create(out, &rows.schema(), options)?, 0);
+    let mut lost = rows.report().clone();
+    lost.merge(writer.report().clone());
     for batch in rows {
         let batch = batch?;
         writer.write(&batch)?;
@@ -175,6 +178,7 @@ fn write(rows: Rows<'_>, out: &Path, options: &WriteOptions) -> Result<()> {
     }
     writer.finish()?;
     report::wrote(count, out);
+    note_losses(&lost);
     Ok(())
 }
 

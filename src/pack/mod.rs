@@ -20,6 +20,8 @@
 //! # Ok::<(), arrow_pickle::Error>(())
 //! ```
 
+#[cfg(feature = "cli")]
+mod dataset;
 mod encode;
 mod json_reader;
 mod json_rows;
@@ -29,6 +31,8 @@ mod packer;
 mod shape;
 mod temporal;
 
+#[cfg(feature = "cli")]
+pub(crate) use dataset::pack_dataset;
 pub(crate) use encode::Context;
 pub use json_reader::{JsonOptions, JsonReader};
 #[cfg(feature = "cli")]

@@ -25,8 +25,8 @@ use super::{DatasetTable, Shared, register_shared};
 use crate::column::nested::batch_of;
 use crate::error::{Error, ErrorKind, OnError, Result};
 use crate::io::pipeline::default_threads;
-use crate::io::{Dataset, WriteOptions};
-use crate::unpack::{LossKind, Options, holds_objects, summarize_dataset};
+use crate::io::{Dataset, Derived, Sources, WriteOptions};
+use crate::unpack::{LossKind, Options, Report, holds_objects, summarize_dataset};
 
 /// DataFusion counts a batch in rows. This is how many stored bytes those may stand for.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -44,6 +44,7 @@ pub(crate) struct Table {
 pub(crate) struct Session {
     context: SessionContext,
     dots: Arc<Dots>,
+    sources: Sources,
     shared: Arc<Shared>,
     runtime: Runtime,
 }
@@ -51,8 +52,8 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn try_new(tables: &[Table], options: &Options) -> Result<Self> {
         let shared = Shared::new(options);
-        let mut dots = Dots::new(shared.clone());
-        let providers = tables.iter().map(|t| t.provider(&mut dots, &shared));
+        let (mut dots, mut sources) = (Dots::new(shared.clone()), Sources::default());
+        let providers = tables.iter().map(|t| t.provider(&mut dots, &mut sources, &shared));
         let providers = providers.collect::<Result<Vec<_>>>()?;
         let dots = Arc::new(dots);
 
@@ -81,6 +82,7 @@ impl Session {
         Ok(Self {
             context,
             dots,
+            sources,
             shared,
             runtime,
         })
@@ -103,9 +105,10 @@ impl Session {
             }
             let logical = frame.schema().clone();
             let stream = frame.execute_stream().await?;
+            let schema = result_schema(&logical, &stream.schema())?;
             Ok(Rows {
                 session: self,
-                schema: result_schema(&logical, &stream.schema())?,
+                derived: self.sources.derive(schema.fields())?,
                 stream,
                 is_plan,
             })
@@ -138,7 +141,7 @@ impl Session {
 }
 
 impl Table {
-    fn provider(&self, dots: &mut Dots, shared: &Arc<Shared>) -> Result<DatasetTable> {
+    fn provider(&self, dots: &mut Dots, sources: &mut Sources, shared: &Arc<Shared>) -> Result<DatasetTable> {
         let (dataset, options) = (self.dataset.clone(), &shared.options);
         let table = if self.unpack.is_empty() {
             DatasetTable::new(dataset)
@@ -153,6 +156,7 @@ impl Table {
                 *field = dots.mark(field, self.dataset.project(&[index])?);
             }
         }
+        sources.add(&self.dataset, &mut fields);
         Ok(table.in_session(fields, shared.clone()))
     }
 
@@ -168,13 +172,18 @@ impl Table {
 pub(crate) struct Rows<'a> {
     session: &'a Session,
     stream: SendableRecordBatchStream,
-    schema: SchemaRef,
+    derived: Derived,
     is_plan: bool,
 }
 
 impl Rows<'_> {
     pub(crate) fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.derived.schema.clone()
+    }
+
+    /// What the rows lack of the types and the metadata of the columns that they take from tables.
+    pub(crate) fn report(&self) -> &Report {
+        &self.derived.report
     }
 
     /// Whether the rows are the texts of an `EXPLAIN`.
@@ -186,7 +195,7 @@ impl Rows<'_> {
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
         let columns = columns.map(|(field, array)| stored_column(field, array));
         let columns = columns.collect::<Result<_>>()?;
-        batch_of(self.schema(), columns, batch.num_rows())
+        self.derived.batch(&batch_of(self.schema(), columns, batch.num_rows())?)
     }
 }
 

@@ -69,7 +69,7 @@ pub(crate) fn infer_part(
     }
     Ok(InferredPart {
         path: path.clone(),
-        target: all.summary.choose(),
+        target: all.summary.choose_for_query(),
     })
 }
 
