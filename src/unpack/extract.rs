@@ -17,7 +17,8 @@ use crate::error::{Error, Result};
 /// Takes one path out of each cell, as a chosen Arrow type and without inference.
 ///
 /// A cell that lacks the path gives null. The field may have any type that unpacking gives, among
-/// them `arrow.json` and the object type itself; a struct takes the keys that it names.
+/// them `arrow.json` and the object type itself; a struct takes the keys that it names. A
+/// [`PathCheck`](super::PathCheck) makes an error of a path that no cell of a whole column has.
 ///
 /// ```
 /// use std::collections::BTreeMap;

@@ -33,6 +33,7 @@ mod inspect;
 mod item;
 mod options;
 mod path;
+mod path_check;
 mod plan;
 mod portable;
 #[cfg(feature = "datafusion")]
@@ -58,6 +59,7 @@ pub use inspect::inspect_checkpoint;
 pub use inspect::{Inspection, inspect};
 pub use options::Options;
 pub use path::ValuePath;
+pub use path_check::PathCheck;
 pub use plan::Plan;
 pub use reader::UnpackReader;
 pub use report::{Loss, LossKind, Report};

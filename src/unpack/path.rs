@@ -49,6 +49,11 @@ impl ValuePath {
         self
     }
 
+    /// The path of the first `steps` steps.
+    pub(super) fn first(&self, steps: usize) -> Self {
+        Self(self.0[..steps].to_vec())
+    }
+
     /// The key of each step that is one.
     pub(super) fn keys(&self) -> impl Iterator<Item = Option<&str>> {
         self.0.iter().map(|step| match step {

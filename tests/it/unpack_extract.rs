@@ -1,7 +1,7 @@
 //! Paths, and taking one out of each cell.
 
 use arrow_pickle::pickle::GraphBuilder;
-use arrow_pickle::unpack::{Extractor, LossKind, Options, ValuePath};
+use arrow_pickle::unpack::{Extractor, LossKind, Options, PathCheck, ValuePath};
 use arrow_pickle::{ErrorKind, PickledObjectArray, PickledObjectType};
 use arrow_schema::extension::Json;
 use arrow_schema::{DataType, Field};
@@ -165,4 +165,24 @@ fn a_call_that_fails_adds_nothing_to_the_report() {
     extractor.extract(&objects(json!([1, "x"]))).unwrap_err();
     extractor.extract(&objects(json!([0.5]))).unwrap();
     assert_eq!(losses(extractor.report()), []);
+}
+
+#[test]
+fn a_path_that_no_array_has_fails_the_check() {
+    let checked = |path: &str| {
+        let mut check = PathCheck::new(path.parse().unwrap(), &Options::new());
+        for row in [json!(5), json!({"user": {"name": null, "a\u{1b}": 1}})] {
+            check.update(&PickledObjectArray::try_from_serialize([None, Some(row)]).unwrap());
+        }
+        check.finish().map_err(|error| error.to_string())
+    };
+    assert_eq!(checked(""), Ok(()));
+    assert_eq!(checked("user.name"), Ok(()));
+    assert_eq!(
+        checked("user.Nmae[0]").unwrap_err(),
+        "no cell has user.Nmae[0]; did you mean user.name?"
+    );
+    assert!(!checked("user.zzz").unwrap_err().contains('\u{1b}'));
+    let unused = PathCheck::new("user".parse().unwrap(), &Options::new());
+    assert!(unused.finish().is_ok());
 }
