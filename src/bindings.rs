@@ -4,10 +4,12 @@
 use std::fmt::Display;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{Field, FieldRef};
+use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
-use crate::column::nested;
-use crate::pickle::Value;
+use crate::audit::Auditor;
+use crate::column::{nested, size, tensor_type};
+use crate::pickle::{Graph, Value};
 use crate::python::View;
 use crate::tensor::{ByteOrder, DType};
 use crate::{Error, ErrorKind, Result, limits};
@@ -75,9 +77,39 @@ pub fn map_object_fields(field: &FieldRef, map: impl Fn(&Field) -> Field) -> Res
     })
 }
 
+/// Whether the field is an object column, or has one inside.
+pub fn holds_objects(field: &FieldRef) -> bool {
+    !nested::object_columns(&Schema::new([field.clone()])).is_empty()
+}
+
 /// Turns a row within a batch into a row within what the batch is part of.
 pub fn after_rows(error: Error, earlier_rows: u64) -> Error {
     error.after_rows(earlier_rows)
+}
+
+/// How many of the first rows of `batch`, which has some, fit in `bytes`. It is at least one.
+pub fn rows_within(batch: &RecordBatch, bytes: usize) -> usize {
+    size::split_off(&mut batch.clone(), bytes).num_rows()
+}
+
+/// Whether an extension is one of Ray's tensor types.
+pub fn is_ray_tensor(extension: &str) -> bool {
+    let mut field = Field::new("", DataType::Null, true);
+    (field.metadata_mut()).insert(EXTENSION_TYPE_NAME_KEY, extension);
+    tensor_type::is_ray_tensor(&field)
+}
+
+/// The parameters of one of Ray's tensor types as JSON, if they are JSON or a pickle of plain data.
+pub fn ray_tensor_json(parameters: &[u8]) -> Option<String> {
+    if serde_json::from_slice::<serde_json::Value>(parameters).is_ok() {
+        return String::from_utf8(parameters.to_vec()).ok();
+    }
+    let mut auditor = Auditor::new();
+    auditor.add_pickle(parameters).ok()?;
+    if !auditor.finish().is_clean() {
+        return None;
+    }
+    crate::json::to_string(Graph::decode(parameters).ok()?.root()).ok()
 }
 
 /// The batch with the binary columns that `pickled` names, nested ones with dots, tagged as objects.

@@ -215,7 +215,11 @@ fn read_options(reading: &Bound<'_, PyAny>) -> PyResult<ReadOptions> {
 fn joined(mut listings: Vec<Listing>) -> Result<Listing> {
     let holds_all = |root: &&Path| listings.iter().all(|one| one.root().starts_with(root));
     let first = listings.first().map(Listing::root);
-    let Some(root) = first.and_then(|first| first.ancestors().find(holds_all)) else {
+    // Above a URL's bucket there is no directory.
+    let is_url = |path: &Path| path.to_string_lossy().contains("://");
+    let has_urls = listings.iter().any(|one| is_url(one.root()));
+    let root = first.and_then(|first| first.ancestors().find(holds_all));
+    let Some(root) = root.filter(|root| is_url(root) == has_urls) else {
         let message = "expected one or more paths, all in the same storage";
         return Err(raise(ErrorKind::InvalidArgument, message));
     };

@@ -10,6 +10,8 @@ mod file_system;
 mod load;
 mod manifest;
 mod options;
+mod pieces;
+mod record;
 mod unpack;
 #[cfg(feature = "vision")]
 mod vision;

@@ -2,13 +2,14 @@
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_pickle::pack::{PackReader, Packer};
-use arrow_pickle::unpack::{self, Extractor, LossKind, Report, UnpackReader};
+use arrow_pickle::unpack::{self, Extractor, Loss, LossKind, PathCheck, Report, UnpackReader};
 use arrow_pickle::{PickledObjectArray, bindings};
 use pyo3::prelude::*;
 
 use crate::arrow::{BatchStream, ColumnStream, export_chunks, export_reader, import_schema};
-use crate::error::{Error, Result, exception};
+use crate::error::{Error, Result, exception, raise};
 use crate::options;
+use crate::pieces::{Pieces, pieces_of};
 
 /// The type that each object column unpacks to. `infer_plan` makes one.
 #[pyclass(frozen, eq, module = "arrow_pickle")]
@@ -103,7 +104,10 @@ pub(crate) fn pack_table<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let (limits, on_error) = options::cell_rules(job)?;
     let packer = Packer::new().with_limits(limits).with_on_error(on_error);
-    let rows = PackReader::try_new(BatchStream::import(table)?, columns)?.with_packer(packer);
+    let rows = Pieces::new(BatchStream::import(table)?, |field| {
+        columns.contains(field.name())
+    });
+    let rows = PackReader::try_new(rows, columns)?.with_packer(packer);
     finishing(rows, job, |mut rows, job| {
         give_bad_cells(job, &rows.take_errors())
     })
@@ -115,18 +119,30 @@ pub(crate) fn extract<'py>(
     column: &Bound<'py, PyAny>,
     path: &str,
     schema: &Bound<'py, PyAny>,
+    missing_ok: bool,
     job: &Bound<'py, PyAny>,
 ) -> Result<Bound<'py, PyAny>> {
     let (py, field) = (column.py(), import_schema(schema)?.field(0).clone());
-    let mut extractor = Extractor::try_new(path.parse()?, field, &options::job(job)?)?;
+    let options = options::job(job)?;
+    let mut extractor = Extractor::try_new(path.parse()?, field, &options)?;
+    let mut check = PathCheck::new(path.parse()?, &options);
     let mut input = ColumnStream::import(column)?;
     let (mut chunks, mut rows) = (Vec::new(), 0);
-    while let Some(cells) = py.detach(|| input.next()).transpose()? {
-        let cells = PickledObjectArray::try_from_storage(&cells)?;
-        let values = py.detach(|| extractor.extract(&cells));
-        chunks.push(values.map_err(|error| bindings::after_rows(error, rows))?);
-        rows += cells.len() as u64;
-        py.check_signals()?;
+    while let Some(chunk) = py.detach(|| input.next()).transpose()? {
+        for cells in pieces_of(chunk)? {
+            let cells = PickledObjectArray::try_from_storage(cells.column(0))?;
+            let values = py.detach(|| extractor.extract(&cells));
+            chunks.push(values.map_err(|error| bindings::after_rows(error, rows))?);
+            if !missing_ok {
+                py.detach(|| check.update(&cells));
+            }
+            rows += cells.len() as u64;
+            py.check_signals()?;
+        }
+    }
+    if let Err(error) = check.finish() {
+        let message = format!("{error} (pass missing_ok=True if all rows may lack it)");
+        return Err(raise(error.kind(), message));
     }
     give_report(job.as_unbound(), extractor.report())?;
     export_chunks(py, &extractor.field(), chunks)
@@ -152,12 +168,24 @@ pub(crate) fn give_report(job: &Py<PyAny>, report: &Report) -> Result<()> {
         .losses()
         .filter(|loss| loss.kind() == LossKind::BadCell);
     let bad: u64 = bad.map(|loss| loss.count()).sum();
-    let losses = (report.losses()).map(|loss| (loss.path(), loss.kind().to_string(), loss.count()));
+    let parts = |loss: Loss<'_>| {
+        (
+            loss.path().to_owned(),
+            loss.kind().to_string(),
+            loss.count(),
+        )
+    };
+    // Bad cells have a warning of their own.
+    let is_warned_of = |kind: LossKind| kind.is_value_loss() && kind != LossKind::BadCell;
+    let value_losses = report.losses().filter(|loss| is_warned_of(loss.kind()));
+    let value_losses = Vec::from_iter(value_losses.map(parts));
+    let losses = report.losses().map(parts);
     Python::attach(|py| {
         let first = report.first_error().map(|e| exception(py, e)).transpose()?;
         let args = (report.rows(), Vec::from_iter(losses), report.to_string());
         job.call_method1(py, "give_report", args)?;
         job.call_method1(py, "give_bad_cells", (bad, first))?;
+        job.call_method1(py, "give_value_losses", (value_losses,))?;
         Ok(())
     })
 }
@@ -170,7 +198,7 @@ pub(crate) fn give_bad_cells(job: &Py<PyAny>, errors: &[arrow_pickle::Error]) ->
     })
 }
 
-/// The batches of `table`, with the columns that are `pickled` tagged so.
+/// The batches of `table`, with the columns that are `pickled` tagged so, in short pieces.
 fn tagged(
     table: &Bound<'_, PyAny>,
     pickled: Vec<String>,
@@ -178,5 +206,6 @@ fn tagged(
     let batches = BatchStream::import(table)?;
     let schema = bindings::tag(&RecordBatch::new_empty(batches.schema()), &pickled)?.schema();
     let batches = batches.map(move |batch| Ok(bindings::tag(&batch?, &pickled)?));
-    Ok(RecordBatchIterator::new(batches, schema))
+    let batches = RecordBatchIterator::new(batches, schema);
+    Ok(Pieces::new(batches, bindings::holds_objects))
 }

@@ -259,7 +259,7 @@ def test_other_instances_are_records():
     assert member.attributes == {"name": "DARK", "value": 1}
     assert function == ap.Global("builtins.len")
     assert pickle.loads(pickle.dumps(record)) == record
-    assert ap.from_objects([record, function]).to_pylist() == [record, function]
+    assert ap.from_objects([record, function], trusted=True).to_pylist() == [record, function]
 
 
 def test_equal_records_stay_apart_in_a_set():

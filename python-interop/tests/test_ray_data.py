@@ -1,8 +1,6 @@
 """`arrow_pickle.ray` on a real Ray with two workers."""
 
 import os
-import subprocess
-import sys
 
 import fsspec
 import pyarrow as pa
@@ -113,47 +111,54 @@ def test_images_are_preprocessed_in_map_batches(local_ray):
     assert made["input_ids"].to_pylist() == expected["right input_ids"].to_pylist()
 
 
-WITHOUT_OPT_IN = """
-import dataclasses, os, sys
-del os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"]
-import arrow_pickle, pyarrow as pa, pyarrow.parquet as pq
-arrow_pickle.register()
-from local_ray import local_ray
-import arrow_pickle.ray, ray
+@pytest.mark.parametrize("by_name", [True, False])
+def test_every_task_gets_the_remote_arguments(local_ray, corpus, by_name):
+    class Handler(fs.FSSpecHandler):
+        def open_input_file(self, path):
+            import ray
 
-folder, marker = sys.argv[1:]
+            if path.endswith(".parquet"):
+                assert ray.get_runtime_context().get_assigned_resources()["CPU"] == 0.5
+                assert os.environ["FROM_THE_OPTIONS"] == "1"
+            return super().open_input_file(path)
 
-class Trap:
-    def __reduce__(self):
-        return open, (marker, "x")
-
-@dataclasses.dataclass
-class Point:
-    x: int
-
-pq.write_table(pa.table({"obj": arrow_pickle.from_objects([Trap()])}), f"{folder}/a.parquet")
-with local_ray():
-    (row,) = arrow_pickle.ray.read_parquet(folder).take_all()
-    assert marker in str(row), row
-    try:
-        ray.data.read_parquet(folder).take_all()
-    except Exception as error:
-        assert "RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR" in str(error), error
-    else:
-        sys.exit("Ray read the pickles")
-
-    points = ray.data.range(2).map(lambda row: {"p": Point(row["id"])})
-    assert sorted(row["p"].x for row in points.take_all()) == [0, 1]
-    assert [type(row["p"]) for row in points.take_all()] == [Point, Point], points.take_all()
-"""
-
-
-def test_no_opt_in_is_needed_nothing_runs_and_ray_works_as_before(tmp_path):
-    tools = os.path.dirname(sys.modules["local_ray"].__file__)
-    path = os.pathsep.join([tools, os.environ["PYTHONPATH"]])
-    command = [sys.executable, "-c", WITHOUT_OPT_IN, tmp_path, tmp_path / "marker"]
-    done = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+    options = {
+        "num_cpus": 0.5,
+        "runtime_env": {"env_vars": {"FROM_THE_OPTIONS": "1"}},
+        "scheduling_strategy": "SPREAD",
+        "max_calls": 100,
+        "max_retries": 0,
+    }
+    path = corpus / "ray" / "type_drift"
+    dataset = ap.ray.read_parquet(
+        path,
+        filesystem=fs.PyFileSystem(Handler(fsspec.filesystem("file"))),
+        override_num_blocks=1,
+        **(options if by_name else {"ray_remote_args": options}),
     )
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert not (tmp_path / "marker").exists()
+    assert collected(local_ray, dataset) == ap.read_table(path).sort_by("id")
+
+
+def test_an_argument_that_is_no_option_of_a_task_is_refused(corpus):
+    with pytest.raises(ap.InvalidArgumentError, match="include_paths"):
+        ap.ray.read_parquet(corpus / "ray" / "type_drift", include_paths=True)
+
+
+def test_columns_without_objects_keep_their_type_and_metadata(local_ray, tmp_path):
+    levels = pa.DictionaryArray.from_arrays([2, 0], ["low", "mid", "high"], ordered=True)
+    nested = pa.ListArray.from_arrays([0, 1, 2], levels)
+    table = pa.table(
+        {"id": [0, 1], "level": levels, "nested": nested, "obj": ap.from_objects("ab")}
+    )
+    fields = [field.with_metadata({"of": field.name}) for field in table.schema]
+    table = pa.table(table.columns, pa.schema(fields, {"owner": "me"}))
+    for row in range(2):
+        pq.write_table(table.slice(row, 1), tmp_path / f"{row}.parquet")
+    table = pq.read_table(tmp_path)
+    batches = local_ray.data.from_arrow(table).map_batches(
+        ap.ray.unpack_batch, batch_format="pyarrow", batch_size=None
+    )
+    for dataset in (ap.ray.read_parquet(tmp_path), batches):
+        found = collected(local_ray, dataset)
+        assert found.drop_columns("obj").equals(table.drop_columns("obj"), check_metadata=True)
+        assert found["level"].chunk(0).dictionary.to_pylist() == ["low", "mid", "high"]

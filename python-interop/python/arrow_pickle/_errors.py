@@ -1,6 +1,12 @@
 """The exceptions: one for each kind of the library's errors."""
 
 import warnings
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._options import Loss
+
+_MOST_LOSSES_SHOWN = 5
 
 
 class Error(Exception):
@@ -49,6 +55,22 @@ class BadCellWarning(UserWarning):
 
     count: int = 0
     first: Error | None = None
+
+
+class LossWarning(UserWarning):
+    """Unpacking changed or dropped values. What only Python tells apart does not count."""
+
+    losses: "tuple[Loss, ...]" = ()
+
+
+def warn_of_losses(losses: "tuple[Loss, ...]") -> None:
+    if losses:
+        shown = [f"{path!r}: {what} ({count})" for path, what, count in losses[:_MOST_LOSSES_SHOWN]]
+        if len(losses) > len(shown):
+            shown.append(f"and {len(losses) - len(shown)} more")
+        warning = LossWarning(f"unpacking lost values: {'; '.join(shown)}")
+        warning.losses = losses
+        warnings.warn(warning, stacklevel=4)
 
 
 def warn_of_bad_cells(count: int, first: Error | None) -> None:

@@ -1,8 +1,6 @@
 """The pyarrow extension type, with its scalar and its array."""
 
 import contextlib
-import inspect
-import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,24 +8,27 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from . import _arrow, _load
+from . import _arrow, _load, _ray_interop
 from ._dump import dump_all
 from ._load import Classes
-from ._options import Limits, OnError
-
-_RAYS_MODULES = (
-    "ray.data._internal.object_extensions.arrow",
-    "ray.air.util.object_extensions.arrow",
-)
+from ._options import Limits, Names, OnError
 
 
-class PickledObjectType(pa.ExtensionType):  # type: ignore[misc]
+class _Base(pa.ExtensionType):  # type: ignore[misc]
+    """Holds the place of Ray's class, which can replace only a base that is written in Python."""
+
+
+class PickledObjectType(_Base):
     """`ray.data.arrow_pickled_object`: one pickle in each cell of a large binary column."""
 
     __module__ = "arrow_pickle"
 
     def __init__(self) -> None:
-        super().__init__(pa.large_binary(), _arrow.EXTENSION_NAME)
+        self._set_storage(pa.large_binary())
+
+    def _set_storage(self, storage_type: pa.DataType) -> None:
+        pa.ExtensionType.__init__(self, storage_type, _arrow.EXTENSION_NAME)
+        _ray_interop.share_ray()
 
     def __arrow_ext_serialize__(self) -> bytes:
         return b""
@@ -35,8 +36,7 @@ class PickledObjectType(pa.ExtensionType):  # type: ignore[misc]
     @classmethod
     def __arrow_ext_deserialize__(cls, storage_type: pa.DataType, serialized: bytes) -> Any:
         if storage_type == pa.large_binary():
-            rays = _rays_type_if_it_asks()
-            return cls() if rays is None else rays
+            return PickledObjectType()
         return _OtherLayoutType(storage_type)
 
     def __arrow_ext_scalar_class__(self) -> type:
@@ -50,40 +50,22 @@ class PickledObjectType(pa.ExtensionType):  # type: ignore[misc]
 
         return PickledObjectDtype()
 
+    def __eq__(self, other: Any) -> bool:
+        # Ray's type is equal too, or Ray could not put our blocks and its own together.
+        return _arrow.is_object_type(other) and bool(self.storage_type == other.storage_type)
+
+    def __ne__(self, other: Any) -> bool:
+        return not self == other
+
     def __hash__(self) -> int:
         return hash((self.extension_name, self.storage_type))
-
-
-def _rays_type_if_it_asks() -> Any:
-    """Ray's own type, if Ray's code is what is deserialising one.
-
-    Ray sends a table's columns by pickle and its schema through pyarrow's registry. It fails if
-    the two come out as different classes, and it tells object columns by its own class.
-    """
-    modules = (sys.modules.get(name) for name in _RAYS_MODULES)
-    rays = next(filter(None, (getattr(m, "ArrowPythonObjectType", None) for m in modules)), None)
-    frame = inspect.currentframe()
-    while frame is not None and rays is not None:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package == "ray":
-            return rays()
-        is_this_call = frame.f_code.co_name in (
-            "_rays_type_if_it_asks",
-            "__arrow_ext_deserialize__",
-        )
-        frame = frame.f_back if is_this_call or package == "pyarrow" else None
-    return None
 
 
 class _OtherLayoutType(PickledObjectType):
     """The extension over another binary layout, such as the views that Polars writes."""
 
     def __init__(self, storage_type: pa.DataType) -> None:
-        pa.ExtensionType.__init__(self, storage_type, _arrow.EXTENSION_NAME)
-
-    @classmethod
-    def __arrow_ext_deserialize__(cls, storage_type: pa.DataType, serialized: bytes) -> Any:
-        return PickledObjectType.__arrow_ext_deserialize__(storage_type, serialized)
+        self._set_storage(storage_type)
 
 
 class PickledObjectScalar(pa.ExtensionScalar):  # type: ignore[misc]
@@ -110,9 +92,11 @@ class PickledObjectArray(pa.ExtensionArray):  # type: ignore[misc]
     __module__ = "arrow_pickle"
 
     @staticmethod
-    def from_objects(objects: Iterable[Any]) -> "PickledObjectArray":
+    def from_objects(
+        objects: Iterable[Any], *, allow: Names = (), trusted: bool = False
+    ) -> "PickledObjectArray":
         """See `arrow_pickle.from_objects`."""
-        return from_objects(objects)
+        return from_objects(objects, allow=allow, trusted=trusted)
 
     def to_pylist(
         self,
@@ -136,18 +120,26 @@ class PickledObjectArray(pa.ExtensionArray):  # type: ignore[misc]
         return np.fromiter(self.to_pylist(**options), object, len(self))
 
 
-def from_objects(objects: Iterable[Any]) -> PickledObjectArray:
+def from_objects(
+    objects: Iterable[Any], *, allow: Names = (), trusted: bool = False
+) -> PickledObjectArray:
     """Pickles each object with cloudpickle, as Ray does. An ndarray gives a cell for each row.
 
-    `None` becomes a pickle too, not a null.
+    `None` becomes a pickle too, not a null. A `Record` is written as the instance that it stood
+    for, and a `Global` as its name, if `audit` would pass them.
+
+    Args:
+        objects: The values, one for each cell.
+        allow: More names that records and globals may use, as `"module.name"` or `"package.*"`.
+        trusted: Let them use any name, so that loading with `pickle` runs whatever they ask for.
 
     Raises:
-        UnsupportedError: With the row, and the part of the object that cannot be pickled.
+        UnsupportedError: With the row, and the part that cannot be pickled or is not allowed.
     """
     # As in Ray, rows become Python's own values; but `tolist` would make ints of some times.
     if isinstance(objects, np.ndarray) and objects.dtype.kind not in "mM":
         objects = objects.tolist()
-    cells = pa.array(dump_all(objects), pa.large_binary())
+    cells = pa.array(dump_all(enumerate(objects), allow, trusted), pa.large_binary())
     column: PickledObjectArray = PickledObjectType().wrap_array(cells)
     return column
 
@@ -155,9 +147,10 @@ def from_objects(objects: Iterable[Any]) -> PickledObjectArray:
 def register() -> None:
     """Makes pyarrow give `PickledObjectType` for the object columns that it reads from now on.
 
-    It replaces Ray's class, which loads unsafely, and Ray leaves it in place if imported later.
-    Ray's own code goes on getting Ray's class, and its refusal to read object columns holds.
+    From then on no table in this process loads with `pickle` unless asked to, even one that Ray
+    gives back. Ray may be imported before or after, and its refusal to read object columns holds.
     """
     with contextlib.suppress(pa.ArrowKeyError):
         pa.unregister_extension_type(_arrow.EXTENSION_NAME)
     pa.register_extension_type(PickledObjectType())
+    _ray_interop.disarm_ray()

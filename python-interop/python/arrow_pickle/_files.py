@@ -2,13 +2,18 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from . import _native
+from ._errors import InvalidArgumentError
 from ._options import Names, StrPath, names
 
 Paths: TypeAlias = StrPath | Sequence[StrPath]
+
+# The schemes that the native module reads with its own client.
+_S3 = ("s3", "s3a")
 
 
 class FileSystem:
@@ -46,6 +51,48 @@ def _below(directory: str, path: str) -> str:
     raise OSError(f"the file system listed {path!r} as being under {directory!r}")
 
 
+def _scheme(path: str) -> str | None:
+    found = re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", path)
+    return found[1].lower() if found else None
+
+
+def _within_file_system(path: str) -> str:
+    """A path without the parts of a URI that only choose a file system."""
+    scheme = _scheme(path)
+    if scheme is None:
+        return path
+    rest = path.split("://", 1)[1]
+    if scheme in (*_S3, "gs", "gcs"):
+        # The user, and a query of settings. A `?` without a setting is a glob's.
+        return re.sub(r"^[^/]*@|\?\w+=[^/]*$", "", rest)
+    return rest
+
+
+def _resolve(uris: list[str]) -> tuple[Any, list[str]]:
+    """The one pyarrow file system that holds all of `uris`, and their paths in it."""
+    from pyarrow import fs
+
+    def refuse(uri: str) -> InvalidArgumentError:
+        # Only the positions are given, since a URI may hold a password.
+        return InvalidArgumentError(
+            f"paths 0 and {uris.index(uri)} are not in the same storage; read them separately"
+        )
+
+    # Checked first, because making a file system may connect to it.
+    schemes = [_scheme(uri) or "file" for uri in uris]
+    for uri, scheme in zip(uris, schemes, strict=True):
+        if (scheme in _S3) != (schemes[0] in _S3):
+            raise refuse(uri)
+    first, paths = None, []
+    for uri in uris:
+        filesystem, path = fs.FileSystem.from_uri(uri if _scheme(uri) else os.path.abspath(uri))
+        first = filesystem if first is None else first
+        if not filesystem.equals(first):
+            raise refuse(uri)
+        paths.append(path)
+    return first, paths
+
+
 @dataclasses.dataclass(frozen=True)
 class Reading:
     """How to read files, as the native module takes it."""
@@ -65,12 +112,9 @@ class Source:
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         texts = [os.fspath(path) for path in given]
         if filesystem is not None:
-            texts = [path.split("://", 1)[-1] for path in texts]
-        elif any("://" in path and not path.startswith("s3://") for path in texts):
-            from pyarrow import fs
-
-            resolved = [fs.FileSystem.from_uri(path) for path in texts]
-            filesystem, texts = resolved[0][0], [path for _, path in resolved]
+            texts = [_within_file_system(path) for path in texts]
+        elif any(_scheme(path) not in (None, *_S3) for path in texts):
+            filesystem, texts = _resolve(texts)
         files = None if filesystem is None else FileSystem(filesystem)
         source = cls(
             texts, Reading(None if columns is None else names(columns), names(pickled), files)

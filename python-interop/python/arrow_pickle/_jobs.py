@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _native
+from . import _arrow, _native
 from ._errors import InvalidArgumentError
 from ._extension import PickledObjectType
 from ._files import Paths, Source
@@ -39,7 +39,8 @@ def read_table(
         plan: The types to unpack to. Without one, a first pass over the files infers them.
         keep_pickles: Follow each unpacked column by its original, named `<name>_pickle`.
         on_error: With `"null"` a bad cell becomes null, and a `BadCellWarning` counts them.
-        on_report: Is called at the end with a `Report` of what unpacking lost.
+        on_report: Is called at the end with a `Report` of what unpacking lost. A value that is
+            changed or dropped gives a `LossWarning` in any case.
         limits: Bounds on what one cell may cost.
         threads: The default is the number of cores.
         filesystem: A pyarrow or fsspec file system in which to look `path` up.
@@ -166,19 +167,22 @@ def extract(
     path: str,
     type: pa.DataType | None = None,
     *,
+    missing_ok: bool = False,
     on_error: OnError = "fail",
     on_report: OnReport = None,
     limits: Limits | None = None,
 ) -> pa.ChunkedArray:
     """Takes one path, such as `user.tags[0]`, out of each cell. A cell that lacks it gives null.
 
-    Without a `type`, it is inferred as in `unpack`.
+    Without a `type`, it is inferred as in `unpack`. A path that no cell has is an error, which
+    suggests near names. Pass `missing_ok=True` for a batch, whose rows may all lack it.
     """
-    if type is None:
-        found = extract(column, path, PickledObjectType(), on_error=on_error, limits=limits)
-        return unpack(found, on_error=on_error, on_report=on_report, limits=limits)
-    job = Job(on_error, limits, on_report=on_report)
-    return _native.extract(column, path, pa.schema([("value", type)]), job)
+    job = Job(on_error, limits, on_report=on_report if type is not None else None)
+    schema = pa.schema([("value", PickledObjectType() if type is None else type)])
+    found = _native.extract(column, path, schema, missing_ok, job)
+    if type is not None:
+        return found
+    return unpack(found, on_error=on_error, on_report=on_report, limits=limits)
 
 
 def _is_column(data: object) -> bool:
@@ -191,6 +195,10 @@ def _table_of(data: object, *, is_pickled: bool) -> pa.Table:
 
 
 def _like(data: object, rows: pa.RecordBatchReader) -> Any:
+    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        rows = _arrow.with_extensions_of(data.schema, rows)
+    elif isinstance(data, pa.Array | pa.ChunkedArray):
+        rows = _arrow.with_extensions_of([pa.field("", data.type)], rows)
     if isinstance(data, pa.RecordBatchReader):
         return rows
     table = rows.read_all()

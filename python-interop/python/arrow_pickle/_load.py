@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from . import _arrow, _native
 from ._errors import Error, InvalidArgumentError, warn_of_bad_cells
-from ._options import Limits, OnError, StrPath
+from ._options import Limits, OnError, StrPath, flag
 
 Classes: TypeAlias = Iterable[type] | Mapping[str, type]
 
@@ -44,9 +44,8 @@ def _by_name(classes: Classes) -> dict[str, type]:
 
 
 def _loader(classes: Classes, trusted: bool, limits: Limits | None) -> _native.Loader:
-    if not isinstance(trusted, bool):
-        raise InvalidArgumentError(f"trusted is {trusted!r}; expected True or False")
-    return _native.Loader(_by_name(classes), limits, pickle.loads if trusted else None)
+    unpickle = pickle.loads if flag("trusted", trusted) else None
+    return _native.Loader(_by_name(classes), limits, unpickle)
 
 
 def loads(data: bytes, *, classes: Classes = (), limits: Limits | None = None) -> Any:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
-from ._errors import Error, InvalidArgumentError, warn_of_bad_cells
+from ._errors import Error, InvalidArgumentError, warn_of_bad_cells, warn_of_losses
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str]
@@ -73,8 +73,18 @@ class Job:
         if self.on_report is not None:
             self.on_report(Report(rows, tuple(map(Loss._make, losses)), text))
 
+    def give_value_losses(self, losses: list[tuple[str, str, int]]) -> None:
+        warn_of_losses(tuple(map(Loss._make, losses)))
+
     def give_bad_cells(self, count: int, first: Error | None) -> None:
         warn_of_bad_cells(count, first)
+
+
+def flag(name: str, given: object) -> bool:
+    """An argument that extends trust, which a text such as `"no"` must not do."""
+    if not isinstance(given, bool):
+        raise InvalidArgumentError(f"{name} is {given!r}; expected True or False")
+    return given
 
 
 def names(given: Names) -> list[str]:

@@ -18,7 +18,9 @@ class Record:
     Records compare by value but hash by identity, so a set or a dict never merges two of them.
     """
 
-    __slots__ = ("class_name", "attributes")
+    # The loader sets `_pickled_as` unless the instance was pickled in the usual way, as `__new__`
+    # and a dict. It is the class's module, how the instance is made, and where its attributes go.
+    __slots__ = ("class_name", "attributes", "_pickled_as")
     __module__ = "arrow_pickle"
 
     def __init__(self, class_name: str, attributes: dict[str, Any]) -> None:
@@ -61,3 +63,5 @@ class Global:
 
     name: str
     """`module.name`."""
+    # Known only for a nested name, whose last dot is not the one after the module.
+    _module: str | None = dataclasses.field(default=None, compare=False, repr=False)

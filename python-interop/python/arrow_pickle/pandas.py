@@ -1,17 +1,30 @@
-"""The pandas dtype of an object column: `table.to_pandas()` gives it, and pyarrow takes it back."""
+"""The pandas dtype of an object column: `table.to_pandas()` gives it, and pyarrow takes it back.
 
-from collections.abc import Iterable, Sequence
+The column holds Arrow's cells and loads one when it is asked for. A cell that is only moved, by a
+filter, a sort, a concat or a merge, is written back byte for byte.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api import extensions
 
-from ._extension import PickledObjectArray, from_objects
+from . import _native
+from ._arrow import is_object_type
+from ._dump import dump_all
+from ._extension import PickledObjectType
 from ._load import to_pylist
 
 __all__ = ["PickledObjectDtype"]
+
+# No pickle of None, NaN, NaT or NA is longer, so `isna` need not load the cells that are.
+_LONGEST_MISSING = 512
+_UNLOADED = object()
 
 
 class PickledObjectDtype(extensions.ExtensionDtype):  # type: ignore[misc]
@@ -26,10 +39,46 @@ class PickledObjectDtype(extensions.ExtensionDtype):  # type: ignore[misc]
         return _Objects
 
     def __from_arrow__(self, column: Any) -> Any:
-        return _Objects(to_pylist(column))
+        _, column = _native.column(column, True)
+        if not is_object_type(column.type):
+            return _Objects(to_pylist(column))
+        cells = (cell for chunk in column.chunks for cell in chunk.storage.to_pylist())
+        return _Objects(None if cell is None else _Cell(cell) for cell in cells)
 
 
 extensions.register_extension_dtype(PickledObjectDtype)
+
+
+class _Cell:
+    """A stored pickle and, once it has been asked for, its object."""
+
+    __slots__ = ("pickle", "value", "_fingerprint")
+
+    def __init__(self, pickle: bytes) -> None:
+        self.pickle = pickle
+        self.value: Any = _UNLOADED
+
+    def remember(self, value: Any) -> None:
+        self._fingerprint = _fingerprint(value)
+        self.value = value
+
+    def is_intact(self) -> bool:
+        """Whether the pickle still is the value: its holder may have changed that in place."""
+        return self.value is _UNLOADED or _fingerprint(self.value) == self._fingerprint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (_Cell, (self.pickle,)) if self.is_intact() else (_same, (self.value,))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _fingerprint(value: Any) -> int | None:
+    try:
+        return hash(cloudpickle.dumps(value))
+    except Exception:
+        return None
 
 
 def _object_array(values: Iterable[Any]) -> NDArray[np.object_]:
@@ -37,7 +86,31 @@ def _object_array(values: Iterable[Any]) -> NDArray[np.object_]:
     return np.fromiter(values, object)
 
 
+def _is_unloaded(element: Any) -> bool:
+    return type(element) is _Cell and element.value is _UNLOADED
+
+
+def _loaded(elements: NDArray[np.object_]) -> NDArray[np.object_]:
+    """The objects of these elements, in a new array."""
+    # The nulls keep each cell in its row, which an error names.
+    pickles = [element.pickle if _is_unloaded(element) else None for element in elements]
+    if any(pickle is not None for pickle in pickles):
+        values = to_pylist(pa.array(pickles, pa.large_binary()))
+        for element, value in zip(elements, values, strict=True):
+            if _is_unloaded(element):
+                element.remember(value)
+    return _object_array(e.value if type(e) is _Cell else e for e in elements)
+
+
+def _elements_of(values: Any) -> NDArray[np.object_]:
+    """A new array of the elements of a column. The cells of one of ours stay cells."""
+    values = values.array if isinstance(values, pd.Series | pd.Index) else values
+    return values._values.copy() if isinstance(values, _Objects) else _object_array(values)
+
+
 class _Objects(extensions.ExtensionArray):  # type: ignore[misc]
+    """Each element is a `_Cell`, an object that was assigned, or `None` for a null."""
+
     dtype = PickledObjectDtype()
 
     def __init__(self, values: Iterable[Any]) -> None:
@@ -46,22 +119,30 @@ class _Objects(extensions.ExtensionArray):  # type: ignore[misc]
 
     @classmethod
     def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> Self:
-        return cls(_object_array(scalars))
+        return cls(_elements_of(scalars))
 
     @classmethod
-    def _from_factorized(cls, values: Any, original: Any) -> Self:
-        return cls(values)
+    def _from_factorized(cls, values: Any, original: Self) -> Self:
+        return original._cells_for(values)
 
     @classmethod
     def _concat_same_type(cls, to_concat: Sequence[Self]) -> Self:
         return cls(np.concatenate([part._values for part in to_concat]))
 
+    def _cells_for(self, objects: Iterable[Any]) -> Self:
+        """A column of `objects`, in which those that were loaded from this one are cells again."""
+        cells = {id(e.value): e for e in self._values[::-1] if type(e) is _Cell}
+        return type(self)(cells.get(id(value), value) for value in objects)
+
     def __len__(self) -> int:
         return len(self._values)
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(_loaded(self._values))
+
     def __getitem__(self, key: Any) -> Any:
         if pd.api.types.is_integer(key):
-            return self._values[key]
+            return _loaded(self._values[[key]])[0]
         return type(self)(self._values[pd.api.indexers.check_array_indexer(self, key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -73,29 +154,45 @@ class _Objects(extensions.ExtensionArray):  # type: ignore[misc]
     def __eq__(self, other: Any) -> Any:
         if isinstance(other, pd.Series | pd.Index | pd.DataFrame):
             return NotImplemented
-        return self._values == self._per_row(other)
+        return _loaded(self._values) == _loaded(self._per_row(other))
 
     @staticmethod
     def _per_row(value: Any) -> NDArray[np.object_]:
         is_column = isinstance(value, list | np.ndarray | pd.Series | extensions.ExtensionArray)
-        return _object_array(value if is_column else [value])
+        return _elements_of(value if is_column else [value])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return self._values.astype(dtype or object, copy=bool(copy))
+        return _loaded(self._values).astype(dtype or object, copy=False)
 
-    def __arrow_array__(self, type: Any = None) -> PickledObjectArray:
-        column = from_objects(self._values)
-        result: PickledObjectArray = column
-        if hasattr(type, "wrap_array"):
-            result = type.wrap_array(column.storage)
-        return result
+    def __arrow_array__(self, type: Any = None) -> Any:
+        pickles: list[bytes | None] = [None] * len(self)
+        changed = {}
+        for row, element in enumerate(self._values):
+            if not isinstance(element, _Cell):
+                if element is not None:
+                    changed[row] = element
+            elif element.is_intact():
+                pickles[row] = element.pickle
+            else:
+                changed[row] = element.value
+        for row, pickle in zip(changed, dump_all(changed.items()), strict=True):
+            pickles[row] = pickle
+        kind = type if is_object_type(type) else PickledObjectType()
+        return kind.wrap_array(pa.array(pickles, kind.storage_type))
 
     @property
     def nbytes(self) -> int:
-        return self._values.nbytes
+        return self._values.nbytes + sum(len(e.pickle) for e in self._values if type(e) is _Cell)
 
     def isna(self) -> NDArray[np.bool_]:
-        return np.asarray(pd.isna(self._values))
+        def is_long(element: Any) -> bool:
+            return type(element) is _Cell and len(element.pickle) > _LONGEST_MISSING
+
+        candidates = _object_array(False if is_long(e) else e for e in self._values)
+        return np.asarray(pd.isna(_loaded(candidates)))
+
+    def unique(self) -> Self:
+        return self._cells_for(pd.unique(_loaded(self._values)))
 
     def take(self, indices: Any, *, allow_fill: bool = False, fill_value: Any = None) -> Self:
         indices = np.asarray(indices, np.intp)

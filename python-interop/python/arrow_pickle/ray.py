@@ -7,6 +7,7 @@ No cell is loaded by Python or passes through the driver, and Ray's opt-in varia
 import copyreg
 import dataclasses
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from ray.data.block import BlockMetadata
 
 import ray
 
-from . import _arrow, _jobs, _native
+from . import _arrow, _jobs, _native, _ray_interop
 from ._errors import Error, InvalidArgumentError, StorageError
 from ._files import Paths, Reading, Source
 from ._native import Plan
@@ -43,6 +44,7 @@ def _restore_type(schema: bytes) -> pa.DataType:
 # Ray pickles the types of a block, and pyarrow cannot unpickle those that it has no Python class
 # for, such as `arrow.variable_shape_tensor`. Whoever receives one imports this, and can pass it on.
 copyreg.pickle(pa.BaseExtensionType, _reduce_type)
+_ray_interop.share_ray()
 
 
 def read_parquet(
@@ -56,18 +58,21 @@ def read_parquet(
     limits: Limits | None = None,
     override_num_blocks: int | None = None,
     concurrency: int | None = None,
+    ray_remote_args: dict[str, Any] | None = None,
     **remote_args: Any,
 ) -> "ray.data.Dataset":
     """A `Dataset` of what `arrow_pickle.read_table` would give, read by Ray's tasks.
 
     Before this returns, tasks read the files' schemas and, unless there is a `plan`, summarise
-    their cells. `override_num_blocks`, `concurrency` and `remote_args`, such as `num_cpus` and
-    `memory`, are those of `ray.data.read_parquet`.
+    their cells. `override_num_blocks` and `concurrency` are those of `ray.data.read_parquet`.
+    Every task gets the options of `ray.remote` that are in `ray_remote_args` or are given by name,
+    such as `num_cpus`, `resources` and `scheduling_strategy`. One given by name counts first.
     """
     source = Source.of(paths, columns, pickled, filesystem).absolute()
     job = Job(on_error, limits, threads=1)
-    retries = {"max_retries": _RETRIES, "retry_exceptions": [StorageError]}
-    tasks = _Tasks(retries | remote_args, concurrency)
+    named = {name: value for name, value in remote_args.items() if value is not None}
+    options = (ray_remote_args or {}) | named
+    tasks = _Tasks(options, concurrency)
 
     files = source.find()
     parts = _split(files, source.reading, override_num_blocks)
@@ -85,8 +90,16 @@ def read_parquet(
         _Unpacked(parts, sizes, schema, plan, job),
         override_num_blocks=override_num_blocks,
         concurrency=concurrency,
-        **remote_args,
+        **_as_read_arguments(options),
     )
+
+
+def _as_read_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Task options for `read_datasource`, which ignores the names that its version lacks."""
+    parameters = inspect.signature(ray.data.read_datasource).parameters
+    named = {name: value for name, value in options.items() if name in parameters}
+    rest = {name: value for name, value in options.items() if name not in parameters}
+    return named | {"ray_remote_args": rest or None}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,16 +156,20 @@ def _call(function: Callable[[_Part], _T], part: _Part) -> _T:
     return function(part)
 
 
-@dataclasses.dataclass(frozen=True)
 class _Tasks:
-    options: dict[str, Any]
-    concurrency: int | None
+    def __init__(self, options: dict[str, Any], concurrency: int | None) -> None:
+        retries = {"max_retries": _RETRIES, "retry_exceptions": [StorageError]}
+        try:
+            self._task = ray.remote(**(retries | options))(_call)
+        except (TypeError, ValueError) as cause:
+            raise InvalidArgumentError(f"Ray refuses the options of the tasks: {cause}") from cause
+        self._concurrency = concurrency
 
     def map(self, function: Callable[[_Part], _T], parts: Sequence[_Part]) -> Iterator[_T]:
         """The results in order. Only those of a window of tasks are held at once."""
-        task, shared = ray.remote(_call).options(**self.options), ray.put(function)
-        window = self.concurrency or max(8, 4 * int(ray.cluster_resources().get("CPU", 0)))
-        started = (task.remote(shared, part) for part in parts)
+        shared = ray.put(function)
+        window = self._concurrency or max(8, 4 * int(ray.cluster_resources().get("CPU", 0)))
+        started = (self._task.remote(shared, part) for part in parts)
         running = list(itertools.islice(started, window))
         try:
             while running:

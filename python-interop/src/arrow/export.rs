@@ -1,16 +1,17 @@
 //! Arrays, batches and streams as pyarrow objects, which `arrow_pickle._arrow` makes.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
+use arrow_array::ffi::FFI_ArrowArray;
 use arrow_array::{ArrayRef, RecordBatch, StructArray, new_empty_array};
-use arrow_pickle::bindings;
+use arrow_pickle::{ErrorKind, bindings};
 use arrow_schema::{Field, FieldRef, Schema};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use super::metadata::ExportedSchema;
 use super::{ARRAY, SCHEMA};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, raise};
 
 /// A `pyarrow.Array`.
 fn export_array(py: Python<'_>, field: FieldRef, array: ArrayRef) -> Result<Bound<'_, PyAny>> {
@@ -52,7 +53,10 @@ pub(crate) fn export_reader<'py, E: Into<Error>>(
     batches: impl Iterator<Item = Result<RecordBatch, E>> + Send + 'static,
 ) -> Result<Bound<'py, PyAny>> {
     let batches = batches.map(|batch| batch.map_err(Into::into));
-    let batches = Batches(Mutex::new(Box::new(batches)));
+    let batches = Batches {
+        batches: Mutex::new(Box::new(batches)),
+        process: OnceLock::new(),
+    };
     Ok(helper(py, "reader")?.call1((export_schema(py, schema)?, batches))?)
 }
 
@@ -87,7 +91,7 @@ struct Exported {
 #[pymethods]
 impl Exported {
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        let schema = FFI_ArrowSchema::try_from(marked(&self.field)?.as_ref())?;
+        let schema = ExportedSchema::try_new(marked(&self.field)?.as_ref())?;
         Ok(PyCapsule::new_with_value(py, schema, SCHEMA)?)
     }
 
@@ -106,7 +110,11 @@ impl Exported {
 }
 
 #[pyclass(frozen)]
-struct Batches(Mutex<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>);
+struct Batches {
+    batches: Mutex<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
+    /// The process that read first. The child of a fork has its locks, but none of its threads.
+    process: OnceLock<u32>,
+}
 
 #[pymethods]
 impl Batches {
@@ -114,9 +122,38 @@ impl Batches {
         this
     }
 
-    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
+    // `this` is a reference of this call's own. pyarrow drops its one when any thread reaches the
+    // end, even while another is waiting here.
+    fn __next__(this: Bound<'_, Self>) -> Result<Option<Bound<'_, PyAny>>> {
+        let (py, Self { batches, process }) = (this.py(), this.get());
         py.check_signals()?;
-        let next = py.detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).next());
+        if *process.get_or_init(std::process::id) != std::process::id() {
+            let message = "the reader was started before a fork; make a new one in this process";
+            return Err(raise(ErrorKind::InvalidArgument, message));
+        }
+        let next = py.detach(|| {
+            batches
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .next()
+        });
         next.map(|batch| export_batch(py, batch?)).transpose()
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        if self
+            .process
+            .get()
+            .is_some_and(|&id| id != std::process::id())
+        {
+            // Dropping them could wait for a lock that a thread of the parent held.
+            let batches = self
+                .batches
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner);
+            std::mem::forget(std::mem::replace(batches, Box::new(std::iter::empty())));
+        }
     }
 }

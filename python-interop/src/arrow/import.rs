@@ -14,6 +14,7 @@ use arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use super::metadata::import_field;
 use super::{ARRAY, SCHEMA, STREAM};
 use crate::error::{Error, Result, raise};
 
@@ -174,9 +175,10 @@ fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> PyResult<*mut T> {
 }
 
 fn field_in(capsule: &Bound<'_, PyAny>) -> Result<Field> {
-    // SAFETY: a capsule of this name holds an `ArrowSchema`, and outlives this borrow.
-    let schema: &FFI_ArrowSchema = unsafe { &*pointer(capsule, SCHEMA)? };
-    Field::try_from(schema).map_err(Error::from)
+    // SAFETY: a capsule of this name holds an `ArrowSchema`, which is its consumer's alone, and
+    // outlives this borrow.
+    let schema: &mut FFI_ArrowSchema = unsafe { &mut *pointer(capsule, SCHEMA)? };
+    import_field(schema).map_err(Error::from)
 }
 
 fn stream_field(stream: &mut FFI_ArrowArrayStream) -> Result<Field, ArrowError> {
@@ -184,7 +186,7 @@ fn stream_field(stream: &mut FFI_ArrowArrayStream) -> Result<Field, ArrowError> 
     let mut schema = FFI_ArrowSchema::empty();
     // SAFETY: the stream is not released, and `schema` is room for the result.
     match get_schema.map(|get| unsafe { get(stream, &raw mut schema) }) {
-        Some(0) => Field::try_from(&schema),
+        Some(0) => import_field(&mut schema),
         _ => Err(stream_error(stream)),
     }
 }

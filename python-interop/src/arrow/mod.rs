@@ -2,6 +2,7 @@
 
 mod export;
 mod import;
+mod metadata;
 
 use std::sync::Arc;
 

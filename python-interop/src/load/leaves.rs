@@ -96,10 +96,11 @@ impl<'a, 'py> Leaves<'a, 'py> {
     }
 
     pub(super) fn global(&mut self, name: &Name<'_>) -> PyResult<Object<'py>> {
+        let module = Some(name.module()).filter(|_| name.name().contains('.'));
         let name = dotted(&mut self.name, name);
         match self.classes.global(self.values.py(), name) {
             Some(known) => Ok(known),
-            None => self.values.call_method1("Global", (name,)),
+            None => self.values.call_method1("Global", (name, module)),
         }
     }
 

@@ -349,9 +349,10 @@ impl<'py> Walker<'_, 'py> {
         let record = leaves
             .values
             .call_method1(intern!(py, "Record"), (class, &attributes))?;
-        let (names, children) = fields
+        let (names, children): (Vec<_>, _) = fields
             .map(|(name, v)| (leaves.strings.get(py, name), v))
             .unzip();
+        crate::record::note_how_pickled(&record, value, names.len())?;
         let step = Step::Attributes(attributes, names);
         let frame = Frame::new(value, step, Children::of(children)).filling(record);
         Ok(Frame {

@@ -1,0 +1,228 @@
+//! The metadata of a C schema that arrow-rs has no form for.
+//!
+//! arrow-rs refuses metadata that is not UTF-8, and drops that of a dictionary's values, which is
+//! where their extension type is. On the way in, both become text in the field's own metadata. On
+//! the way out they are put back.
+
+#![expect(unsafe_code, reason = "the Arrow C data interface is raw pointers")]
+
+use std::ffi::c_char;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use arrow_pickle::{ErrorKind, PickledObjectType, bindings};
+use arrow_schema::extension::{
+    EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY, ExtensionType,
+};
+use arrow_schema::ffi::FFI_ArrowSchema;
+use arrow_schema::{ArrowError, Field};
+
+type Entries = Vec<(Vec<u8>, Vec<u8>)>;
+
+/// Changes the metadata of one field and, if it is a dictionary, that of its values.
+type Rewrite = fn(&mut Entries, Option<&mut Entries>) -> arrow_pickle::Result<()>;
+
+/// Starts a text that stands for bytes, each as the character of that number.
+static BYTES: LazyLock<String> = LazyLock::new(|| prefix("bytes"));
+/// Starts a key that belongs to a dictionary's values.
+static VALUES: LazyLock<String> = LazyLock::new(|| prefix("values"));
+
+/// A prefix that no file can contain, since it differs in each process.
+fn prefix(meaning: &str) -> String {
+    let random = RandomState::new().hash_one(meaning);
+    format!("arrow_pickle:{meaning}:{random:x}:")
+}
+
+/// The field that a producer's schema describes. The schema is left as it was.
+pub(super) fn import_field(schema: &mut FFI_ArrowSchema) -> Result<Field, ArrowError> {
+    let mut replaced = Vec::new();
+    let header = std::ptr::from_mut(schema).cast();
+    // SAFETY: the schema is valid, and ours to change while it is borrowed.
+    let rewritten = unsafe { replace_metadata(header, escape, &mut replaced) };
+    let field = match rewritten {
+        Ok(()) => Field::try_from(&*schema),
+        Err(error) => Err(error.into()),
+    };
+    // The producer may free its metadata through these pointers.
+    for Replaced { node, original, .. } in replaced.into_iter().rev() {
+        // SAFETY: the node is part of the schema, which is still borrowed.
+        unsafe { (*node).metadata = original };
+    }
+    field
+}
+
+/// A C schema, followed by the metadata that it points to. A consumer must have finished with the
+/// schema before this is dropped, as pyarrow has when its import returns.
+#[repr(C)]
+pub(super) struct ExportedSchema {
+    schema: FFI_ArrowSchema,
+    metadata: Vec<Vec<u8>>,
+}
+
+impl ExportedSchema {
+    pub(super) fn try_new(field: &Field) -> Result<Self, ArrowError> {
+        let (mut schema, mut replaced) = (FFI_ArrowSchema::try_from(field)?, Vec::new());
+        // SAFETY: the schema is valid and ours. arrow-rs frees its metadata by another pointer.
+        unsafe { replace_metadata((&raw mut schema).cast(), unescape, &mut replaced) }?;
+        let metadata = replaced.into_iter().map(|node| node.encoded).collect();
+        Ok(Self { schema, metadata })
+    }
+}
+
+fn escape(entries: &mut Entries, values: Option<&mut Entries>) -> arrow_pickle::Result<()> {
+    // Other parameters stay as they are, for the audit to judge.
+    tensor_parameters_as_json(entries).ok();
+    let mut hoisted = Entries::new();
+    if let Some(values) = values {
+        if get(values, EXTENSION_TYPE_NAME_KEY) == Some(PickledObjectType::NAME.as_bytes()) {
+            // The library looks for the tag of an encoded object column on its field.
+            entries.append(values);
+        }
+        hoisted.append(values);
+    }
+    for (key, value) in hoisted {
+        entries.push(([VALUES.as_bytes(), &key].concat(), value));
+    }
+    for text in entries.iter_mut().flat_map(|(key, value)| [key, value]) {
+        if str::from_utf8(text).is_err() {
+            let characters = text.iter().map(|&byte| char::from(byte));
+            *text = String::from_iter(BYTES.chars().chain(characters)).into_bytes();
+        }
+    }
+    Ok(())
+}
+
+fn unescape(entries: &mut Entries, values: Option<&mut Entries>) -> arrow_pickle::Result<()> {
+    for text in entries.iter_mut().flat_map(|(key, value)| [key, value]) {
+        if let Some(escaped) = text.strip_prefix(BYTES.as_bytes()) {
+            let escaped = String::from_utf8_lossy(escaped);
+            *text = escaped.chars().map(|character| character as u8).collect();
+        }
+    }
+    let hoisted = entries.extract_if(.., |(key, _)| key.starts_with(VALUES.as_bytes()));
+    let hoisted = Vec::from_iter(hoisted.map(|(key, value)| (key[VALUES.len()..].to_vec(), value)));
+    if let Some(values) = values {
+        *values = hoisted;
+    }
+    tensor_parameters_as_json(entries)
+}
+
+/// Ray 2.49 to 2.54 pickle the parameters of a tensor type, and unpickle whatever pyarrow hands
+/// them. Every version reads JSON, and so does the library.
+fn tensor_parameters_as_json(entries: &mut Entries) -> arrow_pickle::Result<()> {
+    let name = get(entries, EXTENSION_TYPE_NAME_KEY).unwrap_or_default();
+    if !bindings::is_ray_tensor(&String::from_utf8_lossy(name)) {
+        return Ok(());
+    }
+    for (key, value) in entries {
+        if key == EXTENSION_TYPE_METADATA_KEY.as_bytes() {
+            let message = "the tensor metadata is neither JSON nor a pickle of plain data";
+            let json = bindings::ray_tensor_json(value);
+            *value = json
+                .ok_or_else(|| bindings::error(ErrorKind::Malformed, message))?
+                .into();
+        }
+    }
+    Ok(())
+}
+
+fn get<'a>(entries: &'a Entries, wanted: &str) -> Option<&'a [u8]> {
+    let (_, value) = entries.iter().find(|(key, _)| key == wanted.as_bytes())?;
+    Some(value)
+}
+
+/// The start of the C data interface's `ArrowSchema`.
+#[repr(C)]
+struct Header {
+    format: *const c_char,
+    name: *const c_char,
+    metadata: *const u8,
+    flags: i64,
+    n_children: i64,
+    children: *mut *mut Header,
+    dictionary: *mut Header,
+}
+
+/// A node of a schema whose metadata now points into `encoded`.
+struct Replaced {
+    node: *mut Header,
+    original: *const u8,
+    encoded: Vec<u8>,
+}
+
+/// Applies `rewrite` to each field of a schema, and adds the nodes that changed to `replaced`.
+///
+/// # Safety
+///
+/// `node` is a valid schema that nobody else is using. It stays valid only while `replaced` lives.
+unsafe fn replace_metadata(
+    node: *mut Header,
+    rewrite: Rewrite,
+    replaced: &mut Vec<Replaced>,
+) -> arrow_pickle::Result<()> {
+    // SAFETY: the caller's promise. A valid schema's metadata, dictionary and children are valid.
+    unsafe {
+        let dictionary = (*node).dictionary;
+        let mut entries = decode((*node).metadata);
+        let mut values = dictionary.as_ref().map(|values| decode(values.metadata));
+        rewrite(&mut entries, values.as_mut())?;
+        set_metadata(node, &entries, replaced);
+        if let Some(values) = values {
+            set_metadata(dictionary, &values, replaced);
+            replace_metadata(dictionary, rewrite, replaced)?;
+        }
+        for index in 0..(*node).n_children as usize {
+            replace_metadata(*(*node).children.add(index), rewrite, replaced)?;
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// As for [`replace_metadata`].
+unsafe fn set_metadata(node: *mut Header, entries: &Entries, replaced: &mut Vec<Replaced>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let original = (*node).metadata;
+        if decode(original) == *entries {
+            return;
+        }
+        let encoded = encode(entries);
+        (*node).metadata = encoded.as_ptr();
+        replaced.push(Replaced {
+            node,
+            original,
+            encoded,
+        });
+    }
+}
+
+/// # Safety
+///
+/// `metadata` is null, or a count and that many keys and values, each after its length.
+unsafe fn decode(metadata: *const u8) -> Entries {
+    if metadata.is_null() {
+        return Entries::new();
+    }
+    // SAFETY: the caller's promise keeps each read within the metadata.
+    unsafe {
+        let number = |at: *const u8| at.cast::<i32>().read_unaligned().max(0) as usize;
+        let mut at = metadata.add(4);
+        let mut text = || {
+            let bytes = std::slice::from_raw_parts(at.add(4), number(at));
+            at = at.add(4 + bytes.len());
+            bytes.to_vec()
+        };
+        (0..number(metadata)).map(|_| (text(), text())).collect()
+    }
+}
+
+fn encode(entries: &Entries) -> Vec<u8> {
+    let mut encoded = Vec::from((entries.len() as i32).to_ne_bytes());
+    for text in entries.iter().flat_map(|(key, value)| [key, value]) {
+        encoded.extend((text.len() as i32).to_ne_bytes());
+        encoded.extend(text);
+    }
+    encoded
+}
