@@ -17,7 +17,7 @@ PROTOCOL = 5
 
 # The attributes that stand for what an instance holds without names.
 _WRITABLE_PARTS = ("__args__", "__kwargs__", "__state__", "__items__")
-_OTHER_PARTS = ("__callable__", "__entries__", "__members__")
+_OTHER_PARTS = ("__callable__", "__entries__", "__members__", "__states__", "__assignments__")
 
 
 class RecordPickler(pickle._Pickler):
