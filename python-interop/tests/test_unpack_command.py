@@ -60,11 +60,10 @@ def test_the_last_row_of_the_last_file_counts(cli, tmp_path, out):
 
 
 def test_the_report_has_each_loss_by_path_and_count(cli, tmp_path, out):
-    row = {"tags": [("a", "\ud800")], "at": at(5.5), "f": len, "n": Decimal("NaN"), "F": 1}
+    row = {"tags": [("a", "b")], "at": at(5.5), "f": len, "n": Decimal("NaN"), "F": 1}
     done = cli("unpack", write_objects(tmp_path / "in.parquet", obj=[row, row, None]), out)
     assert done.stdout == "" and done.stderr.startswith(f"wrote 3 rows to {out}\n")
     assert [(path, kind.split()[0], count) for path, kind, count in lost(done)] == [
-        ("obj.tags[][]", "lone", "2"),
         ("obj.at", "time", "2"),
         ("obj.f", "function", "2"),
         ("obj.F", "field", "2"),

@@ -116,8 +116,16 @@ def is_null(value):
     return any(value is null for null in (None, pd.NA, pd.NaT, np.ma.masked))
 
 
-def without_surrogates(text):
-    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+def joined(text):
+    """The `str` that a JSON column has split at its lone surrogates."""
+    parts = text["__str__"] if isinstance(text, dict) else [text]
+    return "".join(chr(part) if isinstance(part, int) else part for part in parts)
+
+
+def has_fixed_size_list(kind):
+    kind = getattr(kind, "storage_type", kind)
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_fixed_size_list(kind) or any(map(has_fixed_size_list, children))
 
 
 def class_name(value):
@@ -223,7 +231,7 @@ def assert_native(value, got, field, around=()):
         assert list(value.shape) == kind.shape
         flat = got.ravel() if isinstance(got, np.ndarray) else got
         child(value.ravel(), flat, field.with_type(kind.storage_type))
-    elif RAGGED in (extension, (field.metadata or {}).get(b"arrow_pickle.extension", b"").decode()):
+    elif isinstance(value, np.ndarray) and (extension == RAGGED or pa.types.is_struct(kind)):
         assert list(got["shape"]) == list(value.shape)
         child(value.ravel(), got["data"], getattr(kind, "storage_type", kind).field("data"))
     elif pa.types.is_map(kind):
@@ -279,7 +287,9 @@ def assert_scalar(value, got, kind):
     elif is_code(value):
         assert got.startswith(f"{value.__module__}.") and got.endswith(value.__name__)
     elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        assert got == without_surrogates(str(value))
+        assert got == str(value)
+    elif isinstance(value, str):
+        assert got.decode("utf-8", "surrogatepass") == value
     elif isinstance(value, np.datetime64):
         assert got == value.item()
     elif isinstance(value, int | float | np.number | np.bool_):
@@ -303,7 +313,7 @@ def assert_json(value, got, around=()):
     elif type(value) is float and not math.isfinite(value):
         assert got == json.dumps(value)
     elif type(value) is str:
-        assert got == without_surrogates(value)
+        assert joined(got) == value
     elif type(value) in (bool, int, float):
         assert repr(got) == repr(value)
     elif type(value) in (bytes, bytearray):

@@ -16,7 +16,7 @@ import pyarrow as pa
 from PIL import Image
 
 import corpus_models as MODULE
-from unpacking import MAIN
+from unpacking import MAIN, has_fixed_size_list
 
 INT, FLOAT, TEXT, JSON = pa.int64(), pa.float64(), pa.string(), pa.json_()
 ENUM = pa.dictionary(pa.int32(), TEXT)
@@ -36,6 +36,10 @@ def positions(*kinds):
 def ragged(element, rank):
     """The storage of `arrow.variable_shape_tensor`, which pyarrow has no constructor for."""
     return struct(data=pa.list_(element), shape=pa.list_(pa.int32(), rank))
+
+
+def as_lists(element):
+    return struct(data=pa.list_(element), shape=pa.list_(pa.int32()))
 
 
 def grid(element):
@@ -81,7 +85,8 @@ TYPE_TABLE = {
     "none": ([None, pd.NA, pd.NaT], pa.null()),
     "bool": ([True, False], pa.bool_()),
     "str": (["", "café 🦀", "a\0b"], TEXT),
-    "surrogate": (["a\ud800b"], TEXT),
+    "surrogate": (["a\ud800b", "é"], pa.binary()),
+    "surrogate_in_json": (["a\ud800b", 1], JSON),
     "int": ([-(2**63), 2**63 - 1], INT),
     "uint": ([0, 2**64 - 1], pa.uint64()),
     "int_decimal": ([-1, 2**63, 10**38 - 1], pa.decimal128(38, 0)),
@@ -225,7 +230,11 @@ TRAPS = {
     "ragged_bools": ([GRID > 2, GRID.T > 2], ragged(pa.bool_(), 2)),
     "one_bit_image": ([picture("1")], image(pa.fixed_shape_tensor(pa.uint8(), [2, 3, 1]))),
     "ragged_inside": ([{"t": [GRID, GRID.T]}], struct(t=pa.list_(ragged(INT, 2)))),
-    "tensor_inside": ([{"t": GRID}, {}], struct(t=pa.fixed_shape_tensor(INT, [2, 3]))),
+    "tensor_inside": ([{"t": GRID}], struct(t=pa.fixed_shape_tensor(INT, [2, 3]))),
+    "missing_tensor": ([{"t": GRID}, {}], struct(t=pa.list_(pa.list_(INT)))),
+    "vector_and_null": ([np.ones(3, "f4")], pa.list_(pa.float32())),
+    "ragged_and_null": ([GRID, GRID.T, GRID[:0]], as_lists(INT)),
+    "image_and_null": ([picture("RGB")], image(as_lists(pa.uint8()))),
     "always_empty_array": ([np.zeros(0, "f4")], pa.list_(pa.float32())),
     "ranks_differ": ([GRID, GRID[0]], JSON),
     "dtypes_differ": ([np.ones(1, "u1"), np.ones(1, "f4") / 2], pa.list_(FLOAT, 1)),
@@ -237,5 +246,7 @@ ROWS = 6
 
 
 def column(name):
-    """The case's objects over and over, and then `None`."""
-    return (CASES[name][0] * ROWS)[: ROWS - 1] + [None]
+    """The case's objects over and over, and then `None` if the type is one that allows it."""
+    values, kind = CASES[name]
+    rows = (values * ROWS)[:ROWS]
+    return rows if has_fixed_size_list(kind) else [*rows[:-1], None]

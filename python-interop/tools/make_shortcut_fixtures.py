@@ -101,6 +101,7 @@ def shapes() -> dict[str, Shape]:
             "day": moment(r).date(),
         },
         "zones": lambda r: moment(r, r.choice([west, dt.UTC])),
+        "folds": lambda r: moment(r, r.choice([west, dt.UTC])).replace(fold=r.randrange(2)),
         "uuids": lambda r: uuid.UUID(int=r.getrandbits(128)),
         "arrays": lambda r: {
             "fixed": np.arange(3, dtype="f4") * r.random(),
@@ -122,6 +123,7 @@ def shapes() -> dict[str, Shape]:
             "p": made(Plain, a=1),
             "e": Event("e", Level.LOW, moment(r)),
         },
+        "plain_numpy_keys": lambda r: {np.str_("id"): number(r), np.str_("name"): word(r)},
         "plain_shared": lambda r: [items := [number(r)], items],
         "plain_named_zone": lambda r: moment(r, zoneinfo.ZoneInfo("Europe/Paris")),
         "plain_fortran": lambda r: np.asfortranarray(np.arange(6).reshape(2, 3)),

@@ -26,6 +26,12 @@ pub(crate) struct Args {
     /// Write the plan here, as JSON that can be edited
     #[arg(long, value_name = "F")]
     save_plan: Option<PathBuf>,
+    /// Write what each column became and all that was lost here, as JSON
+    #[arg(long, value_name = "F")]
+    report: Option<PathBuf>,
+    /// Fail, and leave no output, if anything would be lost
+    #[arg(long)]
+    strict: bool,
     /// Keep each object column too, as NAME_pickle
     #[arg(long)]
     keep_pickles: bool,
@@ -39,10 +45,19 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     if args.input.is_checkpoint()? {
         return checkpoint(args, limits);
     }
-    if let Some(saved) = &args.save_plan
-        && absolute(saved)?.starts_with(absolute(&args.output.out)?)
-    {
-        return report::refuse("--save-plan needs a path outside OUT");
+    for (flag, path) in [("--save-plan", &args.save_plan), ("--report", &args.report)] {
+        if let Some(path) = path
+            && absolute(path)?.starts_with(absolute(&args.output.out)?)
+        {
+            return report::refuse(format_args!("{flag} needs a path outside OUT"));
+        }
+    }
+    for plan in [&args.plan, &args.save_plan].into_iter().flatten() {
+        if let Some(path) = &args.report
+            && absolute(path)? == absolute(plan)?
+        {
+            return report::refuse("--report needs another path than the plan's");
+        }
     }
     let plan = args
         .plan
@@ -53,7 +68,8 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let options = Options::new()
         .with_limits(limits)
         .with_on_error(args.errors.on_error())
-        .with_keep_pickles(args.keep_pickles);
+        .with_keep_pickles(args.keep_pickles)
+        .with_strict(args.strict);
     let (options, writing) = match args.threads.count() {
         Some(threads) => (
             options.with_threads(threads),
@@ -61,11 +77,9 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         ),
         None => (options, args.output.options()),
     };
-    let saved = args
-        .save_plan
-        .as_ref()
-        .map(|path| SideFile::begin(path, &dataset, &writing))
-        .transpose()?;
+    let begin = |path: &PathBuf| SideFile::begin(path, &dataset, &writing);
+    let plan_file = args.save_plan.as_ref().map(begin).transpose()?;
+    let report_file = args.report.as_ref().map(begin).transpose()?;
     let passes = if plan.is_some() { 1 } else { 2 };
     let bar = report::progress(dataset.num_rows());
     let mut read = 0;
@@ -82,9 +96,12 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         },
     )?;
     drop(bar);
-    saved
-        .map(|file| file.commit(plan.to_json().as_bytes()))
-        .transpose()?;
+    if let Some(file) = plan_file {
+        file.commit(plan.to_json().as_bytes())?;
+    }
+    if let Some(file) = report_file {
+        file.commit(unpacked.to_json().as_bytes())?;
+    }
     report::wrote(unpacked.rows(), &args.output.out);
     unpacked.to_string().lines().for_each(note);
     Ok(report::SUCCESS)
@@ -93,11 +110,13 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
 fn checkpoint(args: Args, limits: Limits) -> Outcome {
     if args.plan.is_some()
         || args.save_plan.is_some()
+        || args.report.is_some()
+        || args.strict
         || args.keep_pickles
         || args.columns.is_some()
     {
         return report::refuse(
-            "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --keep-pickles or --columns",
+            "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --report, --strict, --keep-pickles or --columns",
         );
     }
     let checkpoint = CheckpointOptions::new()

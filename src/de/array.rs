@@ -9,8 +9,7 @@ use super::part::Part;
 use super::walk::{Lender, Walk};
 use super::{compound, enums, leaf};
 use crate::error::{Error, Result};
-use crate::pickle::Items;
-use crate::python::{ArrayOrigin, DateTime, Elements, NdArray, TimeDelta};
+use crate::python::{ArrayOrigin, DateTime, Elements, NdArray, ObjectElements, TimeDelta};
 use crate::tensor::{ByteOrder, DType, Record, Scalar, Tensor, TimeUnit};
 
 pub(super) fn array<'de, 'g, V: Visitor<'de>>(
@@ -41,7 +40,7 @@ pub(super) fn array<'de, 'g, V: Visitor<'de>>(
             .map(|()| Source::Tensor(tensor)),
         Elements::Objects(objects) => objects
             .spend_as_lists(&mut walk.budget)
-            .map(|()| Source::Objects(objects.values())),
+            .map(|()| Source::Objects(objects)),
     }?;
     let whole = Subarray {
         source,
@@ -128,7 +127,7 @@ fn count(shape: &[usize]) -> usize {
 #[derive(Clone, Copy)]
 enum Source<'t, 'g> {
     Tensor(&'t Tensor<'t>),
-    Objects(Items<'g>),
+    Objects(&'t ObjectElements<'g>),
 }
 
 /// The elements under some leading indices.

@@ -8,6 +8,7 @@ use super::walk::{Lender, Walk};
 use crate::error::{Error, Result};
 use crate::pickle::{Kind, Value};
 use crate::python::View;
+use crate::tensor::Scalar;
 
 /// Gives `elements` to the visitor, which must take them all.
 #[inline]
@@ -171,6 +172,18 @@ impl<'g> FieldName<'g> {
             }
             (View::Bytes(bytes), _) => std::str::from_utf8(bytes).ok(),
             (View::Str(text), _) => Some(*text),
+            (View::Scalar(scalar), _) => match scalar.item() {
+                Some(Scalar::Text(text))
+                    if text
+                        .code_points()
+                        .all(|point| char::from_u32(point).is_some()) =>
+                {
+                    return Label(&text.to_string()).feed(walk, seed);
+                }
+                Some(Scalar::Int(number)) => return Label(&number.to_string()).feed(walk, seed),
+                Some(Scalar::UInt(number)) => return Label(&number.to_string()).feed(walk, seed),
+                _ => None,
+            },
             (View::Enum(member), _) => member.value().as_str().or(member.name()),
             (View::Instance(instance), _) => {
                 super::instance::only_arg(instance).and_then(|arg| arg.as_str())

@@ -5,8 +5,10 @@ use super::options::ArrayMode;
 use super::sink::Sink;
 use super::writer::Enclosing;
 use crate::error::{Error, Result};
-use crate::pickle::{EntriesIter, ItemsIter, Kind, Text, Value};
-use crate::python::{ArrayOrigin, Elements, Fields, Image, NdArray, Trail, View};
+use crate::pickle::{Entries, EntriesIter, ItemsIter, Kind, Text, Value};
+use crate::python::{
+    ArrayOrigin, Elements, Fields, Image, NdArray, Trail, View, as_assigned, has_repeats,
+};
 use crate::tensor::{ByteOrder, Dims};
 
 /// How many steps of the way to a fault an error names.
@@ -37,12 +39,49 @@ enum Key<'g> {
 
 enum Rest<'g> {
     Items(ItemsIter<'g>),
-    Members(EntriesIter<'g>),
+    Members(Members<'g>),
     /// Entries as `[key, value]`, and the value whose key is being written.
     Pairs(EntriesIter<'g>, Option<Value<'g>>),
     Fields(Fields<'g>),
     EnumValue(Option<Value<'g>>),
-    Elements(ItemsIter<'g>, Box<(NdArray<'g>, Layout)>),
+    Elements(Box<(NdArray<'g>, Layout)>),
+}
+
+/// The entries of a dict that is a JSON object.
+enum Members<'g> {
+    All(EntriesIter<'g>),
+    /// What Python keeps of a dict whose pickle gives a key twice.
+    Kept(std::vec::IntoIter<(Value<'g>, Value<'g>)>),
+}
+
+impl<'g> Members<'g> {
+    /// `None` unless every key can be the name of a member.
+    #[inline]
+    fn of(entries: Entries<'g>, sink: &mut Sink<'_>) -> Result<Option<Self>> {
+        for (key, _) in entries {
+            if !is_name(key, sink)? {
+                return Ok(None);
+            }
+        }
+        if !has_repeats(entries.iter().map(|(key, _)| name_bytes(key))) {
+            return Ok(Some(Self::All(entries.iter())));
+        }
+        for (key, _) in entries {
+            key.pay(&key.view(), sink.budget)?;
+        }
+        let kept = as_assigned(entries.iter().map(|entry| (name_bytes(entry.0), entry)));
+        Ok(Some(Self::Kept(
+            Vec::from_iter(kept.map(|(_, entry)| entry)).into_iter(),
+        )))
+    }
+
+    #[inline]
+    fn next(&mut self) -> Option<(Value<'g>, Value<'g>)> {
+        match self {
+            Self::All(entries) => entries.next(),
+            Self::Kept(entries) => entries.next(),
+        }
+    }
 }
 
 /// Writes the arrays of a ZANJ archive elsewhere.
@@ -121,6 +160,7 @@ impl<'g> Walk<'_, '_, 'g> {
     fn start(&mut self, sink: &mut Sink<'_>, value: Value<'g>) -> Result<()> {
         let view = value.view();
         value.pay(&view, sink.budget)?;
+        sink.has_left_out_attributes |= view.has_attributes();
         match view {
             View::None | View::Missing(_) => sink.raw("null"),
             View::Bool(value) => sink.bool(value),
@@ -155,13 +195,12 @@ impl<'g> Walk<'_, '_, 'g> {
                 self.enter(value, Rest::Items(sequence.items().iter()));
             }
             View::Mapping(mapping) => {
-                let entries = mapping.entries().iter();
-                if entries.clone().all(|(key, _)| is_text(key)) {
+                if let Some(members) = Members::of(mapping.entries(), sink)? {
                     sink.byte(b'{');
-                    self.enter(value, Rest::Members(entries));
+                    self.enter(value, Rest::Members(members));
                 } else {
                     sink.byte(b'[');
-                    self.enter(value, Rest::Pairs(entries, None));
+                    self.enter(value, Rest::Pairs(mapping.entries().iter(), None));
                 }
             }
             View::Enum(member) => {
@@ -178,7 +217,7 @@ impl<'g> Walk<'_, '_, 'g> {
             View::Instance(instance) => {
                 sink.raw(r#"{"__class__":"#);
                 sink.quoted(instance.class());
-                self.enter(value, Rest::Fields(instance.fields()));
+                self.enter(value, Rest::Fields(instance.distinct_fields()));
             }
             View::Array(array) => self.start_array(sink, value, array)?,
         }
@@ -236,8 +275,7 @@ impl<'g> Walk<'_, '_, 'g> {
             Elements::Objects(objects) => {
                 objects.spend_as_lists(sink.budget)?;
                 layout.head(sink);
-                let values = objects.values().iter();
-                self.enter(value, Rest::Elements(values, Box::new((array, layout))));
+                self.enter(value, Rest::Elements(Box::new((array, layout))));
                 Ok(())
             }
         }
@@ -321,9 +359,12 @@ impl<'g> Frame<'g> {
                 self.key = Key::Name("value");
                 value
             }
-            Rest::Elements(values, array) => {
+            Rest::Elements(array) => {
                 let (array, layout) = &**array;
-                let Some(value) = values.next() else {
+                let Elements::Objects(objects) = array.elements() else {
+                    unreachable!("only objects are written one by one");
+                };
+                let Some(value) = objects.get(index) else {
                     return end_elements(sink, array, *layout, index).map(|()| None);
                 };
                 between_elements(sink, array.shape(), index);
@@ -341,7 +382,7 @@ impl<'g> Frame<'g> {
             (Key::Name(name), _) => steps.push(Step::Name(name)),
             (Key::Surrogate(name), _) => steps.push(Step::Surrogate(name)),
             (Key::None, Rest::Pairs(..)) => steps.extend([index / 2, index % 2].map(Step::Index)),
-            (Key::None, Rest::Elements(_, array)) => {
+            (Key::None, Rest::Elements(array)) => {
                 let (array, layout) = &**array;
                 let wrappers = usize::from(array.mask().is_some()) + usize::from(!layout.is_bare());
                 steps.extend(std::iter::repeat_n(Step::Name("data"), wrappers));
@@ -387,9 +428,25 @@ fn pointer(enclosing: Option<&dyn Enclosing>, frames: &[Frame<'_>]) -> String {
     pointer
 }
 
+/// Whether a key is text that a reader will get back as it is.
 #[inline]
-fn is_text(key: Value<'_>) -> bool {
-    key.as_str().is_some() || matches!(key.kind(), Kind::SurrogateStr(_))
+fn is_name(key: Value<'_>, sink: &mut Sink<'_>) -> Result<bool> {
+    let Kind::SurrogateStr(text) = key.kind() else {
+        return Ok(key.as_str().is_some());
+    };
+    sink.budget.spend(text.as_bytes().len() as u64)?;
+    // A reader joins the escapes of a high and a low surrogate into one character.
+    let mut neighbours = text.code_points().zip(text.code_points().skip(1));
+    let has_pair = neighbours.any(|pair| matches!(pair, (0xd800..0xdc00, 0xdc00..0xe000)));
+    Ok(!has_pair && !sink.splits_at_surrogates)
+}
+
+#[inline]
+fn name_bytes(key: Value<'_>) -> &[u8] {
+    match key.kind() {
+        Kind::SurrogateStr(text) => text.as_bytes(),
+        _ => key.as_str().unwrap_or_default().as_bytes(),
+    }
 }
 
 /// The brackets and the comma that come before the element at `index` of an array.

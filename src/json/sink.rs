@@ -33,8 +33,10 @@ pub(super) struct Sink<'a> {
     pub(super) budget: &'a mut Budget,
     /// Room for the packed bytes of an array.
     pub(super) scratch: &'a mut Vec<u8>,
-    /// If set, lone surrogates are written as U+FFFD and counted here.
-    pub(super) replaced: Option<usize>,
+    /// Whether text with a lone surrogate is `{"__str__":["a",55296,"b"]}`, and has no escape.
+    pub(super) splits_at_surrogates: bool,
+    /// Whether a dict, an array or an image has been written without its attributes.
+    pub(super) has_left_out_attributes: bool,
 }
 
 impl Sink<'_> {
@@ -134,18 +136,27 @@ impl Sink<'_> {
 
     /// A string of code points up to U+10FFFF.
     pub(super) fn code_points(&mut self, points: impl Iterator<Item = u32>) {
+        let start = self.out.len();
+        let mut is_split = false;
         self.byte(b'"');
         for point in points {
-            match (char::from_u32(point), &mut self.replaced) {
-                (Some(c), _) => self.escaped(c.encode_utf8(&mut [0; 4])),
-                (None, None) => self.unicode_escape(point as u16),
-                (None, Some(count)) => {
-                    *count += 1;
-                    self.raw("\u{fffd}");
+            match char::from_u32(point) {
+                Some(c) => self.escaped(c.encode_utf8(&mut [0; 4])),
+                None if self.splits_at_surrogates => {
+                    self.byte(b'"');
+                    self.byte(b',');
+                    self.int(point);
+                    self.raw(",\"");
+                    is_split = true;
                 }
+                None => self.unicode_escape(point as u16),
             }
         }
         self.byte(b'"');
+        if is_split {
+            self.out.splice(start..start, *br#"{"__str__":["#);
+            self.raw("]}");
+        }
     }
 
     pub(super) fn base64(&mut self, bytes: &[u8]) {

@@ -129,7 +129,7 @@ pub(crate) struct SubtreeWriter {
 }
 
 impl SubtreeWriter {
-    /// Appends the plain form, and gives how many lone surrogates became U+FFFD. `out` is
+    /// Appends the plain form, and tells whether it has left out attributes. `out` is
     /// untouched on error.
     pub(crate) fn write(
         &mut self,
@@ -137,15 +137,15 @@ impl SubtreeWriter {
         value: Value<'_>,
         enclosing: &dyn Enclosing,
         budget: &mut Budget,
-    ) -> Result<usize> {
+    ) -> Result<bool> {
         let setting = Setting {
             enclosing: Some(enclosing),
             ..Setting::default()
         };
         whole_or_nothing(out, budget, &mut self.scratch, |sink| {
-            sink.replaced = Some(0);
+            sink.splits_at_surrogates = true;
             plain::write(sink, value, setting, &mut self.plain)?;
-            Ok(sink.replaced.unwrap_or(0))
+            Ok(sink.has_left_out_attributes)
         })
     }
 }
@@ -161,7 +161,8 @@ pub(super) fn whole_or_nothing<T>(
         out,
         budget,
         scratch,
-        replaced: None,
+        splits_at_surrogates: false,
+        has_left_out_attributes: false,
     });
     result.inspect_err(|_| out.truncate(start))
 }

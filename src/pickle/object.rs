@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::arena::{Call, Run, Slot, Tag};
+use super::arena::{Call, Run, Slot, Source, Tag};
 use super::collections::{Entries, Items};
 use super::graph::Graph;
 use super::value::Value;
@@ -102,7 +102,8 @@ impl<'g> Object<'g> {
     }
 
     /// The state that would be set on the result: its attributes, or whatever its class's
-    /// `__getstate__` returned. If state is set more than once, this is the last.
+    /// `__getstate__` returned. If state is set more than once, this is the last of the
+    /// [`states`](Self::states).
     #[inline]
     pub fn state(&self) -> Option<Value<'g>> {
         self.run(self.call.states).iter().next_back()
@@ -122,7 +123,7 @@ impl<'g> Object<'g> {
 
     /// Each state in order, after the function that sets it, which is `None` for BUILD.
     #[inline]
-    pub(crate) fn states(&self) -> Entries<'g> {
+    pub fn states(&self) -> Entries<'g> {
         self.run(self.call.states).pairs()
     }
 
@@ -155,6 +156,26 @@ impl<'g> Object<'g> {
             len => Slot::span(Tag::Tuple, args.source(), args.index() + first, len),
         };
         Value::new(self.graph, rest)
+    }
+
+    /// The [`states`](Self::states) as one tuple, in which setters and states alternate.
+    pub(crate) fn states_as_tuple(&self) -> Value<'g> {
+        self.run_as_tuple(self.call.states)
+    }
+
+    /// The [`entries`](Self::entries) as one tuple, in which keys and values alternate.
+    pub(crate) fn entries_as_tuple(&self) -> Value<'g> {
+        let entries = self.call.entries;
+        self.run_as_tuple(match entries.tag() {
+            Tag::Dict => self.graph.arena().runs[entries.index()],
+            _ => Run::default(),
+        })
+    }
+
+    fn run_as_tuple(&self, run: Run) -> Value<'g> {
+        let range = run.range();
+        let tuple = Slot::span(Tag::Tuple, Source::Input, range.start, range.len());
+        Value::new(self.graph, tuple)
     }
 
     /// The keyword arguments as a dict, or `None`.

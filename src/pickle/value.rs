@@ -228,6 +228,12 @@ impl<'g> Value<'g> {
         self.graph
     }
 
+    /// The `None` of the same graph.
+    #[inline]
+    pub(crate) fn none(&self) -> Self {
+        self.sibling(Slot::NONE)
+    }
+
     /// Another value of the same graph.
     #[inline]
     pub(super) fn sibling(&self, slot: Slot) -> Self {

@@ -30,6 +30,7 @@ pub struct Printer<W> {
     decoder: Decoder,
     /// The pickle of a native value.
     pickle: Vec<u8>,
+    trailing_cells: u64,
 }
 
 /// Lines that wait to be written, and the row that is being made.
@@ -76,7 +77,8 @@ impl<W: Write> Printer<W> {
         )
     }
 
-    /// A JSON object for each row, on a line of its own.
+    /// A JSON object for each row, on a line of its own. A column that has the name of an earlier
+    /// one is written as `name_1`, or with the next number that is free.
     pub fn json_lines(out: W, schema: &Schema, options: json::Options) -> Self {
         Self::json(out, schema, Form::Lines(json::Writer::new(options).into()))
     }
@@ -104,8 +106,11 @@ impl<W: Write> Printer<W> {
                 .and_then(|name| json::to_string(name.root()));
             text.expect("any string can be written") + ":"
         };
-        let keys = schema.fields().iter().map(|field| key(field.name()));
-        Self::new(out, schema, Layout::Json(form, keys.collect()))
+        let names = distinct_names(schema);
+        let keys = names.iter().map(|name| key(name));
+        let mut printer = Self::new(out, schema, Layout::Json(form, keys.collect()));
+        printer.lines.names = names;
+        printer
     }
 
     fn new(out: W, schema: &Schema, layout: Layout) -> Self {
@@ -123,6 +128,7 @@ impl<W: Write> Printer<W> {
             context,
             decoder: Decoder::new(),
             pickle: Vec::new(),
+            trailing_cells: 0,
         }
     }
 
@@ -142,6 +148,11 @@ impl<W: Write> Printer<W> {
     /// The error of each cell that [`OnError::Null`] has printed as null since the last call.
     pub fn take_errors(&mut self) -> Vec<Error> {
         std::mem::take(&mut self.context.errors)
+    }
+
+    /// How many of the printed cells had bytes after their pickle's STOP, which are not shown.
+    pub fn trailing_cells(&self) -> u64 {
+        self.trailing_cells
     }
 
     /// How many of the last columns were left out of a table for lack of width.
@@ -174,9 +185,16 @@ impl<W: Write> Printer<W> {
                      context,
                      decoder,
                      pickle,
+                     trailing_cells,
                      ..
                  }| {
                     let graph = columns[index].decode(row, context, decoder, pickle)?;
+                    if graph
+                        .as_ref()
+                        .is_some_and(|graph| !graph.trailing_bytes().is_empty())
+                    {
+                        *trailing_cells += 1;
+                    }
                     lines.cell(index, graph.as_ref().map(Graph::root))
                 },
             )
@@ -324,6 +342,27 @@ impl Lines {
             table.drop_partial_row();
         }
     }
+}
+
+/// The names of the columns, with a number after each that an earlier column has.
+fn distinct_names(schema: &Schema) -> Vec<String> {
+    let names = || schema.fields().iter().map(|field| field.name());
+    let mut taken = foldhash::HashSet::from_iter(names().cloned());
+    let mut last_numbers = foldhash::HashMap::default();
+    let distinct = |name| {
+        let Some(number) = last_numbers.get_mut(name) else {
+            last_numbers.insert(name, 0_usize);
+            return String::clone(name);
+        };
+        loop {
+            *number += 1;
+            let numbered = format!("{name}_{number}");
+            if taken.insert(numbered.clone()) {
+                return numbered;
+            }
+        }
+    };
+    names().map(distinct).collect()
 }
 
 /// Whether the type is made of the lists, structs and single-typed leaves that JSON has.

@@ -1,7 +1,11 @@
 //! Instances of any class: dataclasses, attrs, pydantic, named tuples, slots and the unknown.
 
+use std::sync::Arc;
+
 use super::class::{EmbeddedClass, Name};
+use super::pydantic::Model;
 use super::recipe::Recipe;
+use super::repeats::{as_assigned, has_repeats};
 use super::temporal::TimeZone;
 use crate::pickle::{Entries, EntriesIter, Items, ItemsIter, Kind, Object, Value};
 
@@ -9,7 +13,7 @@ use crate::pickle::{Entries, EntriesIter, Items, ItemsIter, Kind, Object, Value}
 pub(crate) const CLASS: &str = "__class__";
 
 /// The names of what an instance holds without names, in the order of `Instance::unnamed`.
-const UNNAMED: [&str; 7] = [
+const UNNAMED: [&str; 9] = [
     "__callable__",
     "__args__",
     "__kwargs__",
@@ -17,6 +21,8 @@ const UNNAMED: [&str; 7] = [
     "__items__",
     "__entries__",
     "__members__",
+    "__states__",
+    "__assignments__",
 ];
 
 /// An instance of a class, or the result of any call that no other view claims.
@@ -33,11 +39,21 @@ pub struct Instance<'g> {
     positional: Option<(Names<'g>, Items<'g>)>,
     /// Dicts of attributes. All their keys are strings.
     dicts: [Option<Entries<'g>>; 3],
+    /// The attributes, where they had to be picked out of several dicts.
+    listed: Option<Listed<'g>>,
     is_tuple: bool,
+    has_grouping: bool,
+    /// The work that went into comparing names, in bytes of budget.
+    compared: usize,
     /// A bit for each of `UNNAMED` that is present.
-    unnamed: u8,
+    unnamed: u16,
 }
 
+type Listed<'g> = Arc<[(&'g str, Value<'g>)]>;
+
+/// More states than this are not merged, nor are dicts whose names are longer than this in all.
+const MOST_STATES: usize = 16;
+const MOST_COMPARED: usize = 1 << 24;
 /// How many `ClassVar`s and `InitVar`s of a dataclass are passed over for each of its instances.
 const MOST_UNSTORED_FIELDS: usize = 64;
 
@@ -46,6 +62,8 @@ const ARGS: usize = 1;
 const KWARGS: usize = 2;
 const STATE: usize = 3;
 const ITEMS: usize = 4;
+const STATES: usize = 7;
+const ASSIGNMENTS: usize = 8;
 
 impl<'g> Instance<'g> {
     #[inline]
@@ -70,13 +88,17 @@ impl<'g> Instance<'g> {
                 None => this.unnamed |= 1 << ARGS,
             }
         }
-        if let Some(state) = object.state()
+        if object.states().len() > 1 {
+            if this.name_states(object.states(), embedded).is_none() {
+                this.unnamed |= 1 << STATES;
+            }
+        } else if let Some(state) = object.state()
             && this.name_state(state, embedded).is_none()
         {
             this.unnamed |= 1 << STATE;
         }
         if !recipe.kwargs.is_none() || recipe.contents.iter().any(|part| !part.is_none()) {
-            this.note_rare_parts(recipe);
+            this.note_rare_parts(object, recipe);
         }
         this
     }
@@ -96,12 +118,15 @@ impl<'g> Instance<'g> {
             class,
             positional: None,
             dicts: [None; 3],
+            listed: None,
             is_tuple: false,
+            has_grouping: false,
+            compared: 0,
             unnamed: 0,
         }
     }
 
-    fn note_rare_parts(&mut self, recipe: &Recipe<'g>) {
+    fn note_rare_parts(&mut self, object: Object<'g>, recipe: &Recipe<'g>) {
         if recipe
             .kwargs
             .as_dict()
@@ -110,25 +135,113 @@ impl<'g> Instance<'g> {
             self.unnamed |= 1 << KWARGS;
         }
         self.unnamed |= ((1 << filled(recipe).count()) - 1) << ITEMS;
+        // A class such as a multidict may keep every value that is assigned to one key.
+        let entries = object.entries();
+        let keys = entries.iter().map(|(key, _)| key.as_str().ok_or(key.id()));
+        if entries.len() > 1 {
+            self.compared = self.compared.saturating_add(keys_len(entries));
+            if has_repeats(keys) {
+                self.unnamed |= 1 << ASSIGNMENTS;
+            }
+        }
     }
 
-    /// Takes the attributes from `state`, if it has a shape that names them.
+    /// Takes the attributes from `state`, if it has a shape that names them, and each only once.
     #[inline]
     fn name_state(&mut self, state: Value<'g>, class: Option<EmbeddedClass<'g>>) -> Option<()> {
         if let Some(dict) = state.as_dict() {
-            self.dicts = pydantic(dict).or_else(|| Some([attributes(state)?, None, None]))?;
-            return Some(());
+            return match Model::of(dict) {
+                Some(model) => self.take_model(&model),
+                None => self.take_dicts([attributes(state)?, None, None]),
+            };
         }
         let values = state.as_sequence()?;
         if let Some(names) = class.and_then(|class| state_names(class, values.len())) {
-            self.positional
+            return self
+                .positional
                 .is_none()
-                .then(|| self.positional = Some((names, values)))
-        } else {
-            let [dict, slots] = state.as_tuple()?.exactly()?;
-            self.dicts = [Some(attributes(slots)??), attributes(dict)?, None];
-            Some(())
+                .then(|| self.positional = Some((names, values)));
         }
+        let [dict, slots] = state.as_tuple()?.exactly()?;
+        let (dict, slots) = (attributes(dict)?, attributes(slots)??);
+        if dict.is_some() && !(self.may_compare(keys_len(slots)) && may_be_slots(slots, class)) {
+            return None;
+        }
+        self.take_dicts([Some(slots), dict, None])?;
+        self.has_grouping = dict.is_some_and(|dict| !dict.is_empty()) && class.is_none();
+        Some(())
+    }
+
+    /// Takes the attributes from `dicts`, unless that would give two of them one name.
+    #[inline]
+    fn take_dicts(&mut self, dicts: [Option<Entries<'g>>; 3]) -> Option<()> {
+        self.dicts = dicts;
+        let sources = dicts
+            .iter()
+            .flatten()
+            .filter(|dict| !dict.is_empty())
+            .count();
+        if sources + usize::from(self.positional.is_some()) > 1 && !self.has_distinct_names() {
+            self.dicts = [None; 3];
+            return None;
+        }
+        Some(())
+    }
+
+    fn take_model(&mut self, model: &Model<'g>) -> Option<()> {
+        if self.take_dicts(model.dicts).is_none() {
+            if !self.may_compare(0) {
+                return None;
+            }
+            self.take_list(model.attributes_beside_extras()?)?;
+        }
+        self.has_grouping = model.has_unset_fields();
+        Some(())
+    }
+
+    /// Takes the attributes that several BUILDs set in turn, if that is all that they do.
+    #[cold]
+    fn name_states(&mut self, states: Entries<'g>, class: Option<EmbeddedClass<'g>>) -> Option<()> {
+        if states.len() > MOST_STATES
+            || class.is_some_and(|class| class.attribute("__setstate__").is_some())
+        {
+            return None;
+        }
+        let mut all = Vec::new();
+        for (setter, state) in states {
+            let mut alone = Self::bare(self.value, self.class.clone());
+            let named = alone.name_state(state, None);
+            let work = alone.compared + scanned_len(state) + alone.names_len();
+            if !self.may_compare(work) || named.is_none() || !setter.is_none() {
+                return None;
+            }
+            all.extend(alone.attributes());
+        }
+        self.take_list(as_assigned(all).collect())
+    }
+
+    fn take_list(&mut self, attributes: Vec<(&'g str, Value<'g>)>) -> Option<()> {
+        self.listed = Some(attributes.into());
+        if self.positional.is_some() && !self.has_distinct_names() {
+            self.listed = None;
+            return None;
+        }
+        Some(())
+    }
+
+    fn has_distinct_names(&mut self) -> bool {
+        self.may_compare(self.names_len()) && !has_repeats(self.attributes().map(|(name, _)| name))
+    }
+
+    /// Notes `work` for the walk to pay, and tells whether all of it so far is within bounds.
+    fn may_compare(&mut self, work: usize) -> bool {
+        self.compared = self.compared.saturating_add(work);
+        self.compared <= MOST_COMPARED
+    }
+
+    #[inline]
+    fn names_len(&self) -> usize {
+        self.attributes().map(|(name, _)| 1 + name.len()).sum()
     }
 
     /// The class, or the function that makes the object. If what is called has no name, this is
@@ -149,6 +262,10 @@ impl<'g> Instance<'g> {
 
     /// The attributes, then those of `__args__`, `__kwargs__`, `__state__` and `__items__` that
     /// hold anything. This is what JSON and unpacking show.
+    ///
+    /// Two rare fields are flat tuples. `__states__` has each setter and state, of an object that
+    /// is given several which are not all attributes. `__assignments__` has each key and value, of
+    /// one that is assigned a key twice.
     #[inline]
     pub fn fields(&self) -> Fields<'g> {
         Fields {
@@ -158,8 +275,31 @@ impl<'g> Instance<'g> {
                 .map(|(names, values)| (names.iter(), values.iter())),
             dicts: self.dicts.map(|dict| dict.map(|dict| dict.iter())),
             next_dict: 0,
+            listed: self.listed.clone().map(|listed| (listed, 0)),
             unnamed: self.unnamed,
         }
+    }
+
+    /// The [`fields`](Self::fields), with only the last value of a name that the pickle sets twice
+    /// in one dict. CPython writes no such pickle.
+    #[inline]
+    pub(crate) fn distinct_fields(&self) -> Fields<'g> {
+        if !has_repeats(self.attributes().map(|(name, _)| name)) {
+            return self.fields();
+        }
+        Fields {
+            positional: None,
+            dicts: [const { None }; 3],
+            listed: Some((as_assigned(self.attributes()).collect(), 0)),
+            ..self.fields()
+        }
+    }
+
+    /// Whether the attributes fall into groups that the fields do not show: those of a pydantic
+    /// model that were set and those left to their defaults, or two dicts that may not be slots.
+    #[inline]
+    pub(crate) fn has_grouping(&self) -> bool {
+        self.has_grouping
     }
 
     /// The field called `name`. This is a linear search.
@@ -223,7 +363,7 @@ impl<'g> Instance<'g> {
     /// declined. A walk that then skips the rest must still pay for that.
     #[inline]
     pub(super) fn scanned_len(&self) -> usize {
-        let names: usize = self.attributes().map(|(name, _)| 1 + name.len()).sum();
+        let names = self.names_len().saturating_add(self.compared);
         if self.unnamed == 0 {
             return names;
         }
@@ -289,13 +429,15 @@ fn unnamed_part(instance: Value<'_>, part: usize) -> Option<Value<'_>> {
         ARGS => Some(recipe.args),
         KWARGS => Some(recipe.kwargs),
         STATE => object.state(),
+        STATES => Some(object.states_as_tuple()),
+        ASSIGNMENTS => Some(object.entries_as_tuple()),
         _ => filled(&recipe).nth(part - ITEMS),
     }
 }
 
 /// `None`, or a dict whose keys can all stand as attribute names beside our own.
 #[inline]
-fn attributes(value: Value<'_>) -> Option<Option<Entries<'_>>> {
+pub(super) fn attributes(value: Value<'_>) -> Option<Option<Entries<'_>>> {
     if value.is_none() {
         return Some(None);
     }
@@ -311,24 +453,26 @@ fn is_attribute_name(key: Value<'_>) -> bool {
         .is_some_and(|key| !key.starts_with("__") || (key != CLASS && !UNNAMED.contains(&key)))
 }
 
-/// The fields, the extra fields and the private attributes of a pydantic model.
-#[inline]
-fn pydantic(state: Entries<'_>) -> Option<[Option<Entries<'_>>; 3]> {
-    let (first, fields) = state.iter().next()?;
-    if !first.is_str("__dict__") {
-        return None;
-    }
-    let part = |name| attributes(state.get(name)?);
-    let (extra, private) = match state.len() {
-        4 if state.get("__pydantic_fields_set__").is_some() => {
-            (part("__pydantic_extra__")?, part("__pydantic_private__")?)
-        }
-        // A `RootModel`.
-        2 if state.get("__pydantic_fields_set__").is_some() => (None, None),
-        3 if state.get("__fields_set__").is_some() => (None, part("__private_attribute_values__")?),
-        _ => return None,
+/// Whether a state of two dicts can be `(__dict__, slots)`, and not what a `__getstate__` of the
+/// class's own has chosen to return. CPython writes it only if a slot has a value.
+fn may_be_slots(slots: Entries<'_>, class: Option<EmbeddedClass<'_>>) -> bool {
+    let is_identifier = |name: &str| {
+        let is_part = |c: char| c == '_' || c.is_alphanumeric() || !c.is_ascii();
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_part)
     };
-    Some([attributes(fields)?, extra, private])
+    let defines = |method| class.is_some_and(|class| class.attribute(method).is_some());
+    let has_own_state = defines("__getstate__") && defines("__setstate__");
+    !has_own_state
+        && !slots.is_empty()
+        && slots
+            .iter()
+            .all(|(name, _)| name.as_str().is_some_and(is_identifier))
+}
+
+/// What it takes to compare the keys of `dict`, in bytes of budget.
+fn keys_len(dict: Entries<'_>) -> usize {
+    let len = |(key, _): (Value<'_>, _)| 1 + key.as_str().map_or(0, str::len);
+    dict.iter().map(len).fold(0, usize::saturating_add)
 }
 
 /// The names for a state that is a bare sequence, as a frozen dataclass with slots writes it.
@@ -407,7 +551,9 @@ pub struct Fields<'g> {
     positional: Option<(NamesIter<'g>, ItemsIter<'g>)>,
     dicts: [Option<EntriesIter<'g>>; 3],
     next_dict: usize,
-    unnamed: u8,
+    /// With the place of the next.
+    listed: Option<(Listed<'g>, usize)>,
+    unnamed: u16,
 }
 
 impl<'g> Iterator for Fields<'g> {
@@ -443,6 +589,12 @@ impl<'g> Fields<'g> {
                 None => self.next_dict += 1,
             }
         }
+        if let Some((listed, next)) = &mut self.listed
+            && let Some(&attribute) = listed.get(*next)
+        {
+            *next += 1;
+            return Some(attribute);
+        }
         let part = self.unnamed.trailing_zeros() as usize;
         let name = UNNAMED.get(part)?;
         self.unnamed &= self.unnamed - 1;
@@ -461,7 +613,11 @@ impl<'g> Fields<'g> {
             .flatten()
             .map(ExactSizeIterator::len)
             .sum();
-        positional + named + self.unnamed.count_ones() as usize
+        let listed = self
+            .listed
+            .as_ref()
+            .map_or(0, |(listed, next)| listed.len() - next);
+        positional + named + listed + self.unnamed.count_ones() as usize
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::limits::Budget;
-use crate::pickle::{Items, Value};
+use crate::pickle::{Items, Kind, Value};
 use crate::tensor::{DType, Dims, Tensor, nested_cost};
 
 /// A numpy array or a torch tensor. Its elements are borrowed from the pickle.
@@ -70,6 +70,17 @@ impl<'g> ObjectElements<'g> {
     /// Exactly as many values as the shape has elements, in logical C order. A record is a tuple.
     pub fn values(&self) -> Items<'g> {
         self.values
+    }
+
+    /// The value at `index` in C order. A missing value of a `StringDType` is `None` here, where
+    /// [`values`](Self::values) has the dtype's `na_object`, such as a NaN.
+    pub fn get(&self, index: usize) -> Option<Value<'g>> {
+        let value = self.values.get(index)?;
+        let is_text = value.as_str().is_some() || matches!(value.kind(), Kind::SurrogateStr(_));
+        if self.dtype == DType::String && !is_text {
+            return Some(value.none());
+        }
+        Some(value)
     }
 
     /// Pays for the nested lists and for a place in them for each value.

@@ -10,11 +10,15 @@ const NANOS_PER_SECOND: i64 = 1_000_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
 const EPOCH: civil::Date = civil::date(1970, 1, 1);
 
-/// The compiled-in database, so that a cell means the same on every machine.
-static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+/// The machine's rules for a zone, or else the bundled ones, as Python's `zoneinfo` falls back on
+/// the package `tzdata`. Some systems leave out old names such as `US/Eastern`.
+fn rules(name: &str) -> Option<jiff::tz::TimeZone> {
+    static BUNDLED: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+    jiff::tz::db().get(name).or_else(|_| BUNDLED.get(name)).ok()
+}
 
 pub(super) fn is_known_zone(name: &str) -> bool {
-    ZONES.get(name).is_ok()
+    rules(name).is_some()
 }
 
 /// `datetime.date`. It displays as ISO 8601.
@@ -106,7 +110,7 @@ impl TimeZone<'_> {
             Self::Fixed { seconds, .. } => return within_a_day(seconds),
             Self::Named(name) => name,
         };
-        let offset = match ZONES.get(name).ok()?.to_ambiguous_timestamp(local).offset() {
+        let offset = match rules(name)?.to_ambiguous_timestamp(local).offset() {
             AmbiguousOffset::Unambiguous { offset } => offset,
             AmbiguousOffset::Gap { before, after } | AmbiguousOffset::Fold { before, after } => {
                 if fold {
@@ -126,9 +130,7 @@ impl TimeZone<'_> {
                 // jiff's instants stop a day short of Python's. No zone changes on that day.
                 let instant = unix_seconds.min(jiff::Timestamp::MAX.as_second());
                 Some(
-                    ZONES
-                        .get(name)
-                        .ok()?
+                    rules(name)?
                         .to_offset(jiff::Timestamp::from_second(instant).ok()?)
                         .seconds(),
                 )
@@ -346,6 +348,27 @@ impl<'g> DateTime<'g> {
     #[inline]
     pub fn utc_offset(&self) -> Option<i32> {
         self.time.zone.map(|_| self.offset)
+    }
+
+    /// Whether the clocks of the zone show this time at this instant. They do not if they skipped
+    /// it, or if pytz has pinned it at another offset.
+    #[inline]
+    pub(crate) fn is_on_the_clock(&self) -> bool {
+        match self.time.zone {
+            Some(zone @ TimeZone::Named(_)) => {
+                zone.offset_at(self.micros_since_epoch().div_euclid(1_000_000)) == Some(self.offset)
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether `fold` is set on a time that its zone shows only once, so that the instant does not
+    /// tell of it.
+    #[inline]
+    pub(crate) fn has_idle_fold(&self) -> bool {
+        self.time.fold
+            && Self::new(self.date, self.time.with_fold(false))
+                .is_none_or(|first| first.offset == self.offset)
     }
 
     /// Nanoseconds since 1970-01-01 UTC. A naive datetime counts as UTC, as it does in Arrow.

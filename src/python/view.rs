@@ -89,6 +89,19 @@ pub enum Missing {
     NA,
 }
 
+impl View<'_> {
+    /// Whether a dict, an array or an image has attributes beside its elements.
+    #[inline]
+    pub(crate) fn has_attributes(&self) -> bool {
+        match self {
+            Self::Mapping(mapping) => mapping.attributes().is_some_and(|all| !all.is_empty()),
+            Self::Array(array) => array.attributes().is_some(),
+            Self::Image(image) => !image.info().is_empty(),
+            _ => false,
+        }
+    }
+}
+
 impl<'g> Value<'g> {
     /// What this value means in Python.
     ///
@@ -224,6 +237,8 @@ fn imported<'g>(callable: Global<'g>, object: Object<'g>, recipe: &Recipe<'g>) -
     let is_plain = || recipe.callable.id() == object.callable().id() && object.is_plain_call();
     let plain_args = || is_plain().then(|| object.args());
     match module {
+        // A view has room for one state. An embedded class or function is known by its last.
+        _ if object.states().len() > 1 && !super::class::is_cloudpickle(module) => None,
         "datetime" => match name {
             "datetime" => datetime::datetime(plain_args()?).map(View::DateTime),
             "date" => datetime::date(plain_args()?).map(View::Date),

@@ -3,7 +3,6 @@
 use super::item::{Item, Part};
 use crate::error::Result;
 use crate::limits::Budget;
-use crate::pickle::Items;
 use crate::python::{Elements, NdArray, ObjectElements};
 use crate::tensor::{DType, Scalar, Tensor};
 
@@ -89,8 +88,14 @@ impl<'a> Block<'a> {
     /// The dtype, unless the elements are values of the graph.
     #[inline]
     pub(super) fn packed_dtype(&self) -> Option<&'a DType> {
+        self.packed().map(Tensor::dtype)
+    }
+
+    /// The elements of the whole array, unless they are values of the graph.
+    #[inline]
+    pub(super) fn packed(&self) -> Option<&'a Tensor<'a>> {
         match self.source {
-            Source::Tensor(tensor) => Some(tensor.dtype()),
+            Source::Tensor(tensor) => Some(tensor),
             Source::Objects(_) => None,
         }
     }
@@ -107,20 +112,30 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Whether this is a whole array, and no part of one.
+    #[inline]
+    pub(super) fn is_whole(&self) -> bool {
+        self.axis == 0
+    }
+
+    /// Whether a mask hides the element at `position`.
+    #[inline]
+    pub(super) fn hides(&self, position: usize) -> bool {
+        self.mask
+            .is_some_and(|mask| mask.nth(self.start + position) == Some(Scalar::Bool(true)))
+    }
+
     /// The element at `position` in C order, which must be below [`len`](Self::len).
     pub(super) fn element(&self, position: usize) -> Part<'a> {
-        let position = self.start + position;
-        if self
-            .mask
-            .is_some_and(|mask| mask.nth(position) == Some(Scalar::Bool(true)))
-        {
+        if self.hides(position) {
             return Part::Item(Item::Null);
         }
+        let position = self.start + position;
         let element = match self.source {
             Source::Tensor(tensor) => tensor
                 .nth(position)
                 .map(|scalar| Part::Item(Item::of_scalar(scalar, tensor.dtype()))),
-            Source::Objects(objects) => Items::get(&objects.values(), position).map(Part::Value),
+            Source::Objects(objects) => objects.get(position).map(Part::Value),
         };
         element.unwrap_or(Part::Item(Item::Null))
     }

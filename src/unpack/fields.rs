@@ -15,8 +15,13 @@ use crate::column::tensor_elements::element_type;
 use crate::column::tensor_type::{self, TensorShape, fixed_shape_field, variable_shape_field};
 use crate::error::{Error, Result};
 
-/// The key of the field metadata that holds the Python class of a struct or an enum.
+/// The key of the field metadata that holds the Python class that the Arrow type does not tell.
 pub const CLASS_KEY: &str = "arrow_pickle.class";
+
+/// The key of the field metadata that holds the values of an enum's members, as a JSON object.
+pub const VALUES_KEY: &str = "arrow_pickle.values";
+
+const NDARRAY: &str = "numpy.ndarray";
 
 /// The key of the field metadata that holds the Python key of a field that had to be renamed.
 pub const KEY_KEY: &str = "arrow_pickle.key";
@@ -33,15 +38,24 @@ impl Type {
     pub(super) fn to_field(&self, name: &str) -> Result<Field> {
         let field = |data_type| Field::new(name, data_type, true);
         let arrow_unit = |unit: &Unit| UNITS[*unit as usize].1;
+        let of_class = |data_type, class| Ok(annotated(field(data_type), CLASS_KEY, class));
         let pair = |first, second, part: Type| struct_of([(first, &part), (second, &part)]);
         Ok(field(match self {
             Self::Null => DataType::Null,
             Self::Bool => DataType::Boolean,
-            Self::Complex64 => pair("re", "im", Self::Float32)?,
-            Self::Complex128 => pair("re", "im", Self::Float64)?,
-            Self::Fraction => pair("numerator", "denominator", Self::Int64)?,
+            Self::Complex64 => {
+                return of_class(pair("re", "im", Self::Float32)?, "builtins.complex");
+            }
+            Self::Complex128 => {
+                return of_class(pair("re", "im", Self::Float64)?, "builtins.complex");
+            }
+            Self::Fraction => {
+                let terms = pair("numerator", "denominator", Self::Int64)?;
+                return of_class(terms, "fractions.Fraction");
+            }
             &Self::Decimal { precision, scale } => decimal(precision, scale)?,
             Self::Utf8 => DataType::Utf8,
+            Self::StrBytes => return of_class(DataType::Binary, "builtins.str"),
             Self::Binary => DataType::Binary,
             Self::Uuid => return Ok(tagged(field(DataType::FixedSizeBinary(16)), Uuid::NAME)),
             Self::Json => return Ok(tagged(field(DataType::Utf8), Json::NAME)),
@@ -54,7 +68,11 @@ impl Type {
                 arrow_unit(unit),
                 zone.as_deref().map(known_zone).transpose()?,
             ),
-            Self::Enum { class, members } => {
+            Self::Enum {
+                class,
+                members,
+                values,
+            } => {
                 let mut seen = foldhash::HashSet::default();
                 if let Some(twice) = members.iter().find(|&name| !seen.insert(name)) {
                     let message = format_args!("the member {twice:?} comes twice");
@@ -62,9 +80,15 @@ impl Type {
                 }
                 let names =
                     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
-                return Ok(annotated(field(names), CLASS_KEY, class));
+                let field = annotated(field(names), CLASS_KEY, class);
+                if values.is_empty() {
+                    return Ok(field);
+                }
+                let values = serde_json::to_string(values).expect("the keys are text");
+                return Ok(annotated(field, VALUES_KEY, &values));
             }
             Self::List(item) => DataType::List(item.to_item()?),
+            Self::Array(item) => return of_class(DataType::List(item.to_item()?), NDARRAY),
             Self::FixedSizeList { item, size } => {
                 let size = i32::try_from(*size).ok().filter(|&size| size > 0);
                 let size = size.ok_or_else(|| {
@@ -92,7 +116,10 @@ impl Type {
                 DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false)
             }
             Self::Tensor(tensor) => return tensor.to_field(name),
-            Self::Image(pixels) => struct_of(IMAGE_FIELDS.into_iter().zip(&image_parts(pixels)))?,
+            Self::Image(pixels) => {
+                let parts = struct_of(IMAGE_FIELDS.into_iter().zip(&image_parts(pixels)))?;
+                return of_class(parts, "PIL.Image.Image");
+            }
             number => number
                 .as_number()
                 .and_then(|number| element_type(number.dtype()))
@@ -158,6 +185,7 @@ impl Type {
                 return Ok(Self::Tensor(TensorType {
                     element: plain(&tensors.element)?,
                     shape,
+                    as_lists: false,
                 }));
             }
             _ => {}
@@ -166,6 +194,14 @@ impl Type {
             DataType::Null => Self::Null,
             DataType::Boolean => Self::Bool,
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Self::Utf8,
+            DataType::Binary
+                if field
+                    .metadata()
+                    .get(CLASS_KEY)
+                    .is_some_and(|class| class == "builtins.str") =>
+            {
+                Self::StrBytes
+            }
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView => Self::Binary,
             &DataType::Decimal128(precision, scale) | &DataType::Decimal256(precision, scale) => {
                 Self::Decimal { precision, scale }
@@ -264,6 +300,11 @@ impl TensorType {
                 self.element
             );
             return Err(Error::invalid_argument(message));
+        }
+        if self.as_lists {
+            let [data, shape] = [self.element.clone(), Box::new(Type::Int32)].map(Type::List);
+            let parts = struct_of([("data", &data), ("shape", &shape)])?;
+            return Ok(annotated(Field::new(name, parts, true), CLASS_KEY, NDARRAY));
         }
         let element = self.element.to_field("")?.data_type().clone();
         match self.fixed_shape() {

@@ -5,7 +5,7 @@ use super::block::Block;
 use super::types::{Number, Unit};
 use crate::pickle::{Text, Value};
 use crate::python::{
-    Decimal, Enum, Image, Instance, Mapping, Name, Path, Sequence, SequenceKind, TimeZone, View,
+    Decimal, Enum, Image, Instance, Mapping, Name, Path, Sequence, TimeZone, View,
 };
 use crate::tensor::{DType, Record, Scalar, TimeStep, TimeUnit, Utf32};
 
@@ -110,6 +110,30 @@ impl AnyText<'_> {
                 .code_points()
                 .all(|point| char::from_u32(point).is_some()),
         }
+    }
+
+    /// Appends what Python's `encode("utf-8", "surrogatepass")` gives. `None` if the text holds a
+    /// number that is no code point.
+    pub(super) fn encode(self, out: &mut Vec<u8>) -> Option<()> {
+        match self {
+            Self::Plain(text) => out.extend_from_slice(text.as_bytes()),
+            Self::Surrogates(text) => out.extend_from_slice(text.as_bytes()),
+            Self::Path(path) => out.extend_from_slice(path.to_string().as_bytes()),
+            Self::Utf32(text) => {
+                for point in text.code_points() {
+                    match char::from_u32(point) {
+                        Some(c) => out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+                        None if point > u32::from(char::MAX) => return None,
+                        None => out.extend([
+                            0xed,
+                            0x80 | (point >> 6 & 0x3f) as u8,
+                            0x80 | (point & 0x3f) as u8,
+                        ]),
+                    }
+                }
+            }
+        }
+        Some(())
     }
 }
 
@@ -272,24 +296,5 @@ fn unit_of(step: TimeStep) -> Unit {
         unit if unit <= TimeUnit::Millisecond => Unit::Ms,
         TimeUnit::Microsecond => Unit::Us,
         _ => Unit::Ns,
-    }
-}
-
-/// Whether a value holds more than its [`Item`] shows.
-#[inline]
-pub(super) fn has_extras(view: &View<'_>) -> bool {
-    match view {
-        View::Sequence(sequence) => matches!(sequence.kind(), SequenceKind::Deque(Some(_))),
-        View::Mapping(mapping) => {
-            mapping.default_factory().is_some()
-                || mapping
-                    .attributes()
-                    .is_some_and(|attributes| !attributes.is_empty())
-        }
-        View::Array(array) => {
-            array.attributes().is_some() || (array.subclass().is_some() && array.mask().is_none())
-        }
-        View::Image(image) => !image.info().is_empty(),
-        _ => false,
     }
 }

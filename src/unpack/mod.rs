@@ -31,6 +31,7 @@ mod infer;
 #[cfg(feature = "parquet")]
 mod inspect;
 mod item;
+mod loss;
 mod options;
 mod path;
 mod path_check;
@@ -51,7 +52,7 @@ mod unpacker;
 #[cfg(feature = "parquet")]
 pub use dataset::{read_dataset, summarize_dataset, unpack_dataset};
 pub use extract::Extractor;
-pub use fields::{CLASS_KEY, KEY_KEY};
+pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
 pub use infer::Summary;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use infer::{InferredPart, infer_part};
@@ -59,12 +60,13 @@ pub(crate) use infer::{InferredPart, infer_part};
 pub use inspect::inspect_checkpoint;
 #[cfg(feature = "parquet")]
 pub use inspect::{Inspection, inspect};
+pub use loss::LossKind;
 pub use options::Options;
 pub use path::ValuePath;
 pub use path_check::PathCheck;
 pub use plan::Plan;
 pub use reader::UnpackReader;
-pub use report::{Loss, LossKind, Report};
+pub use report::{Loss, Report};
 pub use unpacker::{Unpacker, unpack};
 #[cfg(feature = "datafusion")]
 pub(crate) use {

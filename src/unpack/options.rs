@@ -40,7 +40,8 @@ impl Options {
         self
     }
 
-    /// Sets whether any loss is an error, which leaves no output.
+    /// Sets whether any loss is an error, which leaves no output. Whoever drives an
+    /// [`Unpacker`](super::Unpacker) calls [`Report::check_strict`](super::Report::check_strict).
     pub fn with_strict(mut self, strict: bool) -> Self {
         self.strict = strict;
         self

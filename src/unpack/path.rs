@@ -7,13 +7,14 @@ use super::block::Block;
 use super::item::{AnyText, Item, Part};
 use crate::error::{Error, Result, key_step};
 use crate::pickle::{Entries, Items, Value};
-use crate::python::{Elements, SequenceKind, View};
+use crate::python::{Elements, SequenceKind, View, get_by_int, get_by_str};
 
 /// The way from the top of a value to one of its parts, such as `user.tags[0]`.
 ///
 /// A name is a key of a dict or an attribute of an instance, and `["any text"]` is one in JSON's
 /// quotes. `[0]` is an index into a list, a tuple or an array, from the end if it is negative, or
-/// an `int` key of a dict. The empty path is the value itself.
+/// an `int` key of a dict. Keys are found as in Python, so `[7]` finds `7.0` and a numpy int. The
+/// empty path is the value itself.
 ///
 /// ```
 /// use arrow_pickle::unpack::ValuePath;
@@ -124,7 +125,7 @@ fn follow<T>(mut steps: &[Step], mut value: Value<'_>, found: Found<'_, T>) -> O
                 let mut axes = objects.shape().iter().zip(indices);
                 let at =
                     axes.try_fold(0, |at, (&len, step)| Some(at * len + position(len, step)?))?;
-                (steps, value) = (rest, objects.values().get(at)?);
+                (steps, value) = (rest, objects.get(at)?);
                 continue;
             }
             _ => return within_array(steps, Part::Item(Item::of(&view)), found),
@@ -156,13 +157,8 @@ fn within_array<T>(steps: &[Step], part: Part<'_>, found: Found<'_, T>) -> Optio
 #[inline]
 fn entry<'g>(entries: Entries<'g>, step: &Step) -> Option<Value<'g>> {
     match step {
-        Step::Key(key) => entries.get(key),
-        Step::Index(index) => Some(
-            entries
-                .iter()
-                .rfind(|(key, _)| key.as_i64() == Some(*index))?
-                .1,
-        ),
+        Step::Key(key) => get_by_str(entries, key),
+        Step::Index(index) => get_by_int(entries, *index),
     }
 }
 

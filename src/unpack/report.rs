@@ -4,93 +4,21 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::Options;
-use crate::error::{Error, Printable, Result};
+use serde::Serialize;
 
-/// A report lists no more losses than this when it is displayed.
-const MOST_LINES: usize = 30;
+use super::Options;
+pub(super) use super::loss::LossKind;
+use crate::error::{Error, Printable, Result, pretty_json};
+
+const VERSION: u32 = 1;
+/// The kinds up to this one change a value, or how a column is to be read.
+const LAST_GRAVE_KIND: LossKind = LossKind::Metadata;
+/// A displayed report has a line for this many paths of each of those.
+const SHOWN_GRAVE_PATHS: usize = 20;
+/// Any other kind of loss is only summed up if it is at more paths than this.
+const FEW_PATHS: usize = 3;
 /// A type or a path is cut to this many characters when it is displayed.
 const LONGEST_TYPE: usize = 400;
-
-/// Something that a Python value had and its Arrow value has not. It displays as a short phrase.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum LossKind {
-    /// The cell was malformed, past a limit or unfit for the plan, and is null.
-    BadCell,
-    /// The plan leaves a key out, or two keys became one and the later counts.
-    DroppedKey,
-    /// A lone surrogate became U+FFFD.
-    Surrogate,
-    /// A float was rounded to the narrower type that the plan gives.
-    Rounded,
-    /// The value is JSON text, which does not keep Python's types.
-    Json,
-    /// A column without objects has another type, as its files disagree or the output's format lacks it.
-    Type,
-    /// Metadata of a column or a file is left out, as files disagree on it or it is not text.
-    Metadata,
-    /// A datetime is the same instant, in another zone.
-    TimeZone,
-    /// A function or class is only its name.
-    Code,
-    /// An instance's class is not recorded.
-    Class,
-    /// What a container, array or image held beside its elements is gone, such as a
-    /// `default_factory`, a `maxlen`, an array's subclass or an image's `info`.
-    Extras,
-    /// The key differs from another only in case, is empty or has a NUL, or the plan renames it.
-    Renamed,
-    /// A `Decimal`, path, UUID, date or enum member is its text.
-    Text,
-    /// An int is a float of the same value.
-    IntAsFloat,
-    /// A tuple, set or deque is a list or a struct; a kin of dict is a struct or a map.
-    Container,
-    /// A missing key is null, like `None`.
-    MissingKey,
-}
-
-impl LossKind {
-    pub(super) const ALL: [Self; 16] = {
-        use LossKind::*;
-        [
-            BadCell, DroppedKey, Surrogate, Rounded, Json, Type, Metadata, TimeZone, Code, Class,
-            Extras, Renamed, Text, IntAsFloat, Container, MissingKey,
-        ]
-    };
-
-    /// Whether a value is changed or gone, and not only its type or what describes it.
-    pub fn is_value_loss(self) -> bool {
-        matches!(
-            self,
-            Self::BadCell | Self::DroppedKey | Self::Surrogate | Self::Rounded
-        )
-    }
-}
-
-impl fmt::Display for LossKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::BadCell => "bad cell became null",
-            Self::DroppedKey => "key left out",
-            Self::Surrogate => "lone surrogate became U+FFFD",
-            Self::Rounded => "float rounded",
-            Self::Json => "stored as JSON",
-            Self::Type => "type not kept",
-            Self::Metadata => "metadata left out",
-            Self::TimeZone => "time zone lost, instant kept",
-            Self::Code => "function or class kept by name only",
-            Self::Class => "class not recorded",
-            Self::Extras => "extra attributes left out",
-            Self::Renamed => "field renamed",
-            Self::Text => "stored as text",
-            Self::IntAsFloat => "int became an equal float",
-            Self::Container => "kind of container lost (tuple, set, deque, Counter..)",
-            Self::MissingKey => "missing key became null",
-        })
-    }
-}
 
 /// One kind of loss at one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,7 +45,17 @@ impl<'a> Loss<'a> {
     }
 }
 
-/// What each column became and what was lost, by path and count. It displays as a few lines.
+impl fmt::Display for Loss<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { path, kind, count } = self;
+        write!(f, "{}: {kind} ({count})", Printable(&shortened(path)))
+    }
+}
+
+/// What each column became and what was lost, by path and count.
+///
+/// It displays as a few lines that name every kind of loss: first the losses of values, and last a
+/// line that sums up what is at many paths.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub(super) rows: u64,
@@ -148,6 +86,49 @@ impl Report {
         self.first_error.as_ref()
     }
 
+    /// All of the report, as indented JSON with a version. `docs/unpack.md` lists its keys.
+    pub fn to_json(&self) -> String {
+        #[derive(Serialize)]
+        struct ReportFile<'a> {
+            arrow_pickle_report: u32,
+            rows: u64,
+            columns: Vec<Column<'a>>,
+            losses: Vec<Entry<'a>>,
+            first_bad_cell: Option<String>,
+        }
+        #[derive(Serialize)]
+        struct Column<'a> {
+            column: &'a str,
+            unpacks_to: &'a str,
+        }
+        #[derive(Serialize)]
+        struct Entry<'a> {
+            path: &'a str,
+            kind: LossKind,
+            count: u64,
+            is_value_loss: bool,
+            description: String,
+        }
+        let columns = self
+            .columns
+            .iter()
+            .map(|(column, unpacks_to)| Column { column, unpacks_to });
+        let losses = self.losses().map(|Loss { path, kind, count }| Entry {
+            path,
+            kind,
+            count,
+            is_value_loss: kind.is_value_loss(),
+            description: kind.to_string(),
+        });
+        pretty_json(&ReportFile {
+            arrow_pickle_report: VERSION,
+            rows: self.rows,
+            columns: columns.collect(),
+            losses: losses.collect(),
+            first_bad_cell: self.first_error().map(Error::to_string),
+        })
+    }
+
     /// Adds the report of later rows under the same plan.
     pub fn merge(&mut self, later: Self) {
         self.rows += later.rows;
@@ -160,14 +141,22 @@ impl Report {
         self.first_error = self.first_error.take().or(later.first_error);
     }
 
-    /// Fails if anything was lost and `options` are strict.
-    pub(crate) fn check_strict(&self, options: &Options) -> Result<()> {
-        match self.losses().next() {
-            Some(Loss { path, kind, count }) if options.strict => Err(Error::mismatch(
-                format_args!("strict (--strict) allows no loss: {path}: {kind} ({count})"),
-            )),
-            _ => Ok(()),
-        }
+    /// Tells whether the report is good enough for `options`.
+    ///
+    /// # Errors
+    ///
+    /// If they are [strict](Options::with_strict) and anything was lost. The error has the gravest loss.
+    pub fn check_strict(&self, options: &Options) -> Result<()> {
+        let Some(gravest) = self.losses().next().filter(|_| options.strict) else {
+            return Ok(());
+        };
+        let more = match self.losses.len() - 1 {
+            0 => String::new(),
+            more => format!(", and {more} more"),
+        };
+        Err(Error::mismatch(format_args!(
+            "strict (--strict) allows no loss: {gravest}{more}"
+        )))
     }
 
     /// Keeps `error` if it is the first.
@@ -211,11 +200,32 @@ impl fmt::Display for Report {
                 "lost:"
             }
         )?;
-        for Loss { path, kind, count } in self.losses().take(MOST_LINES) {
-            writeln!(f, "  {}: {kind} ({count})", Printable(&shortened(path)))?;
+        let (losses, mut sums) = (Vec::from_iter(self.losses()), Vec::new());
+        for alike in losses.chunk_by(|a, b| a.kind == b.kind) {
+            let kind = alike[0].kind;
+            let shown = if kind <= LAST_GRAVE_KIND {
+                alike.len().min(SHOWN_GRAVE_PATHS)
+            } else if alike.len() <= FEW_PATHS {
+                alike.len()
+            } else {
+                0
+            };
+            let (shown, rest) = alike.split_at(shown);
+            for loss in shown {
+                writeln!(f, "  {loss}")?;
+            }
+            if !rest.is_empty() {
+                let count: u64 = rest.iter().map(Loss::count).sum();
+                let more = if shown.is_empty() { "" } else { "more " };
+                let plural = if rest.len() == 1 { "" } else { "s" };
+                sums.push(format!(
+                    "at {} {more}path{plural}: {kind} ({count})",
+                    rest.len()
+                ));
+            }
         }
-        if let Some(more @ 1..) = self.losses.len().checked_sub(MOST_LINES) {
-            writeln!(f, "  and {more} more")?;
+        if !sums.is_empty() {
+            writeln!(f, "  {}", sums.join("; "))?;
         }
         self.first_error()
             .map_or(Ok(()), |error| writeln!(f, "first bad cell: {error}"))

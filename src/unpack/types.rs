@@ -1,10 +1,12 @@
 //! The types of a plan. Their serde form is the plan's file format, so it only ever grows.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::pickle::{Kind, Value};
 use crate::tensor::DType;
 
 pub(super) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
@@ -58,6 +60,8 @@ pub(super) enum Type {
         scale: i8,
     },
     Utf8,
+    /// Text that may have lone surrogates, as the bytes that Python's `surrogatepass` gives.
+    StrBytes,
     Binary,
     Uuid,
     Date,
@@ -75,8 +79,13 @@ pub(super) enum Type {
         /// batches have the same one.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         members: Vec<String>,
+        /// The values of members by name, which the field's metadata records.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        values: BTreeMap<String, MemberValue<String>>,
     },
     List(Box<Type>),
+    /// A list whose field's metadata records that it was a numpy array.
+    Array(Box<Type>),
     FixedSizeList {
         item: Box<Type>,
         size: usize,
@@ -143,10 +152,57 @@ pub(super) struct TensorType {
     pub(super) element: Box<Type>,
     /// `None` for an axis whose length varies.
     pub(super) shape: Vec<Option<usize>>,
+    /// Whether it is a plain struct of two lists, `data` and `shape`. Both of Arrow's tensor types
+    /// hold a `FixedSizeList`, which pyarrow before 26 cannot read from Parquet under a null.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) as_lists: bool,
+}
+
+/// A value of an enum's member that a plan can record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum MemberValue<T> {
+    Int(i64),
+    Text(T),
+}
+
+impl<'g> MemberValue<&'g str> {
+    /// A longer text is not recorded. It names a member only by being the very same object.
+    const LONGEST: usize = 64;
+
+    #[inline]
+    pub(super) fn of(value: Value<'g>) -> Option<Self> {
+        match value.kind() {
+            Kind::Int(int) => Some(Self::Int(int)),
+            Kind::Str(text) if text.len() <= Self::LONGEST => Some(Self::Text(text)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn into_owned(self) -> MemberValue<String> {
+        match self {
+            Self::Int(int) => MemberValue::Int(int),
+            Self::Text(text) => MemberValue::Text(text.to_owned()),
+        }
+    }
+}
+
+impl MemberValue<String> {
+    #[inline]
+    pub(super) fn as_deref(&self) -> MemberValue<&str> {
+        match self {
+            Self::Int(int) => MemberValue::Int(*int),
+            Self::Text(text) => MemberValue::Text(text),
+        }
+    }
 }
 
 impl TensorType {
+    /// The shape, if it is stored as an `arrow.fixed_shape_tensor`.
     pub(super) fn fixed_shape(&self) -> Option<Vec<usize>> {
+        if self.as_lists {
+            return None;
+        }
         self.shape.iter().copied().collect()
     }
 }
@@ -248,7 +304,7 @@ impl Type {
     /// The types directly inside this one.
     pub(super) fn children(&self) -> Vec<&Type> {
         match self {
-            Self::List(item) | Self::FixedSizeList { item, .. } => vec![item],
+            Self::List(item) | Self::Array(item) | Self::FixedSizeList { item, .. } => vec![item],
             Self::Tensor(tensor) | Self::Image(tensor) => vec![&tensor.element],
             Self::Tuple(items) => items.iter().collect(),
             Self::Struct(record) => record.fields.values().collect(),
@@ -286,7 +342,7 @@ impl fmt::Display for Type {
                 zone: Some(zone),
             } => write!(f, "timestamp[{}, {zone}]", word(unit)),
             Self::Enum { class, .. } => write!(f, "enum {class}"),
-            Self::List(item) => write!(f, "list<{item}>"),
+            Self::List(item) | Self::Array(item) => write!(f, "list<{item}>"),
             Self::FixedSizeList { item, size } => write!(f, "list<{item}>[{size}]"),
             Self::Tuple(items) => write!(
                 f,

@@ -39,6 +39,7 @@ mod shortcuts;
 mod sql;
 #[cfg(feature = "datafusion")]
 mod sql_by_value;
+mod states;
 mod support;
 mod tensor;
 #[cfg(feature = "parquet")]
@@ -51,6 +52,7 @@ mod unpack_extract;
 #[cfg(feature = "parquet")]
 mod unpack_infer;
 mod unpack_plan;
+mod unpack_report;
 #[cfg(feature = "parquet")]
 mod values;
 #[cfg(feature = "vision")]

@@ -65,7 +65,7 @@ fn assert_unpacks_alike(cells: &[Cell], plan: &Plan, options: &Options) {
         let rows = unpacker.unpack(&batch).collect::<Result<Vec<_>, _>>();
         (
             rows.map_err(|error| error.to_string()),
-            unpacker.report().to_string(),
+            unpacker.report().to_json(),
         )
     });
     assert_eq!(
@@ -102,7 +102,7 @@ fn assert_extracts_alike(cells: &[Cell], options: &Options, mismatch_is_null: bo
             let mut extractor = extractor.unwrap().with_mismatch_as_null(mismatch_is_null);
             let parts = extractor.extract(&objects);
             let parts = parts.map_err(|error| error.to_string());
-            (parts, extractor.report().to_string())
+            (parts, extractor.report().to_json())
         });
         let last = cells[cells.len() - 1].escape_ascii();
         assert_eq!(fast, plain, "{path}; the last cell is {last}");
@@ -164,6 +164,22 @@ fn every_column_is_alike_under_every_plan() {
         COLUMNS
             .iter()
             .for_each(|(_, plan)| assert_unpacks_alike(&cells[..4], plan, &options));
+    }
+}
+
+#[test]
+fn bytes_after_the_end_of_a_cell_are_alike() {
+    for (cells, plan) in COLUMNS.iter() {
+        let cells = Vec::from_iter(cells.iter().map(|cell| [cell, &b"N."[..]].concat()));
+        assert_unpacks_alike(&cells, plan, &Options::new());
+    }
+}
+
+#[test]
+fn enums_are_alike_under_a_plan_that_has_other_values() {
+    for (cells, plan) in COLUMNS.iter() {
+        let edited = plan.to_json().replace(r#""LOW": 1"#, r#""LOW": 2"#);
+        assert_unpacks_alike(cells, &Plan::from_json(&edited).unwrap(), &Options::new());
     }
 }
 

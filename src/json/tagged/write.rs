@@ -10,6 +10,7 @@ use crate::json::array::FORMAT;
 use crate::json::sink::Sink;
 use crate::limits::Budget;
 use crate::pickle::{Construction, EntriesIter, Id, ItemsIter, Kind, Object, Text, Value};
+use crate::python::has_repeats;
 
 /// Immutable text up to this long is repeated, not shared, which reads better.
 const SHORT: usize = 64;
@@ -219,7 +220,10 @@ impl<'g> Walk<'g> {
             Kind::Tuple(items) => self.items(sink, "$tuple", items.iter()),
             Kind::Set(items) => self.items(sink, "$set", items.iter()),
             Kind::FrozenSet(items) => self.items(sink, "$frozenset", items.iter()),
-            Kind::Dict(entries) if entries.iter().all(|(key, _)| self.is_name(key)) => {
+            Kind::Dict(entries)
+                if entries.iter().all(|(key, _)| self.is_name(key))
+                    && !has_repeats(entries.iter().map(|(key, _)| key.as_str())) =>
+            {
                 self.then([Task::Raw("{"), Task::Members(entries.iter(), "")]);
             }
             Kind::Dict(entries) => {

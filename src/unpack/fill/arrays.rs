@@ -5,11 +5,11 @@ use super::store::Layout;
 use super::walk::{Place, Walk, misfit};
 use crate::error::Result;
 use crate::python::Image;
-use crate::tensor::{ByteOrder, DType};
+use crate::tensor::ByteOrder;
 use crate::unpack::block::Block;
 use crate::unpack::item::{AnyText, Item};
+use crate::unpack::report::LossKind;
 use crate::unpack::trail::Step;
-use crate::unpack::types::Number;
 
 impl Walk<'_> {
     /// An array as lists, one level for each axis.
@@ -100,16 +100,9 @@ impl Walk<'_> {
     /// Appends every element in C order: as one copy if the column stores them as the array does.
     #[inline]
     fn elements(&mut self, column: &mut Column, block: Block<'_>, place: Place<'_>) -> Result<()> {
-        let stored: Option<&DType> = match column.target {
-            Target::Bool => Some(&DType::Bool),
-            Target::Int64 => Some(Number::Int64.dtype()),
-            Target::Float64 => Some(Number::Float64.dtype()),
-            Target::Number(number) => Some(number.dtype()),
-            _ => None,
-        };
         if let Some(tensor) = block
             .as_tensor()
-            .filter(|tensor| Some(tensor.dtype()) == stored)
+            .filter(|tensor| Some(tensor.dtype()) == column.plain_dtype())
         {
             debug_assert!(column.store.layout == Layout::Fixed(tensor.dtype().width()));
             tensor.append_packed_as(
@@ -122,6 +115,9 @@ impl Walk<'_> {
         }
         block.pay(&mut self.budget)?;
         (0..block.len()).try_for_each(|position| {
+            if block.hides(position) {
+                self.lose(column, LossKind::Masked);
+            }
             self.child_part(
                 column,
                 block.element(position),

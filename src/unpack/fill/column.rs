@@ -1,5 +1,6 @@
 //! A tree of stores that mirrors a type of the plan.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray};
@@ -13,7 +14,7 @@ use crate::error::{Result, key_step};
 use crate::python::CLASS;
 use crate::unpack::fields::{IMAGE_FIELDS, image_parts};
 use crate::unpack::infer::Zones;
-use crate::unpack::types::{Keyed, Number, Type, Unit, word};
+use crate::unpack::types::{Keyed, MemberValue, Number, Type, Unit, word};
 
 /// Which Python values a column takes, and how it stores them.
 pub(super) enum Target {
@@ -30,6 +31,7 @@ pub(super) enum Target {
         precision: u8,
         scale: i8,
     },
+    StrBytes,
     Binary,
     Uuid,
     Date,
@@ -53,19 +55,26 @@ pub(super) struct Members {
     /// The names that the plan lists.
     listed: IndexSet<String, foldhash::fast::RandomState>,
     pub(super) class: String,
-    pub(super) names: IndexSet<String, foldhash::fast::RandomState>,
+    /// The values that the plan records.
+    values: BTreeMap<String, MemberValue<String>>,
+    /// Each name with its recorded value.
+    names: Keyed<Option<MemberValue<String>>>,
 }
 
 impl Members {
-    /// The dictionary key of a member.
+    /// The dictionary key of a member, and whether the plan records its value.
     #[inline]
-    pub(super) fn key(&mut self, name: &str) -> Option<i32> {
-        let names = &mut self.names;
-        names
-            .get_index_of(name)
-            .unwrap_or_else(|| names.insert_full(name.to_owned()).0)
-            .try_into()
-            .ok()
+    pub(super) fn key(
+        &mut self,
+        name: &str,
+        value: Option<MemberValue<&str>>,
+    ) -> Option<(i32, bool)> {
+        let index = self.names.get_index_of(name).unwrap_or_else(|| {
+            let recorded = self.values.get(name).cloned();
+            self.names.insert_full(name.to_owned(), recorded).0
+        });
+        let recorded = self.names[index].as_ref().map(MemberValue::as_deref);
+        Some((index.try_into().ok()?, value.is_some() && value == recorded))
     }
 
     /// The listed names and then any others of this batch. Changes `keys` to refer to those.
@@ -74,7 +83,7 @@ impl Members {
         let places = Vec::from_iter(
             self.names
                 .drain(..)
-                .map(|name| all.insert_full(name).0 as i32),
+                .map(|(name, _)| all.insert_full(name).0 as i32),
         );
         for key in keys.as_chunks_mut().0 {
             let place = places.get(i32::from_ne_bytes(*key) as usize);
@@ -104,6 +113,8 @@ pub(super) struct Column {
     /// The bytes that one null takes, with those in the children.
     pub(super) null_bytes: u64,
     pub(super) is_renamed: bool,
+    /// Whether the output tells that a list of this column was a numpy array.
+    pub(super) is_array: bool,
     /// The key of this column in its struct, for the shortcut.
     pub(super) spelling: Spelling,
     pub(super) data_type: DataType,
@@ -150,6 +161,7 @@ impl Column {
             id,
             null_bytes,
             is_renamed: false,
+            is_array: matches!(target, Type::Array(_) | Type::FixedSizeList { .. }),
             spelling: Spelling::NONE,
             data_type,
             name,
@@ -215,7 +227,9 @@ fn parts(target: &Type) -> Vec<(String, Type)> {
         Type::Complex64 => pair(Type::Float32),
         Type::Complex128 => pair(Type::Float64),
         Type::Fraction => pair(Type::Int64),
-        Type::List(item) | Type::FixedSizeList { item, .. } => vec![items(item)],
+        Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => {
+            vec![items(item)]
+        }
         Type::Tuple(items) => items
             .iter()
             .enumerate()
@@ -257,6 +271,7 @@ impl Target {
             Type::Complex64 | Type::Complex128 => Self::Complex,
             Type::Fraction => Self::Fraction,
             &Type::Decimal { precision, scale } => Self::Decimal { precision, scale },
+            Type::StrBytes => Self::StrBytes,
             Type::Binary => Self::Binary,
             Type::Uuid => Self::Uuid,
             Type::Date => Self::Date,
@@ -265,12 +280,17 @@ impl Target {
             Type::Timestamp { unit, zone } => {
                 Self::Timestamp(*unit, Zones::of_column(zone.as_deref()))
             }
-            Type::Enum { class, members } => Self::Enum(Box::new(Members {
+            Type::Enum {
+                class,
+                members,
+                values,
+            } => Self::Enum(Box::new(Members {
                 listed: members.iter().cloned().collect(),
                 class: class.clone(),
-                names: IndexSet::default(),
+                values: values.clone(),
+                names: Keyed::default(),
             })),
-            Type::List(_) | Type::FixedSizeList { .. } => Self::List,
+            Type::List(_) | Type::Array(_) | Type::FixedSizeList { .. } => Self::List,
             Type::Tuple(_) => Self::Tuple,
             Type::Struct(record) => Self::Struct(Box::new(Keys {
                 keys: record.fields.keys().map(|key| (key.clone(), ())).collect(),

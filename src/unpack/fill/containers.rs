@@ -26,7 +26,7 @@ impl Walk<'_> {
             return Err(misfit(column, &Item::Sequence(sequence)));
         }
         self.budget.spend_values(items.len())?;
-        if sequence.kind() != SequenceKind::List {
+        if sequence.kind() != SequenceKind::List || column.is_array {
             self.lose(column, LossKind::Container);
         }
         let child = &mut column.children[0];
@@ -75,6 +75,9 @@ impl Walk<'_> {
                 Some(key) => self.field(&mut row, key, value, place)?,
                 None => self.other_key(&row, "a key that is not text")?,
             }
+        }
+        if row.is_reordered {
+            self.scratch.losses.push((row.id, LossKind::KeyOrder));
         }
         self.end_row(row)
     }
@@ -287,6 +290,8 @@ struct Row<'a> {
     filled: usize,
     /// The child that the next key most likely names.
     next: usize,
+    /// Whether a key has come after that of a later child.
+    is_reordered: bool,
 }
 
 impl<'a> Row<'a> {
@@ -302,6 +307,7 @@ impl<'a> Row<'a> {
             id: column.id,
             filled: 0,
             next: 0,
+            is_reordered: false,
         }
     }
 
@@ -309,6 +315,7 @@ impl<'a> Row<'a> {
     #[inline(always)]
     fn child(&mut self, key: &str) -> Option<&mut Column> {
         let index = index_of(&self.keys.keys, key, self.next)?;
+        self.is_reordered |= index < self.next;
         self.next = index + 1;
         let child = &mut self.children[index];
         match child.len() == *self.len {

@@ -4,6 +4,7 @@ mod arrays;
 mod column;
 mod containers;
 mod direct;
+mod losses;
 mod scalars;
 mod store;
 mod walk;
@@ -173,6 +174,9 @@ impl Filler {
             budget: graph.budget(),
             scratch: &mut self.scratch,
         };
+        if !graph.trailing_bytes().is_empty() && self.path == ValuePath::new() {
+            walk.lose(&self.root, LossKind::TrailingBytes);
+        }
         let filled = self
             .path
             .follow(graph.root(), |part| walk.part(&mut self.root, part, None));

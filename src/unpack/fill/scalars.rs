@@ -10,10 +10,10 @@ use super::column::{Column, Target};
 use super::store::{Layout, Store};
 use super::walk::{Walk, misfit};
 use crate::error::Result;
-use crate::python::{Date, Decimal, Uuid};
+use crate::python::{Date, Decimal, TimeZone, Uuid};
 use crate::unpack::item::{AnyText, Item};
 use crate::unpack::report::LossKind;
-use crate::unpack::types::{Number, exact_float};
+use crate::unpack::types::{MemberValue, Number, exact_float};
 
 impl Walk<'_> {
     #[inline]
@@ -21,6 +21,15 @@ impl Walk<'_> {
         let store = &mut column.store;
         let fits = match (&mut column.target, item) {
             (Target::Utf8, _) => return self.text(column, item),
+            (Target::StrBytes, Item::Text(text)) => {
+                if let AnyText::Path(_) = text {
+                    self.scratch.losses.push((column.id, LossKind::Text));
+                }
+                match text.encode(&mut store.bytes) {
+                    Some(()) => return store.end_value(store.bytes.len()),
+                    None => None,
+                }
+            }
             (Target::Binary, Item::Bytes(bytes)) => return store.push_bytes(bytes),
             (Target::Bool, Item::Bool(value)) => {
                 store.push([value.into()]);
@@ -39,6 +48,10 @@ impl Walk<'_> {
                 );
             }
             (&mut Target::Decimal { precision, scale }, _) => {
+                let loss = decimal_loss(item, scale);
+                self.scratch
+                    .losses
+                    .extend(loss.map(|loss| (column.id, loss)));
                 unscaled(item, precision, scale).map(|value| match store.layout {
                     Layout::Fixed(16) => store.push(value.as_i128().to_ne_bytes()),
                     _ => store.push(value.to_le_bytes()),
@@ -59,15 +72,20 @@ impl Walk<'_> {
             (Target::Timestamp(unit, zones), Item::Timestamp(ticks, zone))
                 if zones.is_aware() == zone.is_some() =>
             {
-                if !zones.covers(zone) {
+                let has_label = matches!(zone, Some(TimeZone::Fixed { label: Some(_), .. }));
+                if has_label || !zones.covers(zone) {
                     self.scratch.losses.push((column.id, LossKind::TimeZone));
                 }
                 ticks.to(*unit).map(|count| store.push(count.to_ne_bytes()))
             }
             (Target::Enum(members), Item::Enum(member)) if member.class().is(&members.class) => {
-                members
-                    .key(&member.label())
-                    .map(|key| store.push(key.to_ne_bytes()))
+                let found = members.key(&member.label(), MemberValue::of(member.value()));
+                found.map(|(key, is_recorded)| {
+                    if !is_recorded {
+                        self.scratch.losses.push((column.id, LossKind::EnumValue));
+                    }
+                    store.push(key.to_ne_bytes());
+                })
             }
             _ => None,
         };
@@ -167,6 +185,23 @@ fn push_float(store: &mut Store, number: Number, value: f64) -> f64 {
             value
         }
     }
+}
+
+/// What a number loses in a decimal column of `scale`, which has no negative zero.
+fn decimal_loss(item: Item<'_>, scale: i8) -> Option<LossKind> {
+    let Item::Decimal(decimal) = item else {
+        return Some(LossKind::PythonType);
+    };
+    let parts = decimal.parts()?;
+    let is_zero = || {
+        parts
+            .whole
+            .bytes()
+            .chain(parts.fraction.bytes())
+            .all(|digit| digit == b'0')
+    };
+    let own_scale = parts.fraction.len() as i64 - parts.exponent;
+    (own_scale != i64::from(scale) || (parts.negative && is_zero())).then_some(LossKind::Scale)
 }
 
 /// The number times ten to the power `scale`, if that is whole and has at most `precision` digits.

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::json::SubtreeWriter;
 use crate::limits::Budget;
 use crate::pickle::{Encoder, GraphBuilder, Id, Kind, Node, Value};
-use crate::unpack::item::{Item, Part, has_extras};
+use crate::unpack::item::{Item, Part};
 use crate::unpack::report::LossKind;
 use crate::unpack::trail::{Step, Trail};
 
@@ -128,12 +128,13 @@ impl Walk<'_> {
         let view = value.view();
         value.pay(&view, &mut self.budget)?;
         match Item::of(&view) {
-            Item::Null => self.null(column),
+            Item::Null => {
+                self.count_null(column, &view);
+                self.null(column)
+            }
             _ if matches!(column.target, Target::Json) => self.json(column, value, outer),
             item => {
-                if has_extras(&view) {
-                    self.lose(column, LossKind::Extras);
-                }
+                self.count_view(column, value, &view);
                 self.item(
                     column,
                     item,
@@ -156,7 +157,10 @@ impl Walk<'_> {
         match (&column.target, item) {
             (_, Item::Null) => self.null(column),
             (Target::List, Item::Sequence(sequence)) => self.list(column, sequence, place),
-            (Target::List, Item::Array(block)) => self.array_as_list(column, block, place),
+            (Target::List, Item::Array(block)) => {
+                self.count_array(column, block);
+                self.array_as_list(column, block, place)
+            }
             (Target::Tuple, Item::Sequence(sequence)) => self.tuple(column, sequence, place),
             (Target::Struct(_), Item::Mapping(mapping)) => {
                 self.dict_as_struct(column, mapping, place)
@@ -164,7 +168,10 @@ impl Walk<'_> {
             (Target::Struct(_), Item::Instance(instance)) => self.instance(column, instance, place),
             (Target::Struct(_), Item::Record(record)) => self.record(column, record, place),
             (Target::Map, Item::Mapping(mapping)) => self.map(column, mapping, place),
-            (Target::Tensor(_), Item::Array(block)) => self.tensor(column, block, place),
+            (Target::Tensor(_), Item::Array(block)) => {
+                self.count_array(column, block);
+                self.tensor(column, block, place)
+            }
             (Target::Image, Item::Image(image)) => self.image(column, image, place),
             (Target::Json | Target::Pickle, _) => self.rebuilt(column, item),
             _ => self.scalar(column, item),
@@ -189,12 +196,12 @@ impl Walk<'_> {
         value: Value<'_>,
         outer: Option<&Trail<'_>>,
     ) -> Result<()> {
-        let surrogates =
+        let has_left_out_attributes =
             self.scratch
                 .json
                 .write(&mut column.store.bytes, value, &outer, &mut self.budget)?;
-        if surrogates > 0 {
-            self.lose(column, LossKind::Surrogate);
+        if has_left_out_attributes {
+            self.lose(column, LossKind::Extras);
         }
         self.lose(column, LossKind::Json);
         column.store.end_value(column.store.bytes.len())

@@ -10,11 +10,6 @@ const MOST_LEAVES: usize = 4096;
 const MANY_KEYS: usize = 32;
 /// Past this, sparse dicts are maps even if their values have to be JSON.
 const VERY_MANY_KEYS: usize = 256;
-/// A null takes all the room of a fixed shape. Mostly-null arrays are stored without one if their
-/// nulls would take more elements than this.
-const MOST_FILLER: u64 = 1 << 24;
-/// So are arrays of more elements than this, if there is any null.
-const LARGEST_FILLER: u64 = 1 << 22;
 
 /// The type of a whole column.
 pub(super) fn column_type(node: &Node) -> Type {
@@ -63,7 +58,8 @@ fn native(node: &Node, room: Room) -> Option<Type> {
         Shape::Number(numbers) => numbers.choose(),
         Shape::Complex { wide: false } => Type::Complex64,
         Shape::Complex { wide: true } => Type::Complex128,
-        Shape::Text { .. } | Shape::Global => Type::Utf8,
+        Shape::Text { unicode: true } | Shape::Global => Type::Utf8,
+        Shape::Text { unicode: false } => Type::StrBytes,
         Shape::Bytes => Type::Binary,
         Shape::Timestamp(times, zones) => Type::Timestamp {
             unit: times.choose()?,
@@ -77,17 +73,28 @@ fn native(node: &Node, room: Room) -> Option<Type> {
         Shape::Fraction => Type::Fraction,
         Shape::Enum(class, names) => Type::Enum {
             class: class.clone(),
-            members: names.iter().flatten().cloned().collect(),
+            members: names
+                .iter()
+                .flatten()
+                .map(|(name, _)| name.clone())
+                .collect(),
+            values: (names.iter().flatten())
+                .filter_map(|(name, value)| Some((name.clone(), value.clone()?)))
+                .collect(),
         },
         Shape::Tuple(items) => tuple(items, room)?,
         Shape::List(item) => list(item, room)?,
         Shape::Record(fields) => record(fields, node.values, room)?,
         Shape::Map(entry) => map(entry, room)?,
         Shape::Array(arrays) => array(arrays, node.values, room)?,
-        Shape::Image(pixels) => match array(pixels, node.values, room)? {
-            Type::Tensor(pixels) => Type::Image(pixels),
-            _ => return None,
-        },
+        Shape::Image(pixels) => {
+            let element = choose_item(pixels.typical_elements(), room, 1)?;
+            Type::Image(TensorType {
+                element: Box::new(Some(element).filter(Type::can_be_element)?),
+                shape: pixels.storable_shape(),
+                as_lists: room.slots > node.values,
+            })
+        }
         Shape::Mixed => return None,
     })
 }
@@ -149,8 +156,6 @@ fn map([key, value]: &[Node; 2], room: Room) -> Option<Type> {
     let key_type = match key.shape {
         _ if key.nulls > 0 => return None,
         Shape::Empty => Type::Utf8,
-        // Replacing surrogates could make two keys one.
-        Shape::Text { unicode: false } => return None,
         _ => native(key, inner).filter(Type::can_be_key)?,
     };
     Some(Type::Map {
@@ -236,60 +241,57 @@ fn distinct_names<T>(fields: &Keyed<T>) -> Keyed<String> {
 }
 
 fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Type> {
-    let has_elements = arrays.elements.values > 0 || arrays.elements.nulls > 0;
-    let elements = if has_elements {
-        &arrays.elements
-    } else {
-        &arrays.absent_elements
-    };
-    let element = choose_item(elements, room, 1)?;
+    let elements = arrays.typical_elements();
+    let element = Box::new(choose_item(elements, room, 1)?);
     if arrays.packed && element.has_json() {
         return None;
     }
-    let mut shape = Vec::from_iter(
-        arrays
-            .shape
-            .iter()
-            .map(|len| len.filter(|&len| len > 0 && i32::try_from(len).is_ok())),
-    );
-    let size = shape
-        .iter()
-        .try_fold(1_u64, |size, len| size.checked_mul((*len)? as u64));
-    let nulls = room.slots.saturating_sub(count);
-    let wasteful = |size: u64| {
-        size > i32::MAX as u64
-            || (nulls > 0 && size > LARGEST_FILLER)
-            || (nulls > count && size.saturating_mul(nulls) > MOST_FILLER)
-    };
-    if size.is_some_and(wasteful) {
-        shape.fill(None);
+    let shape = arrays.storable_shape();
+    let is_ragged = shape.contains(&None);
+    // pyarrow before 26 cannot read a FixedSizeList from Parquet if it is null, or under a null.
+    let has_nulls = room.slots > count;
+    // Ray makes a numpy array of a fixed shape, which fails for other elements than numbers and
+    // turns nulls into zeros.
+    let suits_ray = element.as_number().is_some() && elements.nulls == 0;
+    if shape.len() > 1 && element.can_be_element() && (is_ragged || (suits_ray && !has_nulls)) {
+        return Some(Type::Tensor(TensorType {
+            element,
+            shape,
+            as_lists: has_nulls,
+        }));
     }
-    let element = Box::new(element);
-    Some(match shape[..] {
-        [Some(size)] => Type::FixedSizeList {
-            item: element,
-            size,
-        },
-        [None] => Type::List(element),
-        // Ray makes a numpy array of a fixed shape, which fails for other elements than numbers
-        // and turns nulls into zeros.
-        _ if element.can_be_element()
-            && (shape.contains(&None)
-                || (element.as_number().is_some() && elements.nulls == 0)) =>
-        {
-            Type::Tensor(TensorType { element, shape })
+    let mut lists = choose_item(elements, room, shape.len())?;
+    for (axis, len) in shape.iter().enumerate().rev() {
+        let item = Box::new(lists);
+        lists = match *len {
+            Some(size) if !is_ragged && !has_nulls => Type::FixedSizeList { item, size },
+            _ if axis == 0 => Type::Array(item),
+            _ => Type::List(item),
+        };
+    }
+    Some(lists).filter(|lists| !(arrays.packed && lists.has_json()))
+}
+
+impl Arrays {
+    /// The elements that decide the type.
+    fn typical_elements(&self) -> &Node {
+        if self.elements.values > 0 || self.elements.nulls > 0 {
+            &self.elements
+        } else {
+            &self.absent_elements
         }
-        _ => {
-            let element = choose_item(elements, room, shape.len())?;
-            let is_fixed = !shape.contains(&None);
-            let lists = shape.iter().rfold(element, |item, len| match *len {
-                Some(size) if is_fixed => Type::FixedSizeList {
-                    item: Box::new(item),
-                    size,
-                },
-                _ => Type::List(Box::new(item)),
-            });
-            Some(lists).filter(|lists| !(arrays.packed && lists.has_json()))?
+    }
+
+    /// The shape, with `None` for an axis that varies or that Arrow cannot have as a fixed one.
+    fn storable_shape(&self) -> Vec<Option<usize>> {
+        let is_storable = |len: &usize| *len > 0 && i32::try_from(*len).is_ok();
+        let mut shape = Vec::from_iter(self.shape.iter().map(|len| len.filter(is_storable)));
+        let size = shape
+            .iter()
+            .try_fold(1_usize, |size, len| Some(size.saturating_mul((*len)?)));
+        if size.is_some_and(|size| !is_storable(&size)) {
+            shape.fill(None);
         }
-    })
+        shape
+    }
 }

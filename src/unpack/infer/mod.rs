@@ -1,6 +1,7 @@
 //! Inference: a summary of every row, which merges, and the plan that it gives.
 
 mod choose;
+mod keys;
 mod node;
 mod observe;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
@@ -159,6 +160,10 @@ impl ColumnSummary {
         options: &Options,
         mut visit: impl FnMut(&Graph<'_>),
     ) -> Result<()> {
+        if options.on_error == OnError::Null {
+            // Filling does more than inference, so any cell may yet turn out to be past a limit.
+            self.root.nulls = self.root.nulls.max(1);
+        }
         let mut decoder = options.decoder();
         for (row, cell) in objects.iter_bytes().enumerate() {
             let Some(cell) = cell else {

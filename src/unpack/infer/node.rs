@@ -4,12 +4,12 @@
 //! value is merging the node of that value alone. That is why neither the order nor the split of
 //! the rows can change a plan.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{Decimals, Numbers, Times, Zones};
-use crate::unpack::types::Keyed;
+use crate::unpack::types::{Keyed, MemberValue};
 
 /// Containers nested deeper than this are JSON. Parquet readers stop at about 50 levels, and the
 /// column may itself be nested.
@@ -51,8 +51,12 @@ pub(super) enum Shape {
     Decimal(Decimals),
     Uuid,
     Fraction,
-    /// The class and the names that were met, unless those are over [`MOST_KEYS`].
-    Enum(String, Option<BTreeSet<String>>),
+    /// The class and the names that were met, unless those are over [`MOST_KEYS`]. A name has its
+    /// value if a plan can record that, and every cell agrees on it.
+    Enum(
+        String,
+        Option<BTreeMap<String, Option<MemberValue<String>>>>,
+    ),
     /// Only tuples so far, all of this length.
     Tuple(Vec<Node>),
     List(Box<Node>),
@@ -172,7 +176,12 @@ impl Shape {
             (Decimal(a), Decimal(b)) => a.merge(b),
             (Enum(a, names), Enum(b, others)) if *a == b => {
                 *names = names.take().zip(others).and_then(|(mut names, others)| {
-                    names.extend(others);
+                    for (name, value) in others {
+                        let known = names.entry(name).or_insert_with(|| value.clone());
+                        if *known != value {
+                            *known = None;
+                        }
+                    }
                     (names.len() <= MOST_KEYS).then_some(names)
                 });
             }

@@ -1,5 +1,6 @@
 //! Adds one value to a [`Node`].
 
+use super::keys::collide;
 use super::node::{
     Arrays, LONGEST_TUPLE, MOST_KEYS, MOST_LEVELS, Member, Node, Owner, Record, Shape,
 };
@@ -11,7 +12,7 @@ use crate::python::{Instance, Mapping, MappingKind, Sequence, SequenceKind};
 use crate::tensor::{DType, Tensor};
 use crate::unpack::block::Block;
 use crate::unpack::item::{Item, Part};
-use crate::unpack::types::{Keyed, Number, index_of};
+use crate::unpack::types::{Keyed, MemberValue, Number, index_of};
 
 /// The state of a walk over one cell. It recurses no deeper than [`MOST_LEVELS`].
 pub(super) struct Observer<'a> {
@@ -89,17 +90,24 @@ impl Observer<'_> {
             Item::Decimal(decimal) => Shape::Decimal(Decimals::of(decimal)),
             Item::Uuid(_) => Shape::Uuid,
             Item::Fraction(..) => Shape::Fraction,
-            Item::Enum(member) => match (&*shape, &*member.label()) {
-                (Shape::Enum(class, names), name)
-                    if member.class().is(class)
-                        && names.as_ref().is_none_or(|names| names.contains(name)) =>
+            Item::Enum(member) => {
+                let (name, value) = (member.label(), MemberValue::of(member.value()));
+                let agrees = |known: &Option<MemberValue<String>>| {
+                    known
+                        .as_ref()
+                        .is_none_or(|known| Some(known.as_deref()) == value)
+                };
+                if let Shape::Enum(class, names) = shape
+                    && member.class().is(class)
+                    && names
+                        .as_ref()
+                        .is_none_or(|names| names.get(&*name).is_some_and(agrees))
                 {
                     return Ok(());
                 }
-                (_, name) => {
-                    Shape::Enum(member.class().to_string(), Some([name.to_owned()].into()))
-                }
-            },
+                let names = [(name.into_owned(), value.map(MemberValue::into_owned))];
+                Shape::Enum(member.class().to_string(), Some(names.into()))
+            }
             Item::Null | Item::Other(_) => Shape::Mixed,
             _ if self.enclosing.len() >= MOST_LEVELS => Shape::Mixed,
             // A cycle's back edge.
@@ -189,12 +197,11 @@ impl Observer<'_> {
         }
         if let Shape::Map(entry) = shape {
             for (key, value) in entries {
-                if key.as_f64().is_some_and(f64::is_nan) {
-                    // Such keys differ in Python and collide in SQL.
-                    entry[0].shape = Shape::Mixed;
-                }
                 self.value(&mut entry[0], key)?;
                 self.value(&mut entry[1], value)?;
+            }
+            if !matches!(entry[0].shape, Shape::Mixed) && collide(entries) {
+                entry[0].shape = Shape::Mixed;
             }
         }
         Ok(())

@@ -41,6 +41,7 @@ pub fn inspect_checkpoint(checkpoint: &Checkpoint) -> Result<Inspection> {
             total,
             nulls: 0,
             bad_cells: 0,
+            trailing_cells: 0,
             classes: vec![Class {
                 class,
                 tally: total,

@@ -63,6 +63,9 @@ struct ObjectColumn {
     total: Tally,
     nulls: u64,
     bad_cells: u64,
+    /// The cells that have bytes after their pickle.
+    #[serde(skip_serializing_if = "is_zero")]
+    trailing_cells: u64,
     /// The most frequent first.
     classes: Vec<Class>,
     unpacks_to: String,
@@ -101,12 +104,14 @@ impl Tally {
 struct Seen {
     total: Tally,
     nulls: u64,
+    trailing_cells: u64,
     classes: foldhash::HashMap<String, Tally>,
     name: String,
 }
 
 impl Seen {
     fn note(&mut self, graph: &Graph<'_>) {
+        self.trailing_cells += u64::from(!graph.trailing_bytes().is_empty());
         self.name.clear();
         write!(self.name, "{:.200}", graph.root().class_name()).expect("a string takes any text");
         let cell = Tally {
@@ -219,6 +224,7 @@ impl ObjectColumn {
             total,
             nulls: parts.iter().map(|part| part.nulls).sum(),
             bad_cells,
+            trailing_cells: parts.iter().map(|part| part.trailing_cells).sum(),
             classes,
             unpacks_to,
         }
@@ -329,6 +335,13 @@ impl fmt::Display for ObjectColumn {
                 write!(f, ", {}", count(number, noun))?;
             }
         }
+        if self.trailing_cells > 0 {
+            write!(
+                f,
+                ", {} with bytes after STOP",
+                count(self.trailing_cells, "cell")
+            )?;
+        }
         writeln!(f)?;
         let width = cells.to_string().len();
         for Class { class, tally } in self.classes.iter().take(SHOWN_CLASSES) {
@@ -347,6 +360,10 @@ impl fmt::Display for ObjectColumn {
             Printable(&shortened(&self.unpacks_to))
         )
     }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 fn more(f: &mut fmt::Formatter<'_>, indent: &str, hidden: usize) -> fmt::Result {

@@ -69,6 +69,8 @@ impl Scout {
             let is_key = |fact: &&Fact| text(cell, fact.key).is_some_and(|at| same_bytes(at, key));
             match self.survey.facts_of(dict).rfind(is_key) {
                 Some(fact) => token = fact.value,
+                // A key that a call makes, such as a numpy `str_`, may be equal to the text.
+                None if self.survey.facts_of(dict).any(|fact| fact.key.is_object()) => return None,
                 None => return Some(Found::Nothing),
             }
         }

@@ -96,7 +96,7 @@ impl Token {
     }
 
     #[inline(always)]
-    fn is_object(self) -> bool {
+    pub(super) fn is_object(self) -> bool {
         matches!(self.kind, Kind::Instance | Kind::Object)
     }
 }

@@ -79,10 +79,13 @@ impl Parser<'_> {
             )
         };
         let len = match opcode {
-            op::EMPTY_LIST => self
-                .scanner
-                .make(opcode)
-                .and_then(|()| self.contents(column, TO_LIST, Self::item))?,
+            op::EMPTY_LIST => {
+                if column.is_array {
+                    self.walk.lose(column, LossKind::Container);
+                }
+                self.scanner.make(opcode)?;
+                self.contents(column, TO_LIST, Self::item)?
+            }
             op::EMPTY_SET => {
                 self.walk.lose(column, LossKind::Container);
                 self.scanner
@@ -209,7 +212,7 @@ impl Parser<'_> {
     /// Fills the children that the keys of a dict name, and gives how many they are.
     #[inline(always)]
     fn fields(&mut self, column: &mut Column, are_attributes: bool) -> Option<usize> {
-        let mut next = 0;
+        let (mut next, mut is_reordered) = (0, false);
         self.scanner.make(op::EMPTY_DICT)?;
         let class_is_filled = are_attributes && column.keys().class_child.is_some();
         let row = column.len();
@@ -225,7 +228,9 @@ impl Parser<'_> {
                 let index = if is_next {
                     next
                 } else {
-                    this.key(column, next, are_attributes)?
+                    let index = this.key(column, next, are_attributes)?;
+                    is_reordered |= index < next;
+                    index
                 };
                 next = index + 1;
                 this.value(
@@ -236,6 +241,9 @@ impl Parser<'_> {
                 )
             },
         )?;
+        if is_reordered && !are_attributes {
+            self.walk.lose(column, LossKind::KeyOrder);
+        }
         // Finding the dict empty has taken back the name of the class too.
         (count > 0 || !class_is_filled).then_some(count)
     }

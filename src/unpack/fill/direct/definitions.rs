@@ -3,11 +3,10 @@
 use super::scanner::{Entry, Scanner};
 use crate::pickle::{Graph, Kind, Need, UsedDefinition, Value};
 use crate::python::class::EmbeddedClass;
+use crate::unpack::types::MemberValue;
 
 /// With this many definitions, learning starts again.
 const MOST_DEFINITIONS: usize = 32;
-/// A longer `str` names a member of an enum only by being the very same object.
-const LONGEST_MEMBER_VALUE: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Definitions {
@@ -39,15 +38,9 @@ pub(super) enum Known {
     Enum {
         name: String,
         cost: u64,
-        members: Vec<(MemberValue<Box<[u8]>>, String)>,
+        members: Vec<(MemberValue<String>, String)>,
     },
     Other,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum MemberValue<T> {
-    Int(i64),
-    Text(T),
 }
 
 impl Definitions {
@@ -163,14 +156,10 @@ impl Known {
             return Some(Self::Class { name, cost });
         };
         let members = members.iter().map(|(name, value)| {
-            let value = match value.kind() {
-                Kind::Int(int) => MemberValue::Int(int),
-                Kind::Str(text) if text.len() <= LONGEST_MEMBER_VALUE => {
-                    MemberValue::Text(text.as_bytes().into())
-                }
-                _ => return Some(None),
+            let Some(value) = MemberValue::of(value) else {
+                return Some(None);
             };
-            Some(Some((value, name.as_str()?.to_owned())))
+            Some(Some((value.into_owned(), name.as_str()?.to_owned())))
         });
         let members = members
             .collect::<Option<Vec<_>>>()?

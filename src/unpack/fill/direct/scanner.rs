@@ -110,9 +110,10 @@ impl<'a> Scanner<'a> {
         Some(this)
     }
 
+    /// Steps over the STOP, if it ends the cell.
     #[inline(always)]
     pub(super) fn stop(&mut self) -> Option<()> {
-        self.eat([op::STOP])
+        self.eat([op::STOP]).filter(|()| self.rest.is_empty())
     }
 
     #[inline(always)]

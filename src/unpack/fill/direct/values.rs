@@ -3,14 +3,15 @@
 use super::super::column::{Column, Target};
 use super::super::walk::Place;
 use super::Parser;
-use super::definitions::{Known, MemberValue};
+use super::definitions::Known;
 use super::scanner::{Class, Entry};
 use crate::pickle::opcode as op;
 use crate::python::{Date, DateTime, TimeZone, View};
 use crate::tensor::{DType, Dims, Tensor};
 use crate::unpack::block::Block;
 use crate::unpack::item::Item;
-use crate::unpack::types::{Number, same_bytes};
+use crate::unpack::report::LossKind;
+use crate::unpack::types::{MemberValue, Number, same_bytes};
 
 impl<'a> Parser<'a> {
     /// Appends the value that comes next.
@@ -47,7 +48,12 @@ impl<'a> Parser<'a> {
                 let text = self.text()?;
                 column.store.push_bytes(text).ok()
             }
-            Target::Binary => column.store.push_bytes(self.scanner.bytes()?).ok(),
+            Target::Binary => {
+                if opcode == op::BYTEARRAY8 {
+                    self.walk.lose(column, LossKind::PythonType);
+                }
+                column.store.push_bytes(self.scanner.bytes()?).ok()
+            }
             Target::Float64 | Target::Number(_) => {
                 let item = match self.scanner.float() {
                     Some(float) => Item::Float(float, Number::Float64),
@@ -96,11 +102,10 @@ impl<'a> Parser<'a> {
                 })
             }
         };
+        let moment = DateTime::from_packed(packed, zone)?;
+        self.walk.count_clock(column, &moment);
         self.walk
-            .scalar(
-                column,
-                Item::of(&View::DateTime(DateTime::from_packed(packed, zone)?)),
-            )
+            .scalar(column, Item::of(&View::DateTime(moment)))
             .ok()
     }
 
@@ -179,11 +184,15 @@ impl<'a> Parser<'a> {
         else {
             return None;
         };
-        let (_, member) = members
+        let (value, member) = members
             .get(usize::from(index))
             .filter(|_| same_bytes(name.as_bytes(), target.class.as_bytes()))?;
         self.walk.budget.spend(cost + member.len() as u64).ok()?;
-        column.store.push(target.key(member)?.to_ne_bytes());
+        let (key, is_recorded) = target.key(member, Some(value.as_deref()))?;
+        if !is_recorded {
+            self.walk.lose(column, LossKind::EnumValue);
+        }
+        column.store.push(key.to_ne_bytes());
         Some(())
     }
 
@@ -200,7 +209,7 @@ impl<'a> Parser<'a> {
         };
         let index = members.iter().position(|(known, _)| match (known, value) {
             (MemberValue::Int(known), MemberValue::Int(value)) => *known == value,
-            (MemberValue::Text(known), MemberValue::Text(value)) => **known == *value,
+            (MemberValue::Text(known), MemberValue::Text(value)) => known.as_bytes() == value,
             _ => false,
         });
         let index = index?.try_into().ok()?;

@@ -1,0 +1,71 @@
+//! The state of a pydantic model.
+
+use super::instance::attributes;
+use super::repeats::has_repeats;
+use crate::pickle::{Entries, Kind, Value};
+
+const EXTRA: &str = "__pydantic_extra__";
+
+/// The state of a model of pydantic 1 or 2.
+pub(super) struct Model<'g> {
+    state: Entries<'g>,
+    /// The fields, the extra fields and the private attributes.
+    pub(super) dicts: [Option<Entries<'g>>; 3],
+    /// The set of the names that were given a value, and not left to their defaults.
+    fields_set: Value<'g>,
+}
+
+impl<'g> Model<'g> {
+    #[inline]
+    pub(super) fn of(state: Entries<'g>) -> Option<Self> {
+        let (first, fields) = state.iter().next()?;
+        if !first.is_str("__dict__") {
+            return None;
+        }
+        let part = |name| attributes(state.get(name)?);
+        let (fields_set, extra, private) = match state.len() {
+            4 => (
+                state.get("__pydantic_fields_set__")?,
+                part(EXTRA)?,
+                part("__pydantic_private__")?,
+            ),
+            // A `RootModel`.
+            2 => (state.get("__pydantic_fields_set__")?, None, None),
+            3 => (
+                state.get("__fields_set__")?,
+                None,
+                part("__private_attribute_values__")?,
+            ),
+            _ => return None,
+        };
+        Some(Self {
+            state,
+            dicts: [attributes(fields)?, extra, private],
+            fields_set,
+        })
+    }
+
+    /// Whether a field was left to its default, which `model_fields_set` tells.
+    pub(super) fn has_unset_fields(&self) -> bool {
+        let fields: usize = self.dicts[..2].iter().flatten().map(Entries::len).sum();
+        !matches!(self.fields_set.kind(), Kind::Set(names) if names.len() == fields)
+    }
+
+    /// The attributes of a model that has an extra field under the name of another. As in Python,
+    /// the name is the other's, and `__pydantic_extra__` has every extra field.
+    pub(super) fn attributes_beside_extras(&self) -> Option<Vec<(&'g str, Value<'g>)>> {
+        let [fields, extra, private] = self.dicts.map(|dict| {
+            let entries = dict.into_iter().flatten();
+            entries.filter_map(|(key, value)| Some((key.as_str()?, value)))
+        });
+        let taken = fields.clone().chain(private.clone()).map(|(name, _)| name);
+        let taken = foldhash::HashSet::from_iter(taken);
+        let free = extra.filter(|(name, _)| !taken.contains(name));
+        let mut all = Vec::from_iter(fields.chain(free).chain(private));
+        all.push((EXTRA, self.state.get(EXTRA)?));
+        if has_repeats(all.iter().map(|(name, _)| name)) {
+            return None;
+        }
+        Some(all)
+    }
+}
