@@ -5,10 +5,12 @@ import builtins
 import functools
 import importlib
 import ipaddress
+import itertools
 import os
 import pathlib
+import warnings
 from collections import Counter, OrderedDict, UserDict, UserList, UserString, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
@@ -22,6 +24,7 @@ from numpy import dtype, empty, ndarray
 from numpy.typing import NDArray
 
 from ._records import Global, Record
+from ._states import own_setter, refuse_missing_internals
 
 # What the loader uses as it is.
 __all__ = ["MappingProxyType", "UTC", "UserDict", "UserList", "UserString", "ZoneInfo", "empty"]
@@ -36,6 +39,10 @@ def _optional(module: str) -> ModuleType | None:
         return importlib.import_module(module)
     except ImportError:
         return None
+
+
+def warn_of_trailing_bytes() -> None:
+    warnings.warn("a pickle is followed by bytes after its STOP, which were ignored", stacklevel=3)
 
 
 # The standard library
@@ -97,7 +104,9 @@ def fill_mapping(target: Any, parts: Parts) -> None:
 
 
 def as_key(key: object) -> object:
-    """A stand-in for a key that cannot be hashed: a torch tensor could be, but its array cannot."""
+    """A stand-in, hashed by identity, for a torch tensor or for a second function of one name."""
+    if isinstance(key, Global):
+        return Record("arrow_pickle.Global", {"name": key.name})
     return Record("torch.Tensor", {"data": key}) if isinstance(key, ndarray) else key
 
 
@@ -110,7 +119,9 @@ def _by_name(module: str, *classes: type) -> dict[str, Any]:
     return {f"{module}.{cls.__name__}": cls for cls in classes}
 
 
-_EXCEPTIONS = [v for v in vars(builtins).values() if type(v) is type and issubclass(v, Exception)]
+_EXCEPTIONS = [
+    v for v in vars(builtins).values() if type(v) is type and issubclass(v, BaseException)
+]
 _NUMBERS = {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 
 # What rebuilds the instances that the library has no view of. Each only stores its arguments.
@@ -160,27 +171,50 @@ def new_with_keywords(cls: Any, args: Parts) -> Any:
 
 
 def fill_container(target: Any, parts: Parts) -> None:
-    contents = parts[0]
-    if isinstance(contents, dict):
-        for key, value in contents.items():
-            target[key] = value
-    elif isinstance(contents, set):
-        target.update(contents)
-    else:
-        target.extend(contents)
-    fill_instance(target, parts[1:])
-
-
-def fill_instance(target: Any, states: Parts) -> None:
-    for state in states:
-        if hasattr(type(target), "__setstate__"):
-            target.__setstate__(state)
+    """`parts` are what is appended, assigned and added, and then those of `fill_instance`."""
+    contents = list(itertools.takewhile(lambda part: type(part) in _CONTENTS, parts))
+    # A key that is assigned twice is in a flat tuple of keys and values, after their dict.
+    assignments = contents[-1] if len(contents) > 1 and type(contents[-1]) is tuple else None
+    for part in contents:
+        if isinstance(part, dict):
+            for key, value in _pairs(assignments) if assignments else part.items():
+                target[key] = value
+        elif isinstance(part, set):
+            for member in part:
+                target.add(member)
+        elif part is assignments:
             continue
-        attributes, slots = state if isinstance(state, tuple) else (state, None)
-        if attributes:
-            target.__dict__.update(attributes)
-        for name, value in (slots or {}).items():
-            setattr(target, name, value)
+        elif hasattr(target, "extend"):
+            target.extend(part)
+        else:
+            for item in part:
+                target.append(item)
+    fill_instance(target, parts[len(contents) :])
+
+
+_CONTENTS = (list, tuple, dict, set)
+
+
+def _pairs(flat: Parts) -> Iterator[tuple[Any, Any]]:
+    return zip(flat[::2], flat[1::2], strict=True)
+
+
+def fill_instance(target: Any, parts: Parts) -> None:
+    """`parts` are each state, after the name of the function that sets it or `None`."""
+    for setter, state in _pairs(parts):
+        if setter is not None:
+            function = own_setter(type(target), setter)
+            refuse_missing_internals(type(target), function, state)
+            function(target, state)
+        elif hasattr(type(target), "__setstate__"):
+            refuse_missing_internals(type(target), type(target).__setstate__, state)
+            target.__setstate__(state)
+        else:
+            attributes, slots = state if isinstance(state, tuple) else (state, None)
+            if attributes:
+                target.__dict__.update(attributes)
+            for name, value in (slots or {}).items():
+                setattr(target, name, value)
 
 
 # numpy
@@ -207,6 +241,11 @@ def record_dtype(fields: list[tuple[str, dtype[Any], list[int], int]], width: in
     }
     made: dtype[Any] = dtype(layout)
     return made
+
+
+def string_dtype(coerce: Any = True, *na_object: Any) -> dtype[Any]:
+    options = {"na_object": na_object[0]} if na_object else {}
+    return np.dtypes.StringDType(coerce=bool(coerce), **options)
 
 
 def fill_array(target: NDArray[Any], items: Parts) -> None:

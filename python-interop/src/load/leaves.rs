@@ -17,6 +17,8 @@ use crate::error::Result;
 /// Makes leaves, and keeps what the next cell is likely to need again.
 pub(super) struct Leaves<'a, 'py> {
     pub(super) values: &'py Bound<'py, PyModule>,
+    /// The class `Global`.
+    global_class: Object<'py>,
     pub(super) classes: &'a Classes,
     pub(super) arrays: Arrays<'py>,
     pub(super) strings: Strings<'py>,
@@ -28,6 +30,7 @@ impl<'a, 'py> Leaves<'a, 'py> {
     pub(super) fn new(py: Python<'py>, classes: &'a Classes) -> PyResult<Self> {
         Ok(Self {
             values: values(py)?,
+            global_class: values(py)?.getattr(intern!(py, "Global"))?,
             classes,
             arrays: Arrays::new(py)?,
             strings: Strings::default(),
@@ -102,6 +105,54 @@ impl<'a, 'py> Leaves<'a, 'py> {
             Some(known) => Ok(known),
             None => self.values.call_method1("Global", (name, module)),
         }
+    }
+
+    /// `key`, or a stand-in if it is a `Global` that `container` has already. Two lambdas, say,
+    /// differ in Python and have one name.
+    #[inline(always)]
+    pub(super) fn distinct_key(
+        &self,
+        key: Object<'py>,
+        container: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        if key.is_exact_instance(&self.global_class) && container.contains(&key)? {
+            return self.values.call_method1("as_key", (key,));
+        }
+        Ok(key)
+    }
+
+    /// A `StringDType`, from the call that gives its `coerce` and perhaps its `na_object`.
+    pub(super) fn string_dtype(
+        &mut self,
+        dtype: Value<'_>,
+        budget: &mut Budget,
+    ) -> Result<Object<'py>> {
+        let py = self.values.py();
+        let mut options = Vec::new();
+        for option in args(dtype)?.iter().take(2) {
+            let view = option.view();
+            budget.pay(option, &view)?;
+            options.push(match view {
+                View::None => py.None().into_bound(py),
+                View::Bool(flag) => flag.into_bound_py_any(py)?,
+                View::Float(float) => float.into_bound_py_any(py)?,
+                View::Instance(_)
+                | View::Sequence(_)
+                | View::Mapping(_)
+                | View::Enum(_)
+                | View::Array(_)
+                | View::Image(_) => {
+                    let message = format_args!(
+                        "the na_object of a StringDType is {option:.100}, not a scalar"
+                    );
+                    return Err(bindings::error(ErrorKind::Unsupported, message).into());
+                }
+                _ => self.make(option, &view, budget)?,
+            });
+        }
+        Ok(self
+            .values
+            .call_method1("string_dtype", PyTuple::new(py, options)?)?)
     }
 
     pub(super) fn zone(&self, zone: Option<TimeZone<'_>>) -> PyResult<Object<'py>> {

@@ -153,7 +153,11 @@ impl Loader {
             LONG_PICKLE.. => py.detach(|| decoder.decode(pickle)),
             _ => decoder.decode(pickle),
         };
-        walker.load(graph?.root())
+        let graph = graph?;
+        if !graph.trailing_bytes().is_empty() {
+            values(py)?.call_method0("warn_of_trailing_bytes")?;
+        }
+        walker.load(graph.root())
     }
 }
 

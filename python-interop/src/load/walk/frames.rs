@@ -5,6 +5,7 @@ use arrow_pickle::pickle::{Construction, Entries, EntriesIter, Id, ItemsIter, Va
 use arrow_pickle::python::{
     Elements, Enum, Instance, Mapping, MappingKind, NdArray, Sequence, SequenceKind, View,
 };
+use arrow_pickle::tensor::{ByteOrder, DType};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyTuple};
@@ -153,6 +154,9 @@ impl<'py> Walker<'_, 'py> {
                     return leaf(self.leaves.zone(Some(zone))?, budget);
                 }
                 match bindings::numpy_dtype(value) {
+                    Some((DType::String, _)) => {
+                        return leaf(self.leaves.string_dtype(value, budget)?, budget);
+                    }
                     Some((dtype, order)) => {
                         return leaf(self.leaves.arrays.dtype(&dtype, order, budget)?, budget);
                     }
@@ -247,23 +251,27 @@ impl<'py> Walker<'_, 'py> {
         budget: &mut Budget,
     ) -> Result<Object<'py>> {
         let (py, values) = (self.py(), self.leaves.values);
-        let arrays = &mut self.leaves.arrays;
+        let state = value
+            .as_object()
+            .and_then(|object| object.state()?.as_sequence());
         let made = match array.elements() {
-            Elements::Tensor(tensor) => arrays.array(tensor, budget)?,
+            Elements::Tensor(tensor) => self.leaves.arrays.array(tensor, budget)?,
             Elements::Objects(objects) => {
                 let (len, dtype) = (objects.values().len(), objects.dtype());
                 budget.spend(len.saturating_mul(dtype.width()) as u64)?;
-                let dtype = arrays.dtype(dtype, arrow_pickle::tensor::ByteOrder::NATIVE, budget)?;
+                let dtype = match state.and_then(|state| state.get(2)) {
+                    Some(pickled) if *dtype == DType::String => {
+                        self.leaves.string_dtype(pickled, budget)?
+                    }
+                    _ => self.leaves.arrays.dtype(dtype, ByteOrder::NATIVE, budget)?,
+                };
                 values.call_method1("empty", (PyTuple::new(py, objects.shape())?, dtype))?
             }
         };
         if let Some(mask) = array.mask() {
+            let arrays = &mut self.leaves.arrays;
             let mask = arrays.array(mask, budget)?;
-            let state = value.as_object().and_then(|object| object.state());
-            let fill = match state
-                .and_then(|state| state.as_sequence()?.get(6))
-                .map(|v| v.view())
-            {
+            let fill = match state.and_then(|state| state.get(6)).map(|v| v.view()) {
                 Some(View::Array(fill)) => fill.tensor().map(|fill| arrays.array(fill, budget)),
                 _ => None,
             };
@@ -308,6 +316,10 @@ impl<'py> Walker<'_, 'py> {
         let Some((class, object)) = class.zip(value.as_object()) else {
             return self.record(value, instance.fields());
         };
+        let has_setter = object.states().iter().any(|(setter, _)| !setter.is_none());
+        if has_setter && !class.is_callers {
+            return self.record(value, instance.fields());
+        }
         let through_copyreg =
             (object.callable().as_global()).is_some_and(|f| f.module() == "copyreg");
         let is_call = object.construction() == Construction::Call && !through_copyreg;
@@ -329,12 +341,15 @@ impl<'py> Walker<'_, 'py> {
             None if is_call => intern!(py, "call_with"),
             None => intern!(py, "new_with"),
         };
-        let (state, contents) = (object.state(), instance.items());
-        let fill = match contents {
-            Some(_) => intern!(py, "fill_container"),
-            None => intern!(py, "fill_instance"),
-        };
-        let then = (fill, Vec::from_iter(contents.into_iter().chain(state)));
+        let mut parts = Vec::new();
+        let mut fill = intern!(py, "fill_instance");
+        if instance.items().is_some() {
+            fill = intern!(py, "fill_container");
+            let contents = ["__items__", "__entries__", "__members__", "__assignments__"];
+            parts.extend(contents.into_iter().filter_map(|name| instance.get(name)));
+        }
+        parts.extend(object.states().iter().flat_map(<[_; 2]>::from));
+        let then = (fill, parts);
         Ok(make_frame(value, class, function, args, then))
     }
 

@@ -178,14 +178,17 @@ impl<'a, 'py> Walker<'a, 'py> {
             Step::Dict {
                 dict, key, probes, ..
             } => match key.take() {
-                None => *key = Some((child, extent)),
+                None => *key = Some((self.leaves.distinct_key(child, dict)?, extent)),
                 Some(key) => self.insert(key, probes, budget, |key| {
                     dict.set_item(key, &child).map(|()| dict.len())
                 })?,
             },
-            Step::Set { set, probes } => self.insert((child, extent), probes, budget, |key| {
-                set.add(key).map(|()| set.len())
-            })?,
+            Step::Set { set, probes } => {
+                let member = (self.leaves.distinct_key(child, set)?, extent);
+                self.insert(member, probes, budget, |key| {
+                    set.add(key).map(|()| set.len())
+                })?
+            }
             _ => self.parts.push(child),
         }
         Ok(())
