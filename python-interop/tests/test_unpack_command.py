@@ -148,15 +148,19 @@ NATIVE = {
     "half": pa.array(np.ones(1, "f2")),
     "map": pa.array([{1: "a"}], pa.map_(pa.int8(), pa.string())),
 }
+# Polars refuses these in the input as well.
+NOT_FOR_POLARS = {"half_hour", "half_hour_inside", "wide_decimal"}
 
 
 @pytest.mark.parametrize("name", NATIVE)
-def test_every_engine_reads_a_native_column(cli, tmp_path, out, name):
+def test_a_native_column_stays_as_it_is(cli, tmp_path, out, name):
     table = object_table(obj=[1]).append_column("native", NATIVE[name])
     pq.write_table(table, tmp_path / "in.parquet")
     cli("unpack", tmp_path / "in.parquet", out)
     values = NATIVE[name].to_pylist(maps_as_pydicts="strict")
-    assert_every_engine_reads(out, obj=[1], native=values)
+    assert pq.read_table(out)["native"] == pq.read_table(tmp_path / "in.parquet")["native"]
+    if name not in NOT_FOR_POLARS:
+        assert_every_engine_reads(out, obj=[1], native=values)
 
 
 def test_keep_pickles_keeps_the_bytes_under_a_free_name(cli, tmp_path, out):
