@@ -68,7 +68,7 @@ fn name_zones(chosen: &mut Type) {
             TRUE_UTC => *zone = "UTC".to_owned(),
             _ => {}
         },
-        Type::List(item) | Type::FixedSizeList { item, .. } => name_zones(item),
+        Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => name_zones(item),
         Type::Tensor(tensor) => name_zones(&mut tensor.element),
         Type::Tuple(items) => items.iter_mut().for_each(name_zones),
         Type::Struct(record) => record.fields.values_mut().for_each(name_zones),
