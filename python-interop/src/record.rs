@@ -40,13 +40,21 @@ fn is_usual(object: Object<'_>, attributes: usize) -> bool {
     let is_nested = (object.callable().as_global()).is_some_and(|name| name.name().contains('.'));
     // The state of a pydantic model has its attributes one level down.
     let is_flat = (state.iter().next()).is_some_and(|(key, _)| key.as_str() != Some("__dict__"));
-    object.construction() == Construction::New && state.len() == attributes && is_flat && !is_nested
+    let is_new = object.construction() == Construction::New;
+    is_new && state.len() == attributes && is_flat && !is_nested && is_built_once(object)
+}
+
+/// Whether the object has at most one state, and no function of its own sets that.
+#[inline]
+fn is_built_once(object: Object<'_>) -> bool {
+    let states = object.states();
+    states.len() <= 1 && states.iter().all(|(setter, _)| setter.is_none())
 }
 
 /// Where the attributes go. It is `other` if they and the class do not say all that the pickle did.
 fn layout(instance: &Instance<'_>, object: Object<'_>) -> &'static str {
     let is_helper = (object.callable().as_global()).is_some_and(|name| name.module() == "copyreg");
-    if is_helper || object.construction() == Construction::Classic {
+    if is_helper || object.construction() == Construction::Classic || !is_built_once(object) {
         return "other";
     }
     let are_the_attributes = |state: Entries<'_>| {

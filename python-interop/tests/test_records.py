@@ -73,6 +73,11 @@ class Keyed:
         return (), {"x": self.x}
 
 
+class Stateful:
+    def __reduce__(self):
+        return Stateful, (), {"x": 1}, None, None, setattr
+
+
 class Model(pydantic.BaseModel):
     x: int
 
@@ -168,7 +173,7 @@ def test_a_call_is_written_only_if_trusted(tmp_path):
     assert marker.exists()
 
 
-@pytest.mark.parametrize("value", [Model(x=1), lambda: 1], ids=["pydantic", "lambda"])
+@pytest.mark.parametrize("value", [Model(x=1), Stateful(), lambda: 1])
 def test_what_a_record_does_not_fully_describe_is_refused(value):
     with pytest.raises(ap.UnsupportedError, match="row 0, at a: cannot pickle"):
         ap.from_objects([{"a": loaded(value)}], trusted=True)
