@@ -115,7 +115,9 @@ def arrow_table(rng):
     numbers = np.arange(ROWS * 6, dtype="float32").reshape(ROWS, 2, 3)
     columns["tensor"] = pa.FixedShapeTensorArray.from_numpy_ndarray(numbers)
     columns["fixed_list"] = pa.FixedSizeListArray.from_arrays(pa.array(numbers.ravel()), 6)
-    fields = [pa.field(name, array.type, metadata={"unit": name}) for name, array in columns.items()]
+    fields = [
+        pa.field(name, array.type, metadata={"unit": name}) for name, array in columns.items()
+    ]
     fields.append(pa.field("required", pa.int64(), nullable=False))
     schema = pa.schema(fields, metadata={"origin": "run 7"})
     return pa.table([*columns.values(), pa.array(range(ROWS))], schema=schema)

@@ -1,5 +1,6 @@
 """Directories with an index of their own, inputs that are damaged or change, and output names."""
 
+import datetime as dt
 import json
 import os
 import stat
@@ -58,6 +59,19 @@ def test_a_delta_table_gives_its_live_rows(cli, tmp_path, delta):
     assert "partition of the Delta table" in refusal(cli, "cat", delta / "place=e")
 
 
+def test_a_delta_table_has_the_columns_of_its_log(cli, tmp_path):
+    path, at = tmp_path / "table", dt.datetime(2024, 1, 2, 3, tzinfo=dt.UTC)
+    keys = {"code": ["1"], "day": [at.date()], "at": [at], "flag": [True], "ratio": [2.0]}
+    deltalake.write_deltalake(path, pa.table({"id": [1], **keys}), partition_by=list(keys))
+    deltalake.DeltaTable(path).alter.add_columns(deltalake.Field("later", "integer"))
+    deltalake.DeltaTable(path).alter.set_column_metadata("id", {"unit": "km"})
+    expected = deltalake.DeltaTable(path).to_pyarrow_table()
+    assert "nothing was lost" in cli("unpack", path, tmp_path / "out.parquet").stderr
+    found = pq.read_table(tmp_path / "out.parquet").select(expected.column_names)
+    assert found.equals(expected) and found.schema.field("id").metadata == {b"unit": b"km"}
+    assert "day: type not kept" in cli("unpack", path, tmp_path / "out").stderr
+
+
 def test_a_delta_table_that_lacks_a_live_file_is_an_error(cli, delta):
     for file in (delta / "place=c%2Fd").iterdir():
         file.unlink()
@@ -89,6 +103,7 @@ def test_a_saved_dataset_gives_the_files_of_its_state(cli, tmp_path):
         (tmp_path / split / "state.json").write_text(json.dumps(state))
     assert ids(cli, tmp_path / "train") == [0, 1]
     assert ids(cli, tmp_path) == [0, 0, 1]
+    assert "split of each row" in cli("unpack", tmp_path, tmp_path.with_suffix(".pq")).stderr
     (tmp_path / "train" / "state.json").write_text('{"_data_files": [{"filen')
     assert "state.json" in refusal(cli, "cat", tmp_path)
     (tmp_path / "train" / "state.json").write_text('{"epoch": 3}')

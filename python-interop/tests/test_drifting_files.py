@@ -6,7 +6,6 @@ import pickle
 import struct
 import zlib
 
-import arrow_tables as tables
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import arrow_pickle as ap
+import arrow_tables as tables
 
 SPARK = "org.apache.spark.sql.parquet.row.metadata"
 
@@ -75,7 +75,16 @@ def test_native_columns_that_drift_stay_native(cli, tmp_path, write, a, b, expec
     source = write(a, b)
     cli("convert", source, tmp_path / "convert.parquet")
     cli("unpack", source, tmp_path / "unpack.parquet", "--keep-pickles")
-    cli("sql", "select * from t", "--table", f"t={source}", "--output", tmp_path / "sql.pq", "--threads", 1)
+    cli(
+        "sql",
+        "select * from t",
+        "--table",
+        f"t={source}",
+        "--output",
+        tmp_path / "sql.pq",
+        "--threads",
+        1,
+    )
     found = [pq.read_table(tmp_path / n) for n in ("convert.parquet", "unpack.parquet", "sql.pq")]
     for table in *found, ap.read_table(source):
         assert table.column_names == ["x"]
@@ -169,7 +178,9 @@ def test_a_merged_file_drops_and_reports_the_keys_on_which_files_disagree(cli, t
     assert "x@unit: metadata left out" in report and "@run: metadata left out" in report
     assert pq.read_schema(out).field("x").metadata == {b"what": b"length"}
     assert pq.read_schema(out).metadata == {b"team": b"a"}
-    assert cli("unpack", source, tmp_path / "strict.parquet", "--strict", check=False).returncode == 2
+    assert (
+        cli("unpack", source, tmp_path / "strict.parquet", "--strict", check=False).returncode == 2
+    )
     assert not (tmp_path / "strict.parquet").exists()
 
 
@@ -193,7 +204,9 @@ def test_a_range_index_keeps_its_values(cli, tmp_path, write, name, starts):
     for frame in pd.read_parquet(tmp_path / "out.parquet"), ap.read_table(source).to_pandas():
         pd.testing.assert_frame_equal(frame, pd.concat(parts))
     cli("unpack", source, tmp_path / "out")
-    assert pq.read_table(tmp_path / "out/1.parquet").equals(pq.read_table(source / "1.parquet"), True)
+    assert pq.read_table(tmp_path / "out/1.parquet").equals(
+        pq.read_table(source / "1.parquet"), True
+    )
 
 
 def test_row_labels_that_cannot_be_merged_are_reported(cli, tmp_path, write):
@@ -228,7 +241,9 @@ def test_metadata_that_is_not_text_is_left_out_and_reported(cli, tmp_path, optio
     source, out = tmp_path / "in.parquet", tmp_path / "out.parquet"
     with pq.ParquetWriter(source, x([1], blob=b"\xfe").schema, **options) as writer:
         writer.write_table(x([1]))
-        writer.add_key_value_metadata({b"digest": b"\xff\x80", b"\xff": b"v", b"fine": "é".encode()})
+        writer.add_key_value_metadata(
+            {b"digest": b"\xff\x80", b"\xff": b"v", b"fine": "é".encode()}
+        )
     report = cli("unpack", source, out).stderr
     assert "@digest: metadata left out" in report and ("x@blob" in report) == (not options)
     assert pq.read_table(out).to_pylist() == [{"x": 1}]
@@ -253,7 +268,9 @@ def test_nat_in_a_ray_tensor_is_null(cli, tmp_path, write):
     column = pa.LargeListArray.from_arrays([0, 2], items)
     source = write(x(column, **extension("ray.data.arrow_tensor_v2", "[2]")))
     cli("unpack", source, tmp_path / "out.parquet")
-    assert pq.read_table(tmp_path / "out.parquet")["x"].to_pylist() == [[pd.Timestamp("2020"), None]]
+    assert pq.read_table(tmp_path / "out.parquet")["x"].to_pylist() == [
+        [pd.Timestamp("2020"), None]
+    ]
 
 
 RAGGED = pa.struct({"data": pa.large_list(pa.int8()), "shape": pa.list_(pa.int64())})
@@ -268,7 +285,6 @@ def test_ragged_tensors_of_mixed_rank_keep_their_shapes(cli, tmp_path, write):
     assert len(ap.read_table(source)) == 2
 
 
-@pytest.mark.lowest
 @pytest.mark.parametrize("ragged", [False, True])
 def test_a_missing_ray_tensor_leaves_a_file_that_pyarrow_reads(cli, tmp_path, write, ragged):
     if ragged:
@@ -291,7 +307,9 @@ def test_convert_gives_ragged_tensors_the_form_that_ray_reads(cli, tmp_path, wri
     cli("convert", tmp_path / "b.parquet", tmp_path / "c.parquet")
     for name in "b.parquet", "c.parquet":
         # Ray pickles the schema.
-        assert pa.types.is_struct(pickle.loads(pickle.dumps(pq.read_schema(tmp_path / name)))[0].type)
+        assert pa.types.is_struct(
+            pickle.loads(pickle.dumps(pq.read_schema(tmp_path / name)))[0].type
+        )
         assert [row["x"]["shape"] for row in rows(cli, tmp_path / name)] == [[1, 2], [2, 1]]
 
 
@@ -360,3 +378,85 @@ def test_streams_from_before_arrow_0_15_are_read_with_or_without_a_suffix(cli, t
 def test_feather_1_is_refused_by_name(cli, tmp_path):
     feather.write_feather(x([1]), tmp_path / "old.feather", version=1)
     assert "Feather 1" in cli("cat", tmp_path / "old.feather", check=False).stderr
+
+
+@pytest.mark.parametrize("other", ["Int64", "int64"])
+@pytest.mark.parametrize("out", ["out", "out.parquet"])
+def test_nullable_ints_that_widen_stay_ints_in_pandas(cli, tmp_path, write, other, out):
+    a = pd.DataFrame({"x": pd.array([1, None], "Int32")})
+    b = pd.DataFrame({"x": pd.array([2**60 + 1], other), "y": pd.array([2**60 + 1], "Int64")})
+    cli("unpack", write(a, b), tmp_path / out)
+    expected = {"x": [1, pd.NA, 2**60 + 1], "y": [pd.NA, pd.NA, 2**60 + 1]}
+    frame = pd.read_parquet(tmp_path / out)
+    assert {name: column.tolist() for name, column in frame.items()} == expected
+
+
+def test_a_range_index_beside_a_stored_one(cli, tmp_path, write):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4, 5]})
+    parts = [frame[1:3], frame.iloc[[0, 1, 4]]]
+    source = write(*parts)
+    assert "nothing was lost" in cli("unpack", source, tmp_path / "out.parquet").stderr
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), pd.concat(parts))
+    cli("unpack", source, tmp_path / "out")
+    for index, part in enumerate(parts):
+        pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / f"out/{index}.parquet"), part)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [(["a"], ["a"]), (["y", "z"], ["z", "unused", "y"])],
+        [([f"{7:040}"], [f"{n:040}" for n in range(30_000)])],
+        [([None], pd.Index([], dtype="str"))],
+    ],
+    ids=["merged", "large", "empty"],
+)
+def test_unordered_categories_are_those_that_pandas_sees(cli, tmp_path, write, parts):
+    source = write(*(pd.DataFrame({"c": pd.Categorical(*part)}) for part in parts))
+    cli("unpack", source, tmp_path / "out.parquet")
+    before, after = (pd.read_parquet(path)["c"] for path in (source, tmp_path / "out.parquet"))
+    assert list(after.cat.categories) == list(before.cat.categories)
+    assert list(after.cat.codes) == list(before.cat.codes)
+
+
+def test_a_dictionary_that_uses_its_last_key(cli, write):
+    words = [f"w{n}" for n in range(128)]
+    column = pa.DictionaryArray.from_arrays(pa.array(range(128), pa.int8()), words)
+    assert [row["x"] for row in rows(cli, write(x(column)))] == words
+
+
+def test_damage_inside_a_page_is_not_copied(cli, tmp_path, write):
+    path = write(x([5, 6] * 20), compression="none", write_statistics=False) / "0.parquet"
+    # After the levels come the width of the dictionary's indices, and the indices.
+    whole, levels = path.read_bytes(), b"\x02\x00\x00\x00\x50\x01"
+    assert whole.count(levels + b"\x01") == 1
+    path.write_bytes(whole.replace(levels + b"\x01", levels + b"\x5c"))
+    error = cli("unpack", path, tmp_path / "out.parquet", check=False).stderr
+    assert '0.parquet: column "x"' in error and not (tmp_path / "out.parquet").exists()
+
+
+def test_the_keys_of_an_ipc_footer_stay_there(cli, tmp_path):
+    source, out = tmp_path / "in.arrow", tmp_path / "out.arrow"
+    with pa.ipc.new_file(source, x([1]).schema, metadata={"run": "7"}) as writer:
+        writer.write_batch(x([1]).to_batches()[0], custom_metadata={"step": "1"})
+    assert "single batches" in cli("unpack", source, out).stderr
+    file = pa.ipc.open_file(out)
+    assert (file.metadata, file.schema.metadata) == ({b"run": b"7"}, None)
+
+
+def test_runs_of_a_dictionary_go_to_a_stream_and_not_to_a_file(cli, tmp_path):
+    runs = pa.RunEndEncodedArray.from_arrays([2, 3], pa.array(["a", "b"]).dictionary_encode())
+    feather.write_feather(x(runs), tmp_path / "in.arrow")
+    assert (
+        "stream" in cli("convert", tmp_path / "in.arrow", tmp_path / "o.arrow", check=False).stderr
+    )
+    cli("convert", tmp_path / "in.arrow", tmp_path / "o.arrows")
+    assert pa.ipc.open_stream(tmp_path / "o.arrows").read_all()["x"].to_pylist() == ["a", "a", "b"]
+
+
+def test_merged_files_declare_the_type_that_each_declared(cli, tmp_path, write):
+    source = write(*[x([0], pa.date64())] * 2)
+    cli("convert", source, tmp_path / "out.parquet")
+    assert pl.read_parquet_schema(tmp_path / "out.parquet") == pl.read_parquet_schema(
+        source / "0.parquet"
+    )

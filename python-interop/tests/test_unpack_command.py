@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from ray.data.extensions import ArrowPythonObjectArray
 
+import make_unpacked_fixture
 from unpacking import (
     MAIN,
     Raw,
@@ -325,3 +326,29 @@ def test_inspect_lists_the_tensors_of_a_checkpoint(cli, corpus):
     assert found["object_columns"][0]["classes"][0]["class"] == "collections.OrderedDict"
     first = {"name": "0.weight", "dtype": "float32", "shape": [2, 3], "unreadable": None}
     assert (len(found["tensors"]), found["tensors"][0]) == (9, first)
+
+
+@pytest.mark.parametrize("command", ["convert", "unpack"])
+def test_a_file_that_the_first_release_unpacked(cli, out, command):
+    cli(command, make_unpacked_fixture.FIXTURE, out)
+    assert pq.read_table(out).equals(pq.read_table(make_unpacked_fixture.FIXTURE), True)
+    lines = cli("cat", out, "--format", "jsonl").stdout.splitlines()
+    found = [json.loads(line)["obj"] for line in lines]
+    found = [(row["x"], row["X_1"], row["t"]["data"]) for row in found]
+    assert found == [(v.x, v.X, v.t.tolist()) for v in make_unpacked_fixture.OBJECTS]
+
+
+def test_a_checkpoint_reports_its_values_that_are_not_tensors(cli, corpus, tmp_path, out):
+    cli("unpack", corpus / "torch" / "state_dict.pt", tmp_path / "weights.parquet", "--strict")
+    optimizer = corpus / "torch" / "optimizer.pt"
+    assert cli("unpack", optimizer, out, "--strict", check=False).returncode == 2
+    assert not out.exists()
+    done = cli("unpack", optimizer, out, "--report", tmp_path / "report.json")
+    assert "values that are not tensors" in done.stderr
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["rows"] == len(pq.read_table(out)) and report["losses"][0]["is_value_loss"]
+
+
+def test_cat_tells_of_bytes_after_stop(cli, tmp_path):
+    source = write_objects(tmp_path / "in.parquet", obj=[Raw(b"K\x01.K\x02.")])
+    assert "1 cell had bytes after STOP" in cli("cat", source).stderr

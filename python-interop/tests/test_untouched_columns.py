@@ -4,13 +4,13 @@ import json
 import pickle
 import random
 
-import arrow_tables as tables
 import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
 
 import arrow_pickle as ap
+import arrow_tables as tables
 
 SEEDS = [1, 2]
 # Each writer, with the readers that can open all that it writes.
@@ -88,7 +88,9 @@ def test_ipc_input_keeps_all_in_ipc_and_what_pyarrow_keeps_in_parquet(cli, tmp_p
     table, source = tables.arrow_table(random.Random(seed)), tmp_path / "in.arrow"
     feather.write_feather(table, source, chunksize=16)
     assert "nothing was lost" in cli("unpack", source, tmp_path / "out.feather").stderr
-    assert tables.arrow_view(feather.read_table(tmp_path / "out.feather")) == tables.arrow_view(table)
+    assert tables.arrow_view(feather.read_table(tmp_path / "out.feather")) == tables.arrow_view(
+        table
+    )
 
     report = tmp_path / "report.json"
     cli("unpack", source, tmp_path / "out.pq", "--report", report)

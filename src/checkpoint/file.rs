@@ -235,6 +235,11 @@ impl Checkpoint {
     ///
     /// If shared containers repeat their tensors past [`Limits::max_expansion`].
     pub fn tensors(&self) -> Result<Vec<NamedTensor>> {
+        Ok(self.list()?.0)
+    }
+
+    /// The tensors, and how many other values lie beside them.
+    pub(super) fn list(&self) -> Result<(Vec<NamedTensor>, u64)> {
         // Names come from the pickle alone, so the storages add nothing to their budget.
         let budget = self.limits().budget(self.0.pickle.len());
         listing::list(self, self.graph()?.root(), budget)

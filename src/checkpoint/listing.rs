@@ -19,11 +19,12 @@ use crate::python::torch_storage::StorageId;
 /// The name of a tensor that is the whole checkpoint.
 const ROOT_NAME: &str = "tensor";
 
+/// The tensors, and how many other values lie beside them.
 pub(super) fn list(
     checkpoint: &Checkpoint,
     root: Value<'_>,
     budget: Budget,
-) -> Result<Vec<NamedTensor>> {
+) -> Result<(Vec<NamedTensor>, u64)> {
     let mut walk = Walk {
         checkpoint,
         budget,
@@ -35,6 +36,7 @@ pub(super) fn list(
         auxiliary: false,
         listed: HashSet::default(),
         tensors: Vec::new(),
+        others: 0,
     };
     walk.run(Label::None, root)?;
     walk.auxiliary = true;
@@ -43,7 +45,7 @@ pub(super) fn list(
         walk.run(label, value)?;
     }
     make_names_unique(&mut walk.tensors);
-    Ok(walk.tensors)
+    Ok((walk.tensors, walk.others))
 }
 
 /// One part of a name.
@@ -90,6 +92,8 @@ struct Walk<'c, 'g> {
     auxiliary: bool,
     listed: HashSet<Id>,
     tensors: Vec<NamedTensor>,
+    /// The values that are no tensor and hold none, such as an epoch or a learning rate.
+    others: u64,
 }
 
 impl<'g> Walk<'_, 'g> {
@@ -172,7 +176,10 @@ impl<'g> Walk<'_, 'g> {
                 Meaning::Unreadable(reason) => self.add_tensor(value, Err(reason)),
                 Meaning::Other => self.enter_object(object),
             },
-            _ => Ok(()),
+            _ => {
+                self.others += 1;
+                Ok(())
+            }
         }
     }
 
@@ -191,6 +198,8 @@ impl<'g> Walk<'_, 'g> {
             .spend_values(attributes.map_or(0, |attributes| attributes.len()))?;
         if let Some(attributes) = attributes.filter(|&attributes| is_module(attributes)) {
             self.open(object.value());
+            // A module is more than its tensors: its class and its settings.
+            self.others += 1;
             return self.add_module(attributes);
         }
         if let Some(entries) = self.mapping(object.value())? {
@@ -316,6 +325,8 @@ impl<'g> Walk<'_, 'g> {
         if may_hold_tensors(value) {
             self.budget.spend(size_of::<Step<'_>>() as u64)?;
             self.children.push((label, value));
+        } else if !self.auxiliary && value.as_global().is_none() {
+            self.others += 1;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use super::{Checkpoint, NamedTensor};
 use crate::error::{Error, OnError, Result};
 use crate::limits::Budget;
+use crate::unpack::{LossKind, Report};
 
 const DEFAULT_BATCH_BYTES: usize = 32 << 20;
 
@@ -43,6 +44,7 @@ pub struct TensorReader {
     batch_bytes: usize,
     on_error: OnError,
     errors: Vec<Error>,
+    report: Report,
 }
 
 impl TensorReader {
@@ -58,9 +60,12 @@ impl TensorReader {
             Field::new_list("shape", Field::new_list_field(DataType::Int64, true), true),
             Field::new("data", DataType::LargeBinary, true),
         ]);
+        let ((tensors, others), mut report) = (checkpoint.list()?, Report::default());
+        report.note(LossKind::DroppedKey, "values that are not tensors", others);
         Ok(Self {
+            report,
             checkpoint: checkpoint.clone(),
-            tensors: checkpoint.tensors()?.into_iter(),
+            tensors: tensors.into_iter(),
             schema: Arc::new(schema),
             budget: checkpoint.limits().budget(checkpoint.storage_len()),
             batch_bytes: DEFAULT_BATCH_BYTES,
@@ -84,6 +89,11 @@ impl TensorReader {
     /// Why each row with null data has none, for the rows read since the last call.
     pub fn take_errors(&mut self) -> Vec<Error> {
         std::mem::take(&mut self.errors)
+    }
+
+    /// What the rows read so far lack of the checkpoint: its other values, and unreadable tensors.
+    pub fn report(&self) -> &Report {
+        &self.report
     }
 
     /// The number of tensors that have not been read yet.
@@ -133,10 +143,14 @@ impl TensorReader {
             offsets.push(data.len() as i64);
             match (packed, self.on_error) {
                 (Ok(()), _) => {}
-                (Err(error), OnError::Null) => self.errors.push(error),
+                (Err(error), OnError::Null) => {
+                    self.report.note_bad_cell("data", error.clone());
+                    self.errors.push(error);
+                }
                 (Err(error), OnError::Fail) => return Err(error),
             }
         }
+        self.report.add_rows(rows);
         self.checkpoint.release();
         let data = LargeBinaryArray::try_new(
             OffsetBuffer::new(offsets.into()),

@@ -81,6 +81,12 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             "{hidden} did not fit; choose with --columns, or use --format jsonl"
         ));
     }
+    if let cells @ 1.. = printer.trailing_cells() {
+        let cells = report::count(cells, "cell");
+        note(format_args!(
+            "warning: {cells} had bytes after STOP, which are not shown"
+        ));
+    }
     printer.finish()?;
     bad.report();
     Ok(report::SUCCESS)

@@ -73,7 +73,10 @@ fn spooled(mut pipe: impl Read, options: &JsonOptions) -> Result<JsonReader> {
 
 fn pack_json(args: &Args, mut reader: JsonReader, name: &Path) -> Outcome {
     let (mut bad, schema) = (BadCells::default(), reader.schema());
-    let options = args.threads.writing(args.output.options()).with_input(&args.input.path);
+    let options = args
+        .threads
+        .writing(args.output.options())
+        .with_input(&args.input.path);
     let mut writer = DatasetWriter::create(&args.output.out, &schema, &options)?;
     let bar = report::progress(reader.num_rows());
     while let Some(batch) = reader.next() {
@@ -104,16 +107,30 @@ fn pack_native(args: &Args, limits: Limits) -> Outcome {
     if args.columns.is_empty() {
         return report::refuse("name the columns to pack with --columns");
     }
-    let packer = |_| Packer::new().with_limits(limits).with_on_error(args.errors.on_error());
+    let packer = |_| {
+        Packer::new()
+            .with_limits(limits)
+            .with_on_error(args.errors.on_error())
+    };
     let threads = args.threads.count().unwrap_or_else(default_threads);
     let mut packers = Vec::from_iter((0..threads).map(packer));
-    let (out, options) = (&args.output.out, args.threads.writing(args.output.options()));
+    let (out, options) = (
+        &args.output.out,
+        args.threads.writing(args.output.options()),
+    );
     let bar = report::progress(dataset.num_rows());
     let progress = |rows, errors| {
         bad.extend(errors);
         bar.inc(rows as u64);
     };
-    let lost = pack_dataset(&dataset, out, &args.columns, &mut packers, &options, progress)?;
+    let lost = pack_dataset(
+        &dataset,
+        out,
+        &args.columns,
+        &mut packers,
+        &options,
+        progress,
+    )?;
     drop(bar);
     report::wrote(dataset.num_rows(), out);
     note_losses(&lost);

@@ -5,10 +5,11 @@ use std::path::{PathBuf, absolute};
 use arrow_array::RecordBatchReader;
 
 use super::args::{Errors, Input, Output, Threads};
+use super::convert::note_losses;
 use super::report::{self, BadCells, Outcome, note};
 use crate::Limits;
 use crate::checkpoint::{CheckpointOptions, TensorReader};
-use crate::io::{DatasetWriter, SideFile};
+use crate::io::{DatasetWriter, SideFile, sparing};
 use crate::unpack::{Options, Plan, unpack_dataset};
 
 #[derive(Debug, clap::Args)]
@@ -42,9 +43,6 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
-    if args.input.is_checkpoint()? {
-        return checkpoint(args, limits);
-    }
     for (flag, path) in [("--save-plan", &args.save_plan), ("--report", &args.report)] {
         if let Some(path) = path
             && absolute(path)?.starts_with(absolute(&args.output.out)?)
@@ -58,6 +56,9 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         {
             return report::refuse("--report needs another path than the plan's");
         }
+    }
+    if args.input.is_checkpoint()? {
+        return checkpoint(args, limits);
     }
     let plan = args
         .plan
@@ -77,7 +78,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         ),
         None => (options, args.output.options()),
     };
-    let begin = |path: &PathBuf| SideFile::begin(path, &dataset, &writing);
+    let begin = |path: &PathBuf| SideFile::begin(path, &sparing(&dataset, &writing));
     let plan_file = args.save_plan.as_ref().map(begin).transpose()?;
     let report_file = args.report.as_ref().map(begin).transpose()?;
     let passes = if plan.is_some() { 1 } else { 2 };
@@ -110,20 +111,24 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
 fn checkpoint(args: Args, limits: Limits) -> Outcome {
     if args.plan.is_some()
         || args.save_plan.is_some()
-        || args.report.is_some()
-        || args.strict
         || args.keep_pickles
         || args.columns.is_some()
     {
         return report::refuse(
-            "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --report, --strict, --keep-pickles or --columns",
+            "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --keep-pickles or --columns",
         );
     }
     let checkpoint = CheckpointOptions::new()
         .with_limits(limits)
         .open(&args.input.path)?;
     let mut tensors = TensorReader::try_new(&checkpoint)?.with_on_error(args.errors.on_error());
-    let writing = args.output.options().with_input(&args.input.path);
+    let writing = args.threads.writing(args.output.options());
+    let writing = writing.with_input(&args.input.path);
+    let report_file = args
+        .report
+        .as_ref()
+        .map(|path| SideFile::begin(path, &writing));
+    let report_file = report_file.transpose()?;
     let mut writer = DatasetWriter::create(&args.output.out, &tensors.schema(), &writing)?;
     let rows = tensors.remaining() as u64;
     let bar = report::progress(rows);
@@ -132,9 +137,16 @@ fn checkpoint(args: Args, limits: Limits) -> Outcome {
         writer.write(&batch)?;
         bar.inc(batch.num_rows() as u64);
     }
+    let mut lost = tensors.report().clone();
+    lost.merge(writer.report().clone());
+    lost.check_strict(&Options::new().with_strict(args.strict))?;
     writer.finish()?;
     drop(bar);
+    if let Some(file) = report_file {
+        file.commit(lost.to_json().as_bytes())?;
+    }
     report::wrote(rows, &args.output.out);
+    note_losses(&lost);
     let mut bad = BadCells::default();
     bad.extend(tensors.take_errors());
     bad.report();

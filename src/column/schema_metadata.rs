@@ -114,6 +114,9 @@ fn update_pandas(metadata: &mut Value, changes: &Changes<'_>) -> Option<()> {
     entries.retain_mut(|entry| {
         let name = &entry["field_name"];
         let (is_same, is_index) = (changes.is_same(name), indexes.contains(name));
+        if !is_same && (changes.column(name)).is_some_and(|field| widen_nullable(entry, field)) {
+            return true;
+        }
         if is_index && !is_same && entry.is_object() {
             // It stays the index, and pandas goes by its Arrow type.
             entry["pandas_type"] = "object".into();
@@ -139,6 +142,26 @@ fn update_pandas(metadata: &mut Value, changes: &Changes<'_>) -> Option<()> {
         metadata["column_indexes"] = json!([]);
     }
     Some(())
+}
+
+/// Gives an entry of a nullable dtype such as `Int32` that of `field`, if that is a number too.
+/// Without one, pandas would read ints beside a null as floats, and round them.
+pub(crate) fn widen_nullable(entry: &mut Value, field: &Field) -> bool {
+    let (old, data_type) = (entry["numpy_type"].as_str(), field.data_type());
+    let is_nullable = |dtype: &str| {
+        let kind = dtype.trim_end_matches(|c: char| c.is_ascii_digit());
+        ["Int", "UInt", "Float"].contains(&kind)
+            || (dtype.contains("int") && dtype.ends_with("[pyarrow]"))
+    };
+    let is_number =
+        data_type.is_integer() || matches!(data_type, DataType::Float32 | DataType::Float64);
+    if !is_number || !old.is_some_and(is_nullable) {
+        return false;
+    }
+    // Arrow and pandas spell these types alike.
+    entry["numpy_type"] = data_type.to_string().into();
+    entry["pandas_type"] = data_type.to_string().to_lowercase().into();
+    true
 }
 
 fn update_geo(metadata: &mut Value, changes: &Changes<'_>) -> Option<()> {

@@ -208,6 +208,16 @@ impl TensorArray {
         &self.data.values
     }
 
+    /// Whether a row has another number of axes than the type declares.
+    pub(crate) fn mixes_ranks(&self) -> bool {
+        let (&TensorShape::Variable(rank), Some((shapes, _))) = (&self.tensors.shape, &self.shapes)
+        else {
+            return false;
+        };
+        let mut rows = (0..self.len()).filter(|&row| !self.is_null(row));
+        rows.any(|row| shapes.range(row).is_ok_and(|axes| axes.len() != rank))
+    }
+
     /// The stored shape of a row that is not null, and where its elements are.
     pub(crate) fn locate(&self, row: usize) -> Result<(Dims, Range<usize>)> {
         let shape = match (&self.tensors.shape, &self.shapes) {

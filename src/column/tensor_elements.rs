@@ -53,7 +53,7 @@ pub(super) fn text(tensor: &Tensor<'_>, is_valid: impl Fn(usize) -> bool) -> Res
 }
 
 /// Ray stores numpy's NaT as the least count, where Arrow has a null.
-pub(super) fn without_nat(values: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn without_nat(values: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
     if !matches!(values.data_type(), Timestamp(..) | Duration(_) | Date64) {
         return Ok(values.clone());

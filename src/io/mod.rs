@@ -20,12 +20,14 @@ mod write;
 
 use crate::column::size;
 
+#[cfg(feature = "cli")]
+pub(crate) use dataset::sparing;
 pub use dataset::{
     Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, Listing,
     convert,
 };
 #[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(crate) use dataset::{Derived, Sources, sparing};
+pub(crate) use dataset::{Derived, Sources};
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub(crate) use read::OpenFile;

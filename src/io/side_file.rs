@@ -3,17 +3,16 @@
 use std::io::Write;
 use std::path::Path;
 
-use super::dataset::sparing;
+use super::WriteOptions;
 use super::store::Staging;
-use super::{Dataset, WriteOptions};
 use crate::error::{Error, Result};
 
 /// A file whose name is checked before the job starts, and which appears whole or not at all.
 pub(crate) struct SideFile(Staging);
 
 impl SideFile {
-    pub(crate) fn begin(path: &Path, input: &Dataset, options: &WriteOptions) -> Result<Self> {
-        sparing(input, options).stage(path, false).map(Self)
+    pub(crate) fn begin(path: &Path, options: &WriteOptions) -> Result<Self> {
+        options.stage(path, false).map(Self)
     }
 
     pub(crate) fn commit(self, content: &[u8]) -> Result<()> {

@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use arrow_array::RecordBatch;
-use arrow_schema::FieldRef;
+use arrow_schema::{Field, FieldRef, Schema};
 
 use super::unpacker::{changes, holds_objects};
 use super::{Options, Plan, Report, Summary, Unpacker};
+use crate::column::nested::find_fields;
+use crate::column::tensor_type::{RAY_VARIABLE, is_ray_tensor};
 use crate::error::Result;
 use crate::io::pipeline::{self, default_threads};
 use crate::io::{Dataset, DatasetFile, DatasetWriter, WriteOptions};
 
-/// Summarises every row of a dataset. Only columns that hold objects are read.
+/// Summarises every row of a dataset. Only columns that hold objects or Ray's tensors are read.
 ///
 /// `progress` is given each batch's row count, and can stop the job with an error.
 ///
@@ -24,12 +26,21 @@ pub fn summarize_dataset(
     progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<Summary> {
     let mut all = Summary::for_schema(&dataset.schema());
-    let parts = scan_objects(
-        dataset,
-        options,
-        |part: &mut Summary, batch| part.update(batch, options),
-        progress,
-    )?;
+    let schema = dataset.schema();
+    let is_needed = |&index: &usize| {
+        let field = &schema.fields()[index];
+        // The footers can show that tensors of one shape are all there, and then none is read.
+        let may_be_irregular = |_: &[&str], tensors: &Field| {
+            is_ray_tensor(tensors)
+                && (tensors.extension_type_name() == Some(RAY_VARIABLE)
+                    || !dataset.has_no_nulls(index))
+        };
+        let column = Schema::new(vec![field.clone()]);
+        holds_objects(field) || !find_fields(&column, &may_be_irregular).is_empty()
+    };
+    let columns = Vec::from_iter((0..schema.fields().len()).filter(is_needed));
+    let update = |part: &mut Summary, batch: &RecordBatch| part.update(batch, options);
+    let parts = scan(dataset, &columns, options, update, progress)?;
     parts.into_iter().for_each(|part| all.merge(part));
     Ok(all)
 }
@@ -39,19 +50,29 @@ pub(super) fn scan_objects<T: Default + Send>(
     dataset: &Dataset,
     options: &Options,
     update: impl Fn(&mut T, &RecordBatch) -> Result<()> + Sync,
-    mut progress: impl FnMut(usize) -> Result<()>,
+    progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<Vec<T>> {
     let schema = dataset.schema();
     let columns = Vec::from_iter(
         (0..schema.fields().len()).filter(|&index| holds_objects(&schema.fields()[index])),
     );
+    scan(dataset, &columns, options, update, progress)
+}
+
+fn scan<T: Default + Send>(
+    dataset: &Dataset,
+    columns: &[usize],
+    options: &Options,
+    update: impl Fn(&mut T, &RecordBatch) -> Result<()> + Sync,
+    mut progress: impl FnMut(usize) -> Result<()>,
+) -> Result<Vec<T>> {
     if columns.is_empty() {
         let mut rows = dataset.files().iter().map(|file| file.num_rows() as usize);
         return rows.try_for_each(progress).map(|()| Vec::new());
     }
     let mut parts = Vec::from_iter((0..threads(options)).map(|_| T::default()));
     pipeline::run(
-        &dataset.project(&columns)?,
+        &dataset.project(columns)?,
         &mut parts,
         |part, batch, emit| {
             update(part, batch.batch()).and_then(|()| emit(batch.batch().num_rows()))
@@ -75,6 +96,7 @@ pub fn read_dataset(
 ) -> Result<Report> {
     let mut report = apply_plan(dataset, plan, options, consume)?;
     report.merge(dataset.report());
+    report.check_strict(options)?;
     Ok(report)
 }
 

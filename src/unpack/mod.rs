@@ -36,9 +36,9 @@ mod options;
 mod path;
 mod path_check;
 mod plan;
-mod portable;
 #[cfg(feature = "datafusion")]
 mod question;
+mod ray_tensors;
 mod reader;
 mod report;
 mod scout;

@@ -33,6 +33,9 @@ pub struct Plan(PlanFile);
 struct PlanFile {
     arrow_pickle_plan: u64,
     columns: Vec<ColumnPlan>,
+    /// Ray's tensor columns that keep their type.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    ray_tensors: Vec<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +55,17 @@ impl Plan {
         Self(PlanFile {
             arrow_pickle_plan: VERSION,
             columns,
+            ray_tensors: Vec::new(),
         })
+    }
+
+    pub(super) fn keeping_tensors(mut self, paths: impl Iterator<Item = Vec<String>>) -> Self {
+        self.0.ray_tensors.extend(paths);
+        self
+    }
+
+    pub(super) fn keeps_tensors(&self, path: &[&str]) -> bool {
+        self.0.ray_tensors.iter().any(|kept| kept == path)
     }
 
     /// Reads a plan that [`to_json`](Self::to_json) wrote, in this or any earlier release.

@@ -159,6 +159,11 @@ impl Report {
         )))
     }
 
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn add_rows(&mut self, rows: usize) {
+        self.rows += rows as u64;
+    }
+
     /// Keeps `error` if it is the first.
     pub(super) fn note_error(&mut self, error: Option<Error>) {
         self.first_error = self.first_error.take().or(error);

@@ -12,7 +12,7 @@ use super::infer::Summary;
 use super::options::Options;
 use super::path::ValuePath;
 use super::plan::Plan;
-use super::portable::{tensor_field, to_tensors};
+use super::ray_tensors::{kept_tensors, tensor_field, to_tensors};
 use super::report::Report;
 use super::types::Type;
 use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
@@ -44,6 +44,7 @@ pub fn unpack(field: &Field, array: &ArrayRef, options: &Options) -> Result<(Fie
     let whole = unpacker
         .attempt(&batch, u64::MAX)?
         .expect("there is no bound on the room");
+    unpacker.report.check_strict(options)?;
     Ok((unpacker.schema.fields()[0].clone(), whole.column(0).clone()))
 }
 
@@ -87,6 +88,7 @@ enum Job {
     Fill(Box<Filler>),
     KeepPickled,
     Canonical,
+    KeepTensors,
 }
 
 impl Unpacker {
@@ -114,6 +116,10 @@ impl Unpacker {
                             with_metadata_of(field, target.to_field(field.name())?),
                             Job::Fill(Box::new(filler)),
                         )
+                    }
+                    None if is_ray_tensor(field) && plan.keeps_tensors(path) => {
+                        jobs.push((field.clone(), Job::KeepTensors));
+                        return Ok(field.clone());
                     }
                     None if is_ray_tensor(field) => {
                         (Arc::new(tensor_field(field)?), Job::Canonical)
@@ -263,6 +269,7 @@ impl Unpacker {
                 let mut pickled = || pickled(field, array, options, &mut report, path);
                 let array = match job {
                     Job::Canonical => to_tensors(field, array, output)?,
+                    Job::KeepTensors => kept_tensors(field, array)?,
                     Job::KeepPickled => nested::object_column(output, &pickled()?)?.1,
                     Job::Fill(filler) => {
                         let filled = PickledObjectArray::try_from_storage(&pickled()?)

@@ -7,11 +7,12 @@ use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
 use super::notes::Notes;
 use super::partition::{self, Partition};
+use super::tables::Declared;
 use super::unify;
 use crate::column::PickledObjectType;
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, Result};
-use crate::io::fields::{ColumnKey, any_field, column_keys};
+use crate::io::fields::{ColumnKey, any_field, column_keys, edit_metadata, is_type_key};
 use crate::io::read::{ReadOptions, object_names};
 
 /// The key under which the schema of a part of a dataset carries its [`Notes`].
@@ -36,6 +37,8 @@ pub(super) struct Merged {
     pub(super) schema: Schema,
     /// The columns that only paths hold, selected or not.
     pub(super) partition_columns: Vec<String>,
+    /// Those of them whose type their paths do not tell.
+    pub(super) typed_partitions: Vec<String>,
     pub(super) notes: Notes,
 }
 
@@ -101,17 +104,21 @@ impl Columns {
     pub(super) fn finish<'a>(
         &mut self,
         partitions: impl Iterator<Item = &'a Partition> + Clone,
+        declared: &Declared,
     ) -> Merged {
         let in_files = Schema::new(self.fields());
-        let notes = std::mem::take(&mut self.notes);
+        let mut notes = std::mem::take(&mut self.notes);
+        notes.has_several_tables = declared.tables > 1;
+        let mut in_paths = partition::fields(partitions);
+        let typed_partitions = self.add_declared(declared, &mut in_paths);
         for name in notes.index_columns() {
             let field = Field::new(name, DataType::Int64, true);
-            self.add_column((name.clone(), 0), &Arc::new(field));
+            self.add_column((name.to_owned(), 0), &Arc::new(field));
         }
         let stored = Schema::new_with_metadata(self.fields(), self.metadata.clone());
         let stored = notes.apply(drop_stale_metadata(stored, &in_files));
         let (mut fields, mut partition_columns) = (stored.fields().to_vec(), Vec::new());
-        for field in partition::fields(partitions) {
+        for field in in_paths {
             // Some writers keep the column in the files as well, where it has its real type.
             if !self.positions.contains_key(&(field.name().clone(), 0)) {
                 partition_columns.push(field.name().clone());
@@ -122,8 +129,29 @@ impl Columns {
         Merged {
             schema: drop_stale_metadata(schema, &stored),
             partition_columns,
+            typed_partitions,
             notes,
         }
+    }
+
+    /// Takes in what a table's index says of its columns: the types of those `in_paths`, metadata,
+    /// and columns that no file has yet. Gives the partition columns whose type that changes.
+    fn add_declared(&mut self, declared: &Declared, in_paths: &mut [Field]) -> Vec<String> {
+        let mut typed = Vec::new();
+        for field in &declared.columns {
+            let key = (field.name().clone(), 0);
+            if let Some(&position) = self.positions.get(&key) {
+                let known = &mut self.all[position].1;
+                let pairs = field.metadata().iter().filter(|(key, _)| !is_type_key(key));
+                *known = edit_metadata(Field::clone(known), |all| all.extend(pairs)).into();
+            } else if let Some(partition) = in_paths.iter_mut().find(|p| p.name() == field.name()) {
+                typed.extend((partition.data_type() != field.data_type()).then_some(key.0));
+                *partition = Field::clone(field).with_nullable(true);
+            } else {
+                self.add_column(key, field);
+            }
+        }
+        typed
     }
 
     /// The columns of `all` that `options` chooses.

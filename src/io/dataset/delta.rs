@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow_schema::{Fields, Schema};
 use delta_kernel::Snapshot;
+use delta_kernel::engine::arrow_conversion::TryFromKernel;
 use delta_kernel::scan::state::ScanFile;
 use delta_kernel::table_features::ColumnMappingMode;
 use delta_kernel_default_engine::DefaultEngine;
@@ -16,10 +18,10 @@ use super::tables::DELTA_LOG;
 use crate::error::{Error, Result};
 use crate::io::store::{Found, Storage};
 
-/// The live files of the table at `root`, relative to it and in natural order.
-pub(super) fn live_files(root: &Path, storage: &Storage) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for file in scan(root, storage)? {
+/// The live files of the table at `root`, relative to it and in natural order, and its columns.
+pub(super) fn read_log(root: &Path, storage: &Storage) -> Result<(Vec<PathBuf>, Fields)> {
+    let ((live, schema), mut files) = (scan(root, storage)?, Vec::new());
+    for file in live {
         if file.dv_info.has_vector() {
             return Err(unsupported("deletion vectors"));
         }
@@ -37,10 +39,10 @@ pub(super) fn live_files(root: &Path, storage: &Storage) -> Result<Vec<PathBuf>>
         files.push(path);
     }
     files.sort_by(|a, b| natural_order(a, b));
-    Ok(files)
+    Ok((files, schema.fields))
 }
 
-fn scan(root: &Path, storage: &Storage) -> Result<Vec<ScanFile>> {
+fn scan(root: &Path, storage: &Storage) -> Result<(Vec<ScanFile>, Schema)> {
     let damaged = |error| Error::malformed(format_args!("cannot read the {DELTA_LOG}: {error}"));
     // The kernel reads from an `ObjectStore`, and misses commits unless that lists them in order.
     let store = storage.load(root, &log_files(root, storage)?)?;
@@ -51,6 +53,7 @@ fn scan(root: &Path, storage: &Storage) -> Result<Vec<ScanFile>> {
     if mapping.is_some_and(|mode| mode != ColumnMappingMode::None) {
         return Err(unsupported("column mapping"));
     }
+    let schema = Schema::try_from_kernel(&*snapshot.schema())?;
     let (scan, mut files) = (snapshot.scan_builder().build(), Vec::new());
     for found in scan
         .map_err(damaged)?
@@ -60,7 +63,7 @@ fn scan(root: &Path, storage: &Storage) -> Result<Vec<ScanFile>> {
         let visited = found.and_then(|found| found.visit_scan_files(files, Vec::push));
         files = visited.map_err(damaged)?;
     }
-    Ok(files)
+    Ok((files, schema))
 }
 
 /// The files of the log that the latest version depends on: none from before the last checkpoint.

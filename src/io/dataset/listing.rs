@@ -11,7 +11,7 @@ use super::glob::{Glob, has_wildcard};
 use super::notes::Notes;
 use super::partition::Partition;
 use super::stored::Stored;
-use super::tables::{Indexes, check_not_in_delta_table};
+use super::tables::{Declared, Indexes, check_not_in_delta_table};
 use super::{Dataset, DatasetFile, Facts, categories, mixed};
 use crate::error::{Error, Result};
 use crate::io::Format;
@@ -55,6 +55,7 @@ pub struct Listing {
     sizes: Vec<u64>,
     /// The directories whose every data file was taken.
     pub(super) directories: Vec<PathBuf>,
+    pub(super) declared: Declared,
     /// What errors about the whole dataset name.
     name: PathBuf,
 }
@@ -80,6 +81,9 @@ impl Listing {
         }
         indexes.follow(&mut listing, &options.storage)?;
         match listing.files.is_empty() {
+            true if listing.declared.tables > 0 => {
+                Err(Error::invalid_argument("the table has no rows, and so no files").in_file(path))
+            }
             true => Err(Error::invalid_argument("no Parquet or Arrow IPC files").in_file(path)),
             false => Ok(listing),
         }
@@ -152,6 +156,7 @@ impl Listing {
             others: Vec::new(),
             sizes: Vec::new(),
             directories: Vec::new(),
+            declared: Declared::default(),
         }
     }
 
@@ -172,7 +177,7 @@ impl Listing {
     /// As for [`Dataset::open`].
     pub fn open(&self, options: &ReadOptions) -> Result<Dataset> {
         let (files, mut columns, stored) = self.open_each(options, |_| Ok(()))?;
-        let merged = columns.finish(files.iter().map(|file| &file.partition));
+        let merged = columns.finish(files.iter().map(|file| &file.partition), &self.declared);
         let schema = columns.select(&merged.schema, options);
         let schema = schema.map_err(|error| error.in_file(&self.name))?;
         let facts = Facts {
@@ -213,7 +218,7 @@ impl Listing {
         // Neighbours mostly share a directory, and there may be millions.
         let directories = self.files.chunk_by(|a, b| a.parent() == b.parent());
         let partitions = Vec::from_iter(directories.map(|files| Partition::of(&files[0])));
-        let all = columns.finish(partitions.iter()).schema;
+        let all = columns.finish(partitions.iter(), &self.declared).schema;
         let schema = columns.select(&all, options);
         let schema = schema.map_err(|error| error.in_file(&self.name))?;
         match mixed::has_mixed(&schema) {
@@ -235,7 +240,7 @@ impl Listing {
         // The files may agree with each other on a type that the larger dataset does not have.
         stored.forget_types();
         let facts = Facts {
-            merged: columns.finish(files.iter().map(|file| &file.partition)),
+            merged: columns.finish(files.iter().map(|file| &file.partition), &self.declared),
             stored,
             settled: Report::default(),
         };
@@ -268,7 +273,7 @@ impl Listing {
             };
             let (schema, stored) = (open.schema.clone(), Stored::of_file(&open));
             let mut notes = Notes::of_schema(&schema, file.num_rows());
-            notes.not_text.extend(open.dropped_metadata().to_vec());
+            notes.unread.extend(open.dropped_metadata().to_vec());
             let read = categories::read_orders(open, options, &mut notes.orders);
             read.map_err(|error| error.in_file(&file.path))?;
             Ok((file, schema, notes, stored))

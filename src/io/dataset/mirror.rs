@@ -8,8 +8,10 @@ use parquet::file::metadata::SortingColumn;
 use parquet::schema::types::TypePtr;
 
 use super::reader::Opened;
+use super::stored::Stored;
 use super::{Dataset, DatasetFile, pandas};
 use crate::column::PickledObjectType;
+use crate::column::nested::retyped;
 use crate::column::schema_metadata::{describes_columns, drop_stale_metadata};
 use crate::error::Result;
 use crate::io::fields::{
@@ -98,6 +100,13 @@ impl Mirror {
     /// What the output will not have of the input's columns, beside what the job does to them.
     pub(super) fn losses(&self, format: Format) -> Report {
         let mut report = self.input.losses(!self.is_one_to_one);
+        if self.is_directory {
+            // A path has only the text of a value.
+            for name in &self.input.0.facts.merged.typed_partitions {
+                let is_read = self.schema.fields().find(name).is_some();
+                report.note(LossKind::Type, name, is_read.into());
+            }
+        }
         let (stored, mut encoded) = (&self.input.0.facts.stored, Vec::new());
         for ((key, field), node) in self.keys.iter().zip(self.schema.fields()).zip(&self.copied) {
             let rewrites_int96 =
@@ -115,7 +124,9 @@ impl Mirror {
     pub(super) fn plan(&self, file: &DatasetFile, opened: Option<&Opened>) -> Result<FilePlan> {
         let own = opened.filter(|_| self.is_one_to_one);
         // A directory keeps its partitions in its paths, and a file its range in its metadata.
-        let range = own.and_then(|own| pandas::named_range(&own.schema, file.num_rows()));
+        let range = own.and_then(|own| {
+            pandas::range_column(&own.schema, file.num_rows(), &self.input.0.schema)
+        });
         let is_stored = |name: &String| {
             !(self.is_directory && self.input.partition_columns().contains(name))
                 && range.as_ref().is_none_or(|(index, _)| index != name)
@@ -142,7 +153,7 @@ impl Mirror {
         layout.keys = self.input.0.facts.stored.keys.clone();
         layout.has_page_index = !self.copies();
         let keys = Vec::from_iter(kept.iter().map(|&index| &self.keys[index]));
-        declare_copies(&mut layout, &keys, own);
+        declare_copies(&mut layout, &keys, own, &self.input.0.facts.stored);
         Ok(FilePlan {
             layout,
             columns,
@@ -182,8 +193,9 @@ impl Mirror {
                 metadata.insert(key, value);
             }
         }
-        schema.metadata = metadata;
-        schema
+        let mut own = Schema::new_with_metadata(std::mem::take(&mut schema.fields), metadata);
+        pandas::describe_others(&mut own, &schema);
+        own
     }
 
     /// The columns of `file` that are copied, if there are any.
@@ -214,7 +226,7 @@ fn with_orders_of(schema: &Schema, other: &Schema) -> Schema {
 }
 
 /// Says of the copied columns, which have these `keys`, what their one input file says of them.
-fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>) {
+fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>, all: &Stored) {
     let unmarked = annotation::without_marks(&layout.schema);
     let footer = own.and_then(|own| own.footer.as_ref());
     let stored = footer.and_then(|footer| footer.stored.as_ref());
@@ -227,6 +239,12 @@ fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>
         (None, _) => field.clone(),
         // Readers differ in what they make of a stored Arrow type, so it stays as it was written.
         (Some(_), Some(stored)) if !holds_objects(field) => stored[keys[index]].clone(),
+        (Some(_), None)
+            if let Some(declared) = all.declared_type(keys[index])
+                && !holds_objects(field) =>
+        {
+            retyped(unmarked.field(index), declared.clone())
+        }
         (Some(_), _) => Arc::new(unmarked.field(index).clone()),
     });
     layout.schema.fields = fields.collect();

@@ -18,10 +18,12 @@ pub(super) struct Notes {
     files: u64,
     /// Each key of metadata that some file has, by the path of its field. The schema's is empty.
     keys: BTreeSet<(String, String)>,
-    /// The keys that are not text, each as `column@key`.
-    pub(super) not_text: BTreeSet<String>,
+    /// The keys that the readers leave out, each as `column@key`.
+    pub(super) unread: BTreeSet<String>,
     /// By the path of each dictionary.
     pub(super) orders: BTreeMap<String, Order>,
+    /// Whether the files belong to several tables or splits, which only their paths tell apart.
+    pub(super) has_several_tables: bool,
     pandas: PandasNotes,
     /// GeoParquet's description of all the files, if they have one.
     geo: Option<Value>,
@@ -57,7 +59,7 @@ impl Notes {
         }
         self.files += later.files;
         self.keys.extend(later.keys);
-        self.not_text.extend(later.not_text);
+        self.unread.extend(later.unread);
         for (path, order) in later.orders {
             self.orders.entry(path).or_default().merge(order);
         }
@@ -65,9 +67,9 @@ impl Notes {
         self.geo = (self.geo.take().zip(later.geo)).and_then(|(a, b)| merge_geo(a, b));
     }
 
-    /// The columns that take the values of a named `RangeIndex`, which several files cannot share.
-    pub(super) fn index_columns(&self) -> impl Iterator<Item = &String> {
-        self.pandas.named_ranges().filter(|_| self.files > 1)
+    /// The columns that take the values of a `RangeIndex`, which several files cannot share.
+    pub(super) fn index_columns(&self) -> impl Iterator<Item = &str> {
+        self.pandas.range_columns().filter(|_| self.files > 1)
     }
 
     /// `schema`, which has what the files agree on, with what can be merged besides.
@@ -93,7 +95,7 @@ impl Notes {
 
     /// What no output has of the columns of `schema`.
     pub(super) fn note_unread(&self, schema: &Schema, report: &mut Report) {
-        for name in &self.not_text {
+        for name in &self.unread {
             let is_of = |column: &str| {
                 let rest = name.strip_prefix(column);
                 rest.is_some_and(|rest| rest.starts_with(['@', '.']))
@@ -115,6 +117,9 @@ impl Notes {
             };
             let name = format!("{path}@{key}");
             report.note(LossKind::Metadata, &name, u64::from(is_lost));
+        }
+        if self.has_several_tables {
+            report.note(LossKind::Metadata, "@(the table or split of each row)", 1);
         }
         if self.files > 1 && self.pandas.loses_index() {
             report.note(LossKind::Metadata, "@pandas.index_columns", 1);

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::column::nested::{children, map_children};
-use crate::column::schema_metadata::PANDAS;
+use crate::column::schema_metadata::{PANDAS, widen_nullable};
+
+/// The column in which pandas stores an index that has no name of its own.
+const UNNAMED: &str = "__index_level_0__";
 
 /// An index that a file describes and does not store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,18 +34,44 @@ impl Range {
     }
 }
 
-/// A file's named `RangeIndex`, with the name of the column that takes its values.
-pub(super) fn named_range(schema: &Schema, rows: u64) -> Option<(String, Range)> {
-    let metadata: Value = serde_json::from_str(schema.metadata().get(PANDAS)?).ok()?;
-    named_range_in(&metadata["index_columns"], schema, rows)
+fn metadata_of(schema: &Schema) -> Option<Value> {
+    serde_json::from_str(schema.metadata().get(PANDAS)?).ok()
+}
+
+/// A file's `RangeIndex`, with the name of the column that takes its values in a dataset of schema
+/// `all`, if one does.
+pub(super) fn range_column(file: &Schema, rows: u64, all: &Schema) -> Option<(String, Range)> {
+    let indexes = metadata_of(file)?["index_columns"].take();
+    if let Some(named) = named_range_in(&indexes, file, rows) {
+        return Some(named);
+    }
+    let range = Range::of(&indexes[0], rows).filter(|_| file.fields().find(UNNAMED).is_none())?;
+    (metadata_of(all)?["index_columns"] == json!([UNNAMED])).then(|| (UNNAMED.into(), range))
 }
 
 fn named_range_in(indexes: &Value, schema: &Schema, rows: u64) -> Option<(String, Range)> {
     let (name, range) = (indexes[0]["name"].as_str()?, Range::of(&indexes[0], rows)?);
     match schema.fields().find(name) {
-        Some(_) => Some(("__index_level_0__".into(), range)),
+        Some(_) => Some((UNNAMED.into(), range)),
         None => Some((name.into(), range)),
     }
+}
+
+/// Adds to the description in `own` what that in `all` says of the columns that it lacks. pandas
+/// reads a whole directory by the description in its first file.
+pub(super) fn describe_others(own: &mut Schema, all: &Schema) -> Option<()> {
+    let mut shared = metadata_of(all)?;
+    let mut others = std::mem::take(shared.get_mut("columns")?.as_array_mut()?);
+    shared["index_columns"] = json!([]);
+    let mut metadata = metadata_of(own).unwrap_or(shared);
+    let entries = metadata.get_mut("columns")?.as_array_mut()?;
+    let known = BTreeSet::from_iter(entries.iter().map(|entry| entry["field_name"].to_string()));
+    others.retain(|entry| !known.contains(&entry["field_name"].to_string()));
+    if !others.is_empty() {
+        entries.extend(others);
+        own.metadata.insert(PANDAS, metadata.to_string());
+    }
+    Some(())
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,6 +83,8 @@ pub(super) struct PandasNotes {
     /// Each different list of the columns that are an index. A named range counts as a column.
     indexes: BTreeSet<Vec<String>>,
     named_ranges: BTreeSet<String>,
+    /// Whether some file has an unnamed range, and so no list among `indexes`.
+    has_unnamed_range: bool,
     /// The unnamed ranges, if each starts where the one before it stops.
     range: Option<Range>,
     has_gaps: bool,
@@ -87,6 +118,7 @@ impl PandasNotes {
                 "pandas_type": "int64", "numpy_type": "int64", "metadata": null,
             });
             notes.add_entry(&Field::new(&name, DataType::Int64, true), entry);
+            notes.has_gaps = true;
             notes.named_ranges.insert(name.clone());
             columns.push(name);
         } else if rows > 0 {
@@ -94,7 +126,8 @@ impl PandasNotes {
             notes.has_gaps = notes.range.is_none();
             notes.has_labels = notes.range.is_some_and(|r| (r.start, r.step) != (0, 1));
         }
-        notes.indexes.extend((rows > 0).then_some(columns));
+        notes.has_unnamed_range = notes.range.is_some();
+        (notes.indexes).extend((rows > 0 && !notes.has_unnamed_range).then_some(columns));
         notes.shared = Some(shared);
         notes
     }
@@ -125,6 +158,7 @@ impl PandasNotes {
         }
         self.indexes.extend(later.indexes);
         self.named_ranges.extend(later.named_ranges);
+        self.has_unnamed_range |= later.has_unnamed_range;
         self.has_labels |= later.has_labels;
         self.has_gaps |= later.has_gaps;
         match (&mut self.range, later.range) {
@@ -136,25 +170,54 @@ impl PandasNotes {
         }
     }
 
-    pub(super) fn named_ranges(&self) -> impl Iterator<Item = &String> {
-        self.named_ranges.iter()
+    /// The columns that take the values of a range.
+    pub(super) fn range_columns(&self) -> impl Iterator<Item = &str> {
+        let unnamed = (self.has_unnamed_range && self.stores_unnamed()).then_some(UNNAMED);
+        self.named_ranges.iter().map(String::as_str).chain(unnamed)
+    }
+
+    /// Whether the files that store an index all store one without a name, as after a filter.
+    fn stores_unnamed(&self) -> bool {
+        self.indexes.len() == 1 && self.indexes.iter().all(|columns| columns == &[UNNAMED])
+    }
+
+    /// The columns that are the index in every file, if the files agree.
+    fn index(&self) -> Option<&[String]> {
+        match Vec::from_iter(&self.indexes)[..] {
+            [] => Some(&[]),
+            [columns] if columns.is_empty() || !self.has_unnamed_range || self.stores_unnamed() => {
+                Some(columns)
+            }
+            _ => None,
+        }
     }
 
     /// Whether the labels of rows are gone, or an index has become a plain column.
     pub(super) fn loses_index(&self) -> bool {
-        (self.has_labels && self.has_gaps) || self.indexes.len() > 1
+        self.index().is_none() || (self.has_labels && self.has_gaps && !self.stores_unnamed())
     }
 
     /// The description of a table of these files that has `schema`.
     pub(super) fn describe(&self, schema: &Schema) -> Option<String> {
         let mut metadata = self.shared.clone()?;
         let entries = schema.fields().iter().filter_map(|field| {
-            let entry = self.entries.get(field.name())?.get(&type_name(field))?;
-            entry.is_object().then(|| entry.clone())
+            let by_type = self.entries.get(field.name())?;
+            let exact = by_type
+                .get(&type_name(field))
+                .filter(|entry| entry.is_object());
+            let mut widened = by_type.values().cloned();
+            let widened =
+                widened.find_map(|mut entry| widen_nullable(&mut entry, field).then_some(entry));
+            let entry = [exact.cloned(), widened]
+                .into_iter()
+                .flatten()
+                .reduce(merge_entries)?;
+            // An index that has become a plain column is known by the name of that column.
+            (!entry["name"].is_null() || self.index().is_some()).then_some(entry)
         });
         let mut entries = Vec::from_iter(entries);
-        let columns = self.indexes.first().filter(|_| self.indexes.len() == 1);
-        let mut indexes = Vec::from_iter(columns.into_iter().flatten().map(|name| json!(name)));
+        let mut indexes =
+            Vec::from_iter(self.index().into_iter().flatten().map(|name| json!(name)));
         for name in &indexes {
             if !entries.iter().any(|entry| entry["field_name"] == *name) {
                 entries.push(json!({
@@ -188,6 +251,7 @@ fn merge_entries(a: Value, b: Value) -> Value {
     } else if is_numpy(&a) {
         b
     } else {
+        // Of `Int64` and `int64[pyarrow]` either will do, but not by the order of the files.
         std::cmp::min_by_key(a, b, Value::to_string)
     }
 }

@@ -41,7 +41,9 @@ impl Partition {
 
     /// The value of `field`, `rows` times.
     pub(super) fn column(&self, field: &Field, rows: usize) -> Result<ArrayRef> {
-        let text: ArrayRef = Arc::new(StringArray::from(vec![self.value(field.name())]));
+        let value = self.value(field.name());
+        let value = value.filter(|text| !text.is_empty() || field.data_type().is_string());
+        let text: ArrayRef = Arc::new(StringArray::from(vec![value]));
         let exact = CastOptions {
             safe: false,
             ..Default::default()

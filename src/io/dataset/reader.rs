@@ -221,7 +221,7 @@ impl FileScan {
         });
         Ok(Self {
             positions: positions.collect(),
-            index: pandas::named_range(&open.schema, file.num_rows()),
+            index: pandas::range_column(&open.schema, file.num_rows(), &dataset.0.schema),
             reader: open.read(columns).map_err(|e| e.in_file(file.path()))?,
             next_row: 0,
             rest: None,

@@ -19,6 +19,8 @@ pub(super) struct Stored {
     /// The columns that every file stores alike: their Parquet type and their Arrow type. `None`
     /// before the first file.
     alike: Option<HashMap<ColumnKey, (TypePtr, Field)>>,
+    /// The type that the Arrow schema of every file declares for a column, where they agree.
+    declared: HashMap<ColumnKey, DataType>,
     /// The columns that have an INT96, which only a copy keeps.
     int96: HashSet<ColumnKey>,
     /// The columns that have a logical type which cannot be written.
@@ -32,6 +34,7 @@ impl Stored {
     pub(super) fn of_file(file: &OpenFile) -> Self {
         let mut stored = Self {
             alike: Some(HashMap::new()),
+            keys: file.key_places().clone(),
             ..Self::default()
         };
         let Some(footer) = file.footer() else {
@@ -68,14 +71,23 @@ impl Stored {
                 }
             }
         }
-        stored.keys = footer.keys.clone();
+        let declared = footer.stored.iter().flat_map(|schema| schema.fields());
+        stored.declared = (keys
+            .iter()
+            .cloned()
+            .zip(declared.map(|f| f.data_type().clone())))
+        .collect();
         stored
     }
 
     pub(super) fn merge(&mut self, other: Self) {
         match self.alike {
-            Some(_) => self.full.retain(|key| other.full.contains(key)),
-            None => self.full = other.full,
+            Some(_) => {
+                self.full.retain(|key| other.full.contains(key));
+                self.declared
+                    .retain(|key, ours| other.declared.get(key) == Some(ours));
+            }
+            None => (self.full, self.declared) = (other.full, other.declared),
         }
         match (&mut self.alike, other.alike) {
             (Some(ours), Some(theirs)) => ours.retain(|key, how| theirs.get(key) == Some(how)),
@@ -95,6 +107,10 @@ impl Stored {
     /// The Parquet type of a column that can be copied from every file.
     pub(super) fn node(&self, key: &ColumnKey) -> Option<&TypePtr> {
         Some(&self.alike.as_ref()?.get(key)?.0)
+    }
+
+    pub(super) fn declared_type(&self, key: &ColumnKey) -> Option<&DataType> {
+        self.declared.get(key)
     }
 
     pub(super) fn is_full(&self, key: &ColumnKey) -> bool {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use arrow_schema::FieldRef;
 use serde::Deserialize;
 
 use super::Listing;
@@ -13,6 +14,15 @@ use crate::io::store::{Found, Kind, Storage};
 pub(super) const DELTA_LOG: &str = "_delta_log";
 pub(super) const BY_GLOB: &str = "a glob such as DIR/**/*.parquet reads its files as they are, \
     with the rows that it has deleted or replaced";
+
+/// What the indexes of a listing say beside the names of its files.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Declared {
+    /// A Delta table's columns, which its partitions and its older files do not tell.
+    pub(super) columns: Vec<FieldRef>,
+    /// How many tables, or splits of a saved dataset, there are.
+    pub(super) tables: usize,
+}
 
 /// The indexes that a walk of a directory has passed, each with the directory that it belongs to.
 #[derive(Default)]
@@ -60,13 +70,17 @@ impl Indexes {
                 Err(Error::unsupported(message))
             };
             let files = match table {
-                Table::Delta => delta_files(&root, storage).map(Some),
+                Table::Delta => read_log(&root, storage).map(|(files, columns)| {
+                    listing.declared.columns.extend(columns.iter().cloned());
+                    Some(files)
+                }),
                 Table::Hudi => refuse("a Hudi"),
                 Table::Iceberg => refuse("an Iceberg"),
                 Table::Saved => saved_files(&root, storage),
             };
             let root = root.components().as_path();
             if let Some(files) = files.map_err(|error| error.in_file(root))? {
+                listing.declared.tables += 1;
                 listing.keep_only(&directory, &files)?;
             }
         }
@@ -99,10 +113,10 @@ pub(super) fn check_not_in_delta_table(path: &Path, storage: &Storage) -> Result
 }
 
 #[cfg(feature = "delta")]
-use super::delta::live_files as delta_files;
+use super::delta::read_log;
 
 #[cfg(not(feature = "delta"))]
-fn delta_files(_: &Path, _: &Storage) -> Result<Vec<PathBuf>> {
+fn read_log(_: &Path, _: &Storage) -> Result<(Vec<PathBuf>, arrow_schema::Fields)> {
     Err(Error::unsupported(format_args!(
         "this is a Delta table (it has a {DELTA_LOG}), and this build does not read those; build \
          it with `--features delta`, or {BY_GLOB}"

@@ -36,7 +36,7 @@ pub(in crate::io) struct Footer {
     pub(super) rows: u64,
 }
 
-/// Where a Parquet file has the keys of its metadata. Most have each in both places.
+/// Where a file has the keys of its metadata. Most have each in both places.
 #[derive(Clone, Debug, Default)]
 pub(in crate::io) struct KeyPlaces {
     pub(in crate::io) only_in_footer: BTreeSet<String>,

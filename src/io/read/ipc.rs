@@ -12,7 +12,7 @@ use arrow_schema::{Schema, SchemaRef};
 
 use super::ipc_rows::RowReader;
 use super::repair::{Repaired, Repairs, damaged};
-use super::{Batches, Contents};
+use super::{Batches, Contents, KeyPlaces};
 use crate::error::{Error, Result};
 use crate::io::store::{Source, past_the_end};
 
@@ -21,6 +21,7 @@ struct Frame {
     header: Range<u64>,
     body: Range<u64>,
     compressed: bool,
+    has_metadata: bool,
 }
 
 pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
@@ -32,8 +33,22 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
     };
     let start = end.checked_sub(len.into()).ok_or_else(cut_short)?;
     let mut footer = read(&*source, &(start..end))?.to_vec();
-    let schema = Repairs::schema_of_footer(&mut footer)?;
+    let (mut schema, mut repaired) = Repairs::schema_of_footer(&mut footer)?;
     let footer = root_as_footer(&footer).map_err(damaged)?;
+    let mut keys = KeyPlaces::default();
+    for pair in footer.custom_metadata().into_iter().flatten() {
+        let (key, value) = (
+            pair.key().unwrap_or_default(),
+            pair.value().unwrap_or_default(),
+        );
+        if Repairs::is_marker(key) || Repairs::is_marker(value) || schema.metadata.contains_key(key)
+        {
+            repaired.dropped.push(format!("@{key}"));
+        } else {
+            schema.metadata.insert(key, value);
+            keys.only_in_footer.insert(key.to_owned());
+        }
+    }
     let batches = footer.recordBatches();
     let batches = batches.ok_or_else(|| Error::malformed("the footer lists no batches"))?;
 
@@ -53,7 +68,10 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
         }
     }
     source.prefetch(Vec::new())?;
-    Ok(contents(source, schema, frames, rows))
+    Ok(Contents {
+        keys,
+        ..contents(source, (schema, repaired), frames, rows)
+    })
 }
 
 pub(super) fn open_stream(source: Arc<dyn Source>) -> Result<Contents> {
@@ -144,18 +162,27 @@ fn frame(source: &dyn Source, header: Range<u64>, rows: &mut u64) -> Result<Fram
     Ok(Frame {
         header,
         body,
+        has_metadata: message
+            .custom_metadata()
+            .is_some_and(|pairs| !pairs.is_empty()),
         compressed: batch.is_some_and(|batch| batch.compression().is_some()),
     })
 }
 
 fn contents(
     source: Arc<dyn Source>,
-    (schema, repaired): (Schema, Repaired),
+    (schema, mut repaired): (Schema, Repaired),
     frames: Vec<Frame>,
     rows: u64,
 ) -> Contents {
+    if frames.iter().any(|frame| frame.has_metadata) {
+        repaired
+            .dropped
+            .push("@(the keys of single batches)".into());
+    }
     let schema = Arc::new(schema);
     Contents {
+        keys: KeyPlaces::default(),
         schema: schema.clone(),
         rows,
         repaired,

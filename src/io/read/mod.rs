@@ -169,6 +169,7 @@ struct Contents {
     schema: SchemaRef,
     rows: u64,
     repaired: Repaired,
+    keys: KeyPlaces,
     footer: Option<Arc<Footer>>,
     int96: Int96Units,
     /// Whether the arrays' buffers lie in the file as they do in memory.
@@ -286,7 +287,11 @@ impl OpenFile {
         self.contents.footer.as_ref()
     }
 
-    /// The keys of metadata that were left out as they are not text, each as `column@key`.
+    pub(super) fn key_places(&self) -> &KeyPlaces {
+        &self.contents.keys
+    }
+
+    /// The keys of metadata that were left out, such as those that are not text, each as `column@key`.
     pub(super) fn dropped_metadata(&self) -> &[String] {
         &self.contents.repaired.dropped
     }

@@ -7,7 +7,8 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::concat::concat_batches;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
@@ -23,6 +24,7 @@ use super::pages::pages;
 use super::{BATCH_ROWS, Batches, Contents, ReadOptions};
 use crate::column::nested::{self, retyped};
 use crate::error::{Error, Result};
+use crate::io::cast::cast_exactly;
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::size;
 use crate::io::store::{Source, Watched};
@@ -55,6 +57,7 @@ pub(super) fn open(
         rows: footer.rows,
         repaired,
         raw_buffers: false,
+        keys: footer.keys.clone(),
         footer: Some(footer.clone()),
         int96: units.clone(),
         start: Box::new(move |columns, batch_bytes| {
@@ -67,13 +70,26 @@ pub(super) fn open(
     })
 }
 
-/// Dictionaries are chosen too, and then left as they are, so that a rewrite does not expand them.
+/// Dictionaries are chosen too, and stay dictionaries, so that a rewrite does not expand them.
 fn is_byte_string(_: &[&str], field: &Field) -> bool {
     use DataType::*;
     matches!(
         field.data_type(),
         Binary | LargeBinary | BinaryView | Utf8 | LargeUtf8 | Utf8View | Dictionary(..)
     )
+}
+
+/// The crate gives nulls that have no dictionary one with the empty string.
+fn without_placeholder(array: &ArrayRef) -> ArrayRef {
+    let values = array
+        .as_any_dictionary_opt()
+        .map(|encoded| encoded.values().to_data());
+    match values {
+        Some(values) if array.null_count() == array.len() && values.buffers()[1].is_empty() => {
+            new_null_array(array.data_type(), array.len())
+        }
+        _ => array.clone(),
+    }
 }
 
 struct Scan {
@@ -105,7 +121,11 @@ impl Scan {
     ) -> Result<Self> {
         let views = nested::rewrite_schema(schema, &is_byte_string, &mut |_, field| {
             Ok(match field.data_type() {
-                DataType::Dictionary(..) => field.clone(),
+                // The crate refuses a dictionary that uses the last value of narrow keys.
+                DataType::Dictionary(_, values) => retyped(
+                    field,
+                    DataType::Dictionary(DataType::Int32.into(), values.clone()),
+                ),
                 text if text.is_string() => retyped(field, DataType::Utf8View),
                 _ => retyped(field, DataType::BinaryView),
             })
@@ -150,7 +170,7 @@ impl Scan {
         let mut types = self.string_types.iter();
         let batch = nested::rewrite_batch(&views, &is_byte_string, &mut |_, field, array| {
             let data_type = types.next().unwrap_or(field.data_type());
-            let array = arrow_cast::cast(array, data_type)?;
+            let array = cast_exactly(&without_placeholder(array), data_type)?;
             Ok((retyped(field, data_type.clone()), array))
         })?;
         Ok(Some(batch))

@@ -22,7 +22,7 @@ use crate::pickle::{Graph, Value};
 #[derive(Debug, Default)]
 pub(super) struct Repaired {
     pub(super) pickles: Vec<PickledMetadata>,
-    /// The keys that were left out as they or their values are not text, each as `column@key`.
+    /// The keys that were left out, such as those that are not text, each as `column@key`.
     pub(super) dropped: Vec<String>,
 }
 
@@ -55,6 +55,11 @@ impl Repairs {
     /// The schema in the footer of an IPC file. `bytes` are mended in place.
     pub(super) fn schema_of_footer(bytes: &mut [u8]) -> Result<(Schema, Repaired)> {
         Self::schema(bytes, |bytes| Ok(root_as_footer(bytes)?.schema()))
+    }
+
+    /// Whether `text` may stand for a string that was not UTF-8.
+    pub(super) fn is_marker(text: &str) -> bool {
+        text.starts_with('\u{1}')
     }
 
     /// Changes `bytes` until they verify.

@@ -27,11 +27,11 @@ use crate::column::nested::children;
 
 /// The rows in each page of a chunk that has a seed.
 const PAGE_ROWS: usize = 4096;
-/// An unordered dictionary over this size is no categorical, and is not worth repeating whole.
+/// An unordered dictionary over this size is listed whole once, and not in every row group.
 const UNORDERED_BYTES: usize = 1 << 20;
 
 /// Whether Parquet readers give a dictionary of these values back as a dictionary.
-pub(super) fn stays_encoded(values: &DataType) -> bool {
+fn stays_encoded(values: &DataType) -> bool {
     use DataType::*;
     values.is_string() || matches!(values, Binary | LargeBinary | BinaryView)
 }
@@ -52,31 +52,33 @@ pub(super) struct Seed {
 }
 
 impl Seed {
-    /// For each leaf of a column, its seed if it needs one.
-    pub(super) fn of_leaves(field: &Field, array: &ArrayRef) -> Vec<Option<Self>> {
+    /// For each leaf of a column, its seed if it needs one. `is_new` unless the row group before
+    /// had the same dictionaries.
+    pub(super) fn of_leaves(field: &Field, array: &ArrayRef, is_new: bool) -> Vec<Option<Self>> {
         let inside = children(field.data_type());
         if inside.is_empty() {
-            return vec![Self::of_leaf(field, array)];
+            return vec![Self::of_leaf(field, array, is_new)];
         }
         let (data, mut seeds) = (array.to_data(), Vec::new());
         for (index, child) in inside.into_iter().enumerate() {
             if let DataType::Dictionary(..) | DataType::RunEndEncoded(..) = field.data_type() {
                 let empty = arrow_array::new_empty_array(child.data_type());
-                seeds.extend(Self::of_leaves(child, &empty));
+                seeds.extend(Self::of_leaves(child, &empty, is_new));
                 continue;
             }
-            let leaves = Self::of_leaves(child, &make_array(data.child_data()[index].clone()));
+            let leaves =
+                Self::of_leaves(child, &make_array(data.child_data()[index].clone()), is_new);
             seeds.extend(leaves.into_iter().map(|seed| Some(seed?.inside(field))));
         }
         seeds
     }
 
-    fn of_leaf(field: &Field, array: &ArrayRef) -> Option<Self> {
+    fn of_leaf(field: &Field, array: &ArrayRef, is_new: bool) -> Option<Self> {
         let values = array.as_any_dictionary_opt()?.values();
         let is_small = || values.to_data().get_slice_memory_size().ok() <= Some(UNORDERED_BYTES);
         if !stays_encoded(values.data_type())
             || values.null_count() == values.len()
-            || !(field.dict_is_ordered() == Some(true) || is_small())
+            || !(is_new || field.dict_is_ordered() == Some(true) || is_small())
         {
             return None;
         }

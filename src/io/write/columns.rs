@@ -65,12 +65,15 @@ impl ColumnEncoder {
     pub(super) fn encode(
         &self,
         batches: impl IntoIterator<Item = RecordBatch>,
+        has_new_dictionaries: bool,
     ) -> Result<Vec<EncodedChunk>> {
         guard(|| {
             let mut batches = batches.into_iter().peekable();
             let arrays = batches.peek().map_or(&[][..], RecordBatch::columns);
             let columns = self.schema.fields().iter().zip(arrays);
-            let seeds = Vec::from_iter(columns.flat_map(|(f, array)| Seed::of_leaves(f, array)));
+            let seeds = Vec::from_iter(
+                columns.flat_map(|(f, array)| Seed::of_leaves(f, array, has_new_dictionaries)),
+            );
             let mut writers = self.start(&seeds).map_err(from_parquet)?;
             for mut batch in batches {
                 while batch.num_rows() > 0 {

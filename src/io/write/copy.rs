@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_buffer::Buffer;
 use bytes::Bytes;
-use parquet::basic::{ColumnOrder, Compression as Codec};
+use parquet::basic::{ColumnOrder, Compression as Codec, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_typed_column_writer_mut};
@@ -23,7 +23,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedRowGroupWriter;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::read::{Footer, guard, pages};
 use crate::io::store::{Cursor, Source, lock, past_the_end, spill};
@@ -167,7 +167,7 @@ pub(super) fn write_column<W: Write + Send>(
         && (*rows == group.rows && group.held_bytes.is_none())
         && codec.is_none_or(|c| discriminant(&c) == discriminant(&chunk.metadata.compression()))
     {
-        let checked = guard(|| chunk.check(group.rows, with_page_index));
+        let checked = guard(|| chunk.check(group, with_page_index));
         let (source, close) = checked.map_err(|error| error.in_file(&group.path))?;
         return (out.append_column(&Stored(source), close)).map_err(from_parquet);
     }
@@ -180,10 +180,10 @@ pub(super) fn write_column<W: Write + Send>(
 }
 
 impl Chunk {
-    /// Reads every page, so that damage is not passed on. Gives the bytes and their description.
+    /// Decodes every value, so that damage is not passed on. Gives the bytes and their description.
     fn check(
         &self,
-        rows: usize,
+        group: &Group,
         with_page_index: bool,
     ) -> Result<(Arc<dyn Source>, ColumnCloseResult)> {
         let chunk = &self.metadata;
@@ -191,16 +191,9 @@ impl Chunk {
             true => Held::read(&self.source, chunk)?,
             false => self.source.clone(),
         };
-        let mut values = 0;
-        for page in pages(&source, chunk, rows, STEP_BYTES)? {
-            let page = page.map_err(from_parquet)?;
-            values += i64::from(page.num_values()) * i64::from(page.is_data_page());
-        }
-        if values != chunk.num_values() {
-            let error = Error::malformed("a column has fewer values than declared");
-            return Err(error.in_column(&chunk.column_path().string()));
-        }
-        Ok((source, self.describe(rows, with_page_index)?))
+        let mut reader = self.open(&source, group)?;
+        self.read_rows(&mut reader, group, group.rows, None)?;
+        Ok((source, self.describe(group.rows, with_page_index)?))
     }
 
     fn describe(&self, rows: usize, with_page_index: bool) -> Result<ColumnCloseResult> {
@@ -209,28 +202,26 @@ impl Chunk {
             let range = range.filter(|_| with_page_index);
             range.map(|r| self.source.read(r.start, r.end - r.start))
         };
-        let offsets = index(chunk.offset_index_range()).transpose()?;
-        let bounds = index(chunk.column_index_range()).transpose()?;
+        // The indexes only speed readers up, so one that is damaged is left out.
+        let offsets = index(chunk.offset_index_range()).and_then(Result::ok);
+        let bounds = index(chunk.column_index_range()).and_then(Result::ok);
         let column = chunk.column_descr();
         let (logical, converted) = (column.logical_type_ref(), column.converted_type());
         let order = ColumnOrder::column_order_for_type(logical, converted, column.physical_type());
         let bounds = bounds.filter(|_| self.order == order);
-        let describe = || {
-            let metadata = match self.order == order || self.has_bounds_in_any_order() {
-                true => chunk.clone(),
-                false => chunk.clone().into_builder().clear_statistics().build()?,
-            };
-            let bounds = bounds.map(|bytes| decode_column_index(&bytes, chunk.column_type()));
-            Ok(ColumnCloseResult {
-                bytes_written: chunk.compressed_size() as u64,
-                rows_written: rows as u64,
-                metadata,
-                bloom_filter: Sbbf::read_from_column_chunk(chunk, &Stored(self.source.clone()))?,
-                column_index: bounds.transpose()?,
-                offset_index: offsets.map(|b| decode_offset_index(&b)).transpose()?,
-            })
+        let metadata = match self.order == order || self.has_bounds_in_any_order() {
+            true => Ok(chunk.clone()),
+            false => chunk.clone().into_builder().clear_statistics().build(),
         };
-        describe().map_err(|error| from_parquet(error).in_column(&column.path().string()))
+        let bloom_filter = Sbbf::read_from_column_chunk(chunk, &Stored(self.source.clone()));
+        Ok(ColumnCloseResult {
+            bytes_written: chunk.compressed_size() as u64,
+            rows_written: rows as u64,
+            metadata: metadata.map_err(from_parquet)?,
+            bloom_filter: bloom_filter.ok().flatten(),
+            column_index: bounds.and_then(|b| decode_column_index(&b, chunk.column_type()).ok()),
+            offset_index: offsets.and_then(|bytes| decode_offset_index(&bytes).ok()),
+        })
     }
 
     /// The output declares the total order for floats. Bounds made by the older order hold in it
@@ -250,50 +241,61 @@ impl Chunk {
             && max.is_none_or(|max| holds(max, -0.0))
     }
 
+    fn open(&self, source: &Arc<dyn Source>, group: &Group) -> Result<ColumnReader> {
+        let pages = guard(|| pages(source, &self.metadata, group.rows, STEP_BYTES));
+        let pages = pages.map_err(|error| error.in_file(&group.path))?;
+        Ok(get_column_reader(self.metadata.column_descr_ptr(), pages))
+    }
+
     /// Writes the next `rows` rows of the chunk to `out`.
     fn write_again(&self, group: &Group, rows: usize, out: &mut ColumnWriter<'_>) -> Result<()> {
         let mut open = lock(&self.reader);
         let (mut reader, left) = match open.take() {
             Some(open) => open,
-            None => {
-                let pages = guard(|| pages(&self.source, &self.metadata, group.rows, STEP_BYTES));
-                let pages = pages.map_err(|error| error.in_file(&group.path))?;
-                let reader = get_column_reader(self.metadata.column_descr_ptr(), pages);
-                (reader, group.rows)
-            }
+            None => (self.open(&self.source, group)?, group.rows),
         };
-        match &mut reader {
-            ColumnReader::BoolColumnReader(typed) => self.move_rows(group, typed, rows, out),
-            ColumnReader::Int32ColumnReader(typed) => self.move_rows(group, typed, rows, out),
-            ColumnReader::Int64ColumnReader(typed) => self.move_rows(group, typed, rows, out),
-            ColumnReader::Int96ColumnReader(typed) => self.move_rows(group, typed, rows, out),
-            ColumnReader::FloatColumnReader(typed) => self.move_rows(group, typed, rows, out),
-            ColumnReader::DoubleColumnReader(typed) => self.move_rows(group, typed, rows, out),
-            ColumnReader::ByteArrayColumnReader(typed) => self.move_rows(group, typed, rows, out),
-            ColumnReader::FixedLenByteArrayColumnReader(typed) => {
-                self.move_rows(group, typed, rows, out)
-            }
-        }?;
+        self.read_rows(&mut reader, group, rows, Some(out))?;
         *open = (left > rows).then(|| (reader, left - rows));
         Ok(())
     }
 
-    fn move_rows<T: DataType>(
+    /// Decodes the next `rows` rows, and writes them to `out` if there is one.
+    fn read_rows(
         &self,
+        reader: &mut ColumnReader,
         group: &Group,
-        reader: &mut ColumnReaderImpl<T>,
-        mut rows: usize,
-        out: &mut ColumnWriter<'_>,
+        rows: usize,
+        out: Option<&mut ColumnWriter<'_>>,
     ) -> Result<()> {
-        let (column, out) = (
-            self.metadata.column_descr(),
-            get_typed_column_writer_mut::<T>(out),
-        );
+        use ColumnReader::*;
+        match reader {
+            BoolColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            Int32ColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            Int64ColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            Int96ColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            FloatColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            DoubleColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            ByteArrayColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            FixedLenByteArrayColumnReader(typed) => self.read_typed(typed, group, rows, out),
+        }
+    }
+
+    fn read_typed<T: DataType>(
+        &self,
+        reader: &mut ColumnReaderImpl<T>,
+        group: &Group,
+        mut rows: usize,
+        out: Option<&mut ColumnWriter<'_>>,
+    ) -> Result<()> {
+        let column = self.metadata.column_descr();
+        let mut out = out.map(get_typed_column_writer_mut::<T>);
         let values_size = (self.metadata.num_values() as usize).saturating_mul(size_of::<T::T>());
-        // In a large chunk, the bytes may all lie in a few rows.
+        // In a large chunk of strings or lists, the bytes may all lie in a few rows.
+        let is_even = column.physical_type() != Physical::BYTE_ARRAY && column.max_rep_level() == 0;
+        let most_rows = if is_even { 8192 } else { 32 };
         let step = match values_size.max(self.metadata.uncompressed_size() as usize) {
             ..=STEP_BYTES => group.rows,
-            bytes => (STEP_BYTES / bytes.div_ceil(group.rows)).clamp(1, 32),
+            bytes => (STEP_BYTES / bytes.div_ceil(group.rows)).clamp(1, most_rows),
         };
         let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
         while rows > 0 {
@@ -306,10 +308,20 @@ impl Chunk {
                     read => Ok(read.map_err(from_parquet)?.0),
                 }
             });
-            rows -= read.map_err(|error| error.in_file(&group.path))?;
+            rows -= read.map_err(|error| {
+                match error.column() {
+                    None if error.kind() != ErrorKind::Io => {
+                        error.in_column(&column.path().string())
+                    }
+                    _ => error,
+                }
+                .in_file(&group.path)
+            })?;
             let levels = (column.max_def_level() > 0).then_some(&definitions[..]);
             let more_levels = (column.max_rep_level() > 0).then_some(&repetitions[..]);
-            (out.write_batch(&values, levels, more_levels)).map_err(from_parquet)?;
+            if let Some(out) = &mut out {
+                (out.write_batch(&values, levels, more_levels)).map_err(from_parquet)?;
+            }
             definitions.clear();
             repetitions.clear();
             values.clear();

@@ -11,12 +11,29 @@ use arrow_select::{concat::concat, take::take};
 
 use crate::column::nested;
 use crate::error::{Error, Result};
+use crate::io::fields::any_field;
+
+/// A Parquet row group ends once this many values have been remembered for it.
+const MOST_VALUES: usize = 1 << 20;
 
 /// The dictionaries written so far, in schema order.
 pub(super) struct Dictionaries(Vec<Dictionary>);
 
 fn is_dictionary(_: &[&str], field: &Field) -> bool {
     matches!(field.data_type(), DataType::Dictionary(..))
+}
+
+/// Rewriting a dictionary would expand the runs around it, which the file has already declared.
+pub(super) fn check_not_in_runs(schema: &Schema) -> Result<()> {
+    let is_runs = |field: &Field| matches!(field.data_type(), DataType::RunEndEncoded(..));
+    let runs = nested::find_fields(schema, &|_, field| {
+        is_runs(field) && any_field(field, &|inside| is_dictionary(&[], inside))
+    });
+    runs.first().map_or(Ok(()), |(path, _)| {
+        let message =
+            "runs of a dictionary cannot go to an IPC file; write an IPC stream or Parquet";
+        Err(Error::unsupported(message).in_column(&path.join(".")))
+    })
 }
 
 impl Dictionaries {
@@ -46,21 +63,28 @@ impl Dictionaries {
     /// the batches so far. Use either this or [`extend`](Self::extend).
     ///
     /// Readers refuse a row group with more distinct values than the column's keys can count, and a
-    /// row group has only one order of categories.
+    /// row group lists only the categories of its first batch and those that its rows use.
     pub(super) fn fit_one_row_group(&mut self, batch: &RecordBatch) -> Result<bool> {
         let mut fit = true;
         self.each(batch, |dictionary, array| {
             let encoded = array.as_any_dictionary();
             let (key, values) = (encoded.keys().data_type(), encoded.values());
-            if dictionary.is_ordered {
-                let is_first = !std::mem::replace(&mut dictionary.is_met, true);
-                fit &= is_first || dictionary.was_last(values);
-                dictionary.last.0 = values.clone();
-            } else if let Some(bytes @ ..=2) = key.primitive_width() {
-                dictionary.meet(values)?;
-                let bits = 8 * bytes - usize::from(key.is_signed_integer());
-                fit &= dictionary.values.len() < 1 << bits;
+            let is_first = !std::mem::replace(&mut dictionary.is_met, true);
+            if dictionary.was_last(values) {
+                return Ok(array.clone());
             }
+            let known = dictionary.values.len();
+            if dictionary.is_ordered || values.len() > MOST_VALUES {
+                dictionary.last.0 = values.clone();
+                fit &= is_first;
+                return Ok(array.clone());
+            }
+            dictionary.meet(values)?;
+            let bytes = key.primitive_width().unwrap_or(4).min(4);
+            let most = (1 << (8 * bytes - usize::from(key.is_signed_integer()))).min(MOST_VALUES);
+            fit &= is_first
+                || (dictionary.values.len() < most
+                    && dictionary.uses_new_values_in_order(array, known));
             Ok(array.clone())
         })?;
         Ok(fit)
@@ -117,14 +141,34 @@ impl Dictionary {
         old.ptr_eq(&new) || old == new
     }
 
+    /// Whether the rows of `array` use each value after the `known` ones, and first use them in order.
+    fn uses_new_values_in_order(&self, array: &ArrayRef, known: usize) -> bool {
+        let mut next = known as u64;
+        if known < self.values.len() {
+            let keys = array
+                .as_any_dictionary()
+                .normalized_keys()
+                .into_iter()
+                .enumerate();
+            for (_, key) in keys.filter(|&(row, _)| array.is_valid(row)) {
+                match self.last.1.value(key) {
+                    position if position > next => return false,
+                    position => next += u64::from(position == next),
+                }
+            }
+        }
+        next == self.values.len() as u64
+    }
+
     fn meet(&mut self, values: &ArrayRef) -> Result<()> {
         if self.was_last(values) {
             return Ok(());
         }
+        let is_first = self.values.is_empty();
         self.last = (values.clone(), self.add(values)?);
         // Only a dictionary that starts as all the others did says where its new values belong.
         let mut positions = self.last.1.values().iter().zip(0..);
-        if self.is_ordered && positions.any(|(&position, index)| position != index) {
+        if self.is_ordered && !is_first && positions.any(|(&position, index)| position != index) {
             return Err(Error::mismatch(
                 "batches disagree on the order of the categories, and an Arrow IPC file has only \
                  one; write Parquet or an IPC stream",

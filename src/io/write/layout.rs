@@ -9,7 +9,6 @@ use parquet::file::metadata::{KeyValue, SortingColumn};
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{Type, TypePtr};
 
-use super::categories::stays_encoded;
 use crate::column::nested::{self, retyped};
 use crate::error::Result;
 use crate::io::annotation::{self, Annotation};
@@ -105,7 +104,7 @@ pub(in crate::io) fn note_format_losses(schema: &Schema, format: Format, report:
     use DataType::*;
     each_field(schema, |place, field| {
         let is_kept = match (format, field.data_type()) {
-            (Format::Parquet, Dictionary(_, values)) => stays_encoded(values),
+            (Format::Parquet, Dictionary(_, values)) => matches!(**values, Utf8 | Binary),
             (Format::Parquet, RunEndEncoded(..) | Interval(_)) => false,
             (Format::Parquet, _) => !needs_portable_type(&[], field),
             (Format::IpcFile | Format::IpcStream, _) => {

@@ -202,7 +202,14 @@ impl<W: Write + Send> Encoder<W> {
                 Format::IpcFile => {
                     let ipc = options.ipc()?;
                     let ipc = ipc.with_dictionary_handling(DictionaryHandling::Delta);
-                    let writer = FileWriter::try_new_with_options(sink, &schema, ipc)?;
+                    let in_footer = |key: &str| layout.keys.only_in_footer.contains(key);
+                    let mut declared = Schema::clone(&schema);
+                    declared.metadata.retain(|key, _| !in_footer(key));
+                    let mut writer = FileWriter::try_new_with_options(sink, &declared, ipc)?;
+                    for (key, value) in schema.metadata().iter().filter(|(key, _)| in_footer(key)) {
+                        writer.write_metadata(key, value);
+                    }
+                    dictionary::check_not_in_runs(&schema)?;
                     Container::IpcFile(writer.into(), Dictionaries::new(&schema))
                 }
                 Format::IpcStream => {

@@ -60,6 +60,8 @@ type Encoding = JoinHandle<Result<Vec<EncodedChunk>>>;
 struct OpenGroup {
     rows: usize,
     bytes: usize,
+    /// Whether its first batch has the dictionaries that the row group before it had.
+    has_known_dictionaries: bool,
     /// The rows that no thread has been given.
     batches: Vec<RecordBatch>,
     thread: Option<(mpsc::Sender<RecordBatch>, Encoding)>,
@@ -120,6 +122,7 @@ impl<W: Write + Send> ParquetEncoder<W> {
         }
         if !self.dictionaries.fit_one_row_group(&batch)? {
             self.end_row_group()?;
+            self.open.has_known_dictionaries = false;
             self.dictionaries.clear();
             self.dictionaries.fit_one_row_group(&batch)?;
         }
@@ -183,7 +186,8 @@ impl<W: Write + Send> ParquetEncoder<W> {
         } else if self.open.thread.is_none() && self.threads > 1 {
             self.wait_until(self.threads - 1)?;
             let (columns, (feed, batches)) = (self.columns.clone(), mpsc::channel());
-            let thread = thread::Builder::new().spawn(move || columns.encode(batches))?;
+            let is_new = !self.open.has_known_dictionaries;
+            let thread = thread::Builder::new().spawn(move || columns.encode(batches, is_new))?;
             self.open.thread = Some((feed, thread));
         }
         if let Some((feed, _)) = &self.open.thread {
@@ -197,10 +201,13 @@ impl<W: Write + Send> ParquetEncoder<W> {
 
     fn end_row_group(&mut self) -> Result<()> {
         let group = mem::take(&mut self.open);
+        self.open.has_known_dictionaries = group.has_known_dictionaries || group.rows > 0;
         if let Some((_, thread)) = group.thread {
             self.encoding.push_back((thread, group.segments));
         } else if group.rows > 0 {
-            let chunks = self.columns.encode(group.batches)?;
+            let chunks = self
+                .columns
+                .encode(group.batches, !group.has_known_dictionaries)?;
             self.wait_until(0)?;
             self.append(chunks, &group.segments)?;
         }

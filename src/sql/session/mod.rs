@@ -53,7 +53,9 @@ impl Session {
     pub(crate) fn try_new(tables: &[Table], options: &Options) -> Result<Self> {
         let shared = Shared::new(options);
         let (mut dots, mut sources) = (Dots::new(shared.clone()), Sources::default());
-        let providers = tables.iter().map(|t| t.provider(&mut dots, &mut sources, &shared));
+        let providers = tables
+            .iter()
+            .map(|t| t.provider(&mut dots, &mut sources, &shared));
         let providers = providers.collect::<Result<Vec<_>>>()?;
         let dots = Arc::new(dots);
 
@@ -141,7 +143,12 @@ impl Session {
 }
 
 impl Table {
-    fn provider(&self, dots: &mut Dots, sources: &mut Sources, shared: &Arc<Shared>) -> Result<DatasetTable> {
+    fn provider(
+        &self,
+        dots: &mut Dots,
+        sources: &mut Sources,
+        shared: &Arc<Shared>,
+    ) -> Result<DatasetTable> {
         let (dataset, options) = (self.dataset.clone(), &shared.options);
         let table = if self.unpack.is_empty() {
             DatasetTable::new(dataset)
@@ -195,7 +202,8 @@ impl Rows<'_> {
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
         let columns = columns.map(|(field, array)| stored_column(field, array));
         let columns = columns.collect::<Result<_>>()?;
-        self.derived.batch(&batch_of(self.schema(), columns, batch.num_rows())?)
+        self.derived
+            .batch(&batch_of(self.schema(), columns, batch.num_rows())?)
     }
 }
 

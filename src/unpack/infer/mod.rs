@@ -10,7 +10,7 @@ mod part;
 mod query;
 mod scalars;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
@@ -26,6 +26,7 @@ pub(super) use self::scalars::Zones;
 use super::item::Part;
 use super::options::Options;
 use super::plan::Plan;
+use super::ray_tensors::irregular_tensors;
 use crate::PickledObjectArray;
 use crate::column::nested::{is_object, object_columns, rewrite_batch};
 use crate::error::{Error, ErrorKind, OnError, Result};
@@ -62,6 +63,8 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     columns: BTreeMap<Vec<String>, ColumnSummary>,
+    /// Ray's tensor columns that no canonical type suits.
+    irregular: BTreeSet<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,6 +88,7 @@ impl Summary {
         let paths = object_columns(schema).into_iter();
         Self {
             columns: paths.map(|path| (path, ColumnSummary::default())).collect(),
+            irregular: BTreeSet::new(),
         }
     }
 
@@ -99,6 +103,7 @@ impl Summary {
             self.column(path).update(&objects, options, |_| {})?;
             Ok((field.clone(), array.clone()))
         });
+        self.irregular.extend(irregular_tensors(batch)?);
         summarised.map(drop)
     }
 
@@ -110,6 +115,7 @@ impl Summary {
 
     /// Takes in the rows that `other` has seen.
     pub fn merge(&mut self, other: Self) {
+        self.irregular.extend(other.irregular);
         for (path, theirs) in other.columns {
             let ours = &mut self.columns.entry(path).or_default().root;
             ours.merge(theirs.root);
@@ -124,13 +130,15 @@ impl Summary {
                 .iter()
                 .map(|(path, column)| (path.clone(), column.choose())),
         )
+        .keeping_tensors(self.irregular.iter().cloned())
     }
 
     /// The summary as bytes, to send to another process that runs the same version of this crate.
     /// To store the outcome of inference, save the [`plan`](Self::plan).
     pub fn to_bytes(&self) -> Vec<u8> {
         let columns = Vec::from_iter(&self.columns);
-        serde_json::to_vec(&(VERSION, columns)).expect("a summary has only string keys")
+        serde_json::to_vec(&(VERSION, columns, &self.irregular))
+            .expect("a summary has only string keys")
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) gave.
@@ -142,11 +150,12 @@ impl Summary {
         let unreadable = |error| {
             Error::from_source(ErrorKind::Malformed, error).context("not a summary of this version")
         };
-        match serde_json::from_slice::<(u32, Vec<_>)>(bytes).map_err(unreadable)? {
-            (VERSION, columns) => Ok(Self {
+        match serde_json::from_slice::<(u32, Vec<_>, _)>(bytes).map_err(unreadable)? {
+            (VERSION, columns, irregular) => Ok(Self {
+                irregular,
                 columns: columns.into_iter().collect(),
             }),
-            (version, _) => Err(Error::unsupported(format_args!(
+            (version, ..) => Err(Error::unsupported(format_args!(
                 "a summary of version {version}, not {VERSION}"
             ))),
         }
