@@ -167,8 +167,8 @@ def polars_frame(rng):
 
 
 DUCKDB_COLUMNS = """
-    i, to_months(i::int) + to_days(2) + to_seconds(3) AS "interval", '12:00:00+02'::TIMETZ AS timetz,
-    '12:00:00'::TIME AS "time", {'a': i}::VARIANT AS "variant",
+    i, to_months(i::int) + to_days(2) + to_seconds(3) AS "interval",
+    '12:00:00+02'::TIMETZ AS timetz, '12:00:00'::TIME AS "time", {'a': i}::VARIANT AS "variant",
     ('POINT(' || i || ' 2)')::GEOMETRY AS "geometry", [to_months(i::int)] AS intervals,
     {'t': '01:00:00+00'::TIMETZ} AS times, md5(i::varchar)::UUID AS "uuid", '[1]'::JSON AS "json",
     i::HUGEINT AS huge, (i / 7)::DECIMAL(30, 4) AS "decimal", MAP {'k': i} AS "map",
