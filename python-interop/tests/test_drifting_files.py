@@ -428,7 +428,7 @@ def test_a_dictionary_that_uses_its_last_key(cli, write):
 def test_damage_inside_a_page_is_not_copied(cli, tmp_path, write):
     path = write(x([5, 6] * 20), compression="none", write_statistics=False) / "0.parquet"
     # After the levels come the width of the dictionary's indices, and the indices.
-    whole, levels = path.read_bytes(), b"\x02\x00\x00\x00\x50\x01"
+    whole, levels = path.read_bytes(), b"\x50\x01"
     assert whole.count(levels + b"\x01") == 1
     path.write_bytes(whole.replace(levels + b"\x01", levels + b"\x5c"))
     error = cli("unpack", path, tmp_path / "out.parquet", check=False).stderr

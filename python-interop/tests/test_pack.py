@@ -199,10 +199,17 @@ def merged_in_every_order(cli, tmp_path, arrays):
         ([extremes("uint8"), extremes("uint64")], pa.uint64()),
         ([pa.array([0.1], "float32"), pa.array([0.1])], pa.float64()),
         ([pa.array([Decimal("123.5")]), pa.array([Decimal("0.125")])], pa.decimal128(6, 3)),
-        ([extremes("int8"), extremes("uint8"), extremes("uint64")], OBJECT),
+        ([extremes("int8"), extremes("uint8"), extremes("uint64")], pa.decimal128(38, 0)),
         ([pa.array([2**53 + 1]), pa.array([0.5]), objects([1j, None])], OBJECT),
-        ([pa.array([{"a": 1}]), pa.array([{"b": 2}]), pa.array(["x", None])], OBJECT),
-        ([pa.array([1], pa.timestamp("ns")), pa.array([1], pa.timestamp("ms", "UTC"))], OBJECT),
+        ([pa.array([{"a": 1}]), pa.array([{"b": 2}]), objects(["x", None])], OBJECT),
+        (
+            [
+                pa.array([1], pa.timestamp("ns")),
+                pa.array([1], pa.timestamp("ms", "UTC")),
+                objects([1j]),
+            ],
+            OBJECT,
+        ),
     ],
 )
 def test_drifting_types_lose_nothing(cli, tmp_path, arrays, expected):
@@ -211,7 +218,7 @@ def test_drifting_types_lose_nothing(cli, tmp_path, arrays, expected):
         assert column.to_pylist() == [value for array in order for value in array.to_pylist()]
 
 
-def test_only_the_drifting_field_is_packed(cli, tmp_path):
+def test_only_the_drifting_field_changes(cli, tmp_path):
     def kind(leaf):
         return pa.struct({"n": pa.int64(), "l": pa.list_(leaf), "m": pa.map_(pa.string(), leaf)})
 
@@ -221,9 +228,9 @@ def test_only_the_drifting_field_is_packed(cli, tmp_path):
     arrays = [pa.array([row(1), None], kind(pa.int64())), pa.array([row("x")], kind(pa.string()))]
     for order, column in merged_in_every_order(cli, tmp_path, arrays):
         assert column.type["n"].type == pa.int64()
-        assert column.type["l"].type.value_type.extension_name == OBJECT
-        assert column.type["m"].type.item_type.extension_name == OBJECT
-        assert column.to_pylist() == [value for array in order for value in array.to_pylist()]
+        assert column.type["l"].type.value_type == column.type["m"].type.item_type == pa.json_()
+        texts = [[row("1"), None] if array is arrays[0] else [row('"x"')] for array in order]
+        assert column.to_pylist() == texts[0] + texts[1]
 
 
 @pytest.mark.parametrize(
@@ -231,8 +238,7 @@ def test_only_the_drifting_field_is_packed(cli, tmp_path):
     [
         (np.ones((1, 2, 3), "f4"), "ray.data.arrow_tensor_v2"),
         (np.ones((2, 1, 4), "f4"), "ray.data.arrow_variable_shaped_tensor"),
-        (np.ones((1, 2, 3), "f8"), OBJECT),
-        (np.ones((1, 6), "f4"), OBJECT),
+        (np.ones((1, 6), "f4"), "ray.data.arrow_variable_shaped_tensor"),
     ],
 )
 def test_drifting_tensors_lose_nothing(cli, tmp_path, other, expected):
@@ -245,6 +251,15 @@ def test_drifting_tensors_lose_nothing(cli, tmp_path, other, expected):
         assert column.type.extension_name == expected
         rows = [*first, *other] if order[0] is arrays[0] else [*other, *first]
         assert_same_arrays(column.to_pylist(), rows)
+
+
+def test_tensors_of_two_dtypes_get_the_wider(cli, tmp_path):
+    parts = [np.full((1, 2, 3), 0.1, dtype) for dtype in ("f4", "f8")]
+    arrays = list(map(ArrowTensorArray.from_numpy, parts))
+    for order, column in merged_in_every_order(cli, tmp_path, arrays):
+        expected = np.concatenate(parts if order[0] is arrays[0] else parts[::-1])
+        assert column.type == pa.fixed_shape_tensor(pa.float64(), [2, 3])
+        assert column.to_pylist() == expected.reshape(2, 6).tolist()
 
 
 def test_pandas_does_not_trust_stale_metadata(cli, tmp_path):

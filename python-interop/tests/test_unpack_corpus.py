@@ -102,7 +102,8 @@ def unpacked(cli, tmp_path_factory):
 def test_engine_reads_the_original_objects(unpacked, case, engine):
     path = unpacked(case)
     schema = pq.read_schema(path)
-    assert b"ray.data" not in schema.serialize().to_pybytes()
+    # Only tensors beside a null keep a type of Ray's.
+    assert (b"ray.data" in schema.serialize().to_pybytes()) == (case == "tensor_nulls")
     found = in_order_of_id(ENGINES[engine](path))
     assert_columns(found, schema, by_column(originals(case), schema))
 

@@ -80,7 +80,7 @@ def test_ipc_output_and_the_python_reader_give_what_pyarrow_reads(cli, tmp_path,
         found = tables.arrow_view(table)
         for name, view in tables.arrow_view(expected).items():
             assert found[name] == view, name
-        assert table.schema.metadata.items() >= (expected.schema.metadata or {}).items()
+        assert (table.schema.metadata or {}).items() >= (expected.schema.metadata or {}).items()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

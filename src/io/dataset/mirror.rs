@@ -238,7 +238,11 @@ fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>
     let fields = fields.map(|(index, field)| match (&layout.copied[index], &stored) {
         (None, _) => field.clone(),
         // Readers differ in what they make of a stored Arrow type, so it stays as it was written.
-        (Some(_), Some(stored)) if !holds_objects(field) => stored[keys[index]].clone(),
+        (Some(_), Some(stored)) if !holds_objects(field) => {
+            // A Delta table has the metadata of its columns in its log.
+            let pairs = field.metadata().iter().filter(|(key, _)| !is_type_key(key));
+            edit_metadata(Field::clone(stored[keys[index]]), |all| all.extend(pairs)).into()
+        }
         (Some(_), None)
             if let Some(declared) = all.declared_type(keys[index])
                 && !holds_objects(field) =>

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use arrow_schema::Schema;
+use arrow_schema::{Field, Schema};
 
 use super::{Dataset, unify};
-use crate::column::nested::{find_fields, rewrite_schema};
+use crate::column::nested::{find_fields, is_object, rewrite_batch, rewrite_schema};
 use crate::column::schema_metadata::drop_stale_metadata;
-use crate::error::{OnError, Result};
+use crate::error::Result;
 use crate::io::fields::{any_field, edit_metadata, is_type_key};
 use crate::unpack::{LossKind, Options, Report, Summary};
 
@@ -17,12 +17,20 @@ pub(super) fn settle(dataset: Dataset) -> Result<Dataset> {
     let schema = dataset.schema();
     let is_mixed = |index: &usize| any_field(schema.field(*index), &unify::is_mixed);
     let mixed = dataset.project(&Vec::from_iter((0..schema.fields().len()).filter(is_mixed)))?;
-    // A bad cell in an object column beside a mixed field is for the job to report.
-    let options = Options::new().with_on_error(OnError::Null);
     let mut summary = Summary::for_schema(&mixed.schema());
+    // Pickles beside a mixed field are not decoded here, as a bad one is for the job to report.
+    let is_pickled =
+        |path: &[&str], field: &Field| is_object(path, field) && !unify::is_mixed(field);
     for batch in mixed.batches() {
         let batch = batch?;
-        (summary.update(batch.batch(), &options)).map_err(|error| batch.locate(error))?;
+        let rows = rewrite_batch(batch.batch(), &is_pickled, &mut |_, field, cells| {
+            Ok((
+                Field::new(field.name(), cells.data_type().clone(), true).into(),
+                cells.clone(),
+            ))
+        });
+        let updated = rows.and_then(|rows| summary.update(&rows, &Options::new()));
+        updated.map_err(|error| batch.locate(error))?;
     }
     let (plan, mut report) = (summary.plan(), Report::default());
     let settled = rewrite_schema(&schema, &|_, f| unify::is_mixed(f), &mut |path, field| {

@@ -10,7 +10,6 @@ const SETTINGS: [&str; 3] = ["region", "endpoint_override", "scheme"];
 
 /// The key is taken as it is written, with no escapes, as the AWS tools take it.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(super) struct Url<'a> {
     scheme: &'a str,
     /// What stands before an `@`: `anonymous`, and each `name=value` that [`normalized`] moved
