@@ -15,7 +15,8 @@ use crate::arrow::{export_reader, export_schema};
 use crate::error::{Error, Result, raise};
 use crate::file_system::PythonFileSystem;
 use crate::options;
-use crate::unpack::{Plan, Summary, finishing, give_bad_cells, give_report};
+use crate::reporter::{self, Reporter};
+use crate::unpack::{Plan, Summary, reporting};
 
 /// The files of a dataset, none of them open, and how to read them.
 #[pyclass(frozen, module = "arrow_pickle._native")]
@@ -117,28 +118,34 @@ impl Dataset {
     fn unpack<'py>(&self, plan: &Plan, job: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
         let options = options::job(job)?;
         let schema = Unpacker::try_new(&self.0.schema(), &plan.0, &options)?.schema();
-        let (dataset, plan, job_object) = (self.0.clone(), plan.0.clone(), job.clone().unbind());
+        let (dataset, plan) = (self.0.clone(), plan.0.clone());
+        let (mut reporter, mut so_far) = (Reporter::new(job)?, dataset.report());
         let (sender, receiver) = mpsc::sync_channel(1);
         let mut work = Some(move || {
-            let send = |_: &_, batch| {
+            let send = |_: &_, batch, report: &Report| {
                 let closed = |_| bindings::error(ErrorKind::Io, "the reader was closed");
-                sender.send(batch).map_err(closed)
+                sender.send((batch, report.clone())).map_err(closed)
             };
-            unpack::read_dataset(&dataset, &plan, &options, send)
+            unpack::read_with_reports(&dataset, &plan, &options, send)
         });
-        let mut worker = None;
+        let (mut worker, mut open) = (None, Some(receiver));
         let batches = std::iter::from_fn(move || -> Option<Result<RecordBatch>> {
             if let Some(work) = work.take() {
                 worker = Some(std::thread::spawn(work));
             }
-            if let Ok(batch) = receiver.recv() {
-                return Some(Ok(batch));
+            // The end, or a warning that is raised as an error, leaves the reader closed.
+            let receiver = open.take()?;
+            if let Ok((batch, report)) = receiver.recv() {
+                so_far.merge(report);
+                let told = reporter.report(&so_far, reporter::Progress::Partway);
+                open = told.is_ok().then_some(receiver);
+                return Some(told.map(|()| batch));
             }
             let report: arrow_pickle::Result<Report> =
                 (worker.take()?.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             let given = report
                 .map_err(Error::from)
-                .and_then(|r| give_report(&job_object, &r));
+                .and_then(|report| reporter.report(&report, reporter::Progress::Done));
             given.err().map(Err)
         });
         export_reader(job.py(), &schema, batches)
@@ -170,8 +177,8 @@ pub(crate) fn read_checkpoint<'py>(
     let (limits, on_error) = options::cell_rules(job)?;
     let open = || TensorReader::try_new(&CheckpointOptions::new().with_limits(limits).open(path)?);
     let tensors = job.py().detach(open)?.with_on_error(on_error);
-    finishing(tensors, job, |mut tensors, job| {
-        give_bad_cells(job, &tensors.take_errors())
+    reporting(tensors, job, |tensors, reporter, progress| {
+        reporter.add_bad_cells(tensors.take_errors(), progress)
     })
 }
 

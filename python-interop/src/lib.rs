@@ -12,6 +12,7 @@ mod manifest;
 mod options;
 mod pieces;
 mod record;
+mod reporter;
 mod unpack;
 #[cfg(feature = "vision")]
 mod vision;

@@ -2,14 +2,15 @@
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_pickle::pack::{PackReader, Packer};
-use arrow_pickle::unpack::{self, Extractor, Loss, LossKind, PathCheck, Report, UnpackReader};
+use arrow_pickle::unpack::{self, Extractor, PathCheck, UnpackReader};
 use arrow_pickle::{PickledObjectArray, bindings};
 use pyo3::prelude::*;
 
 use crate::arrow::{BatchStream, ColumnStream, export_chunks, export_reader, import_schema};
-use crate::error::{Error, Result, exception, raise};
+use crate::error::{Error, Result, raise};
 use crate::options;
 use crate::pieces::{Pieces, pieces_of};
+use crate::reporter::{Progress, Reporter};
 
 /// The type that each object column unpacks to. `infer_plan` makes one.
 #[pyclass(frozen, eq, module = "arrow_pickle")]
@@ -93,7 +94,9 @@ pub(crate) fn unpack_table<'py>(
     job: &Bound<'py, PyAny>,
 ) -> Result<Bound<'py, PyAny>> {
     let rows = UnpackReader::try_new(tagged(table, pickled)?, &plan.0, &options::job(job)?)?;
-    finishing(rows, job, |rows, job| give_report(job, rows.report()))
+    reporting(rows, job, |rows, reporter, progress| {
+        reporter.report(rows.report(), progress)
+    })
 }
 
 #[pyfunction(name = "pack")]
@@ -108,8 +111,8 @@ pub(crate) fn pack_table<'py>(
         columns.contains(field.name())
     });
     let rows = PackReader::try_new(rows, columns)?.with_packer(packer);
-    finishing(rows, job, |mut rows, job| {
-        give_bad_cells(job, &rows.take_errors())
+    reporting(rows, job, |rows, reporter, progress| {
+        reporter.add_bad_cells(rows.take_errors(), progress)
     })
 }
 
@@ -144,58 +147,32 @@ pub(crate) fn extract<'py>(
         let message = format!("{error} (pass missing_ok=True if all rows may lack it)");
         return Err(raise(error.kind(), message));
     }
-    give_report(job.as_unbound(), extractor.report())?;
+    Reporter::new(job)?.report(extractor.report(), Progress::Done)?;
     export_chunks(py, &extractor.field(), chunks)
 }
 
-/// A pyarrow reader of `rows` that calls `finish` once they have all been read.
-pub(crate) fn finishing<'py, R: RecordBatchReader + Send + 'static>(
+/// A pyarrow reader of `rows` that calls `tell` before it hands out each batch, and at the end.
+pub(crate) fn reporting<'py, R: RecordBatchReader + Send + 'static>(
     rows: R,
     job: &Bound<'py, PyAny>,
-    finish: fn(R, &Py<PyAny>) -> Result<()>,
+    tell: fn(&mut R, &mut Reporter, Progress) -> Result<()>,
 ) -> Result<Bound<'py, PyAny>> {
-    let (py, schema, job) = (job.py(), rows.schema(), job.clone().unbind());
-    let mut rows = Some(rows);
-    let batches = std::iter::from_fn(move || match rows.as_mut()?.next() {
-        Some(batch) => Some(batch.inspect_err(|_| rows = None).map_err(Error::from)),
-        None => finish(rows.take()?, &job).err().map(Err),
+    let (schema, mut reporter) = (rows.schema(), Reporter::new(job)?);
+    let mut open = Some(rows);
+    let batches = std::iter::from_fn(move || {
+        // The end, or any error, leaves the reader closed.
+        let mut rows = open.take()?;
+        let Some(batch) = rows.next() else {
+            return tell(&mut rows, &mut reporter, Progress::Done)
+                .err()
+                .map(Err);
+        };
+        let told = |batch| tell(&mut rows, &mut reporter, Progress::Partway).map(|()| batch);
+        let batch = batch.map_err(Error::from).and_then(told);
+        open = batch.is_ok().then_some(rows);
+        Some(batch)
     });
-    export_reader(py, &schema, batches)
-}
-
-pub(crate) fn give_report(job: &Py<PyAny>, report: &Report) -> Result<()> {
-    let bad = report
-        .losses()
-        .filter(|loss| loss.kind() == LossKind::BadCell);
-    let bad: u64 = bad.map(|loss| loss.count()).sum();
-    let parts = |loss: Loss<'_>| {
-        (
-            loss.path().to_owned(),
-            loss.kind().to_string(),
-            loss.count(),
-        )
-    };
-    // Bad cells have a warning of their own.
-    let is_warned_of = |kind: LossKind| kind.is_value_loss() && kind != LossKind::BadCell;
-    let value_losses = report.losses().filter(|loss| is_warned_of(loss.kind()));
-    let value_losses = Vec::from_iter(value_losses.map(parts));
-    let losses = report.losses().map(parts);
-    Python::attach(|py| {
-        let first = report.first_error().map(|e| exception(py, e)).transpose()?;
-        let args = (report.rows(), Vec::from_iter(losses), report.to_string());
-        job.call_method1(py, "give_report", args)?;
-        job.call_method1(py, "give_bad_cells", (bad, first))?;
-        job.call_method1(py, "give_value_losses", (value_losses,))?;
-        Ok(())
-    })
-}
-
-pub(crate) fn give_bad_cells(job: &Py<PyAny>, errors: &[arrow_pickle::Error]) -> Result<()> {
-    Python::attach(|py| {
-        let first = errors.first().map(|e| exception(py, e)).transpose()?;
-        job.call_method1(py, "give_bad_cells", (errors.len(), first))?;
-        Ok(())
-    })
+    export_reader(job.py(), &schema, batches)
 }
 
 /// The batches of `table`, with the columns that are `pickled` tagged so, in short pieces.

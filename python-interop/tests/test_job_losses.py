@@ -81,3 +81,41 @@ def test_the_warning_can_be_made_an_error_and_is_not_given_for_types():
         assert ap.unpack(ap.from_objects([(1, 2), {3}])).to_pylist() == [[1, 2], [3]]
         with pytest.raises(ap.LossWarning):
             ap.unpack(table, plan=narrow_plan(table))
+
+
+STREAMS = {
+    "read_batches": lambda table, path, **options: ap.read_batches(path, **options),
+    "unpack": lambda table, path, **options: ap.unpack(table.to_reader(), **options),
+}
+
+
+def stream_of(name, folder, parts, **options):
+    tables = [pa.table({"obj": ap.from_objects(part)}) for part in parts]
+    for number, table in enumerate(tables):
+        pq.write_table(table, folder / f"{number}.parquet")
+    plan = narrow_plan(pa.table({"obj": ap.from_objects([0.5])}))
+    return STREAMS[name](pa.concat_tables(tables), folder, plan=plan, **options)
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_stream_warns_before_it_hands_out_a_loss_and_gives_the_total(name, tmp_path):
+    reader = stream_of(name, tmp_path, [[0.5], [0.1], [0.2, 0.3]])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        counts = [len(caught) for _ in reader]
+    assert counts == [0, 1, 1]
+    assert [warning.message.losses[0].values for warning in caught] == [1, 3]
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_stream_warns_before_it_hands_out_a_bad_cell(name, tmp_path):
+    reader = stream_of(name, tmp_path, [[0.5, "a"], [0.5]], on_error="null")
+    with pytest.warns(ap.BadCellWarning, match="1 bad cell.*row 1"):
+        assert reader.read_next_batch()["obj"].to_pylist() == [0.5, None]
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_stream_gives_no_rows_after_a_warning_that_was_an_error(name, tmp_path):
+    reader = stream_of(name, tmp_path, [[0.1], [0.5]])
+    with warnings.catch_warnings(action="error"), pytest.raises(ap.LossWarning):
+        reader.read_next_batch()
+    assert list(reader) == []

@@ -244,7 +244,8 @@ def test_a_file_cannot_answer_a_protocol():
     record, loaded = ap.loads(pickle.dumps((value, ordered)))
     assert record.attributes == vars(value)
     assert not hasattr(record, "__array_interface__")
-    assert vars(loaded) == {"_metadata": 1}
+    assert loaded._metadata == 1
+    assert not hasattr(loaded, "__array_interface__")
 
 
 def test_other_instances_are_records():

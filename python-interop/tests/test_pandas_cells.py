@@ -101,3 +101,54 @@ def test_a_bad_cell_can_be_filtered_out_and_fails_only_when_read():
     assert frame.iloc[:2]["obj"].tolist() == [1, 2]
     with pytest.raises(ap.MalformedError, match="row 2"):
         frame["obj"].tolist()
+
+
+DICTS = [{"s": 1, "t": "a"}, {"s": 3, "t": "b"}, {"s": 5, "t": None}]
+RESULTS = {
+    "mask": lambda f: f[f["obj"].map(lambda o: o["s"] > 2)]["n"],
+    "apply": lambda f: f[f["obj"].apply(lambda o: o["s"] > 2)]["n"],
+    "invert": lambda f: ~f["obj"].map(lambda o: o["s"] > 2),
+    "sum": lambda f: pd.Series([f["obj"].map(lambda o: o["s"]).sum()]),
+    "ints": lambda f: f["obj"].map(lambda o: o["s"]),
+    "floats": lambda f: f["obj"].map(lambda o: o["s"] / 2 if o["t"] else None),
+    "text": lambda f: f["obj"].map(lambda o: o["t"]),
+    "times": lambda f: f["obj"].map(lambda o: pd.Timestamp(o["s"], unit="D", tz="Asia/Tokyo")),
+    "no rows": lambda f: f["obj"][:0].map(len),
+    "frame": lambda f: f[["obj"]].map(len)["obj"],
+    "rows": lambda f: f.apply(lambda row: row["obj"]["s"] + row["n"], axis=1),
+    "transform": lambda f: f["obj"].transform(lambda o: o["s"]),
+    "combine": lambda f: f["obj"].combine(f["n"], lambda o, n: o["s"] > n + 1),
+    "aggregate": lambda f: f.groupby("n")["obj"].agg(lambda group: group.iloc[0]["s"]),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_scalar_results_are_those_of_a_column_of_objects(name):
+    frame = frame_of([pickle.dumps(value) for value in DICTS])
+    plain = pd.DataFrame({"n": range(3), "obj": DICTS})
+    pd.testing.assert_series_equal(RESULTS[name](frame), RESULTS[name](plain))
+
+
+def test_results_that_are_objects_can_still_be_written():
+    frame = frame_of(CELLS[:2])
+    assert cells_of(frame.assign(obj=frame["obj"].map(lambda o: o))) == CELLS[:2]
+    found = cells_of(frame.assign(obj=frame["obj"].map(lambda o: (1, {2}))))
+    assert list(map(pickle.loads, found)) == [(1, {2})] * 2
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize("value", [None, np.nan, 7, "a", {"k": (1,)}, pd.Timestamp(0)], ids=repr)
+def test_concat_with_another_dtype_keeps_the_cells(value, is_first):
+    frames = [frame_of(CELLS), pd.DataFrame({"n": [7], "obj": [value]})]
+    found = cells_of(pd.concat(frames[::-1] if is_first else frames))
+    added = found.pop(0 if is_first else -1)
+    assert found == CELLS
+    assert repr(added and pickle.loads(added)) in (repr(value), "None" if pd.isna(value) else "")
+
+
+@pytest.mark.parametrize("value", ["a", 7, {"k": (1,)}], ids=repr)
+def test_a_new_row_keeps_the_cells(value):
+    frame = frame_of(CELLS)
+    frame.loc[9] = [9, value]
+    *found, added = cells_of(frame)
+    assert (found, added and pickle.loads(added)) == (CELLS, value)

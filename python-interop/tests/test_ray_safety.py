@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import arrow_pickle  # noqa: F401  (the import has it built)
 import local_ray
 
@@ -95,10 +97,60 @@ with local_ray():
     print("finished", flush=True)
 """
 
+# Each run starts with workers that have never seen this package.
+SHUFFLES = """
+import os, sys
+import arrow_pickle as ap, pyarrow as pa
+from local_ray import local_ray
+import ray
+
+_, marker, origin = sys.argv[1:]
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, (marker,)
+
+def with_traps(batch):
+    import arrow_pickle
+    return pa.table({"id": batch["id"], "obj": arrow_pickle.from_objects([Trap()] * len(batch))})
+
+def name_of(row):
+    return {"name": getattr(row["obj"], "class_name", "ran")}
+
+class Namer:
+    def __call__(self, batch):
+        return {"name": [getattr(value, "class_name", "ran") for value in batch["obj"]]}
+
+with local_ray():
+    ids = ray.data.range(4, override_num_blocks=2)
+    ap.register()
+    if origin == "driver":
+        traps = ray.data.from_arrow([with_traps(pa.table({"id": [n, n + 2]})) for n in range(2)])
+    else:
+        traps = ids.map_batches(with_traps, batch_format="pyarrow")
+    shuffled = traps.sort("id").materialize()
+    wanted = [{"name": "posix.mkdir"}] * 4
+    assert shuffled.map(name_of).take_all() == wanted
+    # An actor is always a new process.
+    assert shuffled.map_batches(Namer, concurrency=1, batch_size=4).take_all() == wanted
+    assert traps.random_shuffle().map(name_of).take_all() == wanted
+    assert shuffled.take(1)[0]["obj"].class_name == "posix.mkdir"
+    print("finished", flush=True)
+"""
+
 
 def test_nothing_runs_and_ray_works_as_before(tmp_path):
+    check_that_nothing_runs(SCRIPT, tmp_path)
+
+
+@pytest.mark.parametrize("origin", ["driver", "worker"])
+def test_nothing_runs_in_a_worker_after_a_shuffle(origin, tmp_path):
+    check_that_nothing_runs(SHUFFLES, tmp_path, origin)
+
+
+def check_that_nothing_runs(script, tmp_path, *args):
     path = os.pathsep.join([os.path.dirname(local_ray.__file__), os.environ["PYTHONPATH"]])
-    command = [sys.executable, "-c", SCRIPT, tmp_path, tmp_path / "marker"]
+    command = [sys.executable, "-c", script, tmp_path, tmp_path / "marker", *args]
     done = subprocess.run(
         command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
     )

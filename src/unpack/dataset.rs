@@ -5,7 +5,7 @@ use std::path::Path;
 use arrow_array::RecordBatch;
 use arrow_schema::{Field, FieldRef, Schema};
 
-use super::unpacker::{changes, holds_objects};
+use super::unpacker::{Remainder, changes, holds_objects};
 use super::{Options, Plan, Report, Summary, Unpacker};
 use crate::column::nested::find_fields;
 use crate::column::tensor_type::{RAY_VARIABLE, is_ray_tensor};
@@ -92,7 +92,21 @@ pub fn read_dataset(
     dataset: &Dataset,
     plan: &Plan,
     options: &Options,
-    consume: impl FnMut(&DatasetFile, RecordBatch) -> Result<()>,
+    mut consume: impl FnMut(&DatasetFile, RecordBatch) -> Result<()>,
+) -> Result<Report> {
+    read_with_reports(dataset, plan, options, |file, rows, _| consume(file, rows))
+}
+
+/// As [`read_dataset`], and each batch comes with the report of its own rows.
+///
+/// # Errors
+///
+/// As for [`read_dataset`].
+pub fn read_with_reports(
+    dataset: &Dataset,
+    plan: &Plan,
+    options: &Options,
+    consume: impl FnMut(&DatasetFile, RecordBatch, &Report) -> Result<()>,
 ) -> Result<Report> {
     let mut report = apply_plan(dataset, plan, options, consume)?;
     report.merge(dataset.report());
@@ -100,17 +114,13 @@ pub fn read_dataset(
     Ok(report)
 }
 
-/// As [`read_dataset`], with a report of the unpacking alone.
+/// As [`read_with_reports`], with a report of the unpacking alone.
 fn apply_plan(
     dataset: &Dataset,
     plan: &Plan,
     options: &Options,
-    mut consume: impl FnMut(&DatasetFile, RecordBatch) -> Result<()>,
+    mut consume: impl FnMut(&DatasetFile, RecordBatch, &Report) -> Result<()>,
 ) -> Result<Report> {
-    enum Output {
-        Rows(RecordBatch),
-        Report(Report),
-    }
     let unpackers =
         (0..threads(options)).map(|_| Unpacker::try_new(&dataset.schema(), plan, options));
     let mut unpackers = unpackers.collect::<Result<Vec<_>>>()?;
@@ -119,19 +129,18 @@ fn apply_plan(
         dataset,
         &mut unpackers,
         |unpacker, batch, emit| {
-            unpacker
-                .unpack(batch.batch())
-                .try_for_each(|rows| emit(Output::Rows(rows?)))?;
-            let mut report = unpacker.take_report();
-            report.map_error(|error| batch.locate(error));
-            emit(Output::Report(report))
-        },
-        |file, output| match output {
-            Output::Rows(rows) => consume(file, rows),
-            Output::Report(later) => {
-                report.merge(later);
-                Ok(())
+            let mut rest = Remainder::new(batch.batch().clone(), 0);
+            while let Some(rows) = unpacker.next_piece(&mut rest) {
+                let mut report = unpacker.take_report();
+                report.map_error(|error| batch.locate(error));
+                emit((rows?, report))?;
             }
+            Ok(())
+        },
+        |file, (rows, later)| {
+            consume(file, rows, &later)?;
+            report.merge(later);
+            Ok(())
         },
     )?;
     Ok(report)
@@ -177,7 +186,7 @@ pub fn unpack_dataset(
     let is_untouched = |field: &FieldRef| !changes(&plan, field);
     let (mut writer, read) =
         DatasetWriter::copying(out.as_ref(), input, &schema, &is_untouched, writing)?;
-    let mut report = apply_plan(&read, &plan, options, |file, rows| {
+    let mut report = apply_plan(&read, &plan, options, |file, rows, _| {
         writer.write_from(file, &rows)?;
         progress(rows.num_rows())
     })?;

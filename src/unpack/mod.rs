@@ -50,7 +50,7 @@ mod types;
 mod unpacker;
 
 #[cfg(feature = "parquet")]
-pub use dataset::{read_dataset, summarize_dataset, unpack_dataset};
+pub use dataset::{read_dataset, read_with_reports, summarize_dataset, unpack_dataset};
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
 pub use infer::Summary;

@@ -1,12 +1,15 @@
 """Objects to pickles, with errors that say which part is at fault."""
 
+import io
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cloudpickle
 import pyarrow as pa
 
+from . import _incomplete
 from ._audit import audit
 from ._errors import UnsupportedError
 from ._options import Names, flag
@@ -44,14 +47,31 @@ def may_hold_stand_ins(cell: bytes) -> bool:
     return b"arrow_pickle" in cell
 
 
+class _WholePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Refuses the arrays that were not loaded whole."""
+
+    @classmethod
+    def dumps(cls, value: Any) -> bytes:
+        output = io.BytesIO()
+        cls(output, PROTOCOL).dump(value)
+        return output.getvalue()
+
+    def reducer_override(self, obj: Any) -> Any:
+        _incomplete.refuse_incomplete(obj)
+        return super().reducer_override(obj)
+
+
 def _dump(value: Any) -> tuple[bytes, list[Any]]:
     """The pickle of `value`, and the records and globals that are in it."""
-    cell = cloudpickle.dumps(value, PROTOCOL)
+    if _incomplete.any_are_alive():
+        cell = _WholePickler.dumps(value)
+    else:
+        cell = cloudpickle.dumps(value, PROTOCOL)
     if not may_hold_stand_ins(cell):
         return cell, []
     pickler = RecordPickler()
     restored = pickler.dumps(value)
-    return (restored if pickler.stand_ins else cell), pickler.stand_ins
+    return (restored if pickler.has_restored else cell), pickler.stand_ins
 
 
 def _check_allowed(pickles: dict[int, bytes], allow: Names) -> None:
@@ -97,6 +117,8 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list | tuple):
         yield from ((f"[{index}]", item) for index, item in enumerate(value))
         return
+    if isinstance(value, defaultdict):
+        yield ".default_factory", value.default_factory
     if isinstance(value, Record):
         value = value.attributes
     for key, item in (value if isinstance(value, dict) else getattr(value, "__dict__", {})).items():

@@ -43,6 +43,8 @@ class PickledObjectType(_Base):
         return PickledObjectScalar
 
     def __arrow_ext_class__(self) -> type:
+        # pyarrow asks this for each array, and not for a schema that is only passed around.
+        _ray_interop.follow_driver()
         return PickledObjectArray
 
     def to_pandas_dtype(self) -> Any:
@@ -149,8 +151,10 @@ def register() -> None:
 
     From then on no table in this process loads with `pickle` unless asked to, even one that Ray
     gives back. Ray may be imported before or after, and its refusal to read object columns holds.
+    Once Ray is given a column of this type, its workers are registered too.
     """
+    _ray_interop.disarm_ray()
+    kind = PickledObjectType()
     with contextlib.suppress(pa.ArrowKeyError):
         pa.unregister_extension_type(_arrow.EXTENSION_NAME)
-    pa.register_extension_type(PickledObjectType())
-    _ray_interop.disarm_ray()
+    pa.register_extension_type(kind)

@@ -66,7 +66,8 @@ def read_batches(
 ) -> pa.RecordBatchReader:
     """Streams what `read_table` would give, holding a few batches at a time."""
     source = Source.of(path, columns, pickled, filesystem)
-    return _read(source, unpack, plan, Job(on_error, limits, keep_pickles, threads, on_report))
+    job = Job(on_error, limits, keep_pickles, threads, on_report, is_stream=True)
+    return _read(source, unpack, plan, job)
 
 
 def _read(source: Source, unpack: bool, plan: Plan | None, job: Job) -> pa.RecordBatchReader:
@@ -135,7 +136,8 @@ def unpack(
     A table of any library gives a `Table`, and a column gives a `ChunkedArray`. A pyarrow
     `RecordBatchReader` gives another, which streams if there is a `plan`.
     """
-    job = Job(on_error, limits, keep_pickles, on_report=on_report)
+    is_stream = isinstance(data, pa.RecordBatchReader)
+    job = Job(on_error, limits, keep_pickles, on_report=on_report, is_stream=is_stream)
     table = _table_of(data, is_pickled=True) if _is_column(data) else data
     if plan is None:
         # A stream can be read only once.
@@ -159,7 +161,8 @@ def pack(
         raise InvalidArgumentError("name the columns to pack for a table, and only for a table")
     table = _table_of(data, is_pickled=False) if columns is None else data
     chosen = table.column_names if columns is None else names(columns)
-    return _like(data, _native.pack(table, chosen, Job(on_error, limits)))
+    job = Job(on_error, limits, is_stream=isinstance(data, pa.RecordBatchReader))
+    return _like(data, _native.pack(table, chosen, job))
 
 
 def extract(

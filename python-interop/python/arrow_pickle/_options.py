@@ -68,6 +68,8 @@ class Job:
     keep_pickles: bool = False
     threads: int | None = None
     on_report: OnReport = None
+    is_stream: bool = False
+    """Whether the caller gets rows before the end, and so must be warned before it."""
 
     def give_report(self, rows: int, losses: list[tuple[str, str, int]], text: str) -> None:
         if self.on_report is not None:

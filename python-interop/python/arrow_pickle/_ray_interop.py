@@ -7,9 +7,16 @@ object columns with `isinstance`. Ray has no setting for either, so this module 
 - `share_ray` makes our class a subclass of Ray's, and has it arrive in other processes as it left.
 - `disarm_ray` gives Ray's class our scalars, so that every table in this process loads safely.
   Only Ray's own conversion of a block to rows, numpy or pandas still rebuilds Ray's own objects.
+
+Ray's shuffles and concatenations give any object column Ray's class, in the process that runs them.
+So once a registered program has given Ray a column of ours, every message that it sends registers
+the process that receives it, and none of them loads a cell with `pickle` any more. Until then, the
+workers are left alone.
 """
 
 import functools
+import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -22,15 +29,19 @@ from ._imports import after_import
 # The methods by which an extension type decides how its cells load.
 _LOADING_METHODS = ("__arrow_ext_scalar_class__", "__arrow_ext_class__", "to_pandas_dtype")
 
-# Ray's shuffles give every object column Ray's class. So once this process has sent a column of
-# ours, one of Ray's class may be that column, and nothing may load it with `pickle`.
-_has_sent_ours = False
+# The attribute by which a `DataContext` tells a worker that its driver is registered.
+_REGISTERED_MARK = "_arrow_pickle_is_registered"
+
+_is_registered = False
+# Whether Ray has had a column of ours, which any column of Ray's class may then be.
+_ray_has_ours = False
 
 
 @functools.cache
 def share_ray() -> None:
     """Lets columns of our type pass through Ray, whenever it is imported."""
     after_import("ray", _wrap_transport)
+    after_import("ray", _wrap_messages)
     after_import("ray.data", _derive_from_rays_type)
     after_import("ray.data", _wrap_from_objects)
 
@@ -38,7 +49,69 @@ def share_ray() -> None:
 @functools.cache
 def disarm_ray() -> None:
     """Makes Ray's type load safely in this process, whenever it is imported."""
+    global _is_registered
+    _is_registered = True
     after_import("ray.data", _disarm)
+    after_import("ray.data", _mark_contexts)
+
+
+def follow_driver() -> None:
+    """Registers a worker in which a column of ours has appeared, if its driver is registered."""
+    context = getattr(sys.modules.get("ray.data.context"), "_default_context", None)
+    if not _is_registered and getattr(context, _REGISTERED_MARK, False):
+        _guard()
+
+
+def _guard() -> None:
+    """Stops this process from loading any cell with `pickle`."""
+    global _ray_has_ours
+    _ray_has_ours = True
+    if not _is_registered:
+        _extension.register()
+
+
+class _Guard:
+    """Calls `_guard` in the process that unpickles it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _guard, ()
+
+
+class _Guarded:
+    """Unpickles as `value`, after a `_Guard`."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((_Guard(), self._value), 1)
+
+
+def _wrap_messages() -> None:
+    """Wraps the method that pickles the arguments and the results of all tasks."""
+    from ray._private.serialization import SerializationContext
+
+    serialize = _internal(SerializationContext, "_serialize_to_pickle5")
+
+    @functools.wraps(serialize)
+    def serialize_guarded(context: Any, metadata: Any, value: Any) -> Any:
+        is_guarded = _is_registered and _ray_has_ours
+        return serialize(context, metadata, _Guarded(value) if is_guarded else value)
+
+    SerializationContext._serialize_to_pickle5 = serialize_guarded  # type: ignore[method-assign]
+
+
+def _mark_contexts() -> None:
+    """Marks each `DataContext` that is sent. Reading the mark does not need this package."""
+    from ray.data import DataContext, context
+
+    _internal(context, "_default_context")
+    get_state = DataContext.__getstate__
+
+    def get_marked_state(context: Any) -> Any:
+        return {**get_state(context), _REGISTERED_MARK: True}  # type: ignore[dict-item]
+
+    DataContext.__getstate__ = get_marked_state  # type: ignore[method-assign,assignment]
 
 
 def _internal(owner: Any, name: str) -> Any:
@@ -101,17 +174,21 @@ def _wrap_transport() -> None:
 
     @functools.wraps(reduce)
     def reduce_table(table: pa.Table) -> Any:
-        global _has_sent_ours
+        global _ray_has_ours
         has_ours = _arrow.holds_type(table.schema, _is_ours)
         needs_ipc = not sends_ordered_dictionaries() and _arrow.holds_type(
             table.schema, _is_ordered
         )
         if not has_ours and not needs_ipc:
             return reduce(table)
-        _has_sent_ours |= has_ours
+        _ray_has_ours |= has_ours
         bare = _arrow.with_object_type(table, lambda kind: kind.storage_type)
         rebuild, args = reduce_by_ipc(bare) if needs_ipc else reduce(bare)
-        return _restore_table, (rebuild, args, list(table.schema))
+        restored = (rebuild, args, list(table.schema))
+        # The message that this table is in may have been begun without a guard.
+        if _is_registered and has_ours:
+            restored = (_Guarded(rebuild), args, restored[2])
+        return _restore_table, restored
 
     @functools.wraps(reconstruct)
     def reconstruct_table(columns: list[tuple[Any, pa.DataType]], schema: pa.Schema) -> pa.Table:
@@ -161,7 +238,7 @@ def _with_rays_objects(convert: Callable[..., Any], unpickling: pa.DataType) -> 
     @functools.wraps(convert)
     def converting(block: Any, *args: Any, **options: Any) -> Any:
         table = block.to_block()
-        if not _has_sent_ours and _arrow.holds_objects(table.schema):
+        if not _ray_has_ours and _arrow.holds_objects(table.schema):
             block = type(block)(_arrow.with_object_type(table, choose))
         return convert(block, *args, **options)
 

@@ -6,12 +6,13 @@ on the one in Python.
 
 import io
 import pickle
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 
-from ._records import Global, Record
+from ._records import HIDDEN_ATTRIBUTES, Factory, Global, Record
 
 PROTOCOL = 5
 
@@ -37,15 +38,25 @@ class RecordPickler(pickle._Pickler):
         self._depth = 0
         self.stand_ins: list[Record | Global] = []
         """The records and globals that were written, but for those inside a record."""
+        self.has_restored = False
+        """Whether anything was written otherwise than cloudpickle writes it."""
 
     def dumps(self, value: Any) -> bytes:
         self.dump(value)
         return self._output.getvalue()
 
     def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is OrderedDict and HIDDEN_ATTRIBUTES in vars(obj):
+            self.has_restored = True
+            state = dict(vars(obj))
+            state.update(state.pop(HIDDEN_ATTRIBUTES))
+            return OrderedDict, (), state, None, iter(OrderedDict.items(obj))
         return self._cloudpickler.reducer_override(obj)
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        self.has_restored |= isinstance(obj, Record | Global | Factory)
+        if isinstance(obj, Factory):
+            obj = obj.value
         if not isinstance(obj, Record | Global) or id(obj) in self.memo:
             super().save(obj, save_persistent_id)  # type: ignore[misc]
             return

@@ -2,7 +2,7 @@
 
 import contextvars
 import dataclasses
-from typing import Any
+from typing import Any, NoReturn
 
 _MOST_SHOWN = 100
 # How many more records the outermost `repr` may show, and the ones that it is inside.
@@ -22,6 +22,7 @@ class Record:
     # and a dict. It is the class's module, how the instance is made, and where its attributes go.
     __slots__ = ("class_name", "attributes", "_pickled_as")
     __module__ = "arrow_pickle"
+    _pickled_as: tuple[str | None, str, str]
 
     def __init__(self, class_name: str, attributes: dict[str, Any]) -> None:
         self.class_name = class_name
@@ -65,3 +66,25 @@ class Global:
     """`module.name`."""
     # Known only for a nested name, whose last dot is not the one after the module.
     _module: str | None = dataclasses.field(default=None, compare=False, repr=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Factory:
+    """The `default_factory` of a `defaultdict`, if it was not rebuilt. It is only written back."""
+
+    value: Any
+    """A `Global`, or a `Record` of a callable instance."""
+
+    def __call__(self) -> NoReturn:
+        raise KeyError(f"the key is missing, and the default factory was not loaded: {self.value}")
+
+
+# Where an `OrderedDict` keeps the attributes that are not safe to set, to write them back.
+HIDDEN_ATTRIBUTES = "_arrow_pickle_hidden"
+
+
+def unwritable(class_name: str, attributes: dict[str, Any]) -> Record:
+    """A record whose attributes are of our own choosing, and so not the state of its class."""
+    record = Record(class_name, attributes)
+    record._pickled_as = (None, "new", "other")
+    return record

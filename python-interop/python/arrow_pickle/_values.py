@@ -2,6 +2,8 @@
 
 import array
 import builtins
+import contextlib
+import contextvars
 import functools
 import importlib
 import ipaddress
@@ -23,7 +25,8 @@ import numpy as np
 from numpy import dtype, empty, ndarray
 from numpy.typing import NDArray
 
-from ._records import Global, Record
+from ._incomplete import mark_incomplete
+from ._records import HIDDEN_ATTRIBUTES, Factory, Global, Record, unwritable
 from ._states import own_setter, refuse_missing_internals
 
 # What the loader uses as it is.
@@ -45,6 +48,27 @@ def warn_of_trailing_bytes() -> None:
     warnings.warn("a pickle is followed by bytes after its STOP, which were ignored", stacklevel=3)
 
 
+_substitutes: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar(
+    "substitutes", default=None
+)
+
+
+@contextlib.contextmanager
+def noting_substitutes() -> Iterator[list[str]]:
+    """Collects the names of the classes whose instances load as another class's."""
+    names: list[str] = []
+    token = _substitutes.set(names)
+    try:
+        yield names
+    finally:
+        _substitutes.reset(token)
+
+
+def note_substitute(class_name: str) -> None:
+    if (names := _substitutes.get()) is not None:
+        names.append(class_name)
+
+
 # The standard library
 
 
@@ -55,17 +79,19 @@ def big_int(data: bytes) -> int:
 _UNKNOWN_SAFETY = SafeUUID.unknown
 
 
-def uuid(data: bytes) -> UUID:
+def uuid(data: bytes, safety: int | None) -> UUID:
     # As `UUID.__setstate__` does it, in a third of the constructor's time.
     made = object.__new__(UUID)
     object.__setattr__(made, "int", int.from_bytes(data))
-    object.__setattr__(made, "is_safe", _UNKNOWN_SAFETY)
+    object.__setattr__(made, "is_safe", _UNKNOWN_SAFETY if safety is None else SafeUUID(safety))
     return made
 
 
 def path(text: str, is_windows: bool, is_pure: bool) -> pathlib.PurePath:
     if not is_pure and is_windows == (os.name == "nt"):
         return pathlib.Path(text)
+    if not is_pure:
+        note_substitute("pathlib.WindowsPath" if is_windows else "pathlib.PosixPath")
     return pathlib.PureWindowsPath(text) if is_windows else pathlib.PurePosixPath(text)
 
 
@@ -82,32 +108,42 @@ def at_offset(moment: datetime, seconds: int) -> datetime:
     return moment.replace(tzinfo=fixed_zone(seconds, None))
 
 
-def default_dict(factory: Any) -> defaultdict[Any, Any]:
-    return defaultdict(factory if isinstance(factory, type) else None)
-
-
 def fill_sequence(target: deque[Any], items: Parts) -> None:
     target.extend(items)
 
 
 def fill_mapping(target: Any, parts: Parts) -> None:
-    entries, *attributes = parts
+    """`parts` are the entries, and then any factory of a `defaultdict` or state of another."""
+    entries, *rest = parts
     if type(target) is Counter:
         dict.update(target, entries)
     else:
         target.update(entries)
-    for state in attributes:
-        for name, value in state.items():
-            # They must not stand in for a method, or answer a protocol.
-            if isinstance(name, str) and not name.startswith("__") and not hasattr(target, name):
-                setattr(target, name, value)
+    for part in rest:
+        if type(target) is defaultdict:
+            target.default_factory = part if callable(part) else Factory(part)
+        else:
+            _set_attributes(target, part)
+
+
+def _set_attributes(target: Any, state: dict[Any, Any]) -> None:
+    hidden = {}
+    for name, value in state.items():
+        # They must not stand in for a method, or answer a protocol.
+        is_plain = isinstance(name, str) and not name.startswith(("__", HIDDEN_ATTRIBUTES))
+        if is_plain and not hasattr(target, name):
+            setattr(target, name, value)
+        else:
+            hidden[name] = value
+    if hidden:
+        setattr(target, HIDDEN_ATTRIBUTES, hidden)
 
 
 def as_key(key: object) -> object:
     """A stand-in, hashed by identity, for a torch tensor or for a second function of one name."""
     if isinstance(key, Global):
-        return Record("arrow_pickle.Global", {"name": key.name})
-    return Record("torch.Tensor", {"data": key}) if isinstance(key, ndarray) else key
+        return unwritable("arrow_pickle.Global", {"name": key.name})
+    return unwritable("torch.Tensor", {"data": key}) if isinstance(key, ndarray) else key
 
 
 def _typed_array(_class: object, code: str, machine_format: int, data: bytes) -> Any:
@@ -266,8 +302,11 @@ _ARRAY_CLASSES = {
 
 
 def as_subclass(data: NDArray[Any], cls: Any) -> Any:
-    cls = _ARRAY_CLASSES.get(cls.name) if isinstance(cls, Global) else cls
-    return data.view(cls) if isinstance(cls, type) and issubclass(cls, ndarray) else data
+    known = _ARRAY_CLASSES.get(cls.name) if isinstance(cls, Global) else cls
+    if isinstance(known, type) and issubclass(known, ndarray):
+        return data.view(known)
+    mark_incomplete(data, f"its class, {cls.name if isinstance(cls, Global) else cls}")
+    return data
 
 
 # pandas and Pillow, if they are installed
@@ -288,20 +327,20 @@ def _numpy_time(kind: str, count: int, unit: int | None) -> Any:
 def pandas_timestamp(count: int, unit: int | None, zone: Any) -> Any:
     if module := _optional("pandas._libs.tslibs.timestamps"):
         return module._unpickle_timestamp(count, None, zone, unit or _NANOSECONDS)
-    return Record("pandas.Timestamp", {"value": _numpy_time("M", count, unit), "tz": zone})
+    return unwritable("pandas.Timestamp", {"value": _numpy_time("M", count, unit), "tz": zone})
 
 
 def pandas_timedelta(count: int, unit: int | None) -> Any:
     if module := _optional("pandas._libs.tslibs.timedeltas"):
         return module._timedelta_unpickle(count, unit or _NANOSECONDS)
-    return Record("pandas.Timedelta", {"value": _numpy_time("m", count, unit)})
+    return unwritable("pandas.Timedelta", {"value": _numpy_time("m", count, unit)})
 
 
 def image(mode: str, size: Sequence[int], palette: bytes | None, pixels: memoryview) -> Any:
     pillow = _optional("PIL.Image")
     if pillow is None:
         parts = {"mode": mode, "size": size, "palette": palette, "data": bytes(pixels)}
-        return Record("PIL.Image.Image", {**parts, "info": {}})
+        return unwritable("PIL.Image.Image", {**parts, "info": {}})
     made = pillow.new(mode, size, None)
     if palette and mode in ("L", "LA", "P", "PA"):
         made.putpalette(palette)

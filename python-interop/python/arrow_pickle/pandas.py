@@ -17,8 +17,10 @@ from pandas.api import extensions
 from . import _native
 from ._arrow import is_object_type
 from ._dump import dump_all
+from ._errors import UnsupportedError
 from ._extension import PickledObjectType
-from ._load import to_pylist
+from ._load import loads, to_pylist
+from ._values import noting_substitutes
 
 __all__ = ["PickledObjectDtype"]
 
@@ -37,6 +39,10 @@ class PickledObjectDtype(extensions.ExtensionDtype):  # type: ignore[misc]
     @classmethod
     def construct_array_type(cls) -> Any:
         return _Objects
+
+    def _get_common_dtype(self, dtypes: list[Any]) -> Self:
+        # It holds any value, and as dtype `object` the cells would be gone.
+        return self
 
     def __from_arrow__(self, column: Any) -> Any:
         _, column = _native.column(column, True)
@@ -66,12 +72,30 @@ class _Cell:
         """Whether the pickle still is the value: its holder may have changed that in place."""
         return self.value is _UNLOADED or _fingerprint(self.value) == self._fingerprint
 
+    def changed_value(self, row: int) -> Any:
+        """The value to write in place of the pickle, unless that would change its other parts."""
+        with noting_substitutes() as names:
+            loads(self.pickle)
+        if not names:
+            return self.value
+        error = UnsupportedError(
+            f"row {row}: the object was changed in place, and its {names[0]} would be written as "
+            "the class that it was loaded as; to accept that, assign a copy of the object"
+        )
+        error.row = row
+        raise error
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return (_Cell, (self.pickle,)) if self.is_intact() else (_same, (self.value,))
+        if self.is_intact():
+            return _Cell, (self.pickle,)
+        return _changed_cell, (self.pickle, self.value)
 
 
-def _same(value: Any) -> Any:
-    return value
+def _changed_cell(pickle: bytes, value: Any) -> _Cell:
+    cell = _Cell(pickle)
+    # No hash is -1, so the cell never passes for intact.
+    cell.value, cell._fingerprint = value, -1
+    return cell
 
 
 def _fingerprint(value: Any) -> int | None:
@@ -105,7 +129,25 @@ def _loaded(elements: NDArray[np.object_]) -> NDArray[np.object_]:
 def _elements_of(values: Any) -> NDArray[np.object_]:
     """A new array of the elements of a column. The cells of one of ours stay cells."""
     values = values.array if isinstance(values, pd.Series | pd.Index) else values
-    return values._values.copy() if isinstance(values, _Objects) else _object_array(values)
+    if isinstance(values, _Objects):
+        return values._values.copy()
+    # Numbers become Python's own, as they do in a column of dtype `object`.
+    is_numeric = (
+        isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biufc"
+    )
+    return _object_array(values.tolist() if is_numeric else values)
+
+
+def _array_of(series: pd.Series) -> Any:
+    is_extension = isinstance(series.dtype, extensions.ExtensionDtype)
+    return series.array if is_extension else series.to_numpy(copy=True)
+
+
+def _needs_pickling(values: Any) -> bool:
+    """Whether the values are more than scalars of one kind, with or without missing ones."""
+    present = [value for value in values if not (pd.api.types.is_scalar(value) and pd.isna(value))]
+    kind = pd.api.types.infer_dtype(_object_array(present))
+    return kind in ("mixed", "mixed-integer", "unknown-array")
 
 
 class _Objects(extensions.ExtensionArray):  # type: ignore[misc]
@@ -120,6 +162,28 @@ class _Objects(extensions.ExtensionArray):  # type: ignore[misc]
     @classmethod
     def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> Self:
         return cls(_elements_of(scalars))
+
+    @classmethod
+    def _from_scalars(cls, scalars: Any, *, dtype: Any) -> Self:
+        """What pandas 2 tries on the results of a function. If it fails, pandas infers a dtype."""
+        if not _needs_pickling(scalars):
+            raise TypeError("the values have a dtype of their own")
+        return cls._from_sequence(scalars)
+
+    def _cast_pointwise_result(self, values: Any) -> Any:
+        """The results of a function, as a column of objects would give them.
+
+        Scalars of one kind get the dtype that pandas infers. Other objects stay in this one.
+        """
+        values = _object_array(values)
+        if _needs_pickling(values):
+            return self._cells_for(values)
+        return _array_of(pd.Series(values, dtype=object).infer_objects())
+
+    def map(self, mapper: Any, na_action: Any = None) -> Any:
+        objects = pd.Series(_loaded(self._values), dtype=object)
+        mapped = objects.map(mapper, na_action=na_action)
+        return self._cast_pointwise_result(mapped) if mapped.dtype == object else _array_of(mapped)
 
     @classmethod
     def _from_factorized(cls, values: Any, original: Self) -> Self:
@@ -174,7 +238,7 @@ class _Objects(extensions.ExtensionArray):  # type: ignore[misc]
             elif element.is_intact():
                 pickles[row] = element.pickle
             else:
-                changed[row] = element.value
+                changed[row] = element.changed_value(row)
         for row, pickle in zip(changed, dump_all(changed.items()), strict=True):
             pickles[row] = pickle
         kind = type if is_object_type(type) else PickledObjectType()

@@ -69,7 +69,7 @@ def read_parquet(
     such as `num_cpus`, `resources` and `scheduling_strategy`. One given by name counts first.
     """
     source = Source.of(paths, columns, pickled, filesystem).absolute()
-    job = Job(on_error, limits, threads=1)
+    job = Job(on_error, limits, threads=1, is_stream=True)
     named = {name: value for name, value in remote_args.items() if value is not None}
     options = (ray_remote_args or {}) | named
     tasks = _Tasks(options, concurrency)

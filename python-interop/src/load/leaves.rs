@@ -83,7 +83,9 @@ impl<'a, 'py> Leaves<'a, 'py> {
             }
             View::Uuid(uuid) => {
                 let uuid = bytes(&uuid.as_u128().to_be_bytes());
-                values.call_method1(intern!(py, "uuid"), (uuid,))?
+                let state = value.as_object().and_then(|o| o.state()?.as_dict());
+                let safety = state.and_then(|state| state.get("is_safe")?.as_i64());
+                values.call_method1(intern!(py, "uuid"), (uuid, safety))?
             }
             View::Path(path) => {
                 let args = (path.to_string(), path.is_windows(), path.is_pure());

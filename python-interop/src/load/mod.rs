@@ -4,6 +4,7 @@ mod arrays;
 mod classes;
 mod keys;
 mod leaves;
+mod left_out;
 mod strings;
 mod trees;
 mod walk;

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::load::Object;
 use crate::load::classes::{Class, dotted};
 use crate::load::keys::{Probes, Table};
+use crate::load::left_out;
 
 /// The name of a function in `arrow_pickle._values`.
 type Function<'py> = &'py Bound<'py, PyString>;
@@ -171,6 +172,9 @@ impl<'py> Walker<'_, 'py> {
             }
             View::Array(array) => {
                 let made = self.array(value, array, budget)?;
+                if let Some(part) = left_out::of_array(value, array.mask().is_some()) {
+                    (self.leaves.values).call_method1("mark_incomplete", (&made, part))?;
+                }
                 let Elements::Objects(objects) = array.elements() else {
                     return leaf(made, budget);
                 };
@@ -226,13 +230,9 @@ impl<'py> Walker<'_, 'py> {
                 frame(Some(state)).filling(values.call_method0(intern!(py, "OrderedDict"))?)
             }
             MappingKind::DefaultDict => {
-                let factory = mapping
-                    .default_factory()
-                    .and_then(|factory| factory.as_global());
-                let factory = factory
-                    .map(|name| self.leaves.global(&name.into()))
-                    .transpose()?;
-                other(values.call_method1(intern!(py, "default_dict"), (factory,))?).fragile(true)
+                let factory = Vec::from_iter(mapping.default_factory());
+                let object = values.call_method0(intern!(py, "defaultdict"))?;
+                frame(Some(factory)).filling(object).fragile(true)
             }
             MappingKind::Counter => other(values.call_method0(intern!(py, "Counter"))?),
             MappingKind::UserDict => other(values.call_method0("UserDict")?),
@@ -268,14 +268,25 @@ impl<'py> Walker<'_, 'py> {
                 values.call_method1("empty", (PyTuple::new(py, objects.shape())?, dtype))?
             }
         };
+        let maker = value.as_object().and_then(|o| o.callable().as_global());
+        if maker.is_some_and(|maker| maker.module().starts_with("torch")) {
+            values.call_method1(
+                intern!(py, "note_substitute"),
+                (intern!(py, "torch.Tensor"),),
+            )?;
+        }
         if let Some(mask) = array.mask() {
-            let arrays = &mut self.leaves.arrays;
-            let mask = arrays.array(mask, budget)?;
-            let fill = match state.and_then(|state| state.get(6)).map(|v| v.view()) {
-                Some(View::Array(fill)) => fill.tensor().map(|fill| arrays.array(fill, budget)),
-                _ => None,
-            };
-            return Ok(values.call_method1("masked", (made, mask, fill.transpose()?))?);
+            let mask = self.leaves.arrays.array(mask, budget)?;
+            let pickled = state
+                .and_then(|state| state.get(6))
+                .filter(|v| !v.is_none());
+            let fill = pickled.map(|fill| self.fill_value(fill, budget));
+            let fill = fill.transpose()?.flatten();
+            let made = values.call_method1("masked", (made, mask, &fill))?;
+            if pickled.is_some() && fill.is_none() {
+                values.call_method1("mark_incomplete", (&made, "its fill value"))?;
+            }
+            return Ok(made);
         }
         match array.subclass().map(|class| class.view()) {
             Some(View::Global(name)) => {
@@ -283,6 +294,24 @@ impl<'py> Walker<'_, 'py> {
                 Ok(values.call_method1("as_subclass", (made, self.leaves.global(&name)?))?)
             }
             _ => Ok(made),
+        }
+    }
+
+    /// The fill value of a masked array, unless it is an object other than a text or an int.
+    fn fill_value(&mut self, fill: Value<'_>, budget: &mut Budget) -> Result<Option<Object<'py>>> {
+        let View::Array(array) = fill.view() else {
+            return Ok(None);
+        };
+        let object = match array.elements() {
+            Elements::Tensor(tensor) => return self.leaves.arrays.array(tensor, budget).map(Some),
+            Elements::Objects(objects) => objects.values().get(0),
+        };
+        match object.map(|object| (object, object.view())) {
+            Some((object, view @ (View::Str(_) | View::Int(_)))) => {
+                budget.pay(object, &view)?;
+                self.leaves.make(object, &view, budget).map(Some)
+            }
+            _ => Ok(None),
         }
     }
 
