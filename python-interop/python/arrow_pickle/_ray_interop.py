@@ -98,7 +98,7 @@ def _wrap_messages() -> None:
         is_guarded = _is_registered and _ray_has_ours
         return serialize(context, metadata, _Guarded(value) if is_guarded else value)
 
-    SerializationContext._serialize_to_pickle5 = serialize_guarded  # type: ignore[method-assign]
+    SerializationContext._serialize_to_pickle5 = serialize_guarded
 
 
 def _mark_contexts() -> None:
@@ -109,9 +109,9 @@ def _mark_contexts() -> None:
     get_state = DataContext.__getstate__
 
     def get_marked_state(context: Any) -> Any:
-        return {**get_state(context), _REGISTERED_MARK: True}  # type: ignore[dict-item]
+        return {**get_state(context), _REGISTERED_MARK: True}
 
-    DataContext.__getstate__ = get_marked_state  # type: ignore[method-assign,assignment]
+    DataContext.__getstate__ = get_marked_state
 
 
 def _internal(owner: Any, name: str) -> Any:

@@ -160,15 +160,19 @@ class _Objects(extensions.ExtensionArray):  # type: ignore[misc]
         self._values = np.asarray(values) if is_ready else _object_array(values)
 
     @classmethod
-    def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> Self:
-        return cls(_elements_of(scalars))
+    def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> Any:
+        column = cls(_elements_of(scalars))
+        # pandas 2 gives no dtype for the results of `combine`, and takes any array back.
+        if dtype is None and isinstance(scalars, np.ndarray):
+            return column._cast_pointwise_result(column._values)
+        return column
 
     @classmethod
     def _from_scalars(cls, scalars: Any, *, dtype: Any) -> Self:
         """What pandas 2 tries on the results of a function. If it fails, pandas infers a dtype."""
         if not _needs_pickling(scalars):
             raise TypeError("the values have a dtype of their own")
-        return cls._from_sequence(scalars)
+        return cls(_elements_of(scalars))
 
     def _cast_pointwise_result(self, values: Any) -> Any:
         """The results of a function, as a column of objects would give them.
