@@ -16,6 +16,7 @@ from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -70,6 +71,8 @@ def parquet(cells, metadata=OBJECT, kind="large_binary"):
 # As joblib writes an array: the wrapper, the length of the padding, the padding, the elements.
 JOBLIB = b"\x80\x04cjoblib.numpy_pickle\nNumpyArrayWrapper\n)\x81}b\x02\xff\xff" + bytes(8) + b"."
 
+ZARRAY = b'{"dtype": "|O", "filters": [{"id": "pickle", "protocol": 5}]}'
+
 UNREAD = {
     "m.pkl.gz": (gzip.compress(PICKLE), "gzip"),
     "m.pkl.bz2": (bz2.compress(PICKLE), "bzip2"),
@@ -95,6 +98,13 @@ UNREAD = {
     "cut.zip": (saved(zipped, m=PICKLE)[:-9], "ZIP"),
     "shard.tar": (saved(tarred), "tar"),
     "cache.db": (database(), "SQLite"),
+    "t.orc": (saved(lambda file: pa.orc.write_table(pa.table({"b": [PICKLE]}), file)), "ORC"),
+    "t.avro": (b'Obj\1\2\x16avro.schema\x0e"bytes"\0' + bytes(16), "Avro"),
+    "0.lance": (PICKLE + bytes(32) + b"\2\0\1\0LANC", "Lance"),
+    ".zarray": (ZARRAY, "Zarr"),
+    ".zmetadata": (b'{"metadata": {"a/.zarray": %b}}' % ZARRAY, "Zarr"),
+    "zarr.json": (b'{"codecs": [{"name": "numcodecs.pickl\\u0065"}]}', "Zarr"),
+    "a.zarr.zip": (saved(zipped, **{"a/.zarray": ZARRAY}), "ZIP"),
 }
 
 
@@ -173,6 +183,10 @@ def test_files_without_pickles_leave_a_directory_clean(folder):
         "names.csv": b"Nr,Name\n1,Karen\n",
         "notes.txt": b"N.B. nothing here\n",
         "formula.txt": b"x^2 + y^2 = 1\n",
+        "square.txt": b"x^2\n",
+        "bound.txt": "x^2 ≥ 0\n".encode(),
+        "authors.csv": b"ORCID,name\n",
+        "zarr.json": b'{"codecs": [{"name": "bytes"}]}',
         "INSTALL": b"Version 1\n./configure\n",
         "empty": b"",
     }

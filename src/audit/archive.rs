@@ -6,7 +6,7 @@ use std::path::Path;
 
 use zip::ZipArchive;
 
-use super::containers::{container, not_audited};
+use super::containers::{container, is_zarr_metadata, not_audited, zarr_container};
 use super::files::{HEAD_BYTES, has_pickle_suffix};
 use super::headless::{Guess, guess};
 use super::sniff::starts_like_pickle;
@@ -27,6 +27,8 @@ pub(super) fn check_no_pickles(path: &Path, decoder: &mut Decoder) -> Result<()>
         let (len, mut head) = (member.size(), Vec::new());
         (member.take(HEAD_BYTES).read_to_end(&mut head)).map_err(|_| unreadable())?;
         if container(&head).is_some()
+            || (is_zarr_metadata(Path::new(&name)) && zarr_container(&head).is_some())
+            || name.ends_with(".lance")
             || Format::of_head(&head).is_some()
             || has_pickle_suffix(Path::new(&name))
             || starts_like_pickle(&head)

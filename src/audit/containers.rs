@@ -1,7 +1,13 @@
 //! The formats that can hold pickles and that an audit does not read.
 
+use std::path::Path;
+
+use serde_json::Value as Json;
+
 use crate::error::Error;
 
+/// How the data files and the manifests of a Lance dataset end. Their starts have no signature.
+pub(super) const LANCE_MAGIC: &[u8] = b"LANC";
 pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The error for input that is in such a format.
@@ -15,7 +21,7 @@ pub(super) fn not_audited(format: &str) -> Error {
 ///
 /// The name of the file has no say, since joblib and numpy also go by these bytes.
 pub(super) fn container(head: &[u8]) -> Option<&'static str> {
-    const SIGNATURES: [(&[u8], &str); 20] = [
+    const SIGNATURES: [(&[u8], &str); 22] = [
         (b"\x1f\x8b", "gzip-compressed data"),
         (b"\x1f\x9d", "data compressed by Unix compress"),
         (b"\xfd7zXZ", "xz-compressed data"),
@@ -32,12 +38,15 @@ pub(super) fn container(head: &[u8]) -> Option<&'static str> {
         (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
         (b"Rar!\x1a\x07", "a RAR archive"),
         (b"\x89HDF\r\n", "an HDF5 file"),
+        (b"Obj\x01", "an Avro file"),
+        (b"ORC", ORC),
         (b"SQLite format 3\0", "an SQLite database"),
         (b"\xce\x9a\x57\x13", DBM),
         (b"\xcf\x9a\x57\x13", DBM),
         (b"\x00\x06\x15\x61", DBM),
     ];
     const ZLIB: &str = "zlib-compressed data, such as joblib writes,";
+    const ORC: &str = "an ORC file";
     const DBM: &str = "a dbm database, such as shelve writes,";
     let has_at = |offset, bytes| {
         head.get(offset..)
@@ -57,9 +66,42 @@ pub(super) fn container(head: &[u8]) -> Option<&'static str> {
     }
     let mut signatures = SIGNATURES.into_iter();
     let (_, format) = signatures.find(|(signature, _)| head.starts_with(signature))?;
-    // Text can start with "x^", and compressed data is not text.
-    let is_text = head.len() > 8 && head.is_ascii() && !head.contains(&0);
-    (format != ZLIB || !is_text).then_some(format)
+    // Text can start with "x^" or "ORC".
+    (!matches!(format, ZLIB | ORC) || !is_text(head)).then_some(format)
+}
+
+/// Whether the first bytes of a file are UTF-8 without control characters, but for white space.
+fn is_text(head: &[u8]) -> bool {
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    let is_utf8 = str::from_utf8(head)
+        .err()
+        .is_none_or(|cut| cut.error_len().is_none());
+    is_utf8 && !head.iter().any(is_control)
+}
+
+/// Whether a file of this name says how the chunks of Zarr arrays are encoded.
+pub(super) fn is_zarr_metadata(path: &Path) -> bool {
+    [".zarray", ".zmetadata", "zarr.json"]
+        .iter()
+        .any(|name| path.ends_with(name))
+}
+
+/// The format of the arrays that Zarr's metadata describes, unless it rules out pickles.
+pub(super) fn zarr_container(metadata: &[u8]) -> Option<&'static str> {
+    fn names_pickle(json: &Json) -> bool {
+        let is_pickle = |key| matches!(json[key].as_str(), Some("pickle" | "numcodecs.pickle"));
+        match json {
+            Json::Object(members) => {
+                is_pickle("id") || is_pickle("name") || members.values().any(names_pickle)
+            }
+            Json::Array(items) => items.iter().any(names_pickle),
+            _ => false,
+        }
+    }
+    match serde_json::from_slice(metadata) {
+        Ok(json) => names_pickle(&json).then_some("a Zarr array with the pickle codec"),
+        Err(_) => Some("a Zarr array whose metadata is not plain JSON"),
+    }
 }
 
 /// Whether the header of a `.npy` file rules out objects, which numpy stores as a pickle.

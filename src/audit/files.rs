@@ -7,7 +7,9 @@ use indexmap::IndexSet;
 
 use super::auditor::{Auditor, Loader};
 use super::columns::{binary_columns, has_binary, has_pickled_metadata};
-use super::containers::{NPY_MAGIC, container, not_audited};
+use super::containers::{
+    LANCE_MAGIC, NPY_MAGIC, container, is_zarr_metadata, not_audited, zarr_container,
+};
 use super::headless::{Guess, guess};
 use super::outline::refuse_tar;
 use super::report::Place;
@@ -34,7 +36,7 @@ enum Content {
 impl Auditor {
     /// Audits a file, a directory or a glob: Parquet and Arrow IPC files, torch checkpoints and
     /// bare pickles, hidden ones too. Files in a format that holds no pickles are listed as
-    /// [skipped](super::Report::skipped).
+    /// [skipped](super::Report::skipped), unless they are hidden.
     ///
     /// Every column is audited, whichever `options` chooses. Checkpoints must be local files.
     ///
@@ -92,6 +94,14 @@ impl Auditor {
         // A file can be made to pass for two formats, and its name says who will load it.
         if has_data_suffix(path) {
             return Ok(Content::Table);
+        }
+        if is_zarr_metadata(path)
+            && let Some(format) = zarr_container(&read(path, options, u64::MAX)?)
+        {
+            return Ok(Content::Unread(not_audited(format)));
+        }
+        if is_lance(path, options)? {
+            return Ok(Content::Unread(not_audited("a Lance file")));
         }
         let head = read(path, options, HEAD_BYTES)?;
         let is_named_pickle = has_pickle_suffix(path);
@@ -221,6 +231,13 @@ fn is_only_footer(path: &Path, options: &ReadOptions) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether a file ends with a version of two small numbers and Lance's signature.
+fn is_lance(path: &Path, options: &ReadOptions) -> Result<bool> {
+    let source = options.storage.open(path, None)?;
+    let tail = source.read(source.len().saturating_sub(8), source.len().min(8))?;
+    Ok(matches!(&tail[..], [_, 0, _, 0, magic @ ..] if magic == LANCE_MAGIC))
 }
 
 /// At most the first `most` bytes of a file.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, StringArray};
-use arrow_schema::{FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DFSchema;
@@ -17,11 +17,13 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use super::scan::{Column, Scan};
 use super::{Shared, SqlResult};
+use crate::PickledObjectType;
 use crate::column::nested::batch_of;
 use crate::error::Result;
 use crate::io::{Dataset, DatasetFile};
 use crate::unpack::{
-    Options, Plan, Unpacker, ValuePath, has_sets, holds_objects, summarize_dataset,
+    KEY_KEY, Options, Plan, Quirks, Unpacker, ValuePath, find_quirks, holds_objects,
+    summarize_dataset,
 };
 
 /// A [`Dataset`] as a DataFusion table, with its object columns raw or unpacked.
@@ -116,14 +118,40 @@ impl DatasetTable {
         }
     }
 
-    /// Whether any cell that the table unpacks holds a set. This reads those cells.
-    pub(super) fn unpacks_sets(&self) -> Result<bool> {
-        let unpacked = self.columns.iter().filter_map(|column| match *column {
+    /// Whether the table unpacks a column of this name.
+    pub(super) fn unpacks(&self, name: &str) -> bool {
+        self.unpacked_column(name).is_some()
+    }
+
+    fn unpacked_column(&self, name: &str) -> Option<usize> {
+        match self.columns[self.schema.fields().find(name)?.0] {
             Column::Unpacked(index) => Some(index),
             Column::Raw(_) => None,
-        });
-        let dataset = self.dataset.project(&Vec::from_iter(unpacked))?;
-        has_sets(&dataset, &ValuePath::new(), &self.shared.options)
+        }
+    }
+
+    /// The quirks of the values that `fields` lead to in an unpacked column. This reads its cells.
+    pub(super) fn quirks(&self, name: &str, fields: &[String]) -> Result<Quirks> {
+        let dataset = self
+            .dataset
+            .project(self.unpacked_column(name).as_slice())?;
+        let (mut field, mut path) = (self.schema.field_with_name(name)?, ValuePath::new());
+        if PickledObjectType::tags(dataset.schema().field(0)) {
+            for name in fields {
+                // The fields of a tuple are named by their positions, and those are not keys.
+                match field.data_type() {
+                    DataType::Struct(children)
+                        if name.parse::<usize>().is_err()
+                            && let Some((_, child)) = children.find(name) =>
+                    {
+                        path = path.key(child.metadata().get(KEY_KEY).unwrap_or(name));
+                        field = child;
+                    }
+                    _ => break,
+                }
+            }
+        }
+        find_quirks(&[dataset], &path, &self.shared.options)
     }
 
     /// The fields whose values are in the names of directories.

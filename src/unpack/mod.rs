@@ -38,12 +38,12 @@ mod path_check;
 mod plan;
 #[cfg(feature = "datafusion")]
 mod question;
+#[cfg(feature = "datafusion")]
+mod quirks;
 mod ray_tensors;
 mod reader;
 mod report;
 mod scout;
-#[cfg(feature = "datafusion")]
-mod sets;
 mod shortcut;
 mod trail;
 mod types;
@@ -70,5 +70,8 @@ pub use report::{Loss, Report};
 pub use unpacker::{Unpacker, unpack};
 #[cfg(feature = "datafusion")]
 pub(crate) use {
-    infer::UNKNOWN_OFFSET, question::Question, sets::has_sets, unpacker::holds_objects,
+    infer::UNKNOWN_OFFSET,
+    question::Question,
+    quirks::{Quirks, find_quirks},
+    unpacker::holds_objects,
 };

@@ -58,6 +58,8 @@ pub(super) fn effect(name: &str, args: &[Tags]) -> Result<Effect> {
         "get_field" | "union_extract" | "with_metadata" | "array_any_match" | "array_dims"
         | "array_length" | "array_ndims" | "arrow_field" | "arrow_metadata" | "arrow_typeof"
         | "cardinality" | "count" | "empty" | "union_tag" => return Ok(Effect::Harmless),
+        // These ask for the size of the stored form in so many words.
+        "bit_length" | "octet_length" => return Ok(Effect::Harmless),
         "arrow_cast" | "arrow_try_cast" | "cast_to_type" | "try_cast_to_type" => {
             return Ok(Effect::Casts);
         }
@@ -66,17 +68,36 @@ pub(super) fn effect(name: &str, args: &[Tags]) -> Result<Effect> {
     }))
 }
 
-/// Whether a function gives the greatest or the least of its values.
-pub(super) fn ranks(name: &str) -> bool {
-    matches!(name, "min" | "max" | "least" | "greatest")
-}
-
-/// Whether what a function makes of a timestamp depends on its zone.
-pub(super) fn reads_calendar(name: &str) -> bool {
+/// Whether a function compares or hashes its arguments as wholes.
+pub(super) fn compares(name: &str) -> bool {
     matches!(
         name,
-        "date_part" | "date_trunc" | "to_char" | "to_date" | "to_local_time" | "to_time"
+        "min" | "max" | "least" | "greatest" | "nullif" | "approx_distinct"
     )
+}
+
+/// Whether a function sorts its values, or gives the greatest or the least of them.
+pub(super) fn ranks(name: &str) -> bool {
+    matches!(
+        name,
+        "min" | "max" | "least" | "greatest" | "array_min" | "array_max" | "array_sort"
+    )
+}
+
+/// Whether a function is known to treat a timestamp as an instant, which is the same in every zone.
+/// `timezone` is `AT TIME ZONE`.
+pub(super) fn takes_instants(name: &str) -> bool {
+    ranks(name)
+        || name.starts_with("array_")
+        || matches!(
+            name,
+            "nullif" | "approx_distinct" | "timezone" | "to_unixtime"
+        )
+}
+
+/// Whether a call counts days as in UTC, whatever the zone of its timestamp.
+pub(super) fn counts_in_utc(name: &str, arguments: usize) -> bool {
+    name.starts_with("to_timestamp") || (name == "date_bin" && arguments == 2)
 }
 
 fn is_builtin(name: &str) -> bool {

@@ -8,9 +8,13 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, Operator, Subquery, TryCast};
 
-use super::builtins::{Effect, effect, ranks, reads_calendar};
-use super::refusal::{check_calendar, check_compared, check_ranked, check_read, is_local};
-use super::sets::Sets;
+use super::builtins::{Effect, compares, counts_in_utc, effect, ranks, takes_instants};
+use super::numbers::set_nans_apart;
+use super::origins::{Origins, columns_of};
+use super::refusal::{
+    check_calendar, check_compared, check_in_utc, check_ranked, check_read, check_sorted,
+    has_unknown_offset, is_local,
+};
 use super::tags::{Encoding, Tags, retagged};
 use crate::column::nested::is_binary;
 use crate::error::Result;
@@ -19,17 +23,17 @@ use crate::sql::SqlResult;
 /// The columns that expressions can name.
 pub(super) struct Scope<'a> {
     schema: &'a DFSchema,
-    pub(super) sets: &'a Sets,
+    pub(super) origins: &'a Origins,
     /// Whether the expression has been through here before. Type coercion may since have cast some
     /// of the values that it moves, and so dropped their tags.
     is_rerun: bool,
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn new(schema: &'a DFSchema, sets: &'a Sets) -> Self {
+    pub(super) fn new(schema: &'a DFSchema, origins: &'a Origins) -> Self {
         Self {
             schema,
-            sets,
+            origins,
             is_rerun: false,
         }
     }
@@ -54,7 +58,16 @@ impl<'a> Scope<'a> {
     /// Checks an expression whose values are compared or hashed.
     pub(super) fn compared(&self, verb: &str, expr: &Expr) -> Result<()> {
         match self.field(expr) {
-            Some(field) => check_compared(verb, &expr.schema_name(), &field, self.sets),
+            Some(field) => check_compared(verb, expr, &field, self.origins),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks an expression that rows are sorted by.
+    pub(super) fn sorted(&self, expr: &Expr) -> Result<()> {
+        self.compared("sort by", expr)?;
+        match self.field(expr) {
+            Some(field) => check_sorted("sort by", expr, &field, self.origins),
             None => Ok(()),
         }
     }
@@ -117,7 +130,10 @@ impl<'a> Scope<'a> {
                 let is_changed = self.cast(&mut expr)?;
                 Ok(Transformed::new_transformed(expr, is_changed))
             }
-            _ => Ok(Transformed::no(expr)),
+            _ => {
+                let is_changed = set_nans_apart(&mut expr, self.schema, self.origins)?;
+                Ok(Transformed::new_transformed(expr, is_changed))
+            }
         }
     }
 
@@ -129,8 +145,24 @@ impl<'a> Scope<'a> {
             self.compared("compare", when)?;
         }
         let results = case.when_then_expr.iter().map(|(_, then)| then);
-        let tags = Tags::common(results.chain(&case.else_expr).map(|then| self.tags(then)));
+        let results = Vec::from_iter(results.chain(&case.else_expr).map(|then| &**then));
+        self.one_zone(&results)?;
+        let tags = Tags::common(results.iter().map(|then| self.tags(then)));
         self.unless_rerun(tags.map(Effect::Moves))
+    }
+
+    /// Instants of several offsets would pass for those of the zone that they share a column with.
+    fn one_zone(&self, values: &[&Expr]) -> Result<()> {
+        let has_other_zone = |value: &&Expr| {
+            self.field(value).is_some_and(|field| {
+                let data_type = field.data_type();
+                matches!(data_type, DataType::Timestamp(..)) && !has_unknown_offset(data_type)
+            })
+        };
+        match values.iter().any(has_other_zone) {
+            true => values.iter().try_for_each(|value| self.calendar(value)),
+            false => Ok(()),
+        }
     }
 
     /// Passes over tags that disagree, if they were found to agree the first time.
@@ -167,18 +199,26 @@ impl<'a> Scope<'a> {
     fn call(&self, name: &str, args: &[Expr]) -> Result<Effect> {
         let tags = Vec::from_iter(args.iter().map(|arg| self.tags(arg)));
         let effect = self.unless_rerun(effect(name, &tags))?;
+        if matches!(effect, Effect::Moves(_)) && !name.ends_with("struct") || ranks(name) {
+            self.one_zone(&Vec::from_iter(args))?;
+        }
         if let Effect::Reads = effect {
             let verb = format!("call {name} on");
             for arg in args {
                 self.read(&verb, arg)?;
-                if ranks(name) || matches!(name, "nullif" | "approx_distinct") {
+                if compares(name) {
                     self.compared(&verb, arg)?;
                 }
                 if ranks(name) {
                     self.ranked(arg)?;
                 }
-                if reads_calendar(name) && !is_epoch(&args[0]) {
+                if !(takes_instants(name) || (name == "date_part" && is_epoch(&args[0]))) {
                     self.calendar(arg)?;
+                }
+                if counts_in_utc(name, args.len())
+                    && let Some(field) = self.field(arg)
+                {
+                    check_in_utc(name, arg, &field, self.origins)?;
                 }
             }
         }
@@ -206,7 +246,25 @@ impl<'a> Scope<'a> {
                 self.aggregate(params.distinct, &params.args, &params.order_by)
             }
             Expr::InSubquery(test) => self.subquery(&test.expr, &test.subquery),
-            Expr::SetComparison(test) => self.subquery(&test.expr, &test.subquery),
+            Expr::SetComparison(test) => {
+                self.subquery(&test.expr, &test.subquery)?;
+                match test.op {
+                    Operator::Eq | Operator::NotEq => Ok(()),
+                    _ => self.ranked(&test.expr),
+                }
+            }
+            // The answer depends only on whether the other side is null.
+            Expr::BinaryExpr(binary)
+                if matches!(
+                    binary.op,
+                    Operator::IsDistinctFrom
+                        | Operator::IsNotDistinctFrom
+                        | Operator::Eq
+                        | Operator::NotEq
+                ) && (is_null(&binary.left) || is_null(&binary.right)) =>
+            {
+                Ok(())
+            }
             Expr::BinaryExpr(binary) => {
                 use Operator::*;
                 let (verb, is_ranking) = match binary.op {
@@ -220,7 +278,6 @@ impl<'a> Scope<'a> {
             Expr::InList(_) | Expr::Like(_) | Expr::SimilarTo(_) => {
                 self.operands("compare", expr, false)
             }
-            Expr::GroupingSet(_) => self.operands("group by", expr, false),
             _ => self.operands("compute with", expr, false),
         }
     }
@@ -255,20 +312,23 @@ impl<'a> Scope<'a> {
 
     fn subquery(&self, operand: &Expr, subquery: &Subquery) -> Result<()> {
         self.compared("compare", operand)?;
-        let mut fields = subquery.subquery.schema().fields().iter();
-        fields.try_for_each(|field| check_compared("compare", field.name(), field, self.sets))
+        let scope = Scope::new(subquery.subquery.schema(), self.origins);
+        let columns = columns_of(&subquery.subquery);
+        columns
+            .iter()
+            .try_for_each(|column| scope.compared("compare", column))
     }
 
     fn read(&self, verb: &str, expr: &Expr) -> Result<()> {
         match self.field(expr) {
-            Some(field) => check_read(verb, &expr.schema_name(), &field),
+            Some(field) => check_read(verb, expr, &field, self.origins),
             None => Ok(()),
         }
     }
 
     fn ranked(&self, expr: &Expr) -> Result<()> {
         match self.field(expr) {
-            Some(field) => check_ranked(&expr.schema_name(), &field),
+            Some(field) => check_ranked(expr, &field, self.origins),
             None => Ok(()),
         }
     }

@@ -6,8 +6,9 @@
 
 mod builtins;
 mod expr;
+mod numbers;
+mod origins;
 mod refusal;
-mod sets;
 mod tags;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Distinct, Expr, LogicalPlan, MaterializedCtePlan, Projection, Union,
@@ -22,9 +24,9 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use self::expr::{Scope, is_null};
-use self::refusal::check_compared;
+use self::numbers::check_sums;
+use self::origins::{Origins, columns_of};
 pub(super) use self::refusal::has_unknown_offset;
-use self::sets::Sets;
 use self::tags::Tags;
 pub(super) use self::tags::retype;
 #[cfg(feature = "cli")]
@@ -42,24 +44,33 @@ impl AnalyzerRule for ByValue {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> SqlResult<LogicalPlan> {
-        let sets = Sets::of(&plan)?;
-        rewrite(plan, &sets).data()
+        let origins = Origins::of(&plan)?;
+        rewrite(plan, &origins).data()
     }
 }
 
-fn rewrite(plan: LogicalPlan, sets: &Sets) -> SqlResult<Transformed<LogicalPlan>> {
-    plan.transform_up_with_subqueries(|plan| step(plan, sets).map(Transformed::yes))
+fn rewrite(plan: LogicalPlan, origins: &Origins) -> SqlResult<Transformed<LogicalPlan>> {
+    plan.transform_up_with_subqueries(|plan| step(plan, origins).map(Transformed::yes))
 }
 
 /// Handles the top of `plan`, whose inputs and subqueries have been handled.
-fn step(plan: LogicalPlan, sets: &Sets) -> SqlResult<LogicalPlan> {
+fn step(plan: LogicalPlan, origins: &Origins) -> SqlResult<LogicalPlan> {
     let schema = merge_schema(&plan.inputs());
-    let scope = Scope::new(&schema, sets);
-    let plan = update_references(plan, &schema, sets)?;
-    let rewritten = plan.map_expressions(|expr| scope.rewrite(expr))?;
+    let scope = Scope::new(&schema, origins);
+    let plan = update_references(plan, &schema, origins)?;
+    let names = NamePreserver::new(&plan);
+    let keeping_name = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(scope.rewrite(expr)?.update_data(|expr| name.restore(expr)))
+    };
+    let rewritten = plan.map_expressions(|expr| match expr {
+        // Each key of a grouping set is a column of its own.
+        Expr::GroupingSet(_) => expr.map_children(keeping_name),
+        _ => keeping_name(expr),
+    })?;
     check_keys(&rewritten.data, &scope)?;
     if !rewritten.transformed && !has_tags(&schema) && !is_union_with_tags(&rewritten.data) {
-        return Ok(rewritten.data);
+        return check_sums(rewritten.data, origins);
     }
     let plan = rewritten.data.recompute_schema()?;
     let results = match &plan {
@@ -70,7 +81,7 @@ fn step(plan: LogicalPlan, sets: &Sets) -> SqlResult<LogicalPlan> {
     };
     let tags = results.iter().map(|result| scope.tags_of_result(result));
     let tags = tags.collect::<Result<_>>()?;
-    tag_last_columns(plan, tags)
+    tag_last_columns(check_sums(plan, origins)?, tags)
 }
 
 fn has_tags(schema: &DFSchema) -> bool {
@@ -91,30 +102,34 @@ fn check_keys(plan: &LogicalPlan, scope: &Scope<'_>) -> Result<()> {
         Ok(())
     };
     let whole_rows = || {
-        let verb = "take distinct values of";
-        let mut fields = plan.schema().fields().iter();
-        fields.try_for_each(|field| check_compared(verb, field.name(), field, scope.sets))
+        let scope = Scope::new(plan.schema(), scope.origins);
+        (columns_of(plan).iter()).try_for_each(|key| scope.compared("take distinct values of", key))
     };
     // The two sides of INTERSECT and EXCEPT can have the same names.
     let pairs = |on: &[(Expr, Expr)], left: &LogicalPlan, right: &LogicalPlan| {
         for (left_key, right_key) in on {
             for (key, side) in [(left_key, left), (right_key, right)] {
-                Scope::new(side.schema(), scope.sets).compared("match rows by", key)?;
+                Scope::new(side.schema(), scope.origins).compared("match rows by", key)?;
             }
         }
         Ok::<_, Error>(())
     };
     match plan {
-        LogicalPlan::Sort(sort) => keys("sort by", &mut sort.expr.iter().map(|key| &key.expr)),
-        LogicalPlan::Aggregate(aggregate) => keys("group by", &mut aggregate.group_expr.iter()),
+        LogicalPlan::Sort(sort) => sort.expr.iter().try_for_each(|key| scope.sorted(&key.expr)),
+        LogicalPlan::Aggregate(aggregate) => {
+            aggregate.group_expr.iter().try_for_each(|key| match key {
+                Expr::GroupingSet(set) => keys("group by", &mut set.distinct_expr().into_iter()),
+                _ => scope.compared("group by", key),
+            })
+        }
         LogicalPlan::Repartition(_) => keys("partition by", &mut plan.expressions().iter()),
         LogicalPlan::Join(join) => pairs(&join.on, &join.left, &join.right),
         LogicalPlan::AsOfJoin(_) => keys("match rows by", &mut plan.expressions().iter()),
         LogicalPlan::Distinct(Distinct::All(_)) => whole_rows(),
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
             keys("take distinct values of", &mut distinct.on_expr.iter())?;
-            let order = distinct.sort_expr.iter().flatten();
-            keys("sort by", &mut order.map(|key| &key.expr))
+            let mut order = distinct.sort_expr.iter().flatten();
+            order.try_for_each(|key| scope.sorted(&key.expr))
         }
         LogicalPlan::RecursiveQuery(query) => {
             let first = query.static_term.schema().fields().iter();
@@ -153,7 +168,7 @@ fn tag_union(union: &Union) -> SqlResult<LogicalPlan> {
 /// An aggregate cannot be wrapped in a function where it stands, so a projection follows it.
 fn tag_last_columns(plan: LogicalPlan, tags: Vec<Tags>) -> SqlResult<LogicalPlan> {
     let schema = plan.schema().clone();
-    let mut columns = Vec::from_iter(schema.columns().into_iter().map(Expr::Column));
+    let mut columns = columns_of(&plan);
     let mut is_needed = false;
     for (index, tags) in (columns.len() - tags.len()..).zip(tags) {
         let (table, field) = schema.qualified_field(index);
@@ -171,12 +186,16 @@ fn tag_last_columns(plan: LogicalPlan, tags: Vec<Tags>) -> SqlResult<LogicalPlan
 
 /// A correlated subquery, a lateral join and the scan of a materialized CTE hold copies of fields
 /// from before those were tagged. This renews the copies, and checks what uses them again.
-fn update_references(plan: LogicalPlan, inputs: &DFSchema, sets: &Sets) -> SqlResult<LogicalPlan> {
+fn update_references(
+    plan: LogicalPlan,
+    inputs: &DFSchema,
+    origins: &Origins,
+) -> SqlResult<LogicalPlan> {
     if !has_tags(inputs) {
         return Ok(plan);
     }
     let again = |renewed: Transformed<LogicalPlan>| match renewed.transformed {
-        true => rewrite(renewed.data, sets),
+        true => rewrite(renewed.data, origins),
         false => Ok(renewed),
     };
     let plan = plan.map_subqueries(|subquery| again(renew_outer_columns(subquery, inputs)?))?;

@@ -22,7 +22,7 @@ use crate::io::Dataset;
 use crate::sql::copy::SOURCE_KEY;
 use crate::sql::functions;
 use crate::sql::{Shared, SqlResult};
-use crate::unpack::{InferredPart, ValuePath, has_sets, infer_part};
+use crate::unpack::{InferredPart, Quirks, ValuePath, find_quirks, infer_part};
 use crate::{PickledObjectArray, PickledObjectType};
 
 #[derive(Debug)]
@@ -159,20 +159,18 @@ pub(super) fn local_time_of(expr: &Expr) -> Option<Expr> {
     Some(functions::local_time(&part.shared).call(args.collect()))
 }
 
-/// Whether `function` is a dot whose values hold a set. This reads its column.
-pub(in crate::sql) fn unpacks_sets(function: &ScalarUDF) -> Result<bool> {
-    let Some(part) = function.inner().downcast_ref::<Part>() else {
-        return Ok(false);
-    };
-    if !part.field()?.data_type().is_nested() {
-        return Ok(false);
-    }
-    for source in &part.sources {
-        if has_sets(source, &part.path, &part.shared.options)? {
-            return Ok(true);
+pub(in crate::sql) fn is_dot(function: &ScalarUDF) -> bool {
+    function.inner().is::<Part>()
+}
+
+/// The quirks of the values of a dot. This may read its column.
+pub(in crate::sql) fn quirks_of(dot: &ScalarUDF) -> Result<Quirks> {
+    match dot.inner().downcast_ref::<Part>() {
+        Some(part) if !part.inferred()?.has_only_builtin_scalars() => {
+            find_quirks(&part.sources, &part.path, &part.shared.options)
         }
+        _ => Ok(Quirks::default()),
     }
-    Ok(false)
 }
 
 /// The function that unpacks one place.

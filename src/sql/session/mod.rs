@@ -18,7 +18,7 @@ use futures::StreamExt;
 use tokio::runtime::Runtime;
 
 use self::dots::Dots;
-pub(super) use self::dots::unpacks_sets;
+pub(super) use self::dots::{is_dot, quirks_of};
 use self::own_clock::OwnClock;
 use super::copy::{stored_column, stored_field};
 use super::{DatasetTable, Shared, register_shared};

@@ -8,8 +8,9 @@ use crate::PickledObjectArray;
 use crate::column::nested::{is_object, rewrite_batch};
 use crate::error::{Error, Result};
 use crate::io::Dataset;
+use crate::pickle::Kind;
 use crate::unpack::dataset::scan_objects;
-use crate::unpack::item::Part;
+use crate::unpack::item::{AnyText, Item, Part};
 use crate::unpack::scout::{Found, Scout};
 use crate::unpack::types::Type;
 use crate::unpack::{Extractor, Options, ValuePath};
@@ -19,9 +20,15 @@ use crate::unpack::{Extractor, Options, ValuePath};
 pub(crate) struct InferredPart {
     path: ValuePath,
     target: Type,
+    has_others: bool,
 }
 
 impl InferredPart {
+    /// Whether all the values are `None`, `bool`, `int`, `float` or `str`.
+    pub(crate) fn has_only_builtin_scalars(&self) -> bool {
+        !self.has_others
+    }
+
     pub(crate) fn field(&self) -> Result<Field> {
         self.target.to_field("")
     }
@@ -57,6 +64,7 @@ pub(crate) fn infer_part(
             all.summary.root.merge(seen.summary.root);
             all.summary.root.trim();
             (all.sound, all.found) = (all.sound || seen.sound, all.found || seen.found);
+            all.has_others |= seen.has_others;
         }
     }
     if all.sound && !all.found {
@@ -70,6 +78,7 @@ pub(crate) fn infer_part(
     Ok(InferredPart {
         path: path.clone(),
         target: all.summary.choose_for_query(),
+        has_others: all.has_others,
     })
 }
 
@@ -80,6 +89,8 @@ struct Seen {
     sound: bool,
     /// Whether any has the path.
     found: bool,
+    /// Whether any value there is not a builtin scalar.
+    has_others: bool,
 }
 
 impl Seen {
@@ -90,6 +101,7 @@ impl Seen {
                 scout.as_mut()?.find(cell, |found| match found {
                     Found::Nothing => Some(None),
                     Found::Scalar(item) => {
+                        self.has_others |= !is_builtin_scalar(Part::Item(item));
                         let budget = options.limits.budget(cell.len());
                         Some(Some(self.summary.observe(budget, Part::Item(item))))
                     }
@@ -97,7 +109,10 @@ impl Seen {
             };
             let sound = cell.and_then(scouted).or_else(|| {
                 let graph = decoder.decode(cell?).ok()?;
-                let observe = |part: Part<'_>| self.summary.observe(graph.budget(), part);
+                let observe = |part: Part<'_>| {
+                    self.has_others |= !is_builtin_scalar(part);
+                    self.summary.observe(graph.budget(), part)
+                };
                 Some(path.follow(graph.root(), observe))
             });
             self.sound |= sound.is_some();
@@ -107,5 +122,19 @@ impl Seen {
                 self.summary.root.nulls += 1;
             }
         }
+    }
+}
+
+fn is_builtin_scalar(part: Part<'_>) -> bool {
+    match part {
+        Part::Value(value) => matches!(
+            value.kind(),
+            Kind::None | Kind::Bool(_) | Kind::Int(_) | Kind::Float(_) | Kind::Str(_)
+        ),
+        Part::Item(Item::Text(text)) => matches!(text, AnyText::Plain(_)),
+        Part::Item(item) => matches!(
+            item,
+            Item::Null | Item::Bool(_) | Item::Int(..) | Item::Float(..)
+        ),
     }
 }
