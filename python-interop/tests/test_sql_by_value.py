@@ -263,7 +263,7 @@ def test_a_lone_surrogate_is_never_replaced(sql, refusal, table):
 
 
 def test_an_enum_is_not_ranked_by_its_names(sql, refusal, tmp_path):
-    class Level(enum.IntEnum):
+    class Level(enum.Enum):
         LOW = 1
         HIGH = 2
 
@@ -271,7 +271,33 @@ def test_an_enum_is_not_ranked_by_its_names(sql, refusal, tmp_path):
     for query in ("select max(obj.v) from t", "select id from t where obj.v > 'LOW'"):
         assert ".value" in refusal(query, t=t)
     query = "select max(obj.v.value), count(*) filter (where obj.v = 'LOW') from t"
-    assert sql(query, t=t) == [(max(Level), 1)]
+    assert sql(query, t=t) == [(Level.HIGH.value, 1)]
+
+
+@UNPACKING
+@pytest.mark.parametrize(
+    ("kind", "function"),
+    [
+        (enum.Enum("S", {"A": "dog", "B": "cat"}, type=str), "str"),
+        (enum.StrEnum("S", {"A": "dog", "B": "cat"}), "str"),
+        (enum.IntEnum("I", {"A": 3, "B": 1}), "int"),
+        (enum.IntFlag("F", {"A": 2, "B": 1}), "int"),
+        (enum.Enum("R", {"A": 2.5, "B": 0.5}, type=float), "float"),
+    ],
+    ids=["str", "StrEnum", "IntEnum", "IntFlag", "float"],
+)
+def test_a_member_that_is_a_str_or_a_number_is_its_value(sql, tmp_path, kind, function, flags):
+    values = [kind.A, kind.B, kind.B.value]
+    cells = [cloudpickle.dumps({"v": value, "l": [value]}) for value in values]
+    t, least = write(tmp_path / "t.parquet", obj=cells), kind.B.value
+    found = sql("select obj.v from t order by obj.v", *flags, t=t)
+    assert found == [(value,) for value in sorted(values)]
+    tests = [f"obj.v = {least!r}", f"array_has(obj.l, {least!r})"]
+    tests.append(f"pickle_get_{function}(obj, 'v') = {least!r}")
+    counts = ", ".join(f"count(*) filter (where {test})" for test in tests)
+    found = sql(f"select {counts}, max(obj.v) from t", *flags, t=t)
+    assert found == [(*[values.count(least)] * 3, max(values))]
+    assert sql("select obj.v.name from t where id = 0", t=t) == [(kind.A.name,)]
 
 
 def offset(**parts):

@@ -14,6 +14,7 @@ pub struct Enum<'g> {
     class: Name<'g>,
     name: Option<Cow<'g, str>>,
     value: Value<'g>,
+    is_builtin: bool,
 }
 
 impl<'g> Enum<'g> {
@@ -32,6 +33,7 @@ impl<'g> Enum<'g> {
             class: class.name(),
             name,
             value,
+            is_builtin: is_builtin(class, value),
         })
     }
 
@@ -42,6 +44,7 @@ impl<'g> Enum<'g> {
             class: class.name(),
             name: Some(name.into()),
             value,
+            is_builtin: is_builtin(class, value),
         })
     }
 
@@ -74,6 +77,11 @@ impl<'g> Enum<'g> {
     pub fn value(&self) -> Value<'g> {
         self.value
     }
+
+    /// The `str` or the number that the member equals, if the enum derives from that type.
+    pub(crate) fn as_builtin(&self) -> Option<Value<'g>> {
+        self.is_builtin.then_some(self.value)
+    }
 }
 
 /// A pickler shares a member's value with the definition, except for numbers, which it repeats.
@@ -85,6 +93,19 @@ fn same(member: Value<'_>, value: Value<'_>) -> bool {
             (Kind::Str(a), Kind::Str(b)) => a.len() <= 64 && a == b,
             _ => false,
         }
+}
+
+/// Whether `class` derives from the type that `value` has.
+fn is_builtin(class: EmbeddedClass<'_>, value: Value<'_>) -> bool {
+    let is_number = matches!(
+        value.kind(),
+        Kind::Int(_) | Kind::BigInt(_) | Kind::Float(_)
+    );
+    class.derives_from(|base| match base.parts() {
+        ("builtins", "str") | ("enum", "StrEnum") => value.as_str().is_some(),
+        ("builtins", "int" | "float") | ("enum", "IntEnum" | "IntFlag") => is_number,
+        _ => false,
+    })
 }
 
 fn is_flag(class: EmbeddedClass<'_>) -> bool {

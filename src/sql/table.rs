@@ -77,6 +77,10 @@ impl DatasetTable {
     ///
     /// As for [`summarize_dataset`].
     pub fn try_unpacked(dataset: Dataset, options: &Options) -> Result<Self> {
+        let options = &Options {
+            members_as_values: true,
+            ..options.clone()
+        };
         let plan = summarize_dataset(&dataset, options, |_| Ok(()))?.plan_for_query();
         Self::try_with_plan(dataset, &plan, options)
     }

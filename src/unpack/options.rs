@@ -13,6 +13,8 @@ pub struct Options {
     pub(crate) strict: bool,
     pub(crate) threads: Option<usize>,
     pub(crate) is_plain: bool,
+    /// Whether a member of an enum that derives from `str`, `int` or `float` is its value.
+    pub(crate) members_as_values: bool,
 }
 
 impl Options {

@@ -98,6 +98,10 @@ impl Question {
                 Ok(arrow_array::make_array(cells.build()?))
             }
             _ => {
+                let options = &Options {
+                    members_as_values: self != Self::Json,
+                    ..options.clone()
+                };
                 let extractor = Extractor::try_new(path.clone(), self.field(""), options)?;
                 let mut extractor = extractor.with_mismatch_as_null(true);
                 let answers = extractor.extract(objects)?;
@@ -188,7 +192,10 @@ fn unicode_texts(
         _ => None,
     };
     let text_of = |part: Part<'_>| match part {
-        Part::Value(value) => text(Item::of(&value.view())),
+        Part::Value(value) => match value.view() {
+            View::Enum(member) => text(Item::of(&member.as_builtin()?.view())),
+            view => text(Item::of(&view)),
+        },
         Part::Item(item) => text(item),
     };
     let found: Vec<_> = each(objects, options, report, |value| {
@@ -241,6 +248,7 @@ fn item_length(item: Item<'_>) -> Option<i64> {
         Item::Text(AnyText::Plain(text)) => text.chars().count(),
         Item::Text(AnyText::Surrogates(text)) => text.code_points().count(),
         Item::Text(AnyText::Utf32(text)) => text.code_points().count(),
+        Item::Enum(member) => return length(Part::Value(member.as_builtin()?)),
         Item::Bytes(bytes) => bytes.len(),
         Item::Sequence(sequence) => sequence.items().len(),
         Item::Mapping(mapping) => mapping.entries().len(),

@@ -51,7 +51,10 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn try_new(tables: &[Table], options: &Options) -> Result<Self> {
-        let shared = Shared::new(options);
+        let shared = Shared::new(&Options {
+            members_as_values: true,
+            ..options.clone()
+        });
         let (mut dots, mut sources) = (Dots::new(shared.clone()), Sources::default());
         let providers = tables
             .iter()

@@ -59,13 +59,15 @@ impl Filler {
         let root = Column::new(target, &target.to_field("")?, name, &mut paths);
         // JSON and pickles are written from a graph.
         let needs_graph = matches!(root.target, Target::Json | Target::Pickle);
+        let mut scratch = Scratch::default();
+        scratch.members_as_values = options.members_as_values;
         Ok(Self {
             root,
             decoder: options.decoder(),
             direct: Direct::new(options.limits)
                 .filter(|_| !options.is_plain && path == ValuePath::new()),
             scout: Scout::new(&path, options).filter(|_| !needs_graph),
-            scratch: Scratch::default(),
+            scratch,
             on_error: options.on_error,
             path,
             misfit_is_null: false,

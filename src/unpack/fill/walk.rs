@@ -20,6 +20,7 @@ pub(super) struct Scratch {
     encoder: Encoder,
     /// Whether a text column takes only `str`, and not what has a text form.
     pub(super) only_str: bool,
+    pub(super) members_as_values: bool,
 }
 
 /// The state of a walk over one cell. It recurses no deeper than the column's type.
@@ -128,6 +129,12 @@ impl Walk<'_> {
         let view = value.view();
         value.pay(&view, &mut self.budget)?;
         match Item::of(&view) {
+            Item::Enum(member)
+                if self.scratch.members_as_values
+                    && let Some(builtin) = member.as_builtin() =>
+            {
+                self.value(column, builtin, outer)
+            }
             Item::Null => {
                 self.count_null(column, &view);
                 self.null(column)

@@ -181,7 +181,7 @@ impl ColumnSummary {
             };
             let observed = decoder.decode(cell).and_then(|graph| {
                 visit(&graph);
-                self.observe(graph.budget(), Part::Value(graph.root()))
+                self.observe(graph.budget(), Part::Value(graph.root()), options)
             });
             match observed {
                 Err(error) if options.on_error == OnError::Fail => return Err(error.at_row(row)),
@@ -193,12 +193,13 @@ impl ColumnSummary {
     }
 
     #[inline]
-    fn observe(&mut self, budget: Budget, part: Part<'_>) -> Result<()> {
+    fn observe(&mut self, budget: Budget, part: Part<'_>, options: &Options) -> Result<()> {
         self.enclosing.clear();
         let mut observer = Observer {
             budget,
             enclosing: &mut self.enclosing,
             growth: &mut self.growth,
+            members_as_values: options.members_as_values,
         };
         let observed = observer.part(&mut self.root, part);
         if self.growth > MOST_PATHS {

@@ -8,7 +8,7 @@ use super::scalars::{Decimals, Numbers, Times, Zones};
 use crate::error::Result;
 use crate::limits::Budget;
 use crate::pickle::{Id, Kind, Value};
-use crate::python::{Instance, Mapping, MappingKind, Sequence, SequenceKind};
+use crate::python::{Instance, Mapping, MappingKind, Sequence, SequenceKind, View};
 use crate::tensor::{DType, Tensor};
 use crate::unpack::block::Block;
 use crate::unpack::item::{Item, Part};
@@ -21,6 +21,7 @@ pub(super) struct Observer<'a> {
     pub(super) enclosing: &'a mut Vec<Option<Id>>,
     /// Counts the nodes that are added.
     pub(super) growth: &'a mut usize,
+    pub(super) members_as_values: bool,
 }
 
 impl Observer<'_> {
@@ -45,6 +46,12 @@ impl Observer<'_> {
     fn any_value(&mut self, node: &mut Node, value: Value<'_>) -> Result<()> {
         let view = value.view();
         value.pay(&view, &mut self.budget)?;
+        if self.members_as_values
+            && let View::Enum(member) = &view
+            && let Some(builtin) = member.as_builtin()
+        {
+            return self.any_value(node, builtin);
+        }
         self.item(node, Item::of(&view), Some(value.id()))
     }
 

@@ -103,7 +103,11 @@ impl Seen {
                     Found::Scalar(item) => {
                         self.has_others |= !is_builtin_scalar(Part::Item(item));
                         let budget = options.limits.budget(cell.len());
-                        Some(Some(self.summary.observe(budget, Part::Item(item))))
+                        Some(Some(self.summary.observe(
+                            budget,
+                            Part::Item(item),
+                            options,
+                        )))
                     }
                 })
             };
@@ -111,7 +115,7 @@ impl Seen {
                 let graph = decoder.decode(cell?).ok()?;
                 let observe = |part: Part<'_>| {
                     self.has_others |= !is_builtin_scalar(part);
-                    self.summary.observe(graph.budget(), part)
+                    self.summary.observe(graph.budget(), part, options)
                 };
                 Some(path.follow(graph.root(), observe))
             });
