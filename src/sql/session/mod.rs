@@ -18,7 +18,7 @@ use futures::StreamExt;
 use tokio::runtime::Runtime;
 
 use self::dots::Dots;
-pub(super) use self::dots::unpacks_sets;
+pub(super) use self::dots::{is_dot, quirks_of};
 use self::own_clock::OwnClock;
 use super::copy::{stored_column, stored_field};
 use super::{DatasetTable, Shared, register_shared};
@@ -51,7 +51,10 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn try_new(tables: &[Table], options: &Options) -> Result<Self> {
-        let shared = Shared::new(options);
+        let shared = Shared::new(&Options {
+            members_as_values: true,
+            ..options.clone()
+        });
         let (mut dots, mut sources) = (Dots::new(shared.clone()), Sources::default());
         let providers = tables
             .iter()
