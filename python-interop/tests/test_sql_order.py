@@ -1,8 +1,10 @@
 """Values whose Arrow form compares, sorts or adds otherwise than they do in Python."""
 
 import datetime as dt
+import json
 import operator
 import pathlib
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -207,3 +209,20 @@ def test_a_native_map_compares(sql, tmp_path):
     t = write(tmp_path / "t.parquet", obj=[{"v": {1: 2}}])
     query = """select count(*), max(obj.v[1]) from t, (select distinct m from n where m = m)"""
     assert sql(query, t=t, n=native) == [(len({tuple(m) for m in maps}), 2)]
+
+
+def test_arithmetic_never_wraps(cli, tmp_path):
+    values = [2**62, -3, 7]
+    source = tmp_path / "in.parquet"
+    pq.write_table(pa.table({"obj": [pickle.dumps({"v": v}) for v in values]}), source)
+
+    def run(query):
+        flags = ["--table", f"t={source}", "--pickled", "obj", "--format", "jsonl"]
+        return cli("sql", query, *flags, check=False)
+
+    for x in "obj.v", "pickle_get_int(obj, 'v')":
+        for wraps in f"{x} + {x}", f"(0 - {x}) * 3", f"-{2**62 + 1} - {x}":
+            assert "does not fit 64 bits" in run(f"select {wraps} from t").stderr
+        done = run(f"select {x} - 1 as n from t group by {x} - 1 order by 1")
+        found = [json.loads(line)["n"] for line in done.stdout.splitlines()]
+        assert found == sorted(v - 1 for v in values), done.stderr

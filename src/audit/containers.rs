@@ -1,12 +1,15 @@
 //! The formats that can hold pickles and that an audit does not read.
 
+#[cfg(feature = "parquet")]
 use std::path::Path;
 
+#[cfg(feature = "parquet")]
 use serde_json::Value as Json;
 
 use crate::error::Error;
 
 /// How the data files and the manifests of a Lance dataset end. Their starts have no signature.
+#[cfg(feature = "parquet")]
 pub(super) const LANCE_MAGIC: &[u8] = b"LANC";
 pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -80,6 +83,7 @@ fn is_text(head: &[u8]) -> bool {
 }
 
 /// Whether a file of this name says how the chunks of Zarr arrays are encoded.
+#[cfg(feature = "parquet")]
 pub(super) fn is_zarr_metadata(path: &Path) -> bool {
     [".zarray", ".zmetadata", "zarr.json"]
         .iter()
@@ -87,6 +91,7 @@ pub(super) fn is_zarr_metadata(path: &Path) -> bool {
 }
 
 /// The format of the arrays that Zarr's metadata describes, unless it rules out pickles.
+#[cfg(feature = "parquet")]
 pub(super) fn zarr_container(metadata: &[u8]) -> Option<&'static str> {
     fn names_pickle(json: &Json) -> bool {
         let is_pickle = |key| matches!(json[key].as_str(), Some("pickle" | "numcodecs.pickle"));

@@ -8,6 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, Operator, Subquery, TryCast};
 
+use super::arithmetic::check_overflow;
 use super::builtins::{Effect, compares, counts_in_utc, effect, ranks, takes_instants};
 use super::numbers::set_nans_apart;
 use super::origins::{Origins, columns_of};
@@ -131,7 +132,8 @@ impl<'a> Scope<'a> {
                 Ok(Transformed::new_transformed(expr, is_changed))
             }
             _ => {
-                let is_changed = set_nans_apart(&mut expr, self.schema, self.origins)?;
+                let is_changed = set_nans_apart(&mut expr, self.schema, self.origins)?
+                    || check_overflow(&mut expr, self.schema, self.origins)?;
                 Ok(Transformed::new_transformed(expr, is_changed))
             }
         }

@@ -4,6 +4,7 @@
 //! rule here refuses whatever would compare, sort, hash or read those. DataFusion also drops the
 //! extension name from what `CASE` and most functions give, so the rule puts it back as it goes.
 
+mod arithmetic;
 mod builtins;
 mod expr;
 mod numbers;
