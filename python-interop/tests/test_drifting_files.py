@@ -295,9 +295,7 @@ def test_a_missing_ray_tensor_leaves_a_file_that_pyarrow_reads(cli, tmp_path, wr
         tag = extension("ray.data.arrow_tensor_v2", "[1, 2]")
     cli("unpack", write(x(cells, storage, **tag)), tmp_path / "out.parquet")
     column = pq.read_table(tmp_path / "out.parquet")["x"].chunk(0)
-    assert getattr(column, "storage", column).to_pylist() == cells
-    first, second = rows(cli, tmp_path / "out.parquet")
-    assert (first["x"]["data"], second["x"]) == ([[1, 2]], None)
+    assert getattr(column, "storage", column).to_pylist() == (cells if ragged else [[[1, 2]], None])
 
 
 def test_convert_gives_ragged_tensors_the_form_that_ray_reads(cli, tmp_path, write):

@@ -102,8 +102,7 @@ def unpacked(cli, tmp_path_factory):
 def test_engine_reads_the_original_objects(unpacked, case, engine):
     path = unpacked(case)
     schema = pq.read_schema(path)
-    # Only tensors beside a null keep a type of Ray's.
-    assert (b"ray.data" in schema.serialize().to_pybytes()) == (case == "tensor_nulls")
+    assert b"ray.data" not in schema.serialize().to_pybytes()
     found = in_order_of_id(ENGINES[engine](path))
     assert_columns(found, schema, by_column(originals(case), schema))
 

@@ -227,8 +227,8 @@ def assert_native(value, got, field, around=()):
         assert_json(value, json.loads(got), around)
     elif extension == "arrow.uuid":
         assert value == (uuid.UUID(bytes=got) if isinstance(got, bytes) else uuid.UUID(str(got)))
-    elif extension in ("arrow.fixed_shape_tensor", "ray.data.arrow_tensor_v2"):
-        assert list(value.shape) == list(kind.shape)
+    elif extension == "arrow.fixed_shape_tensor":
+        assert list(value.shape) == kind.shape
         flat = got.ravel() if isinstance(got, np.ndarray) else got
         child(value.ravel(), flat, field.with_type(kind.storage_type))
     elif isinstance(value, np.ndarray) and (extension == RAGGED or pa.types.is_struct(kind)):

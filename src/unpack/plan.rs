@@ -33,9 +33,9 @@ pub struct Plan(PlanFile);
 struct PlanFile {
     arrow_pickle_plan: u64,
     columns: Vec<ColumnPlan>,
-    /// Ray's tensor columns that keep their type.
+    /// Ray's tensor columns that no canonical type suits.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    ray_tensors: Vec<Vec<String>>,
+    irregular_tensors: Vec<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,17 +55,17 @@ impl Plan {
         Self(PlanFile {
             arrow_pickle_plan: VERSION,
             columns,
-            ray_tensors: Vec::new(),
+            irregular_tensors: Vec::new(),
         })
     }
 
-    pub(super) fn keeping_tensors(mut self, paths: impl Iterator<Item = Vec<String>>) -> Self {
-        self.0.ray_tensors.extend(paths);
+    pub(super) fn with_irregular(mut self, paths: impl Iterator<Item = Vec<String>>) -> Self {
+        self.0.irregular_tensors.extend(paths);
         self
     }
 
-    pub(super) fn keeps_tensors(&self, path: &[&str]) -> bool {
-        self.0.ray_tensors.iter().any(|kept| kept == path)
+    pub(super) fn is_irregular(&self, path: &[&str]) -> bool {
+        self.0.irregular_tensors.iter().any(|found| found == path)
     }
 
     /// Reads a plan that [`to_json`](Self::to_json) wrote, in this or any earlier release.

@@ -12,7 +12,7 @@ use super::infer::Summary;
 use super::options::Options;
 use super::path::ValuePath;
 use super::plan::Plan;
-use super::ray_tensors::{kept_tensors, tensor_field, to_tensors};
+use super::ray_tensors::{irregular_field, tensor_field, to_irregular, to_tensors};
 use super::report::Report;
 use super::types::Type;
 use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
@@ -88,7 +88,7 @@ enum Job {
     Fill(Box<Filler>),
     KeepPickled,
     Canonical,
-    KeepTensors,
+    Irregular,
 }
 
 impl Unpacker {
@@ -117,9 +117,8 @@ impl Unpacker {
                             Job::Fill(Box::new(filler)),
                         )
                     }
-                    None if is_ray_tensor(field) && plan.keeps_tensors(path) => {
-                        jobs.push((field.clone(), Job::KeepTensors));
-                        return Ok(field.clone());
+                    None if is_ray_tensor(field) && plan.is_irregular(path) => {
+                        (Arc::new(irregular_field(field)?), Job::Irregular)
                     }
                     None if is_ray_tensor(field) => {
                         (Arc::new(tensor_field(field)?), Job::Canonical)
@@ -131,6 +130,12 @@ impl Unpacker {
                     }
                 };
                 let became = (plan.describe(path))
+                    .or_else(|| {
+                        output
+                            .extension_type_name()
+                            .filter(|_| is_ray_tensor(&output))
+                            .map(str::to_owned)
+                    })
                     .or_else(|| Some(Type::from_field(&output).ok()?.to_string()));
                 report.columns.push((
                     name,
@@ -269,7 +274,7 @@ impl Unpacker {
                 let mut pickled = || pickled(field, array, options, &mut report, path);
                 let array = match job {
                     Job::Canonical => to_tensors(field, array, output)?,
-                    Job::KeepTensors => kept_tensors(field, array)?,
+                    Job::Irregular => to_irregular(field, array)?,
                     Job::KeepPickled => nested::object_column(output, &pickled()?)?.1,
                     Job::Fill(filler) => {
                         let filled = PickledObjectArray::try_from_storage(&pickled()?)

@@ -130,7 +130,7 @@ impl Summary {
                 .iter()
                 .map(|(path, column)| (path.clone(), column.choose())),
         )
-        .keeping_tensors(self.irregular.iter().cloned())
+        .with_irregular(self.irregular.iter().cloned())
     }
 
     /// The summary as bytes, to send to another process that runs the same version of this crate.

@@ -18,7 +18,7 @@ impl Summary {
     pub(crate) fn plan_for_query(&self) -> Plan {
         let columns = self.columns.iter();
         Plan::new(columns.map(|(path, column)| (path.clone(), column.choose_for_query())))
-            .keeping_tensors(self.irregular.iter().cloned())
+            .with_irregular(self.irregular.iter().cloned())
     }
 }
 
