@@ -1,10 +1,9 @@
 //! `arrow-pickle convert`.
 
 use crate::io::convert;
-use crate::unpack::Report;
 
 use super::args::{Input, Output, Threads};
-use super::report::{self, Outcome, note};
+use super::report::{self, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -36,13 +35,6 @@ pub(crate) fn run(
     )?;
     drop(bar);
     report::wrote(dataset.num_rows(), &output.out);
-    note_losses(&report);
+    report::losses(&report);
     Ok(report::SUCCESS)
-}
-
-/// Prints the report of a job that converts no objects, unless it has nothing to say.
-pub(super) fn note_losses(report: &Report) {
-    if report.losses().len() > 0 {
-        report.to_string().lines().for_each(note);
-    }
 }

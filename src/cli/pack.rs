@@ -12,7 +12,6 @@ use crate::pack::{JsonOptions, JsonReader, Packer, is_json, pack_dataset};
 use crate::{Error, Limits, PickledObjectType, Result};
 
 use super::args::{Errors, Input, Output, Threads};
-use super::convert::note_losses;
 use super::report::{self, BadCells, Outcome, note};
 
 #[derive(Debug, clap::Args)]
@@ -133,7 +132,7 @@ fn pack_native(args: &Args, limits: Limits) -> Outcome {
     )?;
     drop(bar);
     report::wrote(dataset.num_rows(), out);
-    note_losses(&lost);
+    report::losses(&lost);
     bad.report();
     Ok(report::SUCCESS)
 }

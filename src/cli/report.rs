@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use crate::print::printable;
+use crate::unpack::Report;
 use crate::{Error, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -41,6 +42,13 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 pub(crate) fn wrote(rows: u64, out: &Path) {
     let rows = count(rows, "row");
     note(format_args!("wrote {rows} to {}", out.display()));
+}
+
+/// Prints the report of a job that converts no objects, unless it has nothing to say.
+pub(crate) fn losses(report: &Report) {
+    if report.losses().len() > 0 {
+        report.to_string().lines().for_each(note);
+    }
 }
 
 /// A bar that is drawn only on a terminal, and that clears itself when it is dropped.

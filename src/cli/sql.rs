@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use arrow_array::cast::AsArray;
 
 use super::args::{Errors, RowFormat, Threads};
-use super::convert::note_losses;
 use super::report::{self, Outcome, note};
 use crate::column::nested::{find_fields, is_binary};
 use crate::io::{Compression, Dataset, DatasetWriter, ReadOptions, WriteOptions, sparing};
@@ -178,7 +177,7 @@ fn write(rows: Rows<'_>, out: &Path, options: &WriteOptions) -> Result<()> {
     }
     writer.finish()?;
     report::wrote(count, out);
-    note_losses(&lost);
+    report::losses(&lost);
     Ok(())
 }
 

@@ -5,7 +5,6 @@ use std::path::{PathBuf, absolute};
 use arrow_array::RecordBatchReader;
 
 use super::args::{Errors, Input, Output, Threads};
-use super::convert::note_losses;
 use super::report::{self, BadCells, Outcome, note};
 use crate::Limits;
 use crate::checkpoint::{CheckpointOptions, TensorReader};
@@ -146,7 +145,7 @@ fn checkpoint(args: Args, limits: Limits) -> Outcome {
         file.commit(lost.to_json().as_bytes())?;
     }
     report::wrote(rows, &args.output.out);
-    note_losses(&lost);
+    report::losses(&lost);
     let mut bad = BadCells::default();
     bad.extend(tensors.take_errors());
     bad.report();

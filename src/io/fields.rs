@@ -95,6 +95,11 @@ fn map_field(
     Arc::new(map(place, field.clone().with_data_type(data_type)))
 }
 
+/// The [`Matcher`](crate::column::nested::Matcher) for dictionaries.
+pub(super) fn is_dictionary(_path: &[&str], field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Dictionary(..))
+}
+
 pub(super) fn is_leaf(field: &Field) -> bool {
     children(field.data_type()).is_empty()
 }

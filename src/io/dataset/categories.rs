@@ -9,13 +9,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::{DataType, Field};
+use arrow_schema::Field;
 use serde::{Deserialize, Serialize};
 
 use crate::column::nested::rewrite_batch;
 use crate::error::Result;
 use crate::io::Format;
-use crate::io::fields::{any_field, each_field, is_unreadable};
+use crate::io::fields::{any_field, each_field, is_dictionary, is_unreadable};
 use crate::io::read::{OpenFile, ReadOptions};
 
 /// What files have said of one dictionary column.
@@ -100,7 +100,6 @@ pub(super) fn read_orders(
         Format::IpcFile => 1,
         _ => usize::MAX,
     };
-    let is_dictionary = |_: &[&str], f: &Field| matches!(f.data_type(), DataType::Dictionary(..));
     for batch in file.read(columns)?.take(batches) {
         let mut paths = paths.iter();
         rewrite_batch(&batch?, &is_dictionary, &mut |_, field, array| {

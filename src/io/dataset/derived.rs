@@ -11,7 +11,7 @@ use super::Dataset;
 use crate::column::nested::{batch_of, rewrite_column};
 use crate::column::schema_metadata::{PANDAS, drop_stale_metadata};
 use crate::error::Result;
-use crate::io::fields::{each_field, edit_metadata, map_fields};
+use crate::io::fields::{each_field, edit_metadata, is_dictionary, map_fields};
 use crate::io::write::with_categories;
 use crate::unpack::{LossKind, Report};
 
@@ -140,8 +140,6 @@ fn drop_ranges(metadata: &mut Metadata, report: &mut Report) {
 impl Derived {
     /// A batch of the result, in the [`schema`](Self::schema).
     pub(crate) fn batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let is_dictionary =
-            |_: &[&str], field: &Field| matches!(field.data_type(), DataType::Dictionary(..));
         let columns = self.schema.fields().iter().zip(batch.columns());
         let columns = columns
             .zip(&self.categories)

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray, UInt32Array};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field};
 use arrow_select::take::take;
 use percent_encoding::percent_decode_str;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::io::cast::cast_exactly;
 
 const NULL_MARKER: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -44,11 +44,7 @@ impl Partition {
         let value = self.value(field.name());
         let value = value.filter(|text| !text.is_empty() || field.data_type().is_string());
         let text: ArrayRef = Arc::new(StringArray::from(vec![value]));
-        let exact = CastOptions {
-            safe: false,
-            ..Default::default()
-        };
-        let value = cast_with_options(&text, field.data_type(), &exact).map_err(Error::mismatch)?;
+        let value = cast_exactly(&text, field.data_type())?;
         Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
     }
 }

@@ -11,17 +11,13 @@ use arrow_select::{concat::concat, take::take};
 
 use crate::column::nested;
 use crate::error::{Error, Result};
-use crate::io::fields::any_field;
+use crate::io::fields::{any_field, is_dictionary};
 
 /// A Parquet row group ends once this many values have been remembered for it.
 const MOST_VALUES: usize = 1 << 20;
 
 /// The dictionaries written so far, in schema order.
 pub(super) struct Dictionaries(Vec<Dictionary>);
-
-fn is_dictionary(_: &[&str], field: &Field) -> bool {
-    matches!(field.data_type(), DataType::Dictionary(..))
-}
 
 /// Rewriting a dictionary would expand the runs around it, which the file has already declared.
 pub(super) fn check_not_in_runs(schema: &Schema) -> Result<()> {
