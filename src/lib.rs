@@ -40,6 +40,8 @@ mod de;
 mod error;
 #[cfg(feature = "parquet")]
 pub mod io;
+#[cfg(feature = "parquet")]
+mod jobs;
 pub mod json;
 mod limits;
 #[cfg(feature = "manifest")]
@@ -58,6 +60,7 @@ pub mod vision;
 pub use column::PickledObjectType;
 pub use column::TensorArray;
 pub use column::object_columns;
+pub use column::{Cell, CellPolicy, CellReader};
 pub use column::{PickledObjectArray, PickledObjectBuilder, PickledObjectScalar};
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::Limits;

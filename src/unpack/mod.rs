@@ -22,14 +22,10 @@
 //! ```
 
 mod block;
-#[cfg(feature = "parquet")]
-mod dataset;
 mod extract;
 mod fields;
 mod fill;
 mod infer;
-#[cfg(feature = "parquet")]
-mod inspect;
 mod item;
 mod loss;
 mod options;
@@ -42,24 +38,24 @@ mod question;
 mod quirks;
 mod ray_tensors;
 mod reader;
-mod report;
+pub(crate) mod report;
 mod scout;
 mod shortcut;
 mod trail;
-mod types;
-mod unpacker;
+pub(crate) mod types;
+pub(crate) mod unpacker;
 
+#[cfg(all(feature = "checkpoint", feature = "parquet"))]
+pub use crate::jobs::inspect::inspect_checkpoint;
 #[cfg(feature = "parquet")]
-pub use dataset::{read_dataset, read_with_reports, summarize_dataset, unpack_dataset};
+pub use crate::jobs::inspect::{Inspection, inspect};
+#[cfg(feature = "parquet")]
+pub use crate::jobs::unpack::{read_dataset, read_with_reports, summarize_dataset, unpack_dataset};
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
 pub use infer::Summary;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use infer::{InferredPart, infer_part};
-#[cfg(all(feature = "checkpoint", feature = "parquet"))]
-pub use inspect::inspect_checkpoint;
-#[cfg(feature = "parquet")]
-pub use inspect::{Inspection, inspect};
 pub use loss::LossKind;
 pub use options::Options;
 pub use path::ValuePath;

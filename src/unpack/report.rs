@@ -7,7 +7,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Options;
-pub(super) use super::loss::LossKind;
+pub(crate) use super::loss::LossKind;
 use crate::error::{Error, Printable, Result, pretty_json};
 
 const VERSION: u32 = 1;
@@ -58,12 +58,12 @@ impl fmt::Display for Loss<'_> {
 /// line that sums up what is at many paths.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    pub(super) rows: u64,
+    pub(crate) rows: u64,
     /// The name and the short type of each column that changed.
-    pub(super) columns: Vec<(String, String)>,
-    pub(super) losses: BTreeMap<(LossKind, String), u64>,
+    pub(crate) columns: Vec<(String, String)>,
+    pub(crate) losses: BTreeMap<(LossKind, String), u64>,
     /// Why the first bad cell was bad.
-    pub(super) first_error: Option<Error>,
+    pub(crate) first_error: Option<Error>,
 }
 
 impl Report {
@@ -165,7 +165,7 @@ impl Report {
     }
 
     /// Keeps `error` if it is the first.
-    pub(super) fn note_error(&mut self, error: Option<Error>) {
+    pub(crate) fn note_error(&mut self, error: Option<Error>) {
         self.first_error = self.first_error.take().or(error);
     }
 
@@ -238,7 +238,7 @@ impl fmt::Display for Report {
 }
 
 /// `text`, cut to a length that suits a screen.
-pub(super) fn shortened(text: &str) -> Cow<'_, str> {
+pub(crate) fn shortened(text: &str) -> Cow<'_, str> {
     match text.char_indices().nth(LONGEST_TYPE) {
         Some((end, _)) => format!("{}...", &text[..end]).into(),
         None => text.into(),

@@ -9,11 +9,11 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use crate::pickle::{Kind, Value};
 use crate::tensor::DType;
 
-pub(super) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
+pub(crate) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
 
 /// The place of `key`. Rows mostly have their keys in one order, so `guess` saves hashing it.
 #[inline(always)]
-pub(super) fn index_of<T>(keyed: &Keyed<T>, key: &str, guess: usize) -> Option<usize> {
+pub(crate) fn index_of<T>(keyed: &Keyed<T>, key: &str, guess: usize) -> Option<usize> {
     match keyed.get_index(guess) {
         Some((expected, _)) if same_bytes(expected.as_bytes(), key.as_bytes()) => Some(guess),
         _ => keyed.get_index_of(key),
@@ -22,7 +22,7 @@ pub(super) fn index_of<T>(keyed: &Keyed<T>, key: &str, guess: usize) -> Option<u
 
 /// `a == b`, without a call for the short names that keys mostly are.
 #[inline(always)]
-pub(super) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     fn ends<const N: usize>(bytes: &[u8]) -> [Option<&[u8; N]>; 2] {
         [bytes.first_chunk(), bytes.last_chunk()]
     }
@@ -38,7 +38,7 @@ pub(super) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 /// What the values at one path become.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum Type {
+pub(crate) enum Type {
     Null,
     Bool,
     Int8,
@@ -105,19 +105,19 @@ pub(super) enum Type {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct StructType {
+pub(crate) struct StructType {
     /// The class that every value must be an instance of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) class: Option<String>,
+    pub(crate) class: Option<String>,
     /// By key or attribute. `__class__` takes the name of an instance's class.
     #[serde(deserialize_with = "each_key_once")]
-    pub(super) fields: Keyed<Type>,
+    pub(crate) fields: Keyed<Type>,
     /// The Arrow names of the fields that are not named after their key.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub(super) rename: Keyed<String>,
+    pub(crate) rename: Keyed<String>,
     /// Whether a key that is not among the fields is left out. Otherwise the value does not fit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) drop_other_keys: bool,
+    pub(crate) drop_other_keys: bool,
 }
 
 /// Refuses a key that an editor has put in twice, where a map would keep the later one.
@@ -148,20 +148,20 @@ fn each_key_once<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Keyed<Typ
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct TensorType {
-    pub(super) element: Box<Type>,
+pub(crate) struct TensorType {
+    pub(crate) element: Box<Type>,
     /// `None` for an axis whose length varies.
-    pub(super) shape: Vec<Option<usize>>,
+    pub(crate) shape: Vec<Option<usize>>,
     /// Whether it is a plain struct of two lists, `data` and `shape`. Both of Arrow's tensor types
     /// hold a `FixedSizeList`, which pyarrow before 26 cannot read from Parquet under a null.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) as_lists: bool,
+    pub(crate) as_lists: bool,
 }
 
 /// A value of an enum's member that a plan can record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub(super) enum MemberValue<T> {
+pub(crate) enum MemberValue<T> {
     Int(i64),
     Text(T),
 }
@@ -171,7 +171,7 @@ impl<'g> MemberValue<&'g str> {
     const LONGEST: usize = 64;
 
     #[inline]
-    pub(super) fn of(value: Value<'g>) -> Option<Self> {
+    pub(crate) fn of(value: Value<'g>) -> Option<Self> {
         match value.kind() {
             Kind::Int(int) => Some(Self::Int(int)),
             Kind::Str(text) if text.len() <= Self::LONGEST => Some(Self::Text(text)),
@@ -179,7 +179,7 @@ impl<'g> MemberValue<&'g str> {
         }
     }
 
-    pub(super) fn into_owned(self) -> MemberValue<String> {
+    pub(crate) fn into_owned(self) -> MemberValue<String> {
         match self {
             Self::Int(int) => MemberValue::Int(int),
             Self::Text(text) => MemberValue::Text(text.to_owned()),
@@ -189,7 +189,7 @@ impl<'g> MemberValue<&'g str> {
 
 impl MemberValue<String> {
     #[inline]
-    pub(super) fn as_deref(&self) -> MemberValue<&str> {
+    pub(crate) fn as_deref(&self) -> MemberValue<&str> {
         match self {
             Self::Int(int) => MemberValue::Int(*int),
             Self::Text(text) => MemberValue::Text(text),
@@ -199,7 +199,7 @@ impl MemberValue<String> {
 
 impl TensorType {
     /// The shape, if it is stored as an `arrow.fixed_shape_tensor`.
-    pub(super) fn fixed_shape(&self) -> Option<Vec<usize>> {
+    pub(crate) fn fixed_shape(&self) -> Option<Vec<usize>> {
         if self.as_lists {
             return None;
         }
@@ -210,7 +210,7 @@ impl TensorType {
 /// A unit of time, from the coarsest to the finest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     S,
     Ms,
     Us,
@@ -219,7 +219,7 @@ pub(super) enum Unit {
 
 /// A number type that Arrow and numpy share. Of two that hold a value, the earlier is narrower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Number {
+pub(crate) enum Number {
     Int8,
     Uint8,
     Int16,
@@ -248,13 +248,13 @@ static NUMBERS: [(Number, DType, Type); 11] = [
 ];
 
 impl Number {
-    pub(super) fn all() -> impl DoubleEndedIterator<Item = Self> {
+    pub(crate) fn all() -> impl DoubleEndedIterator<Item = Self> {
         NUMBERS.iter().map(|entry| entry.0)
     }
 
     /// The type that holds every value of `dtype`. bfloat16 and float8 widen to `Float32`.
     #[inline]
-    pub(super) fn of(dtype: &DType) -> Option<Self> {
+    pub(crate) fn of(dtype: &DType) -> Option<Self> {
         let same = NUMBERS
             .iter()
             .find(|entry| std::mem::discriminant(&entry.1) == std::mem::discriminant(dtype));
@@ -263,17 +263,17 @@ impl Number {
     }
 
     #[inline]
-    pub(super) fn dtype(self) -> &'static DType {
+    pub(crate) fn dtype(self) -> &'static DType {
         &NUMBERS[self as usize].1
     }
 
-    pub(super) fn to_type(self) -> Type {
+    pub(crate) fn to_type(self) -> Type {
         NUMBERS[self as usize].2.clone()
     }
 
     /// The least and the greatest value of an integer type.
     #[inline]
-    pub(super) fn range(self) -> Option<(i128, i128)> {
+    pub(crate) fn range(self) -> Option<(i128, i128)> {
         let bits = 8 << (self as u32 / 2);
         match self {
             Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 => {
@@ -287,14 +287,14 @@ impl Number {
 
 /// `value` as a float, if that is exact.
 #[inline]
-pub(super) fn exact_float(value: i128) -> Option<f64> {
+pub(crate) fn exact_float(value: i128) -> Option<f64> {
     let magnitude = value.unsigned_abs();
     (magnitude.leading_zeros() + magnitude.trailing_zeros() >= 128 - f64::MANTISSA_DIGITS)
         .then_some(value as f64)
 }
 
 impl Type {
-    pub(super) fn as_number(&self) -> Option<Number> {
+    pub(crate) fn as_number(&self) -> Option<Number> {
         NUMBERS
             .iter()
             .find(|entry| entry.2 == *self)
@@ -302,7 +302,7 @@ impl Type {
     }
 
     /// The types directly inside this one.
-    pub(super) fn children(&self) -> Vec<&Type> {
+    pub(crate) fn children(&self) -> Vec<&Type> {
         match self {
             Self::List(item) | Self::Array(item) | Self::FixedSizeList { item, .. } => vec![item],
             Self::Tensor(tensor) | Self::Image(tensor) => vec![&tensor.element],
@@ -314,12 +314,12 @@ impl Type {
     }
 
     /// Whether any part of this type falls back to JSON.
-    pub(super) fn has_json(&self) -> bool {
+    pub(crate) fn has_json(&self) -> bool {
         *self == Self::Json || self.children().into_iter().any(Self::has_json)
     }
 
     /// The number of Parquet columns, roughly.
-    pub(super) fn leaves(&self) -> usize {
+    pub(crate) fn leaves(&self) -> usize {
         self.children()
             .into_iter()
             .map(Self::leaves)
@@ -379,7 +379,7 @@ impl fmt::Display for Type {
 }
 
 /// The name of a variant, as a plan spells it.
-pub(super) fn word(variant: &impl Serialize) -> String {
+pub(crate) fn word(variant: &impl Serialize) -> String {
     match serde_json::to_value(variant) {
         Ok(serde_json::Value::String(name)) => name,
         Ok(serde_json::Value::Object(content)) => content.keys().cloned().collect(),

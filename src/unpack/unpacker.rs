@@ -219,7 +219,7 @@ impl Unpacker {
     }
 
     /// Unpacks as many of the remaining rows as make a batch of a good size.
-    pub(super) fn next_piece(&mut self, rest: &mut Remainder) -> Option<Result<RecordBatch>> {
+    pub(crate) fn next_piece(&mut self, rest: &mut Remainder) -> Option<Result<RecordBatch>> {
         let batch = rest.batch.take()?;
         let mut piece = batch.slice(0, batch.num_rows().min(rest.most_rows));
         if piece.num_rows() > 1 {
@@ -318,7 +318,7 @@ impl Unpacker {
 }
 
 /// The rows of a batch that are yet to be unpacked.
-pub(super) struct Remainder {
+pub(crate) struct Remainder {
     batch: Option<RecordBatch>,
     /// What errors call the first of them.
     first_row: u64,
@@ -327,7 +327,7 @@ pub(super) struct Remainder {
 }
 
 impl Remainder {
-    pub(super) fn new(batch: RecordBatch, first_row: u64) -> Self {
+    pub(crate) fn new(batch: RecordBatch, first_row: u64) -> Self {
         Self {
             batch: Some(batch),
             first_row,
@@ -342,7 +342,7 @@ fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
 
 /// Whether unpacking by `plan` does anything to the top-level column `field`.
 #[cfg(feature = "parquet")]
-pub(super) fn changes(plan: &Plan, field: &FieldRef) -> bool {
+pub(crate) fn changes(plan: &Plan, field: &FieldRef) -> bool {
     let schema = Schema::new(vec![field.clone()]);
     !nested::find_fields(&schema, &|path, field| is_chosen(plan, path, field)).is_empty()
 }

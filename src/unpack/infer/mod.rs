@@ -22,7 +22,7 @@ use self::observe::Observer;
 pub(crate) use self::part::{InferredPart, infer_part};
 #[cfg(feature = "datafusion")]
 pub(crate) use self::query::UNKNOWN_OFFSET;
-pub(super) use self::scalars::Zones;
+pub(crate) use self::scalars::Zones;
 use super::item::Part;
 use super::options::Options;
 use super::plan::Plan;
@@ -68,7 +68,7 @@ pub struct Summary {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct ColumnSummary {
+pub(crate) struct ColumnSummary {
     root: Node,
     /// Nodes added since the tree was last trimmed.
     #[serde(skip)]
@@ -107,7 +107,7 @@ impl Summary {
         summarised.map(drop)
     }
 
-    pub(super) fn column(&mut self, path: &[&str]) -> &mut ColumnSummary {
+    pub(crate) fn column(&mut self, path: &[&str]) -> &mut ColumnSummary {
         self.columns
             .entry(path.iter().map(|&name| name.to_owned()).collect())
             .or_default()
@@ -163,7 +163,7 @@ impl Summary {
 }
 
 impl ColumnSummary {
-    pub(super) fn update(
+    pub(crate) fn update(
         &mut self,
         objects: &PickledObjectArray,
         options: &Options,
@@ -209,7 +209,7 @@ impl ColumnSummary {
         observed
     }
 
-    pub(super) fn choose(&self) -> super::types::Type {
+    pub(crate) fn choose(&self) -> super::types::Type {
         choose::column_type(&self.root)
     }
 }

@@ -9,15 +9,15 @@ use std::fmt::{self, Write};
 use arrow_schema::Field;
 use serde::Serialize;
 
-use super::dataset::scan_objects;
-use super::report::shortened;
-use super::types::Type;
-use super::{Options, Plan, Summary};
+use super::unpack::scan_objects;
 use crate::column::nested::{find_fields, is_object, rewrite_batch};
 use crate::column::tensor_type::{canonical_field, is_tensor};
 use crate::error::{Printable, Result, pretty_json};
 use crate::io::Dataset;
 use crate::pickle::Graph;
+use crate::unpack::report::shortened;
+use crate::unpack::types::Type;
+use crate::unpack::{Options, Plan, Summary};
 use crate::{PickledObjectArray, PickledObjectType};
 
 #[cfg(feature = "checkpoint")]
@@ -146,7 +146,7 @@ impl Seen {
 ///
 /// # Errors
 ///
-/// As for [`summarize_dataset`](super::summarize_dataset).
+/// As for [`summarize_dataset`](crate::unpack::summarize_dataset).
 pub fn inspect(
     dataset: &Dataset,
     options: &Options,

@@ -5,13 +5,13 @@ use std::path::Path;
 use arrow_array::RecordBatch;
 use arrow_schema::{Field, FieldRef, Schema};
 
-use super::unpacker::{Remainder, changes, holds_objects};
-use super::{Options, Plan, Report, Summary, Unpacker};
 use crate::column::nested::find_fields;
 use crate::column::tensor_type::{RAY_VARIABLE, is_ray_tensor};
 use crate::error::Result;
 use crate::io::pipeline::{self, default_threads};
 use crate::io::{Dataset, DatasetFile, DatasetWriter, WriteOptions};
+use crate::unpack::unpacker::{Remainder, changes, holds_objects};
+use crate::unpack::{Options, Plan, Report, Summary, Unpacker};
 
 /// Summarises every row of a dataset. Only columns that hold objects or Ray's tensors are read.
 ///
