@@ -46,7 +46,7 @@ pub fn summarize_dataset(
 }
 
 /// Shows each batch of the columns that hold objects to one of several `T`, and gives those.
-pub(super) fn scan_objects<T: Default + Send>(
+pub(crate) fn scan_objects<T: Default + Send>(
     dataset: &Dataset,
     options: &Options,
     update: impl Fn(&mut T, &RecordBatch) -> Result<()> + Sync,
