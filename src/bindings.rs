@@ -10,42 +10,8 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 use crate::audit::Auditor;
 use crate::column::{nested, size, tensor_type};
 use crate::pickle::{Graph, Value};
-use crate::python::View;
 use crate::tensor::{ByteOrder, DType};
-use crate::{Error, ErrorKind, Result, limits};
-
-/// What is left of [`Limits::max_expansion`](crate::Limits) in one walk.
-#[derive(Debug)]
-pub struct Budget(limits::Budget);
-
-impl Budget {
-    /// What one value costs beside its payload.
-    pub const PER_VALUE: u64 = limits::Budget::PER_VALUE;
-
-    /// The budget for one walk over the graph of `value`.
-    #[inline]
-    pub fn of(value: Value<'_>) -> Self {
-        Self(value.graph().budget())
-    }
-
-    /// Pays for one visit to `value`, whose view is `view`.
-    #[inline(always)]
-    pub fn pay<'g>(&mut self, value: Value<'g>, view: &View<'g>) -> Result<()> {
-        value.pay(view, &mut self.0)
-    }
-
-    /// Pays for `bytes` of output.
-    #[inline]
-    pub fn spend(&mut self, bytes: u64) -> Result<()> {
-        self.0.spend(bytes)
-    }
-
-    /// All that has been paid.
-    #[inline]
-    pub fn spent(&self) -> u64 {
-        self.0.spent()
-    }
-}
+use crate::{Error, ErrorKind, Result};
 
 /// An error without a position.
 pub fn error(kind: ErrorKind, message: impl Display) -> Error {
@@ -67,7 +33,7 @@ pub fn locate(error: Error, column: &str, row: usize) -> Error {
 
 /// The `numpy.dtype` that `value` is.
 pub fn numpy_dtype(value: Value<'_>) -> Option<(DType, ByteOrder)> {
-    crate::python::numpy_dtype::dtype(value)
+    crate::python::types::numpy::dtype::dtype(value)
 }
 
 /// The field with each object column in it, at any depth, replaced.

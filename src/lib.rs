@@ -63,7 +63,7 @@ pub use column::object_columns;
 pub use column::{Cell, CellPolicy, CellReader};
 pub use column::{PickledObjectArray, PickledObjectBuilder, PickledObjectScalar};
 pub use error::{Error, ErrorKind, OnError, Result};
-pub use limits::Limits;
+pub use limits::{Budget, Limits};
 
 #[cfg(all(doctest, feature = "parquet"))]
 #[doc = include_str!("../README.md")]

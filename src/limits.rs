@@ -199,20 +199,45 @@ fn exceeded(limit: u64, what: &str, option: &str) -> Error {
     Error::new(ErrorKind::Limit, message)
 }
 
-/// What is left of [`Limits::max_expansion`] in one walk. Spend before producing anything.
+/// What is left of [`Limits::max_expansion`] in one walk over a value.
+///
+/// A small pickle can share a value a billion times. A program that walks the values of untrusted
+/// pickles is safe from that if it pays for each before it produces anything.
+///
+/// ```
+/// use arrow_pickle::Budget;
+/// use arrow_pickle::pickle::Graph;
+/// use arrow_pickle::python::View;
+///
+/// let graph = Graph::decode(b"\x80\x05](K\x01]K\x02ae.")?;
+/// let (mut budget, mut pending, mut sum) = (Budget::of(graph.root()), vec![graph.root()], 0);
+/// while let Some(value) = pending.pop() {
+///     match budget.view(value)? {
+///         View::Int(int) => sum += int,
+///         View::Sequence(sequence) => pending.extend(sequence.items()),
+///         _ => {}
+///     }
+/// }
+/// assert_eq!(sum, 3);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone, Debug)]
-pub(crate) struct Budget {
+pub struct Budget {
     left: u64,
     total: u64,
 }
 
 impl Budget {
     /// What one value costs beside its payload.
-    pub(crate) const PER_VALUE: u64 = 16;
+    pub const PER_VALUE: u64 = 16;
 
     /// Pays for `bytes` of output.
+    ///
+    /// # Errors
+    ///
+    /// If that is more than is left.
     #[inline]
-    pub(crate) fn spend(&mut self, bytes: u64) -> Result<()> {
+    pub fn spend(&mut self, bytes: u64) -> Result<()> {
         match self.left.checked_sub(bytes) {
             Some(left) => {
                 self.left = left;
@@ -234,7 +259,7 @@ impl Budget {
 
     /// What has been paid so far.
     #[inline]
-    pub(crate) fn spent(&self) -> u64 {
+    pub fn spent(&self) -> u64 {
         self.total - self.left
     }
 

@@ -18,7 +18,7 @@ pub struct Name<'g> {
 }
 
 impl<'g> Name<'g> {
-    pub(super) const fn new(module: &'g str, name: &'g str) -> Self {
+    pub(crate) const fn new(module: &'g str, name: &'g str) -> Self {
         Self {
             module,
             name: Cow::Borrowed(name),

@@ -1,8 +1,8 @@
 //! The name of a value's class, as `type(value)` would have it in Python.
 
 use super::class::Name;
-use super::containers::{MappingKind, SequenceKind};
-use super::recipe::Recipe;
+use super::{MappingKind, SequenceKind};
+use super::reduction::Reduction;
 use super::view::{Missing, View};
 use crate::pickle::{Kind, Value};
 use crate::tensor::DType;
@@ -22,7 +22,7 @@ impl<'g> Value<'g> {
     /// ```
     pub fn class_name(&self) -> Name<'g> {
         let builtin = |name| Name::new("builtins", name);
-        let callable = || Name::of(Recipe::of(self.as_object()?).callable);
+        let callable = || Name::of(Reduction::of(self.as_object()?).callable);
         let is_pandas = || callable().is_some_and(|name| name.module().starts_with("pandas."));
         match self.view() {
             View::None => builtin("NoneType"),

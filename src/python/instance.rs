@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::class::{EmbeddedClass, Name};
 use super::pydantic::Model;
-use super::recipe::Recipe;
+use super::reduction::Reduction;
 use super::repeats::{as_assigned, has_repeats};
 use super::temporal::TimeZone;
 use crate::pickle::{Entries, EntriesIter, Items, ItemsIter, Kind, Object, Value};
@@ -67,20 +67,17 @@ const ASSIGNMENTS: usize = 8;
 
 impl<'g> Instance<'g> {
     #[inline]
-    pub(super) fn new(
-        object: Object<'g>,
-        recipe: &Recipe<'g>,
-        embedded: Option<EmbeddedClass<'g>>,
-    ) -> Self {
+    pub(super) fn new(call: &Reduction<'g>, embedded: Option<EmbeddedClass<'g>>) -> Self {
+        let object = call.object;
         let class = embedded
             .map(|class| class.name())
-            .or_else(|| Name::of(recipe.callable));
+            .or_else(|| Name::of(call.callable));
         let mut this = Self::bare(object.value(), Name::new("builtins", "object"));
         match class {
             Some(class) => this.class = class,
             None => this.unnamed |= 1 << CALLABLE,
         }
-        if let Some(args) = recipe.args.as_tuple().filter(|args| !args.is_empty()) {
+        if let Some(args) = call.args.as_tuple().filter(|args| !args.is_empty()) {
             let names = embedded.and_then(|class| class.attribute("_fields"));
             let names = names.and_then(|names| Names::new(names, args.len()));
             match names.filter(|_| embedded.is_some_and(is_named_tuple)) {
@@ -97,10 +94,16 @@ impl<'g> Instance<'g> {
         {
             this.unnamed |= 1 << STATE;
         }
-        if !recipe.kwargs.is_none() || recipe.contents.iter().any(|part| !part.is_none()) {
-            this.note_rare_parts(object, recipe);
+        if !call.kwargs.is_none() || call.contents.iter().any(|part| !part.is_none()) {
+            this.note_rare_parts(object, call);
         }
         this
+    }
+
+    /// What the pickle gives `object`, whether or not its type is in the table.
+    pub(crate) fn of(object: Object<'g>) -> Self {
+        let call = Reduction::of(object);
+        Self::new(&call, EmbeddedClass::of(call.callable))
     }
 
     /// A persistent id, as an instance whose state is the id.
@@ -126,15 +129,15 @@ impl<'g> Instance<'g> {
         }
     }
 
-    fn note_rare_parts(&mut self, object: Object<'g>, recipe: &Recipe<'g>) {
-        if recipe
+    fn note_rare_parts(&mut self, object: Object<'g>, call: &Reduction<'g>) {
+        if call
             .kwargs
             .as_dict()
             .is_some_and(|kwargs| !kwargs.is_empty())
         {
             self.unnamed |= 1 << KWARGS;
         }
-        self.unnamed |= ((1 << filled(recipe).count()) - 1) << ITEMS;
+        self.unnamed |= ((1 << filled(call).count()) - 1) << ITEMS;
         // A class such as a multidict may keep every value that is assigned to one key.
         let entries = object.entries();
         let keys = entries.iter().map(|(key, _)| key.as_str().ok_or(key.id()));
@@ -349,13 +352,13 @@ impl<'g> Instance<'g> {
 
     /// The zone, if this is a `tzinfo` of `datetime`, `zoneinfo` or pytz.
     pub fn as_time_zone(&self) -> Option<TimeZone<'g>> {
-        super::datetime::zone(self.value).map(|zone| zone.zone)
+        super::types::datetime::zone(self.value).map(|zone| zone.zone)
     }
 
     /// Whether the class is embedded in the pickle, and derives from the builtin `name`.
     pub(crate) fn derives_from_builtin(&self, name: &str) -> bool {
         let object = self.value.as_object();
-        let class = object.and_then(|object| EmbeddedClass::of(Recipe::of(object).callable));
+        let class = object.and_then(|object| EmbeddedClass::of(Reduction::of(object).callable));
         class.is_some_and(|class| class.derives_from(|base| base.parts() == ("builtins", name)))
     }
 
@@ -383,7 +386,7 @@ fn scanned_len(whole: Value<'_>) -> usize {
         Kind::Py2Str(bytes) | Kind::Bytes(bytes) => bytes.len(),
         Kind::Tuple(items) | Kind::List(items) => items.len(),
         Kind::Dict(entries) => entries.len(),
-        Kind::Object(_) => super::numpy_dtype::scanned_len(part),
+        Kind::Object(_) => super::types::numpy::dtype::scanned_len(part),
         _ => 0,
     };
     let items = whole.as_sequence().into_iter().flatten();
@@ -407,8 +410,8 @@ fn is_named_tuple(class: EmbeddedClass<'_>) -> bool {
 }
 
 /// The containers that hold anything. Only a subclass of two containers at once has a second.
-fn filled<'g>(recipe: &Recipe<'g>) -> impl Iterator<Item = Value<'g>> {
-    recipe
+fn filled<'g>(call: &Reduction<'g>) -> impl Iterator<Item = Value<'g>> {
+    call
         .contents
         .into_iter()
         .filter(|contents| match contents.kind() {
@@ -423,15 +426,15 @@ fn unnamed_part(instance: Value<'_>, part: usize) -> Option<Value<'_>> {
         return Some(id);
     }
     let object = instance.as_object()?;
-    let recipe = Recipe::of(object);
+    let call = Reduction::of(object);
     match part {
-        CALLABLE => Some(recipe.callable),
-        ARGS => Some(recipe.args),
-        KWARGS => Some(recipe.kwargs),
+        CALLABLE => Some(call.callable),
+        ARGS => Some(call.args),
+        KWARGS => Some(call.kwargs),
         STATE => object.state(),
         STATES => Some(object.states_as_tuple()),
         ASSIGNMENTS => Some(object.entries_as_tuple()),
-        _ => filled(&recipe).nth(part - ITEMS),
+        _ => filled(&call).nth(part - ITEMS),
     }
 }
 

@@ -1,9 +1,8 @@
 //! Looks up a `str` or an `int` in a dict as Python does, where `7.0` and `numpy.int8(7)` are `7`.
 
 use super::class::{EmbeddedClass, as_getattr};
-use super::numbers::Decimal;
-use super::recipe::Recipe;
-use super::view::View;
+use super::reduction::Reduction;
+use super::{Decimal, View};
 use crate::pickle::{Entries, Kind, Value};
 use crate::tensor::Scalar;
 
@@ -65,11 +64,9 @@ fn find_object<'g>(
     objects.peek()?;
     let mut budget = entries.graph().budget();
     for (key, value) in objects {
-        let mut view = key.view();
-        key.pay(&view, &mut budget).ok()?;
+        let mut view = budget.view(key).ok()?;
         if let Some(builtin) = wrapped_builtin(key, &view) {
-            view = builtin.view();
-            builtin.pay(&view, &mut budget).ok()?;
+            view = budget.view(builtin).ok()?;
         }
         if is_equal(&view) {
             return Some(value);
@@ -88,7 +85,7 @@ fn wrapped_builtin<'g>(key: Value<'g>, view: &View<'g>) -> Option<Value<'g>> {
     };
     let class = match as_getattr(key) {
         Some((class, _)) => class,
-        None => Recipe::of(key.as_object()?).callable,
+        None => Reduction::of(key.as_object()?).callable,
     };
     let is_builtin = EmbeddedClass::of(class)?.derives_from(|base| {
         matches!(

@@ -163,6 +163,14 @@ impl<'g> NdArray<'g> {
         }
     }
 
+    /// The elements, masked or not, if they are Python objects.
+    pub(crate) fn objects(&self) -> Option<&ObjectElements<'g>> {
+        match &self.elements {
+            Elements::Tensor(_) => None,
+            Elements::Objects(objects) => Some(objects),
+        }
+    }
+
     /// The mask of a masked array: bools of the same shape, true where an element is missing. The
     /// mask of a structured array has a bool for each field.
     #[inline]

@@ -1,6 +1,6 @@
 //! numpy arrays and dtypes, through numpy's Python interface.
 
-use arrow_pickle::bindings::Budget;
+use arrow_pickle::Budget;
 use arrow_pickle::tensor::{ByteOrder, DType, Tensor};
 use foldhash::HashMap;
 use pyo3::intern;

@@ -3,7 +3,7 @@
 //! Only the hashes of text and bytes are salted. For other keys, this follows the slots that
 //! CPython's table will probe, and charges the budget for a search that is too long to be chance.
 
-use arrow_pickle::bindings::{self, Budget};
+use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Kind, Value};
 
 use crate::error::Result;

@@ -1,7 +1,7 @@
 //! The values that hold no others.
 
 use arrow_pickle::ErrorKind;
-use arrow_pickle::bindings::{self, Budget};
+use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Items, Kind, Value};
 use arrow_pickle::python::{Image, Missing, Name, TimeZone, View};
 use pyo3::prelude::*;
@@ -132,8 +132,7 @@ impl<'a, 'py> Leaves<'a, 'py> {
         let py = self.values.py();
         let mut options = Vec::new();
         for option in args(dtype)?.iter().take(2) {
-            let view = option.view();
-            budget.pay(option, &view)?;
+            let view = budget.view(option)?;
             options.push(match view {
                 View::None => py.None().into_bound(py),
                 View::Bool(flag) => flag.into_bound_py_any(py)?,

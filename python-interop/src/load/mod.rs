@@ -113,7 +113,7 @@ impl Loader {
     fn tensors<'py>(&self, py: Python<'py>, path: PathBuf) -> Result<Bound<'py, PyDict>> {
         let checkpoint = py.detach(|| self.checkpoint_options().open(path))?;
         let graph = py.detach(|| checkpoint.graph())?;
-        let mut budget = bindings::Budget::of(graph.root());
+        let mut budget = arrow_pickle::Budget::of(graph.root());
         let mut arrays = arrays::Arrays::new(py)?;
         let tensors = PyDict::new(py);
         for named in py.detach(|| checkpoint.tensors())? {

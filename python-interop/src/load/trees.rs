@@ -2,7 +2,7 @@
 //!
 //! They need no memo, and a dict starts as a copy of one that has its keys and its size already.
 
-use arrow_pickle::bindings::Budget;
+use arrow_pickle::Budget;
 use arrow_pickle::pickle::{Entries, Id, Kind, Value};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;

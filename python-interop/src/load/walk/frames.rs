@@ -1,6 +1,6 @@
 //! How each kind of value is begun, and what is to be done with its children.
 
-use arrow_pickle::bindings::{self, Budget};
+use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Construction, Entries, EntriesIter, Id, ItemsIter, Value};
 use arrow_pickle::python::{
     Elements, Enum, Instance, Mapping, MappingKind, NdArray, Sequence, SequenceKind, View,
@@ -144,8 +144,7 @@ impl<'py> Walker<'_, 'py> {
                 Extent::leaf(budget.spent() - spent_before),
             )))
         };
-        let view = value.view();
-        budget.pay(value, &view)?;
+        let view = budget.view(value)?;
         let mut frame = match &view {
             View::Sequence(sequence) => self.sequence(value, sequence)?,
             View::Mapping(mapping) => self.mapping(value, mapping)?,
@@ -306,11 +305,11 @@ impl<'py> Walker<'_, 'py> {
             Elements::Tensor(tensor) => return self.leaves.arrays.array(tensor, budget).map(Some),
             Elements::Objects(objects) => objects.values().get(0),
         };
-        match object.map(|object| (object, object.view())) {
-            Some((object, view @ (View::Str(_) | View::Int(_)))) => {
-                budget.pay(object, &view)?;
-                self.leaves.make(object, &view, budget).map(Some)
-            }
+        let Some(object) = object else {
+            return Ok(None);
+        };
+        match budget.view(object)? {
+            view @ (View::Str(_) | View::Int(_)) => self.leaves.make(object, &view, budget).map(Some),
             _ => Ok(None),
         }
     }

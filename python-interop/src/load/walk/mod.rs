@@ -10,7 +10,7 @@
 mod frames;
 
 use arrow_pickle::ErrorKind;
-use arrow_pickle::bindings::{self, Budget};
+use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Id, Kind, Value};
 use foldhash::HashMap;
 use pyo3::exceptions::PyTypeError;

@@ -1,53 +1,50 @@
 //! numpy's arrays and scalars.
 
-use super::ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};
-use super::numpy_dtype::{dtype, mask_dtype};
+pub(crate) mod dtype;
+
+use self::dtype::{dtype, mask_dtype};
+use super::{Entry, Form};
+use crate::python::reduction::Reduction;
 use crate::limits::MAX_RANK;
 use crate::pickle::{Construction, Items, Object, Value};
+use crate::python::{ArrayOrigin, Data, Elements, Leaf, NdArray, ObjectElements};
 use crate::tensor::{ByteOrder, DType, Dims, Scalar, Tensor, element_count};
 
-/// The array that `object` builds, if it builds one.
-#[inline]
-pub(crate) fn array<'g>(object: Object<'g>) -> Option<NdArray<'g>> {
-    let (module, name) = object.callable().as_global()?.parts();
-    match (name, core_module(module)) {
-        ("_frombuffer", Some("numeric")) => from_buffer(object.as_plain_call()?.1),
-        ("_reconstruct", Some("multiarray" | "_multiarray_umath")) => reconstruct(object),
-        ("_mareconstruct", None) if module == "numpy.ma.core" => masked(object),
-        _ => None,
-    }
-}
+const MULTIARRAY: &str = "numpy.core.multiarray numpy._core.multiarray";
+const UMATH: &str = "numpy.core._multiarray_umath numpy._core._multiarray_umath";
 
-/// The scalar that `object` builds, as a 0-d tensor.
-#[inline]
-pub(crate) fn scalar<'g>(object: Object<'g>) -> Option<Tensor<'g>> {
-    let (function, args) = object.as_plain_call()?;
-    if function.name() != "scalar"
-        || !matches!(
-            core_module(function.module())?,
-            "multiarray" | "_multiarray_umath"
-        )
-    {
+#[rustfmt::skip]
+pub(super) const ENTRIES: &[Entry] = &[
+    Entry::new("numpy", "dtype").allowed_as(Form::DType),
+    Entry::new("numpy", "ndarray matrix recarray record").allowed_as(Form::ArrayClass),
+    Entry::new("numpy.rec", "recarray").allowed_as(Form::ArrayClass),
+    Entry::new("numpy.ma numpy.ma.core", "MaskedArray").allowed_as(Form::ArrayClass),
+    Entry::new("numpy", "bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 \
+        float64 complex64 complex128 str_ bytes_ datetime64 timedelta64").allowed_as(Form::Named),
+    Entry::new(MULTIARRAY, "_reconstruct").allowed_as(Form::Array(1)).read_by(reconstruct),
+    Entry::new("numpy.ma.core", "_mareconstruct").allowed_as(Form::Array(2)).read_by(masked),
+    Entry::new(MULTIARRAY, "scalar").allowed_as(Form::FromBytes(1)).read_by(scalar),
+    Entry::new("numpy.core.numeric numpy._core.numeric", "_frombuffer")
+        .allowed_as(Form::FromBytes(0)).read_by(from_buffer),
+    Entry::new("numpy._core._internal", "_convert_to_stringdtype_kwargs")
+        .allowed_as(Form::Function),
+    Entry::new(UMATH, "_reconstruct").read_by(reconstruct),
+    Entry::new(UMATH, "scalar").read_by(scalar),
+];
+
+/// `scalar(dtype, bytes)`, as a tensor without axes.
+fn scalar<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let [descriptor, data] = call.plain_args()?.exactly()?;
+    let scalar = dense(dtype(descriptor)?, &[], false, data)?;
+    if matches!(scalar.dtype(), DType::Unicode(_)) && !is_text(&scalar) {
         return None;
     }
-    let [descriptor, data] = args.exactly()?;
-    dense(dtype(descriptor)?, &[], false, data).filter(|scalar| match scalar.dtype() {
-        DType::Unicode(_) => is_text(scalar),
-        _ => true,
-    })
+    Some(Leaf::Packed(scalar).into())
 }
 
 fn is_text(scalar: &Tensor<'_>) -> bool {
     let is_code_point = |point| point <= u32::from(char::MAX);
     matches!(scalar.item(), Some(Scalar::Text(text)) if text.code_points().all(is_code_point))
-}
-
-/// What follows `numpy._core.`, which numpy 1 calls `numpy.core.`.
-#[inline]
-fn core_module(module: &str) -> Option<&str> {
-    module
-        .strip_prefix("numpy._core.")
-        .or_else(|| module.strip_prefix("numpy.core."))
 }
 
 /// A tuple of lengths, strides or axes.
@@ -62,8 +59,8 @@ pub(super) fn dims(value: Value<'_>) -> Option<Dims> {
 }
 
 /// `_frombuffer(buffer, dtype, shape, order[, axes])`.
-fn from_buffer(args: Items<'_>) -> Option<NdArray<'_>> {
-    let ([data, descriptor, shape, order], rest) = args.split()?;
+fn from_buffer<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let ([data, descriptor, shape, order], rest) = call.plain_args()?.split()?;
     let axes = match rest.len() {
         0 => None,
         1 => rest.get(0).filter(|axes| !axes.is_none()),
@@ -78,34 +75,37 @@ fn from_buffer(args: Items<'_>) -> Option<NdArray<'_>> {
             .ok()?,
         _ => return None,
     };
-    Some(NdArray::new(ArrayOrigin::Numpy, Elements::Tensor(tensor)))
+    let array = NdArray::new(ArrayOrigin::Numpy, Elements::Tensor(tensor));
+    Some(Data::Tensor(array))
 }
 
 /// `_reconstruct(class, (0,), b"b")` with the state `(1, shape, dtype, fortran, data)`.
-fn reconstruct(object: Object<'_>) -> Option<NdArray<'_>> {
+fn reconstruct<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let object = call.as_written()?;
     let [class, _, _] = object.args().exactly()?;
     let mut array = from_state(only_state(object)?.exactly()?)?;
     let plain = class
         .as_global()
         .is_some_and(|class| class.parts() == ("numpy", "ndarray"));
     array.subclass = (!plain).then_some(class);
-    Some(array)
+    Some(Data::Tensor(array))
 }
 
 /// `_mareconstruct(class, base, (0,), "b")`, whose state goes on with the mask and a fill value.
-fn masked(object: Object<'_>) -> Option<NdArray<'_>> {
+fn masked<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let object = call.as_written()?;
     let [class, _, _, _] = object.args().exactly()?;
     let [version, shape, descriptor, fortran, data, mask, _] = only_state(object)?.exactly()?;
     let mut array = from_state([version, shape, descriptor, fortran, data])?;
     let bools = (mask_dtype(array.dtype())?, ByteOrder::Little);
     array.mask = Some(Box::new(dense(bools, array.shape(), flag(fortran)?, mask)?));
     array.subclass = Some(class);
-    Some(array)
+    Some(Data::Tensor(array))
 }
 
 /// The state of a call that gets one BUILD, of a tuple, and nothing else.
 #[inline]
-pub(super) fn only_state(object: Object<'_>) -> Option<Items<'_>> {
+fn only_state(object: Object<'_>) -> Option<Items<'_>> {
     let states = object.states();
     let (setter, state) = states.iter().next()?;
     let plain = object.construction() == Construction::Call && !object.is_filled();

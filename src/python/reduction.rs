@@ -1,24 +1,27 @@
 //! One form for the several ways in which protocols say "make an instance of this class".
 
-use crate::pickle::{Construction, Object, Value};
+use crate::pickle::{Construction, Items, Object, Value};
 
-/// How an object is made, with `copyreg`'s helper functions seen through.
+/// How an object is made, as its `__reduce__` gave it, with `copyreg`'s helper functions seen through.
 #[derive(Clone, Copy)]
-pub(super) struct Recipe<'g> {
+pub(crate) struct Reduction<'g> {
+    /// The call as the pickle has it, with the state.
+    pub(crate) object: Object<'g>,
     /// The class, or the function that makes the object.
-    pub(super) callable: Value<'g>,
+    pub(crate) callable: Value<'g>,
     /// A tuple.
-    pub(super) args: Value<'g>,
+    pub(crate) args: Value<'g>,
     /// A dict, or `None`.
-    pub(super) kwargs: Value<'g>,
+    pub(crate) kwargs: Value<'g>,
     /// What is put into it as a list, as a dict and as a set; each may be `None`.
-    pub(super) contents: [Value<'g>; 3],
+    pub(crate) contents: [Value<'g>; 3],
 }
 
-impl<'g> Recipe<'g> {
+impl<'g> Reduction<'g> {
     #[inline(always)]
-    pub(super) fn of(object: Object<'g>) -> Self {
+    pub(crate) fn of(object: Object<'g>) -> Self {
         let literal = Self {
+            object,
             callable: object.callable(),
             args: object.args_from(0),
             kwargs: object.kwargs_value(),
@@ -29,22 +32,42 @@ impl<'g> Recipe<'g> {
                 if helper.module() == "copyreg" && object.construction() == Construction::Call =>
             {
                 literal
-                    .through_copyreg(object, helper.name())
+                    .through_copyreg(helper.name())
                     .unwrap_or(literal)
             }
             _ => literal,
         }
     }
 
+    /// The name of the class or function within its module. It is empty unless that is imported.
+    #[inline]
+    pub(crate) fn name(&self) -> &'g str {
+        self.callable.as_global().map_or("", |global| global.name())
+    }
+
+    /// The object, unless it is made by way of `copyreg`.
+    #[inline]
+    pub(crate) fn as_written(&self) -> Option<Object<'g>> {
+        (self.callable.id() == self.object.callable().id()).then_some(self.object)
+    }
+
+    /// The arguments, if this is `callable(*args)` and nothing more.
+    #[inline]
+    pub(crate) fn plain_args(&self) -> Option<Items<'g>> {
+        let object = self.as_written()?;
+        object.is_plain_call().then(|| object.args())
+    }
+
     /// Whether the class is given nothing but state.
     #[inline]
-    pub(super) fn is_bare(&self) -> bool {
+    pub(crate) fn is_bare(&self) -> bool {
         self.args.as_tuple().is_some_and(|args| args.is_empty())
             && self.kwargs.is_none()
             && self.contents.iter().all(Value::is_none)
     }
 
-    fn through_copyreg(mut self, object: Object<'g>, helper: &str) -> Option<Self> {
+    fn through_copyreg(mut self, helper: &str) -> Option<Self> {
+        let object = self.object;
         let ([class], rest) = object.args().split()?;
         self.callable = class;
         match helper {

@@ -1,9 +1,36 @@
 //! Pillow's images.
 
+use super::{Entry, Form};
+use crate::python::reduction::Reduction;
 use crate::error::Result;
 use crate::limits::Limits;
-use crate::pickle::{Entries, Global, Items, Object};
+use crate::pickle::{Entries, Global, Items};
+use crate::python::{Data, Leaf, Leaves, Plain, RichRecord};
 use crate::tensor::{ByteOrder, DType, Tensor};
+
+#[rustfmt::skip]
+pub(super) const ENTRIES: &[Entry] = &[
+    Entry::new("PIL.Image", "Image").allowed_as(Form::Image),
+    Entry::new("PIL.AvifImagePlugin", "AvifImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.BmpImagePlugin", "BmpImageFile DibImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.GifImagePlugin", "GifImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.Jpeg2KImagePlugin", "Jpeg2KImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.JpegImagePlugin", "JpegImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.MpoImagePlugin", "MpoImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.PngImagePlugin", "PngImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.PngImagePlugin", "iTXt").allowed_as(Form::Instance),
+    Entry::new("PIL.PpmImagePlugin", "PpmImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.TgaImagePlugin", "TgaImageFile").allowed_as(Form::Image),
+    Entry::new("PIL.TiffImagePlugin", "TiffImageFile IFDRational").allowed_as(Form::Image),
+    Entry::new("PIL.WebPImagePlugin", "WebPImageFile").allowed_as(Form::Image),
+    Entry::new(PIL.*, "*").read_by(image),
+];
+
+pub(crate) const CLASS: &str = "PIL.Image.Image";
+
+fn image<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    Some(Data::Rich(Box::new(Image::of(call)?)))
+}
 
 /// A `PIL.Image.Image`, or an opened image file. Its pixels are borrowed from the pickle.
 #[derive(Clone, Copy, Debug)]
@@ -19,8 +46,9 @@ pub struct Image<'g> {
 
 impl<'g> Image<'g> {
     /// The state is `[info, mode, size, palette, pixels]`; opened files append more.
-    pub(super) fn new(class: Global<'g>, object: Object<'g>) -> Option<Self> {
-        let ([info, mode, size, palette, pixels], _) = object.state()?.as_sequence()?.split()?;
+    pub(crate) fn of(call: &Reduction<'g>) -> Option<Self> {
+        let class = call.callable.as_global().filter(|_| call.is_bare())?;
+        let ([info, mode, size, palette, pixels], _) = call.object.state()?.as_sequence()?.split()?;
         let [width, height] = size.as_sequence()?.exactly()?;
         let palette = match palette.as_sequence() {
             Some(levels)
@@ -32,7 +60,8 @@ impl<'g> Image<'g> {
             {
                 Some(levels)
             }
-            _ => palette.is_none().then_some(None)?,
+            _ if palette.is_none() => None,
+            _ => return None,
         };
         let image = Self {
             class,
@@ -123,12 +152,65 @@ impl<'g> Image<'g> {
         *self.info.graph().limits()
     }
 
+    fn palette_leaf(&self) -> Leaf<'g> {
+        let levels = self.palette().map(Vec::from_iter);
+        let tensor =
+            levels.and_then(|levels| Tensor::try_new(DType::UInt8, &[levels.len()], levels).ok());
+        tensor.map_or(Leaf::None, Leaf::Packed)
+    }
+
     fn row_len(&self) -> Option<usize> {
         if self.mode == "1" {
             return Some(self.width.div_ceil(8) as usize);
         }
         let (dtype, channels) = layout(self.mode)?;
         (self.width as usize).checked_mul(dtype.width() * channels)
+    }
+}
+
+impl<'g> RichRecord<'g> for Image<'g> {
+    fn class(&self) -> &'static str {
+        CLASS
+    }
+
+    fn cost(&self) -> usize {
+        self.pixels.len() + self.palette.map_or(0, |levels| levels.len())
+    }
+
+    fn fields(&self) -> Option<Leaves<'g>> {
+        Some(vec![
+            ("mode", Leaf::Str(self.mode)),
+            ("palette", self.palette_leaf()),
+            ("pixels", Leaf::Packed(self.elements()?)),
+        ])
+    }
+
+    /// The arguments of `Image.frombytes`, and the palette.
+    fn plain(&self) -> Result<Plain<'g>> {
+        let size = Tensor::from_slice(&[2], &[self.width, self.height])?.into_owned();
+        let fields = vec![
+            ("mode", Leaf::Str(self.mode)),
+            ("size", Leaf::Packed(size)),
+            ("data", Leaf::Bytes(self.pixels)),
+            ("palette", self.palette_leaf()),
+        ];
+        Ok(Plain::Object(self.class.into(), fields))
+    }
+
+    fn summary(&self) -> Option<String> {
+        Some(format!("{}, {}x{}", self.mode, self.width, self.height))
+    }
+
+    fn elements(&self) -> Option<Tensor<'g>> {
+        self.to_tensor().ok()
+    }
+
+    fn is_subclass(&self) -> bool {
+        self.class.parts() != ("PIL.Image", "Image")
+    }
+
+    fn has_attributes(&self) -> bool {
+        !self.info.is_empty()
     }
 }
 

@@ -1,8 +1,15 @@
 //! Sequences and mappings: the builtin ones and those of `collections`.
 
-use super::recipe::Recipe;
-use super::view::View;
-use crate::pickle::{Construction, Entries, Items, Object, Value};
+use super::{Entry, Form};
+use crate::python::reduction::Reduction;
+use crate::pickle::{Construction, Entries, Items, Value};
+use crate::python::{Data, Leaf};
+
+#[rustfmt::skip]
+pub(super) const ENTRIES: &[Entry] = &[
+    Entry::new("collections", "OrderedDict defaultdict deque Counter ChainMap UserDict UserList UserString")
+        .allowed_as(Form::Instance).read_by(collection),
+];
 
 /// A list, tuple, set or deque.
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +38,8 @@ pub enum SequenceKind {
 
 impl<'g> Sequence<'g> {
     #[inline]
-    pub(super) fn view(kind: SequenceKind, items: Items<'g>) -> View<'g> {
-        View::Sequence(Self { kind, items })
+    pub(crate) fn new(kind: SequenceKind, items: Items<'g>) -> Self {
+        Self { kind, items }
     }
 
     /// The Python type.
@@ -77,16 +84,12 @@ pub enum MappingKind {
 
 impl<'g> Mapping<'g> {
     #[inline]
-    pub(super) fn view(
-        kind: MappingKind,
-        entries: Entries<'g>,
-        extra: Option<Value<'g>>,
-    ) -> View<'g> {
-        View::Mapping(Self {
+    pub(crate) fn new(kind: MappingKind, entries: Entries<'g>) -> Self {
+        Self {
             kind,
             entries,
-            extra,
-        })
+            extra: None,
+        }
     }
 
     /// The Python type.
@@ -114,13 +117,16 @@ impl<'g> Mapping<'g> {
     }
 }
 
-/// An instance of the class `name` of `collections`.
-pub(super) fn collection<'g>(
-    name: &str,
-    object: Object<'g>,
-    recipe: &Recipe<'g>,
-) -> Option<View<'g>> {
-    let args = recipe.args.as_tuple()?;
+fn collection<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let (object, name) = (call.object, call.name());
+    let args = call.args.as_tuple()?;
+    let map = |kind, entries, extra| {
+        Data::Map(Mapping {
+            kind,
+            entries,
+            extra,
+        })
+    };
     let (state, items, entries) = (object.state(), object.items(), object.entries());
     let only_data = || {
         state?
@@ -130,42 +136,42 @@ pub(super) fn collection<'g>(
     };
     // Only `__init__` takes in the arguments, and only a call of the class runs it.
     let called = object.construction() == Construction::Call
-        && recipe.callable.id() == object.callable().id();
+        && call.callable.id() == object.callable().id();
     // A `UserString` passes its text to `__new__` as well, and its state replaces that.
-    let ignores_args = name == "UserString" && args.len() == 1 && recipe.kwargs.is_none();
-    if !object.members().is_empty() || !(called || recipe.is_bare() || ignores_args) {
+    let ignores_args = name == "UserString" && args.len() == 1 && call.kwargs.is_none();
+    if !object.members().is_empty() || !(called || call.is_bare() || ignores_args) {
         return None;
     }
     Some(match name {
         "OrderedDict" if args.is_empty() && items.is_empty() => {
             let attributes = state.filter(|state| !state.is_none());
-            attributes.map_or(Some(()), |attributes| attributes.as_dict().map(drop))?;
-            Mapping::view(MappingKind::OrderedDict, entries, attributes)
+            if attributes.is_some_and(|attributes| attributes.as_dict().is_none()) {
+                return None;
+            }
+            map(MappingKind::OrderedDict, entries, attributes)
         }
-        "defaultdict" if args.len() <= 1 && items.is_empty() && state.is_none() => Mapping::view(
+        "defaultdict" if args.len() <= 1 && items.is_empty() && state.is_none() => map(
             MappingKind::DefaultDict,
             entries,
             args.get(0).filter(|factory| !factory.is_none()),
         ),
         "Counter" if state.is_none() && !object.is_filled() => {
             let [counts] = args.exactly()?;
-            Mapping::view(MappingKind::Counter, counts.as_dict()?, None)
+            map(MappingKind::Counter, counts.as_dict()?, None)
         }
         "deque" if args.len() <= 2 && entries.is_empty() && state.is_none() => deque(args, items)?,
-        "UserDict" => Mapping::view(MappingKind::UserDict, only_data()?.as_dict()?, None),
-        "UserList" => Sequence::view(
-            SequenceKind::UserList,
-            only_data()
-                .filter(|data| data.as_tuple().is_none())?
-                .as_sequence()?,
-        ),
-        "UserString" => View::Str(only_data()?.as_str()?),
+        "UserDict" => map(MappingKind::UserDict, only_data()?.as_dict()?, None),
+        "UserList" => {
+            let items = only_data().filter(|data| data.as_tuple().is_none())?;
+            Data::List(Sequence::new(SequenceKind::UserList, items.as_sequence()?))
+        }
+        "UserString" => Leaf::Str(only_data()?.as_str()?).into(),
         _ => return None,
     })
 }
 
 /// Python 3 appends a deque's items; Python 2 passes them as the first argument.
-fn deque<'g>(args: Items<'g>, appended: Items<'g>) -> Option<View<'g>> {
+fn deque<'g>(args: Items<'g>, appended: Items<'g>) -> Option<Data<'g>> {
     let items = match args.get(0).map(|given| given.as_sequence()) {
         None => appended,
         Some(Some(given)) if given.is_empty() => appended,
@@ -175,5 +181,5 @@ fn deque<'g>(args: Items<'g>, appended: Items<'g>) -> Option<View<'g>> {
         Some(maxlen) => Some(maxlen.as_usize().filter(|&maxlen| maxlen >= items.len())?),
         None => None,
     };
-    Some(Sequence::view(SequenceKind::Deque(maxlen), items))
+    Some(Data::List(Sequence::new(SequenceKind::Deque(maxlen), items)))
 }

@@ -1,6 +1,6 @@
 //! numpy's pickled dtypes.
 
-use super::numpy::{dims, only_state};
+use super::{dims, only_state};
 use crate::limits::{MAX_RECORD_DEPTH, MAX_RECORD_FIELDS, MAX_RECORD_NAME_BYTES};
 use crate::pickle::{Items, Value};
 use crate::tensor::{ByteOrder, DType, Dims, RecordField, RecordType, TimeStep, TimeUnit};
@@ -12,7 +12,7 @@ pub(crate) fn dtype(value: Value<'_>) -> Option<(DType, ByteOrder)> {
 }
 
 /// The work that [`dtype`] does on `value`, whether or not it is a dtype.
-pub(super) fn scanned_len(value: Value<'_>) -> usize {
+pub(crate) fn scanned_len(value: Value<'_>) -> usize {
     let mut left = Allowance::new();
     element(value, 0, &mut left);
     (MAX_RECORD_FIELDS - left.fields) * size_of::<RecordField>()

@@ -1,74 +1,66 @@
-//! Recognises the values of `datetime`, and the zones of `zoneinfo`, pytz and dateutil.
+//! The values of `datetime`, and the zones of `zoneinfo`, pytz and dateutil.
 
-use super::class::Name;
-use super::temporal::{Date, DateTime, Time, TimeDelta, TimeZone, is_known_zone};
+use super::{Entry, Form};
+use crate::python::reduction::Reduction;
 use crate::pickle::{Items, Value};
+use crate::python::temporal::{Date, DateTime, Time, TimeDelta, TimeZone, is_known_zone};
+use crate::python::{Data, Leaf, Name};
+
+#[rustfmt::skip]
+pub(super) const ENTRIES: &[Entry] = &[
+    Entry::new("datetime", "date time datetime timedelta timezone tzinfo").allowed_as(Form::Value),
+    Entry::new("zoneinfo backports.zoneinfo", "ZoneInfo").allowed_as(Form::Named),
+    Entry::new("pytz", "_p _UTC FixedOffset").allowed_as(Form::Function),
+    Entry::new("dateutil.tz.tz", "tzutc tzoffset tzlocal").allowed_as(Form::Instance),
+    Entry::new("dateutil.tz.tz dateutil.tz._tzfile", "tzfile").allowed_as(Form::ZoneFile),
+    Entry::new("dateutil.tz._tzfile", "_unpickle").allowed_as(Form::ZoneData),
+    Entry::new("datetime", "date").read_by(date),
+    Entry::new("datetime", "time").read_by(time),
+    Entry::new("datetime", "datetime").read_by(datetime),
+    Entry::new("datetime", "timedelta").read_by(timedelta),
+];
 
 /// A zone, and the offset at which pytz has pinned it.
 #[derive(Clone, Copy)]
-pub(super) struct Zone<'g> {
-    pub(super) zone: TimeZone<'g>,
+pub(crate) struct Zone<'g> {
+    pub(crate) zone: TimeZone<'g>,
     pub(super) pinned: Option<i32>,
 }
 
 /// `date(packed)`.
-#[inline]
-pub(super) fn date(args: Items<'_>) -> Option<Date> {
-    let [packed] = args.exactly()?;
-    Date::from_packed(packed.as_bytes()?.try_into().ok()?)
-}
-
-impl Date {
-    /// From the bytes in its pickle.
-    #[inline]
-    pub(crate) fn from_packed([high, low, month, day]: [u8; 4]) -> Option<Self> {
-        Self::new(u16::from_be_bytes([high, low]), month, day)
-    }
-}
-
-impl<'g> DateTime<'g> {
-    /// From the bytes in its pickle.
-    #[inline]
-    pub(crate) fn from_packed(packed: [u8; 10], zone: Option<TimeZone<'g>>) -> Option<Self> {
-        moment(packed, zone.map(|zone| Zone { zone, pinned: None }))
-    }
+fn date<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let [packed] = call.plain_args()?.exactly()?;
+    let [high, low, month, day] = packed.as_bytes()?.try_into().ok()?;
+    Some(Leaf::Date(Date::new(u16::from_be_bytes([high, low]), month, day)?).into())
 }
 
 /// `time(packed[, zone])`. The fold is the hour's top bit.
-#[inline]
-pub(super) fn time(args: Items<'_>) -> Option<Time<'_>> {
-    let (packed, zone) = packed_and_zone(args)?;
+fn time<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let (packed, zone) = packed_and_zone(call.plain_args()?)?;
     let mut packed: [u8; 6] = packed.try_into().ok()?;
     let fold = take_top_bit(&mut packed[0]);
-    clock(packed, fold, zone)
+    Some(Leaf::Time(clock(packed, fold, zone)?).into())
 }
 
 /// `datetime(packed[, zone])`. The fold is the month's top bit.
-#[inline]
-pub(super) fn datetime(args: Items<'_>) -> Option<DateTime<'_>> {
-    let (packed, zone) = packed_and_zone(args)?;
-    moment(packed.try_into().ok()?, zone)
-}
-
-#[inline(always)]
-fn moment(
-    [high, low, mut month, day, rest @ ..]: [u8; 10],
-    zone: Option<Zone<'_>>,
-) -> Option<DateTime<'_>> {
+fn datetime<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let (packed, zone) = packed_and_zone(call.plain_args()?)?;
+    let [high, low, mut month, day, rest @ ..]: [u8; 10] = packed.try_into().ok()?;
     let time = clock(rest, take_top_bit(&mut month), zone)?;
-    let date = Date::from_packed([high, low, month, day])?;
-    match zone.and_then(|zone| zone.pinned) {
+    let date = Date::new(u16::from_be_bytes([high, low]), month, day)?;
+    let moment = match zone.and_then(|zone| zone.pinned) {
         Some(offset) => DateTime::with_offset(date, time, offset),
         None => DateTime::new(date, time),
-    }
+    };
+    Some(Leaf::DateTime(moment?).into())
 }
 
 /// `timedelta(days, seconds, microseconds)`.
-#[inline]
-pub(super) fn timedelta(args: Items<'_>) -> Option<TimeDelta> {
-    let [days, seconds, micros] = args.exactly()?;
+fn timedelta<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let [days, seconds, micros] = call.plain_args()?.exactly()?;
     let seconds = i128::from(days.as_i64()?) * 86_400 + i128::from(seconds.as_i64()?);
-    TimeDelta::from_nanos(seconds * 1_000_000_000 + i128::from(micros.as_i64()?) * 1000)
+    let nanos = seconds * 1_000_000_000 + i128::from(micros.as_i64()?) * 1000;
+    Some(Leaf::TimeDelta(TimeDelta::from_nanos(nanos)?).into())
 }
 
 #[inline]
@@ -109,7 +101,7 @@ pub(super) fn optional_zone(tzinfo: Value<'_>) -> Option<Option<Zone<'_>>> {
 }
 
 #[inline]
-pub(super) fn zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
+pub(crate) fn zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
     let zone = match tzinfo.as_object()?.as_plain_call() {
         Some((class, args)) if class.parts() == ("datetime", "timezone") => match args.split()? {
             ([offset], rest) if rest.is_empty() => fixed(offset, None)?,
@@ -122,11 +114,11 @@ pub(super) fn zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
 
 fn other_zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
     let object = tzinfo.as_object()?;
-    let recipe = super::recipe::Recipe::of(object);
-    let args = recipe.args.as_tuple()?;
+    let call = Reduction::of(object);
+    let args = call.args.as_tuple()?;
 
     let mut pinned = None;
-    let zone = match Name::of(recipe.callable)?.parts() {
+    let zone = match Name::of(call.callable)?.parts() {
         ("zoneinfo" | "backports.zoneinfo" | "zoneinfo._zoneinfo", "ZoneInfo._unpickle") => {
             let [key, _from_cache] = args.exactly()?;
             TimeZone::Named(named(key)?)

@@ -1,17 +1,50 @@
 //! torch's tensors and parameters.
 
+pub(crate) mod storage;
+
 use std::fmt;
 
-use super::ndarray::{ArrayOrigin, Elements, NdArray};
+use self::storage::{StorageType, storage};
 use super::numpy::dims;
-use super::torch_storage::{StorageType, storage};
+use super::{Entry, Form};
+use crate::python::reduction::Reduction;
 use crate::error::Result;
 use crate::pickle::{Global, Items, Object, Value};
+use crate::python::{ArrayOrigin, Data, Elements, NdArray};
 use crate::tensor::{DType, Dims, Tensor};
 
-/// The tensor that `object` builds, if it builds a dense one whose storage is at hand.
-pub(crate) fn tensor<'g>(object: Object<'g>) -> Option<NdArray<'g>> {
-    let call = TensorCall::parse(object).ok()?;
+#[rustfmt::skip]
+pub(super) const ENTRIES: &[Entry] = &[
+    Entry::new("torch", "Size device").allowed_as(Form::Value),
+    Entry::new("torch", "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 bfloat16 float32 \
+        float64 complex32 complex64 complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 \
+        float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2 bits8 bits16 qint8 qint32 quint8 \
+        quint4x2 quint2x4 per_tensor_affine per_tensor_symmetric per_channel_affine \
+        per_channel_symmetric per_channel_affine_float_qparams").allowed_as(Form::Named),
+    Entry::new("torch torch.cuda", "BoolStorage ByteStorage CharStorage ShortStorage IntStorage LongStorage \
+        HalfStorage BFloat16Storage FloatStorage DoubleStorage ComplexFloatStorage \
+        ComplexDoubleStorage QInt8Storage QInt32Storage QUInt8Storage QUInt4x2Storage \
+        QUInt2x4Storage").allowed_as(Form::Named),
+    Entry::new("torch.storage", "UntypedStorage _UntypedStorage").allowed_as(Form::Named),
+    Entry::new("torch.storage", "_load_from_bytes").allowed_as(Form::Storage),
+    Entry::new("torch._utils", "_rebuild_tensor _rebuild_tensor_v2 _rebuild_tensor_v3 _rebuild_parameter \
+        _rebuild_qtensor _rebuild_sparse_tensor _rebuild_nested_tensor \
+        _rebuild_meta_tensor_no_storage _rebuild_device_tensor_from_numpy \
+        _rebuild_device_tensor_from_cpu_tensor").allowed_as(Form::Tensor),
+    Entry::new("torch._utils", "_rebuild_parameter_with_state")
+        .allowed_as(Form::ParameterWithState),
+    Entry::new("torch._tensor", "_rebuild_from_type_v2").allowed_as(Form::TypedTensor),
+    Entry::new("torch", "Tensor").allowed_as(Form::TensorClass),
+    Entry::new("torch.nn.parameter", "Parameter").allowed_as(Form::TensorClass),
+    Entry::new("torch.serialization", "_get_layout").allowed_as(Form::Function),
+    Entry::new("torch._utils torch._tensor torch.tensor", "_rebuild_tensor _rebuild_tensor_v2 \
+        _rebuild_tensor_v3 _rebuild_parameter _rebuild_parameter_with_state _rebuild_from_type \
+        _rebuild_from_type_v2").read_by(tensor),
+];
+
+/// A dense tensor whose storage is at hand.
+fn tensor<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let call = TensorCall::parse(call.object).ok()?;
     let (class, data) = storage(call.storage)?;
     let tensor = call
         .layout(&class)
@@ -22,7 +55,7 @@ pub(crate) fn tensor<'g>(object: Object<'g>) -> Option<NdArray<'g>> {
     let mut array = NdArray::new(call.origin, Elements::Tensor(tensor));
     array.subclass = call.subclass;
     array.attributes = call.attributes;
-    Some(array)
+    Some(Data::Tensor(array))
 }
 
 /// Why a call does not give a [`TensorCall`].

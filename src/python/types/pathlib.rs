@@ -2,8 +2,26 @@
 
 use std::fmt;
 
+use super::{Entry, Form};
+use crate::python::reduction::Reduction;
 use crate::limits::Budget;
 use crate::pickle::Items;
+use crate::python::{Data, Formatted, Leaf};
+
+#[rustfmt::skip]
+pub(super) const ENTRIES: &[Entry] = &[
+    Entry::new("pathlib pathlib._local", "Path PosixPath WindowsPath PurePath PurePosixPath PureWindowsPath")
+        .allowed_as(Form::Value).read_by(path),
+];
+
+fn path<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+    let path = Path::of(call)?;
+    Some(Data::Leaf(Leaf::Formatted(Formatted {
+        name: "Path",
+        cost: path.cost(),
+        text: Box::new(path),
+    })))
+}
 
 /// A `pathlib` path. It displays as Python's `str()`, whatever system this runs on.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +33,8 @@ pub struct Path<'g> {
 }
 
 impl<'g> Path<'g> {
-    pub(super) fn from_args(class: &str, segments: Items<'g>) -> Option<Self> {
+    pub(crate) fn of(call: &Reduction<'g>) -> Option<Self> {
+        let (class, segments) = (call.name(), call.plain_args()?);
         let flavour = class.strip_prefix("Pure").unwrap_or(class);
         let windows = match flavour {
             "PosixPath" => false,
@@ -41,7 +60,7 @@ impl<'g> Path<'g> {
     }
 
     /// What joining the segments costs, in bytes of budget. An empty one takes time too.
-    pub(super) fn cost(&self) -> usize {
+    fn cost(&self) -> usize {
         self.segments()
             .map(|segment| segment.len() + Budget::PER_VALUE as usize)
             .fold(1, usize::saturating_add)

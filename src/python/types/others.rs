@@ -1,0 +1,18 @@
+//! Names that the audit allows, and whose objects are generic records.
+
+use super::{Entry, Form};
+
+#[rustfmt::skip]
+pub(super) const ENTRIES: &[Entry] = &[
+    Entry::new("types", "SimpleNamespace").allowed_as(Form::Instance),
+    Entry::new("argparse", "Namespace").allowed_as(Form::Instance),
+    Entry::new("ipaddress", "IPv4Address IPv6Address IPv4Network IPv6Network IPv4Interface IPv6Interface")
+        .allowed_as(Form::Value),
+    Entry::new("time", "struct_time").allowed_as(Form::Value),
+    Entry::new("array", "array").allowed_as(Form::Value),
+    Entry::new("array", "_array_reconstructor").allowed_as(Form::Function),
+    Entry::new("re", "_compile").allowed_as(Form::Function),
+    Entry::new("scipy.sparse._csr", "csr_matrix csr_array").allowed_as(Form::Attributes),
+    Entry::new("scipy.sparse._csc", "csc_matrix csc_array").allowed_as(Form::Attributes),
+    Entry::new("scipy.sparse._coo", "coo_matrix coo_array").allowed_as(Form::Attributes),
+];
