@@ -6,14 +6,14 @@ use serde::de::Visitor;
 
 use super::hint::Hint;
 use super::part::Part;
-use super::walk::{Lender, Walk};
+use super::context::{Lender, Context};
 use super::{compound, enums, leaf};
 use crate::error::{Error, Result};
 use crate::python::{ArrayOrigin, DateTime, Elements, NdArray, ObjectElements, TimeDelta};
 use crate::tensor::{ByteOrder, DType, Record, Scalar, Tensor, TimeUnit};
 
 pub(super) fn array<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     array: &NdArray<'g>,
     hint: Hint,
     visitor: V,
@@ -23,8 +23,8 @@ pub(super) fn array<'de, 'g, V: Visitor<'de>>(
         .and_then(as_bytes)
         .filter(|_| hint == Hint::Bytes && array.mask().is_none())
     {
-        walk.budget.spend(bytes.len() as u64)?;
-        return walk.visit_bytes(bytes, visitor);
+        cx.walk.budget.spend(bytes.len() as u64)?;
+        return cx.visit_bytes(bytes, visitor);
     }
     if array
         .mask()
@@ -36,10 +36,10 @@ pub(super) fn array<'de, 'g, V: Visitor<'de>>(
     }
     let source = match array.elements() {
         Elements::Tensor(tensor) => tensor
-            .spend_as_lists(&mut walk.budget)
+            .spend_as_lists(&mut cx.walk.budget)
             .map(|()| Source::Tensor(tensor)),
         Elements::Objects(objects) => objects
-            .spend_as_lists(&mut walk.budget)
+            .spend_as_lists(&mut cx.walk.budget)
             .map(|()| Source::Objects(objects)),
     }?;
     let whole = Subarray {
@@ -50,22 +50,22 @@ pub(super) fn array<'de, 'g, V: Visitor<'de>>(
         flat: None,
     };
     match hint {
-        Hint::Struct("Duration", _) => whole.resolve().read(walk, hint, visitor),
+        Hint::Struct("Duration", _) => whole.resolve().read(cx, hint, visitor),
         Hint::Any | Hint::Map | Hint::Struct(..) => {
-            with_metadata(walk, array, whole, hint, visitor)
+            with_metadata(cx, array, whole, hint, visitor)
         }
-        _ => whole.resolve().read(walk, hint, visitor),
+        _ => whole.resolve().read(cx, hint, visitor),
     }
 }
 
 /// A tensor without a class: a numpy scalar, an image's pixels or a field of a record.
 pub(super) fn tensor<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     tensor: &Tensor<'_>,
     hint: Hint,
     visitor: V,
 ) -> Result<V::Value> {
-    tensor.spend_as_lists(&mut walk.budget)?;
+    tensor.spend_as_lists(&mut cx.walk.budget)?;
     let whole = Subarray {
         source: Source::Tensor(tensor),
         mask: None,
@@ -73,7 +73,7 @@ pub(super) fn tensor<'de, 'g, V: Visitor<'de>>(
         index: 0,
         flat: None,
     };
-    whole.read(walk, hint, visitor)
+    whole.read(cx, hint, visitor)
 }
 
 fn as_bytes<'g>(tensor: &Tensor<'g>) -> Option<&'g [u8]> {
@@ -86,7 +86,7 @@ fn as_bytes<'g>(tensor: &Tensor<'g>) -> Option<&'g [u8]> {
 
 /// muutils' `array_list_meta`. A struct gets only the fields that it has.
 fn with_metadata<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     array: &NdArray<'g>,
     whole: Subarray<'_, 'g>,
     hint: Hint,
@@ -113,7 +113,7 @@ fn with_metadata<'de, 'g, V: Visitor<'de>>(
     ];
     let wanted = |name| !matches!(hint, Hint::Struct(_, fields) if !fields.contains(&name));
     compound::record(
-        walk,
+        cx,
         fields.into_iter().filter(|(name, _)| wanted(*name)),
         visitor,
     )
@@ -172,12 +172,12 @@ impl<'t, 'g> Subarray<'t, 'g> {
 
     pub(super) fn read<'de, V: Visitor<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         hint: Hint,
         visitor: V,
     ) -> Result<V::Value> {
         if let Some(element) = self.scalar() {
-            return scalar(walk, element, hint, visitor);
+            return scalar(cx, element, hint, visitor);
         }
         let total = count(self.shape);
         if let Some(flat) = self
@@ -191,7 +191,7 @@ impl<'t, 'g> Subarray<'t, 'g> {
                 flat: None,
                 ..self
             };
-            return first.resolve().read(walk, hint, visitor);
+            return first.resolve().read(cx, hint, visitor);
         }
         let (&len, inner) = self.shape.split_first().unwrap_or((&0, &[]));
         let flat = Cell::new(false);
@@ -202,7 +202,7 @@ impl<'t, 'g> Subarray<'t, 'g> {
             ..self
         };
         compound::seq(
-            walk,
+            cx,
             Rows {
                 first,
                 flat: &flat,
@@ -265,7 +265,7 @@ pub(super) fn is_nat(scalar: Scalar<'_>) -> bool {
 }
 
 fn scalar<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     scalar: Scalar<'_>,
     hint: Hint,
     visitor: V,
@@ -279,7 +279,7 @@ fn scalar<'de, 'g, V: Visitor<'de>>(
         Scalar::UInt(value) => leaf::int(value.into(), hint, visitor),
         Scalar::Float(value) => leaf::float(value, hint, visitor),
         Scalar::Complex(real, imaginary) => compound::seq(
-            walk,
+            cx,
             [real, imaginary].map(Part::Float).into_iter(),
             visitor,
         ),
@@ -319,7 +319,7 @@ fn scalar<'de, 'g, V: Visitor<'de>>(
                 visitor,
             )
         }
-        Scalar::Record(fields) => record(walk, fields, hint, visitor),
+        Scalar::Record(fields) => record(cx, fields, hint, visitor),
     }
 }
 
@@ -331,7 +331,7 @@ fn only_a_count(dtype: &str) -> Error {
 }
 
 fn record<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     record: Record<'_>,
     hint: Hint,
     visitor: V,
@@ -341,7 +341,7 @@ fn record<'de, 'g, V: Visitor<'de>>(
         .iter()
         .map(|(name, tensor)| (*name, Part::Tensor(tensor)));
     match hint {
-        Hint::Seq(_) => compound::seq(walk, parts.map(|(_, part)| part), visitor),
-        _ => compound::record(walk, parts, visitor),
+        Hint::Seq(_) => compound::seq(cx, parts.map(|(_, part)| part), visitor),
+        _ => compound::record(cx, parts, visitor),
     }
 }

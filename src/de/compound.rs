@@ -4,22 +4,22 @@ use serde::de::{DeserializeSeed, IntoDeserializer, MapAccess, SeqAccess, Visitor
 
 use super::leaf;
 use super::part::{Element, Part};
-use super::walk::{Lender, Walk};
+use super::context::{Lender, Context};
 use crate::error::{Error, Result};
 use crate::pickle::{Kind, Value};
-use crate::python::View;
+use crate::python::{Data, Leaf};
 use crate::tensor::Scalar;
 
 /// Gives `elements` to the visitor, which must take them all.
 #[inline]
 pub(super) fn seq<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     elements: impl Iterator<Item: Element<'g>>,
     visitor: V,
 ) -> Result<V::Value> {
-    walk.nested(|walk| {
+    cx.nested(|cx| {
         let mut seq = Seq {
-            walk,
+            cx,
             elements,
             taken: 0,
         };
@@ -38,7 +38,7 @@ fn too_long(taken: usize, left: usize) -> Error {
 }
 
 struct Seq<'w, 'g, L, I> {
-    walk: &'w mut Walk<'g, L>,
+    cx: &'w mut Context<'g, L>,
     elements: I,
     taken: usize,
 }
@@ -54,7 +54,7 @@ impl<'de, 'g, L: Lender<'de, 'g>, I: Iterator<Item: Element<'g>>> SeqAccess<'de>
             return Ok(None);
         };
         self.taken += 1;
-        match element.feed(self.walk, seed) {
+        match element.feed(self.cx, seed) {
             Ok(value) => Ok(Some(value)),
             Err(error) => Err(error.under_index(self.taken - 1)),
         }
@@ -68,22 +68,22 @@ impl<'de, 'g, L: Lender<'de, 'g>, I: Iterator<Item: Element<'g>>> SeqAccess<'de>
 
 /// The entries of a dict, with keys of any type.
 pub(super) fn map<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     entries: impl Iterator<Item = (Value<'g>, Value<'g>)>,
     visitor: V,
 ) -> Result<V::Value> {
-    visit_map(walk, entries, visitor)
+    visit_map(cx, entries, visitor)
 }
 
 /// The entries of a dict as the fields of a struct.
 #[inline]
 pub(super) fn fields<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     entries: impl Iterator<Item = (Value<'g>, Value<'g>)>,
     visitor: V,
 ) -> Result<V::Value> {
     visit_map(
-        walk,
+        cx,
         entries.map(|(key, value)| (FieldName(key), value)),
         visitor,
     )
@@ -91,7 +91,7 @@ pub(super) fn fields<'de, 'g, V: Visitor<'de>>(
 
 /// Parts under names that do not come from the graph.
 pub(super) fn record<'de, 'g, 't, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     fields: impl Iterator<Item = (&'t str, Part<'t, 'g>)>,
     visitor: V,
 ) -> Result<V::Value>
@@ -99,7 +99,7 @@ where
     'g: 't,
 {
     visit_map(
-        walk,
+        cx,
         fields.map(|(name, part)| (Label(name), part)),
         visitor,
     )
@@ -107,13 +107,13 @@ where
 
 #[inline]
 pub(super) fn visit_map<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     entries: impl Iterator<Item = (impl Key<'g>, impl Element<'g>)>,
     visitor: V,
 ) -> Result<V::Value> {
-    walk.nested(|walk| {
+    cx.nested(|cx| {
         visitor.visit_map(Map {
-            walk,
+            cx,
             entries,
             current: None,
         })
@@ -144,15 +144,15 @@ impl<'g> Element<'g> for FieldName<'g> {
     #[inline]
     fn feed<'de, S: DeserializeSeed<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         seed: S,
     ) -> Result<S::Value> {
         match self.0.as_str() {
             Some(name) => {
-                walk.budget.spend(name.len() as u64)?;
-                Attribute(name).feed(walk, seed)
+                cx.walk.budget.spend(name.len() as u64)?;
+                Attribute(name).feed(cx, seed)
             }
-            None => self.feed_other(walk, seed),
+            None => self.feed_other(cx, seed),
         }
     }
 }
@@ -161,36 +161,35 @@ impl<'g> FieldName<'g> {
     #[cold]
     fn feed_other<'de, S: DeserializeSeed<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         seed: S,
     ) -> Result<S::Value> {
-        let view = self.0.view();
-        self.0.pay(&view, &mut walk.budget)?;
-        let name = match (&view, self.0.kind()) {
+        let data = cx.walk.budget.visit(self.0)?;
+        let name = match (&data, self.0.kind()) {
             (_, Kind::Int(number)) => {
-                return leaf::with_text(number, |name| Label(name).feed(walk, seed));
+                return leaf::with_text(number, |name| Label(name).feed(cx, seed));
             }
-            (View::Bytes(bytes), _) => std::str::from_utf8(bytes).ok(),
-            (View::Str(text), _) => Some(*text),
-            (View::Scalar(scalar), _) => match scalar.item() {
+            (Data::Leaf(Leaf::Bytes(bytes)), _) => std::str::from_utf8(bytes).ok(),
+            (Data::Leaf(Leaf::Str(text)), _) => Some(*text),
+            (Data::Leaf(Leaf::Packed(scalar)), _) => match scalar.item() {
                 Some(Scalar::Text(text))
                     if text
                         .code_points()
                         .all(|point| char::from_u32(point).is_some()) =>
                 {
-                    return Label(&text.to_string()).feed(walk, seed);
+                    return Label(&text.to_string()).feed(cx, seed);
                 }
-                Some(Scalar::Int(number)) => return Label(&number.to_string()).feed(walk, seed),
-                Some(Scalar::UInt(number)) => return Label(&number.to_string()).feed(walk, seed),
+                Some(Scalar::Int(number)) => return Label(&number.to_string()).feed(cx, seed),
+                Some(Scalar::UInt(number)) => return Label(&number.to_string()).feed(cx, seed),
                 _ => None,
             },
-            (View::Enum(member), _) => member.value().as_str().or(member.name()),
-            (View::Instance(instance), _) => {
+            (Data::Enum(member), _) => member.value().as_str().or(member.name()),
+            (Data::Record(instance), _) => {
                 super::instance::only_arg(instance).and_then(|arg| arg.as_str())
             }
             _ => None,
         };
-        Label(name.unwrap_or("<not a str>")).feed(walk, seed)
+        Label(name.unwrap_or("<not a str>")).feed(cx, seed)
     }
 }
 
@@ -208,12 +207,12 @@ impl<'g> Element<'g> for Attribute<'g> {
     #[inline]
     fn feed<'de, S: DeserializeSeed<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         seed: S,
     ) -> Result<S::Value> {
-        match walk.lend_str(self.0) {
+        match cx.lend_str(self.0) {
             Some(name) => seed.deserialize(serde::de::value::BorrowedStrDeserializer::new(name)),
-            None => Label(self.0).feed(walk, seed),
+            None => Label(self.0).feed(cx, seed),
         }
     }
 }
@@ -231,7 +230,7 @@ pub(super) struct Label<'t>(pub(super) &'t str);
 impl<'g> Element<'g> for Label<'_> {
     fn feed<'de, S: DeserializeSeed<'de>>(
         self,
-        _: &mut Walk<'g, impl Lender<'de, 'g>>,
+        _: &mut Context<'g, impl Lender<'de, 'g>>,
         seed: S,
     ) -> Result<S::Value> {
         seed.deserialize(self.0.into_deserializer())
@@ -245,7 +244,7 @@ impl Key<'_> for Label<'_> {
 }
 
 struct Map<'w, 'g, L, I: Iterator> {
-    walk: &'w mut Walk<'g, L>,
+    cx: &'w mut Context<'g, L>,
     entries: I,
     current: Option<I::Item>,
 }
@@ -265,7 +264,7 @@ where
         let Some((key, _)) = self.current else {
             return Ok(None);
         };
-        key.feed(self.walk, seed)
+        key.feed(self.cx, seed)
             .map(Some)
             .map_err(|error| key.locate(error))
     }
@@ -278,7 +277,7 @@ where
             ));
         };
         value
-            .feed(self.walk, seed)
+            .feed(self.cx, seed)
             .map_err(|error| key.locate(error))
     }
 

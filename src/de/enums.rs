@@ -8,26 +8,26 @@ use serde::de::{DeserializeSeed, EnumAccess, IntoDeserializer, VariantAccess, Vi
 use super::hint::{Hint, Names};
 use super::instance::{only_arg, wants_class};
 use super::part::{Element, Part};
-use super::walk::{Lender, Walk};
+use super::context::{Lender, Context};
 use super::{array, compound, leaf};
 use crate::error::{Error, Result};
 use crate::pickle::Value;
-use crate::python::{CLASS, Enum, Name, SequenceKind, View};
+use crate::python::{CLASS, Enum, Name, SequenceKind, Data, Leaf};
 
 pub(super) fn read<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     value: Value<'g>,
-    view: &View<'g>,
+    data: &Data<'g>,
     variants: Names,
     visitor: V,
 ) -> Result<V::Value> {
     let mut digits = itoa::Buffer::new();
     let like = |name| similar(name, variants).unwrap_or(name);
-    let (name, payload) = match view {
-        View::Scalar(tensor) => return array::tensor(walk, tensor, Hint::Enum(variants), visitor),
-        View::Str(name) => (*name, None),
-        View::Int(number) => (digits.format(*number), None),
-        View::Enum(member) => {
+    let (name, payload) = match data {
+        Data::Leaf(Leaf::Packed(tensor)) => return array::tensor(cx, tensor, Hint::Enum(variants), visitor),
+        Data::Leaf(Leaf::Str(name)) => (*name, None),
+        Data::Leaf(Leaf::Int(number)) => (digits.format(*number), None),
+        Data::Enum(member) => {
             let (name, value) = (member.name(), as_name(member.value(), &mut digits));
             let found = [name, value]
                 .into_iter()
@@ -35,8 +35,8 @@ pub(super) fn read<'de, 'g, V: Visitor<'de>>(
             (found.or(name).or(value).ok_or_else(not_a_variant)?, None)
         }
         // A class, or a member as the first releases of Python 3.11 write it.
-        View::Global(name) => (like(last_part(name)), None),
-        View::Instance(instance) => {
+        Data::Leaf(Leaf::Global(name)) => (like(last_part(name)), None),
+        Data::Record(instance) => {
             let class = last_part(instance.class());
             let member = only_arg(instance).and_then(|arg| as_name(arg, &mut digits));
             match (similar(class, variants), member) {
@@ -44,14 +44,14 @@ pub(super) fn read<'de, 'g, V: Visitor<'de>>(
                 (variant, _) => (variant.unwrap_or(class), Some(Payload::Instance(value))),
             }
         }
-        View::Mapping(mapping) if mapping.entries().len() == 1 => {
+        Data::Map(mapping) if mapping.entries().len() == 1 => {
             let (name, payload) = mapping.entries().iter().next().ok_or_else(not_a_variant)?;
             (
                 name.as_str().ok_or_else(not_a_variant)?,
                 Some(Payload::Inside(payload)),
             )
         }
-        View::Sequence(tuple)
+        Data::List(tuple)
             if tuple.kind() == SequenceKind::Tuple && tuple.items().len() <= 2 =>
         {
             let name = tuple.items().get(0).and_then(|name| name.as_str());
@@ -62,10 +62,10 @@ pub(super) fn read<'de, 'g, V: Visitor<'de>>(
         }
         _ => return Err(not_a_variant()),
     };
-    walk.budget.spend(name.len() as u64)?;
-    walk.nested(|walk| {
+    cx.walk.budget.spend(name.len() as u64)?;
+    cx.nested(|cx| {
         visitor.visit_enum(Variant {
-            walk,
+            cx,
             name,
             payload,
         })
@@ -119,7 +119,7 @@ enum Payload<'g> {
 }
 
 struct Variant<'w, 'g, L> {
-    walk: &'w mut Walk<'g, L>,
+    cx: &'w mut Context<'g, L>,
     name: &'w str,
     payload: Option<Payload<'g>>,
 }
@@ -127,12 +127,12 @@ struct Variant<'w, 'g, L> {
 impl<'g, L> Variant<'_, 'g, L> {
     fn with_payload<T>(
         self,
-        read: impl FnOnce(&mut Walk<'g, L>, Value<'g>) -> Result<T>,
+        read: impl FnOnce(&mut Context<'g, L>, Value<'g>) -> Result<T>,
     ) -> Result<T> {
         match self.payload {
-            Some(Payload::Instance(value)) => read(self.walk, value),
+            Some(Payload::Instance(value)) => read(self.cx, value),
             Some(Payload::Inside(value)) => {
-                read(self.walk, value).map_err(|error| error.under_key(self.name))
+                read(self.cx, value).map_err(|error| error.under_key(self.name))
             }
             None => Err(Error::mismatch(format_args!(
                 "the variant `{}` needs a value, found only its name",
@@ -147,7 +147,7 @@ impl<'de, 'g, L: Lender<'de, 'g>> EnumAccess<'de> for Variant<'_, 'g, L> {
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((compound::Label(self.name).feed(self.walk, seed)?, self))
+        Ok((compound::Label(self.name).feed(self.cx, seed)?, self))
     }
 }
 
@@ -157,22 +157,22 @@ impl<'de, 'g, L: Lender<'de, 'g>> VariantAccess<'de> for Variant<'_, 'g, L> {
     fn unit_variant(self) -> Result<()> {
         match self.payload {
             Some(Payload::Inside(_)) => {
-                self.with_payload(|walk, value| serde::Deserialize::deserialize(walk.value(value)))
+                self.with_payload(|cx, value| serde::Deserialize::deserialize(cx.value(value)))
             }
             _ => Ok(()),
         }
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
-        self.with_payload(|walk, value| value.feed(walk, seed))
+        self.with_payload(|cx, value| value.feed(cx, seed))
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value> {
-        self.with_payload(|walk, value| walk.value(value).read(Hint::Seq(Some(len)), visitor))
+        self.with_payload(|cx, value| cx.value(value).read(Hint::Seq(Some(len)), visitor))
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
-        self.with_payload(|walk, value| walk.value(value).read(Hint::Struct("", fields), visitor))
+        self.with_payload(|cx, value| cx.value(value).read(Hint::Struct("", fields), visitor))
     }
 }
 
@@ -187,7 +187,7 @@ pub(super) fn by_text<'de, V: Visitor<'de>>(
 /// A member gives its value, as it would if its enum were imported. A string that the value cannot
 /// fill gets the name.
 pub(super) fn as_other_type<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     member: &Enum<'g>,
     hint: Hint,
     visitor: V,
@@ -205,11 +205,11 @@ pub(super) fn as_other_type<'de, 'g, V: Visitor<'de>>(
                 ("value", Part::Value(value)),
             ];
             compound::record(
-                walk,
+                cx,
                 fields.into_iter().skip(usize::from(!wants_class(hint))),
                 visitor,
             )
         }
-        _ => walk.nested(|walk| walk.value(value).read(hint, visitor)),
+        _ => cx.nested(|cx| cx.value(value).read(hint, visitor)),
     }
 }

@@ -100,7 +100,7 @@ macro_rules! deserialize_by_hint {
 
         #[inline]
         fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-            self.walk.budget.spend_values(1)?;
+            self.cx.walk.budget.spend_values(1)?;
             visitor.visit_unit()
         }
     };

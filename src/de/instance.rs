@@ -6,13 +6,13 @@ use super::compound::{self, Attribute};
 use super::hint::{Hint, Names};
 use super::part::Part;
 use super::value;
-use super::walk::{Lender, Walk};
+use super::context::{Lender, Context};
 use crate::error::{Error, Result};
 use crate::pickle::{Construction, Entries, Items, Value};
 use crate::python::{CLASS, Instance};
 
 pub(super) fn read<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     value: Value<'g>,
     instance: &Instance<'g>,
     hint: Hint,
@@ -20,36 +20,36 @@ pub(super) fn read<'de, 'g, V: Visitor<'de>>(
 ) -> Result<V::Value> {
     let entries = || instance.items().and_then(|items| items.as_dict());
     match hint {
-        Hint::Any => by_name(walk, instance, hint, visitor),
+        Hint::Any => by_name(cx, instance, hint, visitor),
         Hint::Struct(_, fields)
             if let Some(entries) = entries().filter(|_| !fields.contains(&"__items__")) =>
         {
-            dict_subclass(walk, instance, entries, fields, visitor)
+            dict_subclass(cx, instance, entries, fields, visitor)
         }
         Hint::Struct(_, fields) => match by_position(value, instance) {
             Some(values) if !instance.fields().any(|(name, _)| fields.contains(&name)) => {
-                compound::seq(walk, values.iter(), visitor)
+                compound::seq(cx, values.iter(), visitor)
             }
-            _ => by_name(walk, instance, hint, visitor),
+            _ => by_name(cx, instance, hint, visitor),
         },
         Hint::Map | Hint::Seq(_) if let Some(entries) = entries() => {
-            value::mapping(walk, entries, hint, visitor)
+            value::mapping(cx, entries, hint, visitor)
         }
         Hint::Map if instance.derives_from_builtin("dict") => {
-            compound::record(walk, std::iter::empty(), visitor)
+            compound::record(cx, std::iter::empty(), visitor)
         }
-        Hint::Map => by_name(walk, instance, hint, visitor),
-        Hint::Seq(_) if let Some(range) = instance.as_range() => self::range(walk, range, visitor),
+        Hint::Map => by_name(cx, instance, hint, visitor),
+        Hint::Seq(_) if let Some(range) = instance.as_range() => self::range(cx, range, visitor),
         Hint::Seq(len) if let Some(items) = elements(value, instance, len) => {
-            compound::seq(walk, items.iter(), visitor)
+            compound::seq(cx, items.iter(), visitor)
         }
         // Nothing tells an empty instance of an imported subclass of `list` from any other.
         Hint::Seq(_) if instance.fields().len() == 0 || instance.derives_from_builtin("list") => {
-            compound::seq(walk, std::iter::empty::<Value<'g>>(), visitor)
+            compound::seq(cx, std::iter::empty::<Value<'g>>(), visitor)
         }
         Hint::Unit if instance.fields().len() == 0 => visitor.visit_unit(),
         _ => match only_arg(instance).filter(|arg| stands_for_instance(*arg, hint)) {
-            Some(arg) => walk.nested(|walk| walk.value(arg).read(hint, visitor)),
+            Some(arg) => cx.nested(|cx| cx.value(arg).read(hint, visitor)),
             None => Err(unexpected(instance, &visitor)),
         },
     }
@@ -106,7 +106,7 @@ pub(super) fn wants_class(hint: Hint) -> bool {
 }
 
 fn by_name<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     instance: &Instance<'g>,
     hint: Hint,
     visitor: V,
@@ -115,11 +115,11 @@ fn by_name<'de, 'g, V: Visitor<'de>>(
         .fields()
         .map(|(name, value)| (Attribute(name), value));
     if !wants_class(hint) {
-        return compound::visit_map(walk, fields, visitor);
+        return compound::visit_map(cx, fields, visitor);
     }
     let class = std::iter::once((Attribute(CLASS), Part::Text(instance.class())));
     compound::visit_map(
-        walk,
+        cx,
         class.chain(fields.map(|(name, value)| (name, Part::Value(value)))),
         visitor,
     )
@@ -127,13 +127,13 @@ fn by_name<'de, 'g, V: Visitor<'de>>(
 
 /// The entries, then the attributes that the struct wants and that no entry gives.
 fn dict_subclass<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     instance: &Instance<'g>,
     entries: Entries<'g>,
     fields: Names,
     visitor: V,
 ) -> Result<V::Value> {
-    walk.budget.spend_values(entries.len())?;
+    cx.walk.budget.spend_values(entries.len())?;
     let named = entries
         .iter()
         .filter_map(|(key, value)| Some((key.as_str()?, Part::Value(value))));
@@ -142,7 +142,7 @@ fn dict_subclass<'de, 'g, V: Visitor<'de>>(
         CLASS => Some((name, Part::Text(instance.class()))),
         _ => Some((name, Part::Value(instance.get(name)?))),
     });
-    compound::record(walk, named.chain(attributes), visitor)
+    compound::record(cx, named.chain(attributes), visitor)
 }
 
 /// The values of a named tuple or of a frozen dataclass with slots, whose class is imported.
@@ -190,16 +190,16 @@ fn set_or_sequence(value: Value<'_>) -> Option<Items<'_>> {
 }
 
 fn range<'de, 'g, V: Visitor<'de>>(
-    walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+    cx: &mut Context<'g, impl Lender<'de, 'g>>,
     (start, stop, step): (i64, i64, i64),
     visitor: V,
 ) -> Result<V::Value> {
     let [start, stop, step] = [start, stop, step].map(i128::from);
     let len = ((stop - start + step - step.signum()) / step).max(0);
     let len = usize::try_from(len).unwrap_or(usize::MAX);
-    walk.budget.spend_values(len)?;
+    cx.walk.budget.spend_values(len)?;
     compound::seq(
-        walk,
+        cx,
         (0..len).map(|index| Part::Int(start + index as i128 * step)),
         visitor,
     )

@@ -1,4 +1,4 @@
-//! A serde `Deserializer` over a graph and its views. `docs/values.md` has the mapping.
+//! A serde `Deserializer` over the data of a graph. `docs/values.md` has the mapping.
 
 mod array;
 mod compound;
@@ -9,11 +9,11 @@ mod leaf;
 mod part;
 mod pickle_value;
 mod value;
-mod walk;
+mod context;
 
 use serde::Deserialize;
 
-use self::walk::{FromCell, FromGraph, Walk};
+use self::context::{FromCell, FromGraph, Context};
 use crate::error::Result;
 use crate::pickle::Value;
 
@@ -44,12 +44,12 @@ impl<'g> Value<'g> {
     /// If the value does not fit `T`, if an int would change, or if the parts that `T` reads are
     /// cyclic or past the [`Limits`](crate::Limits). The error has the path to the part at fault.
     pub fn deserialize<T: Deserialize<'g>>(&self) -> Result<T> {
-        T::deserialize(Walk::new(FromGraph, self.graph()).value(*self))
+        T::deserialize(Context::new(FromGraph, self.graph()).value(*self))
     }
 }
 
 /// Fills a type that borrows from `cell`, which `value` was decoded from, and not from the graph.
 #[inline]
 pub(crate) fn from_cell<'de, T: Deserialize<'de>>(cell: &'de [u8], value: Value<'_>) -> Result<T> {
-    T::deserialize(Walk::new(FromCell(cell), value.graph()).value(value))
+    T::deserialize(Context::new(FromCell(cell), value.graph()).value(value))
 }

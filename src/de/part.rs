@@ -6,17 +6,18 @@ use serde::de::{DeserializeSeed, Deserializer, Visitor};
 
 use super::array::{self, Subarray};
 use super::hint::{Hint, deserialize_by_hint};
-use super::walk::{Lender, Walk};
+use super::context::{Lender, Context};
 use super::{compound, enums, leaf, value};
 use crate::error::Result;
 use crate::pickle::Value;
+use crate::python::Leaf;
 use crate::tensor::Tensor;
 
 /// What a sequence or a map can hold.
 pub(super) trait Element<'g> {
     fn feed<'de, S: DeserializeSeed<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         seed: S,
     ) -> Result<S::Value>;
 }
@@ -25,10 +26,10 @@ impl<'g> Element<'g> for Value<'g> {
     #[inline]
     fn feed<'de, S: DeserializeSeed<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         seed: S,
     ) -> Result<S::Value> {
-        seed.deserialize(walk.value(self))
+        seed.deserialize(cx.value(self))
     }
 }
 
@@ -38,8 +39,7 @@ pub(super) enum Part<'t, 'g> {
     None,
     Int(i128),
     Float(f64),
-    Str(&'g str),
-    Bytes(&'g [u8]),
+    Leaf(&'t Leaf<'g>),
     Text(&'t dyn Display),
     Counts(&'t [usize]),
     Value(Value<'g>),
@@ -52,7 +52,7 @@ impl<'g> Element<'g> for Part<'_, 'g> {
     #[inline]
     fn feed<'de, S: DeserializeSeed<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         seed: S,
     ) -> Result<S::Value> {
         let part = match self {
@@ -60,14 +60,14 @@ impl<'g> Element<'g> for Part<'_, 'g> {
             part => part,
         };
         match part {
-            Self::Value(value) => value.feed(walk, seed),
-            part => seed.deserialize(PartDeserializer { walk, part }),
+            Self::Value(value) => value.feed(cx, seed),
+            part => seed.deserialize(PartDeserializer { cx, part }),
         }
     }
 }
 
 struct PartDeserializer<'w, 't, 'g, L> {
-    walk: &'w mut Walk<'g, L>,
+    cx: &'w mut Context<'g, L>,
     part: Part<'t, 'g>,
 }
 
@@ -79,6 +79,7 @@ impl<'g, L> PartDeserializer<'_, '_, 'g, L> {
     fn is_missing(&mut self) -> Result<bool> {
         Ok(match self.part {
             Part::None => true,
+            Part::Leaf(leaf) => value::is_missing(leaf),
             Part::Subarray(subarray) => subarray.is_nat(),
             Part::Tensor(tensor) => tensor.get(&[]).is_some_and(array::is_nat),
             _ => false,
@@ -89,14 +90,14 @@ impl<'g, L> PartDeserializer<'_, '_, 'g, L> {
     where
         L: Lender<'de, 'g>,
     {
-        self.part.read(self.walk, hint, visitor)
+        self.part.read(self.cx, hint, visitor)
     }
 }
 
 impl<'g> Part<'_, 'g> {
     pub(super) fn read<'de, V: Visitor<'de>>(
         self,
-        walk: &mut Walk<'g, impl Lender<'de, 'g>>,
+        cx: &mut Context<'g, impl Lender<'de, 'g>>,
         hint: Hint,
         visitor: V,
     ) -> Result<V::Value> {
@@ -105,20 +106,18 @@ impl<'g> Part<'_, 'g> {
             Self::None => visitor.visit_unit(),
             Self::Int(value) => leaf::int(value, hint, visitor),
             Self::Float(value) => leaf::float(value, hint, visitor),
-            Self::Str(text) if is_enum => enums::by_text(text, visitor),
-            Self::Str(text) => walk.visit_str(text, visitor),
-            Self::Bytes(bytes) => value::bytes(walk, bytes, hint, visitor),
+            Self::Leaf(leaf) => value::read_leaf(cx, leaf, hint, visitor),
             Self::Text(text) if is_enum => enums::by_text(text, visitor),
             Self::Text(text) => leaf::text(text, visitor),
             Self::Counts(counts) => compound::seq(
-                walk,
+                cx,
                 counts.iter().map(|&count| Part::Int(count as i128)),
                 visitor,
             ),
-            Self::Value(value) => walk.value(value).read(hint, visitor),
-            Self::Pair(key, value) => compound::seq(walk, [key, value].into_iter(), visitor),
-            Self::Tensor(tensor) => array::tensor(walk, tensor, hint, visitor),
-            Self::Subarray(subarray) => subarray.read(walk, hint, visitor),
+            Self::Value(value) => cx.value(value).read(hint, visitor),
+            Self::Pair(key, value) => compound::seq(cx, [key, value].into_iter(), visitor),
+            Self::Tensor(tensor) => array::tensor(cx, tensor, hint, visitor),
+            Self::Subarray(subarray) => subarray.read(cx, hint, visitor),
         }
     }
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_pickle::{HashableValue, Value as Tree};
 
 use super::compound::Key;
-use super::walk::{FromGraph, Walk};
+use super::context::{FromGraph, Context};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::pickle::{Graph, GraphBuilder, Items, Kind, Node, Value};
-use crate::python::View;
+use crate::python::{Data, Leaf};
 
 /// Copies a value that holds only builtins. Shared parts are repeated, dicts and sets are sorted,
 /// and a `bytearray` becomes bytes.
@@ -22,14 +22,13 @@ impl TryFrom<Value<'_>> for Tree {
     type Error = Error;
 
     fn try_from(value: Value<'_>) -> Result<Self> {
-        tree(&mut Walk::new(FromGraph, value.graph()), value)
+        tree(&mut Context::new(FromGraph, value.graph()), value)
     }
 }
 
-fn tree<'g>(walk: &mut Walk<'g, FromGraph>, value: Value<'g>) -> Result<Tree> {
-    let view = value.view();
-    value.pay(&view, &mut walk.budget)?;
-    Ok(match (value.kind(), view) {
+fn tree<'g>(cx: &mut Context<'g, FromGraph>, value: Value<'g>) -> Result<Tree> {
+    let data = cx.walk.budget.visit(value)?;
+    Ok(match (value.kind(), data) {
         (Kind::None, _) => Tree::None,
         (Kind::Bool(value), _) => Tree::Bool(value),
         (Kind::Int(value), _) => Tree::I64(value),
@@ -37,24 +36,24 @@ fn tree<'g>(walk: &mut Walk<'g, FromGraph>, value: Value<'g>) -> Result<Tree> {
             value.as_le_bytes(),
         )),
         (Kind::Float(value), _) => Tree::F64(value),
-        (Kind::Str(_) | Kind::Py2Str(_), View::Str(text)) => Tree::String(text.to_owned()),
-        (_, View::Bytes(bytes)) => Tree::Bytes(bytes.to_owned()),
-        (Kind::List(items), _) => Tree::List(trees(walk, items)?),
-        (Kind::Tuple(items), _) => Tree::Tuple(trees(walk, items)?),
-        (Kind::Set(items), _) => Tree::Set(members(walk, items)?),
-        (Kind::FrozenSet(items), _) => Tree::FrozenSet(members(walk, items)?),
-        (Kind::Dict(entries), _) => walk.nested(|walk| {
+        (Kind::Str(_) | Kind::Py2Str(_), Data::Leaf(Leaf::Str(text))) => Tree::String(text.to_owned()),
+        (_, Data::Leaf(Leaf::Bytes(bytes))) => Tree::Bytes(bytes.to_owned()),
+        (Kind::List(items), _) => Tree::List(trees(cx, items)?),
+        (Kind::Tuple(items), _) => Tree::Tuple(trees(cx, items)?),
+        (Kind::Set(items), _) => Tree::Set(members(cx, items)?),
+        (Kind::FrozenSet(items), _) => Tree::FrozenSet(members(cx, items)?),
+        (Kind::Dict(entries), _) => cx.nested(|cx| {
             let mut dict = BTreeMap::new();
             for (key, value) in entries {
-                let mut entry = || Ok((hashable(tree(walk, key)?)?, tree(walk, value)?));
+                let mut entry = || Ok((hashable(tree(cx, key)?)?, tree(cx, value)?));
                 let (key, value) = entry().map_err(|error| key.locate(error))?;
                 dict.insert(key, value);
             }
             all_distinct(dict.len(), entries.len()).map(|()| Tree::Dict(dict))
         })?,
         (Kind::SurrogateStr(_), _) => return Err(cannot_hold("a str with a lone surrogate")),
-        (_, View::Global(name)) => return Err(cannot_hold(name)),
-        (_, View::Instance(instance)) => {
+        (_, Data::Leaf(Leaf::Global(name))) => return Err(cannot_hold(name)),
+        (_, Data::Record(instance)) => {
             return Err(cannot_hold(format_args!(
                 "an instance of {}",
                 instance.class()
@@ -69,27 +68,28 @@ fn cannot_hold(what: impl std::fmt::Display) -> Error {
 }
 
 fn all_distinct(kept: usize, given: usize) -> Result<()> {
-    (kept == given)
-        .then_some(())
-        .ok_or_else(|| cannot_hold("two keys that it takes to be equal"))
+    if kept != given {
+        return Err(cannot_hold("two keys that it takes to be equal"));
+    }
+    Ok(())
 }
 
-fn trees<'g>(walk: &mut Walk<'g, FromGraph>, items: Items<'g>) -> Result<Vec<Tree>> {
-    walk.nested(|walk| {
+fn trees<'g>(cx: &mut Context<'g, FromGraph>, items: Items<'g>) -> Result<Vec<Tree>> {
+    cx.nested(|cx| {
         let items = items.iter().enumerate();
         items
-            .map(|(index, item)| tree(walk, item).map_err(|error| error.under_index(index)))
+            .map(|(index, item)| tree(cx, item).map_err(|error| error.under_index(index)))
             .collect()
     })
 }
 
 fn members<'g>(
-    walk: &mut Walk<'g, FromGraph>,
+    cx: &mut Context<'g, FromGraph>,
     items: Items<'g>,
 ) -> Result<BTreeSet<HashableValue>> {
     let mut members = BTreeSet::new();
     // One by one, as sorting may panic on an order that is not total, which NaN makes it.
-    for member in trees(walk, items)? {
+    for member in trees(cx, items)? {
         members.insert(hashable(member)?);
     }
     all_distinct(members.len(), items.len()).map(|()| members)

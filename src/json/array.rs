@@ -11,7 +11,7 @@ pub(super) const FORMAT: &str = "__muutils_format__";
 
 /// How one array is written: its head, then its data, then its tail.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     origin: ArrayOrigin,
     mode: ArrayMode,
     /// muutils cannot load a structured array, so one does not claim its format.

@@ -3,7 +3,7 @@
 use super::array::FORMAT;
 use super::load_array::{self, Array};
 use super::options::ArrayMode;
-use super::plain::PATH_STEPS;
+use crate::python::walk::PATH_STEPS;
 use super::tape::{Form, Items, Json, Members};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};

@@ -35,7 +35,7 @@ pub use reader::Reader;
 pub(crate) use reader::Rules;
 pub(crate) use tagged::enveloped_float;
 pub(crate) use tape::{Form, Json, Members, Tape};
-pub(crate) use writer::{Enclosing, SubtreeWriter};
+pub(crate) use plain::PlainWriter;
 pub use writer::{Writer, to_string};
 #[cfg(feature = "zanj")]
 pub use zanj::write_zanj;

@@ -3,86 +3,15 @@
 use super::array::{self, Layout};
 use super::options::ArrayMode;
 use super::sink::Sink;
-use super::writer::Enclosing;
 use crate::error::{Error, Result};
-use crate::pickle::{Entries, EntriesIter, ItemsIter, Kind, Text, Value};
+use crate::limits::{Budget, Limits};
+use crate::pickle::{Entries, Kind, Value};
+pub(super) use crate::python::walk::Segment as Step;
+use crate::python::walk::{self, Children, Visitor, Walk};
 use crate::python::{
-    ArrayOrigin, Elements, Fields, Image, NdArray, Trail, View, as_assigned, has_repeats,
+    ArrayOrigin, Data, Elements, Leaf, Name, NdArray, Plain, as_assigned, has_repeats,
 };
-use crate::tensor::{ByteOrder, Dims};
-
-/// How many steps of the way to a fault an error names.
-pub(super) const PATH_STEPS: usize = 32;
-
-/// Memory that one walk leaves for the next.
-#[derive(Default)]
-pub(super) struct Workspace {
-    stack: Vec<Frame<'static>>,
-    trail: Trail,
-}
-
-/// A container that is being written.
-struct Frame<'g> {
-    rest: Rest<'g>,
-    /// How many of its children have been started.
-    started: usize,
-    /// The name of the latest, in a JSON object.
-    key: Key<'g>,
-}
-
-#[derive(Clone, Copy)]
-enum Key<'g> {
-    None,
-    Name(&'g str),
-    Surrogate(Text<'g>),
-}
-
-enum Rest<'g> {
-    Items(ItemsIter<'g>),
-    Members(Members<'g>),
-    /// Entries as `[key, value]`, and the value whose key is being written.
-    Pairs(EntriesIter<'g>, Option<Value<'g>>),
-    Fields(Fields<'g>),
-    EnumValue(Option<Value<'g>>),
-    Elements(Box<(NdArray<'g>, Layout)>),
-}
-
-/// The entries of a dict that is a JSON object.
-enum Members<'g> {
-    All(EntriesIter<'g>),
-    /// What Python keeps of a dict whose pickle gives a key twice.
-    Kept(std::vec::IntoIter<(Value<'g>, Value<'g>)>),
-}
-
-impl<'g> Members<'g> {
-    /// `None` unless every key can be the name of a member.
-    #[inline]
-    fn of(entries: Entries<'g>, sink: &mut Sink<'_>) -> Result<Option<Self>> {
-        for (key, _) in entries {
-            if !is_name(key, sink)? {
-                return Ok(None);
-            }
-        }
-        if !has_repeats(entries.iter().map(|(key, _)| name_bytes(key))) {
-            return Ok(Some(Self::All(entries.iter())));
-        }
-        for (key, _) in entries {
-            key.pay(&key.view(), sink.budget)?;
-        }
-        let kept = as_assigned(entries.iter().map(|entry| (name_bytes(entry.0), entry)));
-        Ok(Some(Self::Kept(
-            Vec::from_iter(kept.map(|(_, entry)| entry)).into_iter(),
-        )))
-    }
-
-    #[inline]
-    fn next(&mut self) -> Option<(Value<'g>, Value<'g>)> {
-        match self {
-            Self::All(entries) => entries.next(),
-            Self::Kept(entries) => entries.next(),
-        }
-    }
-}
+use crate::tensor::ByteOrder;
 
 /// Writes the arrays of a ZANJ archive elsewhere.
 pub(super) trait Outsourcer {
@@ -95,330 +24,259 @@ pub(super) trait Outsourcer {
     ) -> Result<bool>;
 }
 
-/// The way from a JSON array or object to one of its children.
-#[derive(Clone, Copy)]
-pub(super) enum Step<'g> {
-    Index(usize),
-    Name(&'g str),
-    Surrogate(Text<'g>),
-}
-
-/// What a walk needs beside its value.
-#[derive(Default)]
-pub(super) struct Setting<'a> {
+/// Appends values to `out` in their plain form.
+pub(crate) struct PlainWriter<'a> {
+    out: &'a mut Vec<u8>,
+    /// Room for the packed bytes of an array.
+    scratch: &'a mut Vec<u8>,
     pub(super) array_mode: Option<ArrayMode>,
-    pub(super) enclosing: Option<&'a dyn Enclosing>,
     pub(super) outsourcer: Option<&'a mut dyn Outsourcer>,
+    /// See [`Sink::splits_at_surrogates`]. Readers of `arrow.json` columns need it.
+    pub(crate) splits_at_surrogates: bool,
+    /// Whether a dict, an array or an image has been written without its attributes.
+    pub(crate) has_left_out_attributes: bool,
 }
 
-pub(super) fn write(
-    sink: &mut Sink<'_>,
-    value: Value<'_>,
-    setting: Setting<'_>,
-    workspace: &mut Workspace,
-) -> Result<()> {
-    workspace.trail.clear();
-    let mut walk = Walk {
-        stack: std::mem::take(&mut workspace.stack),
-        trail: &mut workspace.trail,
-        setting,
-    };
-    let result = walk.run(sink, value).map_err(|error| walk.locate(error));
-    workspace.stack = recycle(walk.stack);
-    result
+/// A container whose opening has been written.
+pub(crate) enum Open<'g> {
+    Array,
+    Object,
+    /// An object that has its `__class__` already.
+    Record,
+    /// A dict as an array of `[key, value]`.
+    Pairs,
+    Elements(Box<(NdArray<'g>, Layout)>),
 }
 
-/// An empty vector with the memory of `used`, for elements that differ only in their lifetime.
-fn recycle<T, U>(mut used: Vec<T>) -> Vec<U> {
-    used.clear();
-    used.into_iter().map(|_| unreachable!()).collect()
-}
+type Opened<'g> = Result<Option<(Children<'g>, Open<'g>)>>;
 
-struct Walk<'w, 's, 'g> {
-    stack: Vec<Frame<'g>>,
-    trail: &'w mut Trail,
-    setting: Setting<'s>,
-}
-
-impl<'g> Walk<'_, '_, 'g> {
-    fn run(&mut self, sink: &mut Sink<'_>, root: Value<'g>) -> Result<()> {
-        self.start(sink, root)?;
-        while let Some(frame) = self.stack.last_mut() {
-            match frame.advance(sink)? {
-                Some(child) => self.start(sink, child)?,
-                None => {
-                    self.stack.pop();
-                    self.trail.pop();
-                }
-            }
+impl<'a> PlainWriter<'a> {
+    pub(crate) fn new(out: &'a mut Vec<u8>, scratch: &'a mut Vec<u8>) -> Self {
+        Self {
+            out,
+            scratch,
+            array_mode: None,
+            outsourcer: None,
+            splits_at_surrogates: false,
+            has_left_out_attributes: false,
         }
-        Ok(())
     }
 
-    /// Writes a value that has no children, or the start of one that has.
-    #[inline]
-    fn start(&mut self, sink: &mut Sink<'_>, value: Value<'g>) -> Result<()> {
-        let view = value.view();
-        value.pay(&view, sink.budget)?;
-        sink.has_left_out_attributes |= view.has_attributes();
-        match view {
-            View::None | View::Missing(_) => sink.raw("null"),
-            View::Bool(value) => sink.bool(value),
-            View::Int(value) => sink.int(value),
-            View::BigInt(big) => sink.big_int(big, value.graph().limits())?,
-            View::Float(value) => sink.float(value),
-            View::Complex(real, imaginary) => sink.complex(real, imaginary),
-            View::Str(text) => sink.str(text),
-            View::SurrogateStr(text) => sink.surrogate_str(text),
-            View::Bytes(bytes) => sink.base64(bytes),
-            View::DateTime(moment) => sink.quoted(moment),
-            View::Date(date) => sink.quoted(date),
-            View::Time(time) => sink.quoted(time),
-            View::TimeDelta(duration) => sink.number(duration),
-            View::Decimal(decimal) => sink.str(decimal.as_str()),
-            View::Fraction(fraction) => sink.str(&fraction.to_text()?),
-            View::Uuid(uuid) => sink.quoted(uuid),
-            View::Path(path) => sink.quoted(path),
-            View::Scalar(tensor) => {
-                tensor.spend_as_lists(sink.budget)?;
-                array::lists(sink, &tensor)?;
-            }
-            View::Image(image) => write_image(sink, &image),
-            View::Global(name) => {
-                sink.raw(r#"{"__global__":"#);
-                sink.quoted(name);
-                sink.byte(b'}');
-            }
-            _ if self.refer_back(sink, value)? => {}
-            View::Sequence(sequence) => {
-                sink.byte(b'[');
-                self.enter(value, Rest::Items(sequence.items().iter()));
-            }
-            View::Mapping(mapping) => {
-                if let Some(members) = Members::of(mapping.entries(), sink)? {
-                    sink.byte(b'{');
-                    self.enter(value, Rest::Members(members));
-                } else {
-                    sink.byte(b'[');
-                    self.enter(value, Rest::Pairs(mapping.entries().iter(), None));
-                }
-            }
-            View::Enum(member) => {
-                sink.raw(r#"{"__class__":"#);
-                sink.quoted(member.class());
-                sink.raw(r#","name":"#);
-                match member.name() {
-                    Some(name) => sink.str(name),
-                    None => sink.raw("null"),
-                }
-                sink.raw(r#","value":"#);
-                self.enter(value, Rest::EnumValue(Some(member.value())));
-            }
-            View::Instance(instance) => {
-                sink.raw(r#"{"__class__":"#);
-                sink.quoted(instance.class());
-                self.enter(value, Rest::Fields(instance.distinct_fields()));
-            }
-            View::Array(array) => self.start_array(sink, value, array)?,
-        }
-        Ok(())
+    /// Appends `value`, or nothing if there is an error. If `walk` is inside containers already,
+    /// a reference to one of those is a cycle too.
+    pub(crate) fn write<'g>(&mut self, walk: &mut Walk<'g>, value: Value<'g>) -> Result<()> {
+        let (start, depth) = (self.out.len(), walk.depth());
+        walk.traverse(value, self).map_err(|error| {
+            self.out.truncate(start);
+            walk.unwind(depth, error)
+        })
     }
 
     #[inline]
-    fn enter(&mut self, value: Value<'g>, rest: Rest<'g>) {
-        self.trail.push(value.id());
-        self.stack.push(Frame {
-            rest,
-            started: 0,
-            key: Key::None,
-        });
-    }
-
-    /// Writes a back edge, if the walk is inside `value` already.
-    #[inline]
-    fn refer_back(&self, sink: &mut Sink<'_>, value: Value<'g>) -> Result<bool> {
-        let enclosing = self.setting.enclosing;
-        let pointer = match self.trail.depth_of(value.id()) {
-            Some(depth) => pointer(enclosing, &self.stack[..depth]),
-            None => match enclosing.and_then(|outside| outside.pointer_to(value.id())) {
-                Some(pointer) => pointer,
-                None => return Ok(false),
-            },
-        };
-        sink.budget.spend(pointer.len() as u64)?;
-        sink.raw(r#"{"__ref__":"#);
-        sink.str(&pointer);
-        sink.byte(b'}');
-        Ok(true)
-    }
-
-    fn start_array(
-        &mut self,
-        sink: &mut Sink<'_>,
-        value: Value<'g>,
-        array: NdArray<'g>,
-    ) -> Result<()> {
-        if let Some(outsourcer) = &mut self.setting.outsourcer
-            && outsourcer.take(sink, &array, &|| steps(&self.stack))?
-        {
-            return Ok(());
+    fn sink<'s>(&'s mut self, walk: &'s mut Walk<'_>) -> Sink<'s> {
+        Sink {
+            out: self.out,
+            budget: &mut walk.budget,
+            scratch: self.scratch,
+            splits_at_surrogates: self.splits_at_surrogates,
         }
-        let layout = Layout::of_array(&array, self.setting.array_mode)?;
+    }
+
+    fn array<'g>(&mut self, walk: &mut Walk<'g>, value: Value<'g>, array: NdArray<'g>) -> Opened<'g> {
+        if let Some(outsourcer) = self.outsourcer.take() {
+            let route = walk.route(walk.depth());
+            let is_taken = (walk.budget.spend(route.len() as u64))
+                .and_then(|()| outsourcer.take(&mut self.sink(walk), &array, &|| route.clone()));
+            self.outsourcer = Some(outsourcer);
+            if is_taken? {
+                return Ok(None);
+            }
+        }
+        let layout = Layout::of_array(&array, self.array_mode)?;
+        let sink = &mut self.sink(walk);
         if array.mask().is_some() {
             sink.raw(r#"{"__class__":"numpy.ma.MaskedArray","data":"#);
         }
         match array.elements() {
             Elements::Tensor(tensor) => {
                 layout.write(sink, tensor)?;
-                write_mask(sink, &array)
+                write_mask(sink, &array).map(|()| None)
             }
             Elements::Objects(objects) => {
                 objects.spend_as_lists(sink.budget)?;
                 layout.head(sink);
-                self.enter(value, Rest::Elements(Box::new((array, layout))));
-                Ok(())
+                let wrappers = u8::from(array.mask().is_some()) + u8::from(!layout.is_bare());
+                let elements = Children::elements(value, &array, wrappers);
+                Ok(Some((elements, Open::Elements(Box::new((array, layout))))))
             }
         }
-    }
-
-    #[cold]
-    fn locate(&self, error: Error) -> Error {
-        let frames = self.stack.iter().take(PATH_STEPS).rev();
-        frames.fold(error, |error, frame| match (frame.key, &frame.rest) {
-            _ if frame.started == 0 => error,
-            (Key::Name(name), _) => error.under_key(name),
-            (Key::Surrogate(name), _) => error.under_key(&name.to_string_lossy()),
-            (Key::None, Rest::Pairs(..)) => error.under_index((frame.started - 1) / 2),
-            (Key::None, _) => error.under_index(frame.started - 1),
-        })
     }
 }
 
-impl<'g> Frame<'g> {
-    /// Writes what comes before the next child and gives that child, or ends the container.
+impl<'g> Visitor<'g> for PlainWriter<'_> {
+    type Container = Open<'g>;
+    type Error = Error;
+
     #[inline]
-    fn advance(&mut self, sink: &mut Sink<'_>) -> Result<Option<Value<'g>>> {
-        let index = self.started;
-        let child = match &mut self.rest {
-            Rest::Items(items) => {
-                let Some(item) = items.next() else {
-                    return end(sink, "]");
-                };
-                sink.separate(index);
-                item
+    fn start(&mut self, walk: &mut Walk<'g>, value: Value<'g>, data: Data<'g>) -> Opened<'g> {
+        self.has_left_out_attributes |= data.has_attributes();
+        let (sink, limits) = (&mut self.sink(walk), value.graph().limits());
+        Ok(Some(match data {
+            Data::Leaf(leaf) => return write_leaf(sink, &leaf, limits).map(|()| None),
+            Data::Rich(record) => return write_rich(sink, record.plain()?, limits).map(|()| None),
+            Data::Tensor(array) => return self.array(walk, value, array),
+            Data::List(sequence) => {
+                sink.byte(b'[');
+                (Children::items(sequence.items()), Open::Array)
             }
-            Rest::Members(entries) => {
-                let Some((key, value)) = entries.next() else {
-                    return end(sink, "}");
-                };
-                let view = key.view();
-                key.pay(&view, sink.budget)?;
-                sink.separate(index);
-                match view {
-                    View::Str(name) => {
-                        sink.str(name);
-                        self.key = Key::Name(name);
-                    }
-                    View::SurrogateStr(name) => {
-                        sink.surrogate_str(name);
-                        self.key = Key::Surrogate(name);
-                    }
-                    _ => unreachable!("the keys were checked"),
-                }
-                sink.byte(b':');
-                value
-            }
-            Rest::Pairs(entries, waiting) => match waiting.take() {
-                Some(value) => {
-                    sink.byte(b',');
-                    value
+            Data::Map(mapping) => match members(mapping.entries(), sink)? {
+                Some(members) => {
+                    sink.byte(b'{');
+                    (members, Open::Object)
                 }
                 None => {
-                    let Some((key, value)) = entries.next() else {
-                        return end(sink, "]]");
-                    };
-                    sink.raw(if index == 0 { "[" } else { "],[" });
-                    *waiting = Some(value);
-                    key
+                    sink.byte(b'[');
+                    (Children::pairs(mapping.entries()), Open::Pairs)
                 }
             },
-            Rest::Fields(fields) => {
-                let Some((name, value)) = fields.next() else {
-                    return end(sink, "}");
-                };
-                sink.byte(b',');
-                sink.str(name);
-                sink.byte(b':');
-                self.key = Key::Name(name);
-                value
+            Data::Enum(member) => {
+                start_record(sink, member.class());
+                sink.raw(r#","name":"#);
+                match member.name() {
+                    Some(name) => sink.str(name),
+                    None => sink.raw("null"),
+                }
+                let value = std::iter::once((walk::Step::Key("value"), member.value()));
+                (Children::Other(Box::new(value)), Open::Record)
             }
-            Rest::EnumValue(value) => {
-                let Some(value) = value.take() else {
-                    return end(sink, "}");
-                };
-                self.key = Key::Name("value");
-                value
+            Data::Record(instance) => {
+                start_record(sink, instance.class());
+                (Children::Fields(instance.distinct_fields()), Open::Record)
             }
-            Rest::Elements(array) => {
-                let (array, layout) = &**array;
-                let Elements::Objects(objects) = array.elements() else {
-                    unreachable!("only objects are written one by one");
-                };
-                let Some(value) = objects.get(index) else {
-                    return end_elements(sink, array, *layout, index).map(|()| None);
-                };
-                between_elements(sink, array.shape(), index);
-                value
-            }
-        };
-        self.started += 1;
-        Ok(Some(child))
+        }))
     }
 
-    /// Appends the way from this container to the child that is being written.
-    fn push_steps(&self, steps: &mut Vec<Step<'g>>) {
-        let index = self.started - 1;
-        match (self.key, &self.rest) {
-            (Key::Name(name), _) => steps.push(Step::Name(name)),
-            (Key::Surrogate(name), _) => steps.push(Step::Surrogate(name)),
-            (Key::None, Rest::Pairs(..)) => steps.extend([index / 2, index % 2].map(Step::Index)),
-            (Key::None, Rest::Elements(array)) => {
-                let (array, layout) = &**array;
-                let wrappers = usize::from(array.mask().is_some()) + usize::from(!layout.is_bare());
-                steps.extend(std::iter::repeat_n(Step::Name("data"), wrappers));
-                let mut rest = index;
-                let backwards = Dims::from_iter(array.shape().iter().rev().map(|len| {
-                    let position = rest % len;
-                    rest /= len;
-                    position
-                }));
-                steps.extend(backwards.iter().rev().copied().map(Step::Index));
-            }
-            (Key::None, _) => steps.push(Step::Index(index)),
+    #[inline]
+    fn separate(&mut self, walk: &mut Walk<'g>, open: &Open<'g>, index: usize, step: walk::Step<'g>) -> Result<()> {
+        let sink = &mut self.sink(walk);
+        match open {
+            Open::Array | Open::Object => sink.separate(index),
+            Open::Record => sink.byte(b','),
+            Open::Pairs if index % 2 == 1 => sink.byte(b','),
+            Open::Pairs => sink.raw(if index == 0 { "[" } else { "],[" }),
+            Open::Elements(array) => between_elements(sink, array.0.shape(), index),
         }
+        match step {
+            walk::Step::Key(name) => sink.str(name),
+            walk::Step::SurrogateKey(name) => sink.surrogate_str(name),
+            _ => return Ok(()),
+        }
+        sink.byte(b':');
+        Ok(())
+    }
+
+    #[inline]
+    fn end(&mut self, walk: &mut Walk<'g>, open: &Open<'g>, children: usize) -> Result<()> {
+        let sink = &mut self.sink(walk);
+        match open {
+            Open::Array => sink.byte(b']'),
+            Open::Object | Open::Record => sink.byte(b'}'),
+            Open::Pairs => sink.raw("]]"),
+            Open::Elements(array) => return end_elements(sink, &array.0, array.1, children),
+        }
+        Ok(())
+    }
+
+    fn cycle(&mut self, walk: &mut Walk<'g>, depth: usize) -> Result<()> {
+        let pointer = pointer(&walk.route(depth));
+        let sink = &mut self.sink(walk);
+        sink.budget.spend(pointer.len() as u64)?;
+        sink.raw(r#"{"__ref__":"#);
+        sink.str(&pointer);
+        sink.byte(b'}');
+        Ok(())
     }
 }
 
 #[inline]
-fn end<'g>(sink: &mut Sink<'_>, closing: &str) -> Result<Option<Value<'g>>> {
-    sink.raw(closing);
-    Ok(None)
+fn write_leaf(sink: &mut Sink<'_>, leaf: &Leaf<'_>, limits: &Limits) -> Result<()> {
+    match leaf {
+        Leaf::None | Leaf::Missing(_) => sink.raw("null"),
+        Leaf::Bool(value) => sink.bool(*value),
+        Leaf::Int(value) => sink.int(*value),
+        Leaf::BigInt(big) => sink.big_int(*big, limits)?,
+        Leaf::Float(value) => sink.float(*value),
+        Leaf::Complex(real, imaginary) => sink.complex(*real, *imaginary),
+        Leaf::Str(text) => sink.str(text),
+        Leaf::SurrogateStr(text) => sink.surrogate_str(*text),
+        Leaf::Bytes(bytes) => sink.base64(bytes),
+        Leaf::DateTime(moment) => sink.quoted(moment),
+        Leaf::Date(date) => sink.quoted(date),
+        Leaf::Time(time) => sink.quoted(time),
+        Leaf::TimeDelta(duration) => sink.number(duration),
+        Leaf::Decimal(decimal) => sink.str(decimal.as_str()),
+        Leaf::Uuid(uuid) => sink.quoted(uuid),
+        Leaf::Formatted(text) => sink.quoted(text),
+        Leaf::Global(name) => {
+            sink.raw(r#"{"__global__":"#);
+            sink.quoted(name);
+            sink.byte(b'}');
+        }
+        Leaf::Packed(tensor) => {
+            tensor.spend_as_lists(sink.budget)?;
+            array::lists(sink, tensor)?;
+        }
+    }
+    Ok(())
 }
 
-/// The way to the child that the last of `frames` is writing.
-fn steps<'g>(frames: &[Frame<'g>]) -> Vec<Step<'g>> {
-    let mut steps = Vec::new();
-    frames.iter().for_each(|frame| frame.push_steps(&mut steps));
-    steps
+fn write_rich(sink: &mut Sink<'_>, plain: Plain<'_>, limits: &Limits) -> Result<()> {
+    match plain {
+        Plain::Text(text) => sink.str(&text),
+        Plain::Object(class, fields) => {
+            start_record(sink, &class);
+            for (name, leaf) in &fields {
+                sink.byte(b',');
+                sink.str(name);
+                sink.byte(b':');
+                write_leaf(sink, leaf, limits)?;
+            }
+            sink.byte(b'}');
+        }
+    }
+    Ok(())
 }
 
-/// The JSON pointer of that child.
-fn pointer(enclosing: Option<&dyn Enclosing>, frames: &[Frame<'_>]) -> String {
-    let mut pointer = enclosing.map(Enclosing::pointer).unwrap_or_default();
+fn start_record(sink: &mut Sink<'_>, class: &Name<'_>) {
+    sink.raw(r#"{"__class__":"#);
+    sink.quoted(class);
+}
+
+/// The values of a dict, if each key can be the name of a member of a JSON object. Pays for the keys.
+#[inline]
+fn members<'g>(entries: Entries<'g>, sink: &mut Sink<'_>) -> Result<Option<Children<'g>>> {
+    for (key, _) in entries {
+        sink.budget.spend(Budget::PER_VALUE + name_bytes(key).len() as u64)?;
+        if !is_name(key, sink.splits_at_surrogates) {
+            return Ok(None);
+        }
+    }
+    if !has_repeats(entries.iter().map(|(key, _)| name_bytes(key))) {
+        return Ok(Some(Children::Members(entries.iter())));
+    }
+    // Python keeps one value of a key that the pickle gives twice.
+    let kept = as_assigned(entries.iter().map(|entry| (name_bytes(entry.0), entry)));
+    let kept = kept.map(|(_, (key, value))| (walk::Step::key(key), value));
+    Ok(Some(Children::Other(Box::new(kept))))
+}
+
+/// The JSON pointer that `steps` spell.
+fn pointer(steps: &[Step<'_>]) -> String {
+    let mut pointer = String::new();
     let escaped = |name: &str| name.replace('~', "~0").replace('/', "~1");
-    for step in steps(frames) {
+    for step in steps {
         pointer.push('/');
-        match step {
+        match *step {
             Step::Index(index) => pointer.push_str(itoa::Buffer::new().format(index)),
             Step::Name(name) if !name.contains(['~', '/']) => pointer.push_str(name),
             Step::Name(name) => pointer.push_str(&escaped(name)),
@@ -430,15 +288,14 @@ fn pointer(enclosing: Option<&dyn Enclosing>, frames: &[Frame<'_>]) -> String {
 
 /// Whether a key is text that a reader will get back as it is.
 #[inline]
-fn is_name(key: Value<'_>, sink: &mut Sink<'_>) -> Result<bool> {
+fn is_name(key: Value<'_>, splits_at_surrogates: bool) -> bool {
     let Kind::SurrogateStr(text) = key.kind() else {
-        return Ok(key.as_str().is_some());
+        return key.as_str().is_some();
     };
-    sink.budget.spend(text.as_bytes().len() as u64)?;
     // A reader joins the escapes of a high and a low surrogate into one character.
     let mut neighbours = text.code_points().zip(text.code_points().skip(1));
     let has_pair = neighbours.any(|pair| matches!(pair, (0xd800..0xdc00, 0xdc00..0xe000)));
-    Ok(!has_pair && !sink.splits_at_surrogates)
+    !has_pair && !splits_at_surrogates
 }
 
 #[inline]
@@ -486,21 +343,4 @@ fn write_mask(sink: &mut Sink<'_>, array: &NdArray<'_>) -> Result<()> {
         sink.byte(b'}');
     }
     Ok(())
-}
-
-fn write_image(sink: &mut Sink<'_>, image: &Image<'_>) {
-    sink.raw(r#"{"__class__":"#);
-    sink.quoted(image.class());
-    sink.raw(r#","mode":"#);
-    sink.str(image.mode());
-    sink.raw(r#","size":"#);
-    sink.ints([image.width(), image.height()]);
-    sink.raw(r#","data":"#);
-    sink.base64(image.pixels());
-    sink.raw(r#","palette":"#);
-    match image.palette() {
-        Some(levels) => sink.ints(levels),
-        None => sink.raw("null"),
-    }
-    sink.byte(b'}');
 }

@@ -35,8 +35,6 @@ pub(super) struct Sink<'a> {
     pub(super) scratch: &'a mut Vec<u8>,
     /// Whether text with a lone surrogate is `{"__str__":["a",55296,"b"]}`, and has no escape.
     pub(super) splits_at_surrogates: bool,
-    /// Whether a dict, an array or an image has been written without its attributes.
-    pub(super) has_left_out_attributes: bool,
 }
 
 impl Sink<'_> {

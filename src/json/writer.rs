@@ -4,13 +4,14 @@ use std::fmt;
 
 use super::array::Layout;
 use super::options::Options;
-use super::plain::{self, Setting};
+use super::plain::PlainWriter;
 use super::sink::Sink;
 use super::tagged::{self, Envelope};
 use crate::error::Result;
 use crate::limits::Budget;
-use crate::pickle::{Id, Value};
+use crate::pickle::Value;
 use crate::python::ArrayOrigin;
+use crate::python::walk::Walk;
 use crate::tensor::Tensor;
 
 /// The plain form of `value`, on one line.
@@ -42,7 +43,6 @@ pub fn to_string(value: Value<'_>) -> Result<String> {
 pub struct Writer {
     options: Options,
     scratch: Vec<u8>,
-    plain: plain::Workspace,
 }
 
 impl Writer {
@@ -75,17 +75,14 @@ impl Writer {
         value: Value<'_>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let setting = Setting {
-            array_mode: self.options.array_mode,
-            ..Setting::default()
-        };
-        let budget = &mut value.graph().budget();
-        whole_or_nothing(out, budget, &mut self.scratch, |sink| {
-            match self.options.tagged {
-                true => tagged::write(sink, value, envelope),
-                false => plain::write(sink, value, setting, &mut self.plain),
-            }
-        })
+        let mut budget = Budget::of(value);
+        if self.options.tagged {
+            let write = |sink: &mut Sink<'_>| tagged::write(sink, value, envelope);
+            return whole_or_nothing(out, &mut budget, &mut self.scratch, write);
+        }
+        let mut writer = PlainWriter::new(out, &mut self.scratch);
+        writer.array_mode = self.options.array_mode;
+        writer.write(&mut Walk::new(budget), value)
     }
 
     /// Appends `tensor` to `out` as a numpy array, in one of muutils' modes even if the tagged
@@ -112,45 +109,7 @@ impl fmt::Debug for Writer {
     }
 }
 
-/// What lies around a value that is only part of a cell.
-pub(crate) trait Enclosing {
-    /// The JSON pointer, within the cell, of the value that is being written.
-    fn pointer(&self) -> String;
-
-    /// The JSON pointer of the container `id`, if it encloses that value.
-    fn pointer_to(&self, id: Id) -> Option<String>;
-}
-
-/// Writes parts of cells for `arrow.json` columns, whose readers refuse lone surrogates.
-#[derive(Default)]
-pub(crate) struct SubtreeWriter {
-    scratch: Vec<u8>,
-    plain: plain::Workspace,
-}
-
-impl SubtreeWriter {
-    /// Appends the plain form, and tells whether it has left out attributes. `out` is
-    /// untouched on error.
-    pub(crate) fn write(
-        &mut self,
-        out: &mut Vec<u8>,
-        value: Value<'_>,
-        enclosing: &dyn Enclosing,
-        budget: &mut Budget,
-    ) -> Result<bool> {
-        let setting = Setting {
-            enclosing: Some(enclosing),
-            ..Setting::default()
-        };
-        whole_or_nothing(out, budget, &mut self.scratch, |sink| {
-            sink.splits_at_surrogates = true;
-            plain::write(sink, value, setting, &mut self.plain)?;
-            Ok(sink.has_left_out_attributes)
-        })
-    }
-}
-
-pub(super) fn whole_or_nothing<T>(
+fn whole_or_nothing<T>(
     out: &mut Vec<u8>,
     budget: &mut Budget,
     scratch: &mut Vec<u8>,
@@ -162,7 +121,6 @@ pub(super) fn whole_or_nothing<T>(
         budget,
         scratch,
         splits_at_surrogates: false,
-        has_left_out_attributes: false,
     });
     result.inspect_err(|_| out.truncate(start))
 }

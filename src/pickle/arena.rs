@@ -287,7 +287,6 @@ impl Arena {
         self.globals.truncate(self.resident.globals);
         self.calls.truncate(self.resident.calls);
         self.scratch.truncate(self.resident.scratch);
-        self.definitions.used.clear();
     }
 
     #[inline]

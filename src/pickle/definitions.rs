@@ -8,10 +8,8 @@
 use std::ops::Range;
 
 use super::arena::{Arena, Extent, Slot, Source, Tag};
-use super::graph::Graph;
 use super::machine::{Machine, Stacks};
 use super::opcode::{self as op, Cursor};
-use super::value::Value;
 
 /// When the cache has this many definitions, or [`MOST_NODES`], it starts again.
 const MOST_DEFINITIONS: usize = 32;
@@ -30,9 +28,6 @@ pub(super) struct Definitions {
     known: Vec<Definition>,
     /// A bit for the memo length at which each starts, modulo 64.
     starts: u64,
-    /// Those that the current pickle has used, in order.
-    pub(super) used: Vec<u8>,
-    learnt: u64,
     /// How many pickles with unknown definitions pass before the next attempt to learn, and how
     /// many will after that.
     wait: u32,
@@ -45,7 +40,6 @@ pub(super) struct Definitions {
 
 #[derive(Clone, Debug)]
 struct Definition {
-    serial: u64,
     bytes: Box<[u8]>,
     protocol: u8,
     memo_start: usize,
@@ -63,11 +57,11 @@ struct Definition {
 
 /// What an earlier memo entry must be for a definition to mean the same.
 #[derive(Clone, Debug)]
-pub(crate) enum Need {
+enum Need {
     Text(Box<[u8]>),
     Global(Box<[u8]>, Box<[u8]>),
     /// The very node that another definition made.
-    Node(super::Id),
+    Node(Slot),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -119,7 +113,6 @@ impl Definitions {
     }
 
     fn note_use(&mut self, index: usize, offset: usize) -> &Definition {
-        self.used.push(index as u8);
         self.misses = 0;
         let known = &mut self.known[index];
         (known.offset, known.uses) = (offset, known.uses + 1);
@@ -185,7 +178,7 @@ impl Machine<'_> {
                     && self.arena.globals[slot.index()].map(|part| self.span(part))
                         == [&**module, &**name]
             }
-            Need::Node(node) => slot == node.0,
+            Need::Node(node) => slot == *node,
         }
     }
 
@@ -292,10 +285,9 @@ impl Machine<'_> {
             .iter()
             .filter(|(_, need)| !matches!(need, Need::Node(_)))
         {
-            renewed
-                .insert(self.stacks.memo[*index], *index)
-                .is_none()
-                .then_some(())?;
+            if renewed.insert(self.stacks.memo[*index], *index).is_some() {
+                return None;
+            }
         }
         let (root, mut memo) = (
             self.stacks.values[height],
@@ -335,11 +327,9 @@ impl Machine<'_> {
         memo.iter_mut().for_each(relocate);
         arena.resident = after;
         let cache = &mut arena.definitions;
-        cache.learnt += 1;
         cache.starts |= 1 << (memo_start % 64);
         let (bytes, protocol) = (self.input[range].into(), self.protocol);
         cache.known.push(Definition {
-            serial: cache.learnt,
             bytes,
             protocol,
             memo_start,
@@ -364,7 +354,7 @@ impl Machine<'_> {
             _ => false,
         };
         Some(match slot.tag() {
-            _ if is_resident => Need::Node(super::Id(slot)),
+            _ if is_resident => Need::Node(slot),
             Tag::Str if slot.source() == Source::Input => Need::Text(self.span(slot).into()),
             Tag::Global => {
                 let [module, name] = self.arena.globals[slot.index()];
@@ -388,60 +378,4 @@ pub(super) fn learn(input: &[u8], arena: &mut Arena, stacks: &mut Stacks) {
         Machine::new(input, &[], arena, stacks).learn(range);
     }
     arena.definitions.met_unknown = false;
-}
-
-/// A cached definition that a graph has used.
-#[derive(Clone, Copy)]
-pub(crate) struct UsedDefinition<'g> {
-    graph: &'g Graph<'g>,
-    definition: &'g Definition,
-}
-
-impl Graph<'_> {
-    /// The definitions that came from the decoder's cache, in order.
-    pub(crate) fn used_definitions(&self) -> impl Iterator<Item = UsedDefinition<'_>> {
-        let cache = &self.arena().definitions;
-        cache.used.iter().map(|&index| UsedDefinition {
-            graph: self,
-            definition: &cache.known[usize::from(index)],
-        })
-    }
-}
-
-impl<'g> UsedDefinition<'g> {
-    /// A number that no other definition of the same decoder has had.
-    pub(crate) fn serial(&self) -> u64 {
-        self.definition.serial
-    }
-
-    pub(crate) fn bytes(&self) -> &'g [u8] {
-        &self.definition.bytes
-    }
-
-    pub(crate) fn protocol(&self) -> u8 {
-        self.definition.protocol
-    }
-
-    /// The length of the memo before it.
-    pub(crate) fn memo_start(&self) -> usize {
-        self.definition.memo_start
-    }
-
-    /// What it adds to the memo.
-    pub(crate) fn memo(&self) -> impl ExactSizeIterator<Item = Value<'g>> + use<'g> {
-        let graph = self.graph;
-        self.definition
-            .memo
-            .iter()
-            .map(move |&slot| Value::new(graph, slot))
-    }
-
-    /// The value that it pushes.
-    pub(crate) fn root(&self) -> Value<'g> {
-        Value::new(self.graph, self.definition.root)
-    }
-
-    pub(crate) fn needs(&self) -> &'g [(usize, Need)] {
-        &self.definition.needs
-    }
 }

@@ -69,8 +69,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The size of the input, with any bytes after STOP.
-    #[cfg(feature = "parquet")]
-    pub(crate) fn input_len(&self) -> usize {
+    pub fn input_len(&self) -> usize {
         self.input.len()
     }
 

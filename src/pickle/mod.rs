@@ -45,7 +45,6 @@ pub use bigint::BigInt;
 pub use builder::{GraphBuilder, Node};
 pub use collections::{Entries, EntriesIter, Items, ItemsIter};
 pub use decoder::Decoder;
-pub(crate) use definitions::{Need, UsedDefinition};
 pub(crate) use draft::{CallParts, Container, Draft};
 pub use encoder::Encoder;
 #[cfg(feature = "checkpoint")]
@@ -53,7 +52,6 @@ pub(crate) use graph::Externals;
 pub use graph::Graph;
 pub(crate) use graph::{bytes_within, str_within};
 pub use object::{Construction, Global, Object};
-pub(crate) use operands::is_utf8;
 pub use text::Text;
 pub use value::{Id, Kind, Value};
 pub(crate) use writer::{Collection, Writer};

@@ -48,7 +48,7 @@ pub(super) fn string_tag(text: &[u8]) -> Result<Tag> {
 }
 
 #[inline(always)]
-pub(crate) fn is_utf8(text: &[u8]) -> bool {
+fn is_utf8(text: &[u8]) -> bool {
     // simdutf8 checks less than one block byte by byte, which takes longer than padding it does.
     let mut block = [0; 64];
     match block.get_mut(..text.len()) {

@@ -1,15 +1,17 @@
 //! A readable text of a value, in the manner of Python's `repr`.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 
 use super::repr_text::{ComplexText, FloatText, literal};
+use super::walk::{Children, Step, Visitor, Walk};
 use super::{
-    ArrayOrigin, DateTime, Elements, Fields, Instance, Mapping, MappingKind, Missing, NdArray,
-    Sequence, SequenceKind, Time, TimeDelta, TimeZone, Trail, View,
+    ArrayOrigin, Data, DateTime, Elements, Instance, Leaf, MappingKind, Missing, NdArray,
+    RichRecord, Sequence, SequenceKind, Time, TimeDelta, TimeZone,
 };
-use crate::error::Printable;
+use crate::error::{Error, Printable};
 use crate::limits::{Budget, MAX_DISPLAY_CHARS};
-use crate::pickle::{EntriesIter, ItemsIter, Kind, Text, Value};
+use crate::pickle::{Kind, Text, Value};
 use crate::tensor::{ByteOrder, DType, Scalar, Tensor, TimeUnit};
 
 /// How many elements of an array are shown.
@@ -40,14 +42,32 @@ impl Display for Value<'_> {
 
 /// Appends at most `max_chars` characters, the last of which is `…` if there was more.
 pub(crate) fn write_repr(out: &mut String, value: Value<'_>, max_chars: usize) {
-    Line::write(out, max_chars, |line| {
-        let mut walk = Walk {
-            stack: Vec::new(),
-            trail: Trail::default(),
-            budget: value.graph().budget(),
-        };
-        walk.run(line, value)
-    });
+    let mut line = Line {
+        out,
+        room: max_chars,
+    };
+    let written = Walk::new(Budget::of(value)).traverse(value, &mut line);
+    if written.is_err() && max_chars > 0 {
+        if line.room == 0 {
+            line.out.pop();
+        }
+        line.out.push('…');
+    }
+}
+
+/// The line is full, or the budget is spent.
+struct Cut;
+
+impl From<fmt::Error> for Cut {
+    fn from(_: fmt::Error) -> Self {
+        Self
+    }
+}
+
+impl From<Error> for Cut {
+    fn from(_: Error) -> Self {
+        Self
+    }
 }
 
 /// Text with a maximum length. Writing past it fails, which ends the walk.
@@ -56,17 +76,7 @@ struct Line<'a> {
     room: usize,
 }
 
-impl<'a> Line<'a> {
-    fn write(out: &'a mut String, room: usize, write: impl FnOnce(&mut Self) -> fmt::Result) {
-        let mut line = Self { out, room };
-        if write(&mut line).is_err() && room > 0 {
-            if line.room == 0 {
-                line.out.pop();
-            }
-            line.out.push('…');
-        }
-    }
-
+impl Line<'_> {
     /// A literal of as much of `points` as could show.
     fn literal(&mut self, points: impl Iterator<Item = u32> + Clone, ascii: bool) -> fmt::Result {
         let room = self.room;
@@ -98,131 +108,126 @@ impl Write for Line<'_> {
     }
 }
 
-/// A container that is being written.
-struct Frame<'g> {
-    rest: Rest<'g>,
-    /// What comes before the next child.
-    separator: &'static str,
-    closing: Closing,
+/// The text that ends a container.
+type Closing = Cow<'static, str>;
+
+type Opened<'g> = Result<Option<(Children<'g>, Closing)>, Cut>;
+
+fn opened<'g>(children: Children<'g>, closing: impl Into<Closing>) -> Opened<'g> {
+    Ok(Some((children, closing.into())))
 }
 
-enum Rest<'g> {
-    Items(std::iter::Take<ItemsIter<'g>>),
-    /// Entries, and the value whose key is being written.
-    Entries(EntriesIter<'g>, Option<Value<'g>>),
-    /// Positional arguments, then fields.
-    Call(Option<ItemsIter<'g>>, Fields<'g>),
-}
+impl<'g> Visitor<'g> for Line<'_> {
+    type Container = Closing;
+    type Error = Cut;
 
-enum Closing {
-    Text(&'static str),
-    Maxlen(usize),
-}
-
-struct Walk<'g> {
-    stack: Vec<Frame<'g>>,
-    trail: Trail,
-    budget: Budget,
-}
-
-impl<'g> Walk<'g> {
-    fn run(&mut self, line: &mut Line<'_>, root: Value<'g>) -> fmt::Result {
-        self.start(line, root)?;
-        while let Some(frame) = self.stack.last_mut() {
-            match frame.advance(line)? {
-                Some(child) => self.start(line, child)?,
-                None => {
-                    self.stack.pop();
-                    self.trail.pop();
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn start(&mut self, line: &mut Line<'_>, value: Value<'g>) -> fmt::Result {
-        if self.trail.depth_of(value.id()).is_some() {
-            return line.write_str("...");
-        }
-        let view = value.view();
-        value.pay(&view, &mut self.budget).map_err(|_| fmt::Error)?;
-        match view {
-            View::None => line.write_str("None"),
-            View::Missing(Missing::NaT) => line.write_str("NaT"),
-            View::Missing(Missing::NA) => line.write_str("<NA>"),
-            View::Bool(value) => line.write_str(if value { "True" } else { "False" }),
-            View::Int(value) => write!(line, "{value}"),
-            View::BigInt(big) => match big.to_decimal(value.graph().limits(), &mut self.budget) {
-                Ok(digits) => line.write_str(&digits),
-                Err(_) => write!(line, "<int of {} bytes>", big.as_le_bytes().len()),
-            },
-            View::Float(value) => write!(line, "{}", FloatText(value)),
-            View::Complex(real, imaginary) => write!(line, "{}", ComplexText(real, imaginary)),
-            View::Str(text) => line.str(text),
-            View::SurrogateStr(text) => line.surrogate_str(text),
-            View::Bytes(bytes) if matches!(value.kind(), Kind::ByteArray(_)) => {
-                line.write_str("bytearray(")?;
-                line.bytes(bytes)?;
-                line.write_char(')')
-            }
-            View::Bytes(bytes) => line.bytes(bytes),
-            View::DateTime(moment) => write!(line, "datetime({moment}{})", Zone(moment.time())),
-            View::Date(date) => write!(line, "date({date})"),
-            View::Time(time) => write!(line, "time({time}{})", Zone(time)),
-            View::TimeDelta(duration) => write!(line, "timedelta({duration}s)"),
-            View::Decimal(decimal) => write!(line, "Decimal('{decimal}')"),
-            View::Fraction(fraction) => {
-                let text = fraction.to_text().unwrap_or_else(|_| "...".into());
-                write!(line, "Fraction({text})")
-            }
-            View::Uuid(uuid) => write!(line, "UUID('{uuid}')"),
-            View::Path(path) => {
-                line.write_str("Path(")?;
-                line.str(&path.to_string())?;
-                line.write_char(')')
-            }
-            View::Enum(member) => {
+    fn start(&mut self, walk: &mut Walk<'g>, value: Value<'g>, data: Data<'g>) -> Opened<'g> {
+        match data {
+            Data::Leaf(leaf) => self.leaf(&leaf, value, &mut walk.budget)?,
+            Data::Rich(record) => self.rich(&*record, value, &mut walk.budget)?,
+            Data::Enum(member) => {
                 let class = Printable(short(member.class().name()));
                 match (member.name(), member.value().as_i64()) {
-                    (Some(name), _) => write!(line, "{class}.{}", Printable(name)),
-                    (None, bits) => write!(line, "{class}({})", bits.unwrap_or(0)),
+                    (Some(name), _) => write!(self, "{class}.{}", Printable(name))?,
+                    (None, bits) => write!(self, "{class}({})", bits.unwrap_or(0))?,
                 }
             }
-            View::Scalar(tensor) => field(line, &tensor),
-            View::Image(image) => {
-                let (mode, width, height) = (image.mode(), image.width(), image.height());
-                write!(line, "Image({mode}, {width}x{height})")
+            Data::Map(mapping) => {
+                let (opening, closing) = match mapping.kind() {
+                    MappingKind::Dict | MappingKind::UserDict => ("{", "}"),
+                    MappingKind::OrderedDict => ("OrderedDict({", "})"),
+                    MappingKind::DefaultDict => ("defaultdict({", "})"),
+                    MappingKind::Counter => ("Counter({", "})"),
+                    MappingKind::MappingProxy => ("mappingproxy({", "})"),
+                };
+                self.write_str(opening)?;
+                return opened(Children::pairs(mapping.entries()), closing);
             }
-            View::Global(name) => {
-                write!(
-                    line,
-                    "<{}.{}>",
-                    Printable(name.module()),
-                    Printable(name.name())
-                )
+            Data::List(sequence) => return self.sequence(sequence),
+            Data::Record(instance) => return self.instance(&instance),
+            Data::Tensor(array) => return self.array(&array),
+        }
+        Ok(None)
+    }
+
+    fn separate(&mut self, _: &mut Walk<'g>, _: &Closing, index: usize, step: Step<'g>) -> Result<(), Cut> {
+        match step {
+            Step::Pair(_, 1) => self.write_str(": ")?,
+            _ if index > 0 => self.write_str(", ")?,
+            _ => {}
+        }
+        match step {
+            Step::Key(name) if name != "__items__" => {
+                Ok(write!(self, "{}=", Printable(name))?)
             }
-            View::Sequence(sequence) => self.start_sequence(line, value, sequence),
-            View::Mapping(mapping) => self.start_mapping(line, value, mapping),
-            View::Array(array) => self.start_array(line, value, &array),
-            View::Instance(instance) => self.start_instance(line, value, &instance),
+            _ => Ok(()),
         }
     }
 
-    fn enter(&mut self, value: Value<'g>, rest: Rest<'g>, closing: Closing) {
-        self.trail.push(value.id());
-        self.stack.push(Frame {
-            rest,
-            separator: "",
-            closing,
-        });
+    fn end(&mut self, _: &mut Walk<'g>, closing: &Closing, _: usize) -> Result<(), Cut> {
+        Ok(self.write_str(closing)?)
     }
 
-    fn start_sequence(
-        &mut self,
-        line: &mut Line<'_>,
-        value: Value<'g>,
-        sequence: Sequence<'g>,
-    ) -> fmt::Result {
+    fn cycle(&mut self, _: &mut Walk<'g>, _: usize) -> Result<(), Cut> {
+        Ok(self.write_str("...")?)
+    }
+}
+
+impl Line<'_> {
+    /// Writes `leaf`, which is the data of `value` or a field of that.
+    fn leaf(&mut self, leaf: &Leaf<'_>, value: Value<'_>, budget: &mut Budget) -> fmt::Result {
+        match leaf {
+            Leaf::None => self.write_str("None"),
+            Leaf::Missing(Missing::NaT) => self.write_str("NaT"),
+            Leaf::Missing(Missing::NA) => self.write_str("<NA>"),
+            Leaf::Bool(value) => self.write_str(if *value { "True" } else { "False" }),
+            Leaf::Int(value) => write!(self, "{value}"),
+            Leaf::BigInt(big) => match big.to_decimal(value.graph().limits(), budget) {
+                Ok(digits) => self.write_str(&digits),
+                Err(_) => write!(self, "<int of {} bytes>", big.as_le_bytes().len()),
+            },
+            Leaf::Float(value) => write!(self, "{}", FloatText(*value)),
+            Leaf::Complex(real, imaginary) => write!(self, "{}", ComplexText(*real, *imaginary)),
+            Leaf::Str(text) => self.str(text),
+            Leaf::SurrogateStr(text) => self.surrogate_str(*text),
+            Leaf::Bytes(bytes) if matches!(value.kind(), Kind::ByteArray(_)) => {
+                self.write_str("bytearray(")?;
+                self.bytes(bytes)?;
+                self.write_char(')')
+            }
+            Leaf::Bytes(bytes) => self.bytes(bytes),
+            Leaf::DateTime(moment) => write!(self, "datetime({moment}{})", Zone(moment.time())),
+            Leaf::Date(date) => write!(self, "date({date})"),
+            Leaf::Time(time) => write!(self, "time({time}{})", Zone(*time)),
+            Leaf::TimeDelta(duration) => write!(self, "timedelta({duration}s)"),
+            Leaf::Decimal(decimal) => write!(self, "Decimal('{decimal}')"),
+            Leaf::Uuid(uuid) => write!(self, "UUID('{uuid}')"),
+            Leaf::Global(name) => {
+                write!(self, "<{}.{}>", Printable(name.module()), Printable(name.name()))
+            }
+            Leaf::Formatted(formatted) => {
+                write!(self, "{}(", Printable(formatted.name))?;
+                self.str(&formatted.to_string())?;
+                self.write_char(')')
+            }
+            Leaf::Packed(tensor) => field(self, tensor),
+        }
+    }
+
+    fn rich(&mut self, record: &dyn RichRecord<'_>, value: Value<'_>, budget: &mut Budget) -> fmt::Result {
+        let name = record.class().rsplit('.').next().unwrap_or_default();
+        if let Some(summary) = record.summary() {
+            return write!(self, "{name}({})", Printable(&summary));
+        }
+        write!(self, "{name}(")?;
+        for (index, (name, leaf)) in record.fields().iter().flatten().enumerate() {
+            write!(self, "{}{name}=", if index > 0 { ", " } else { "" })?;
+            self.leaf(leaf, value, budget)?;
+        }
+        self.write_char(')')
+    }
+
+    fn sequence<'g>(&mut self, sequence: Sequence<'g>) -> Opened<'g> {
         let items = sequence.items();
         let (opening, closing) = match (sequence.kind(), items.len()) {
             (SequenceKind::List | SequenceKind::UserList, _) => ("[", "]"),
@@ -234,38 +239,16 @@ impl<'g> Walk<'g> {
             (SequenceKind::FrozenSet, _) => ("frozenset({", "})"),
             (SequenceKind::Deque(_), _) => ("deque([", "])"),
         };
-        let closing = match sequence.kind() {
-            SequenceKind::Deque(Some(maxlen)) => Closing::Maxlen(maxlen),
-            _ => Closing::Text(closing),
-        };
-        self.enter(value, Rest::Items(items.iter().take(items.len())), closing);
-        line.write_str(opening)
+        self.write_str(opening)?;
+        match sequence.kind() {
+            SequenceKind::Deque(Some(maxlen)) => {
+                opened(Children::items(items), format!("], maxlen={maxlen})"))
+            }
+            _ => opened(Children::items(items), closing),
+        }
     }
 
-    fn start_mapping(
-        &mut self,
-        line: &mut Line<'_>,
-        value: Value<'g>,
-        mapping: Mapping<'g>,
-    ) -> fmt::Result {
-        let (opening, closing) = match mapping.kind() {
-            MappingKind::Dict | MappingKind::UserDict => ("{", "}"),
-            MappingKind::OrderedDict => ("OrderedDict({", "})"),
-            MappingKind::DefaultDict => ("defaultdict({", "})"),
-            MappingKind::Counter => ("Counter({", "})"),
-            MappingKind::MappingProxy => ("mappingproxy({", "})"),
-        };
-        let entries = Rest::Entries(mapping.entries().iter(), None);
-        self.enter(value, entries, Closing::Text(closing));
-        line.write_str(opening)
-    }
-
-    fn start_array(
-        &mut self,
-        line: &mut Line<'_>,
-        value: Value<'g>,
-        array: &NdArray<'g>,
-    ) -> fmt::Result {
+    fn array<'g>(&mut self, array: &NdArray<'g>) -> Opened<'g> {
         let name = match array.origin() {
             _ if array.mask().is_some() => "masked_array",
             ArrayOrigin::Numpy => "array",
@@ -273,69 +256,39 @@ impl<'g> Walk<'g> {
             ArrayOrigin::TorchParameter => "Parameter",
         };
         let order = array.tensor().map_or(ByteOrder::Little, Tensor::byte_order);
-        array_head(line, name, array.dtype(), order, array.shape())?;
+        let shape = array.shape();
+        match array.dtype() {
+            DType::Record(_) => write!(self, "{name}(record{shape:?}, ")?,
+            dtype => write!(self, "{name}({}{shape:?}, ", dtype.numpy_name(order))?,
+        }
         match array.elements() {
             Elements::Tensor(tensor) => {
-                first_elements(line, tensor, array.mask())?;
-                line.write_char(')')
+                first_elements(self, tensor, array.mask())?;
+                self.write_char(')')?;
+                Ok(None)
             }
             Elements::Objects(objects) => {
-                let values = objects.values();
-                let more = values.len() > FIRST_ELEMENTS;
-                let closing = Closing::Text(if more { ", ...])" } else { "])" });
-                self.enter(
-                    value,
-                    Rest::Items(values.iter().take(FIRST_ELEMENTS)),
-                    closing,
-                );
-                line.write_char('[')
+                self.write_char('[')?;
+                let first = Children::items(objects.values()).take(FIRST_ELEMENTS);
+                let has_more = objects.values().len() > FIRST_ELEMENTS;
+                let closing = if has_more { ", ...])" } else { "])" };
+                opened(Children::Other(Box::new(first)), closing)
             }
         }
     }
 
-    fn start_instance(
-        &mut self,
-        line: &mut Line<'_>,
-        value: Value<'g>,
-        instance: &Instance<'g>,
-    ) -> fmt::Result {
+    /// Shows the positional arguments, and then the other fields.
+    fn instance<'g>(&mut self, instance: &Instance<'g>) -> Opened<'g> {
         if let Some((start, stop, 1)) = instance.as_range() {
-            return write!(line, "range({start}, {stop})");
+            write!(self, "range({start}, {stop})")?;
+            return Ok(None);
         }
+        write!(self, "{}(", Printable(short(instance.class().name())))?;
         let args = instance.args().and_then(|args| args.as_tuple());
-        let call = Rest::Call(args.map(|args| args.iter()), instance.fields());
-        self.enter(value, call, Closing::Text(")"));
-        write!(line, "{}(", Printable(short(instance.class().name())))
-    }
-}
-
-impl<'g> Frame<'g> {
-    /// Writes what comes before the next child and gives that child, or ends the container.
-    fn advance(&mut self, line: &mut Line<'_>) -> Result<Option<Value<'g>>, fmt::Error> {
-        let (mut name, mut separator) = (None, std::mem::replace(&mut self.separator, ", "));
-        let child = match &mut self.rest {
-            Rest::Items(items) => items.next(),
-            Rest::Entries(_, waiting @ Some(_)) => {
-                separator = ": ";
-                waiting.take()
-            }
-            Rest::Entries(entries, waiting) => entries.next().map(|(key, value)| {
-                *waiting = Some(value);
-                key
-            }),
-            Rest::Call(args, fields) => args.as_mut().and_then(Iterator::next).or_else(|| {
-                let (field, value) = fields.find(|&(field, _)| field != "__args__")?;
-                name = Some(field).filter(|&field| field != "__items__");
-                Some(value)
-            }),
-        };
-        match (child, name, &self.closing) {
-            (Some(_), None, _) => line.write_str(separator)?,
-            (Some(_), Some(name), _) => write!(line, "{separator}{}=", Printable(name))?,
-            (None, _, Closing::Text(closing)) => line.write_str(closing)?,
-            (None, _, Closing::Maxlen(maxlen)) => write!(line, "], maxlen={maxlen})")?,
-        }
-        Ok(child)
+        let fields = Children::Fields(instance.fields())
+            .filter(|(step, _)| !matches!(step, Step::Key("__args__")));
+        let children = args.into_iter().flat_map(Children::items).chain(fields);
+        opened(Children::Other(Box::new(children)), ")")
     }
 }
 
@@ -353,20 +306,6 @@ impl Display for Zone<'_> {
             Some(TimeZone::Named(name)) => write!(f, "[{}]", Printable(name)),
             _ => Ok(()),
         }
-    }
-}
-
-/// `array(float32[2, 3], `.
-fn array_head(
-    line: &mut Line<'_>,
-    name: &str,
-    dtype: &DType,
-    order: ByteOrder,
-    shape: &[usize],
-) -> fmt::Result {
-    match dtype {
-        DType::Record(_) => write!(line, "{name}(record{shape:?}, "),
-        _ => write!(line, "{name}({}{shape:?}, ", dtype.numpy_name(order)),
     }
 }
 

@@ -11,9 +11,9 @@ use zip::write::SimpleFileOptions;
 use super::{META, TREE, npy, zip_error};
 use crate::error::Result;
 use crate::json::array::{self, FORMAT};
-use crate::json::plain::{self, Outsourcer, Setting, Step};
+use crate::json::plain::{Outsourcer, PlainWriter, Step};
 use crate::json::sink::Sink;
-use crate::json::writer::whole_or_nothing;
+use crate::python::walk::Walk;
 use crate::pickle::Value;
 use crate::python::{ArrayOrigin, NdArray};
 
@@ -90,14 +90,10 @@ impl Archive {
     ) -> Result<()> {
         self.members.cell = cell.map(|(row, column)| (row, column.to_owned()));
         let known = self.members.info.len();
-        let setting = Setting {
-            outsourcer: Some(&mut self.members),
-            ..Setting::default()
-        };
-        let budget = &mut value.graph().budget();
-        let written = whole_or_nothing(out, budget, &mut Vec::new(), |sink| {
-            plain::write(sink, value, setting, &mut Default::default())
-        });
+        let mut scratch = Vec::new();
+        let mut writer = PlainWriter::new(out, &mut scratch);
+        writer.outsourcer = Some(&mut self.members);
+        let written = writer.write(&mut Walk::new(value.graph().budget()), value);
         written.inspect_err(|_| self.members.info.truncate(known))
     }
 

@@ -4,8 +4,9 @@ use serde::de::Visitor;
 
 use super::value::ValueDeserializer;
 use crate::error::Result;
-use crate::limits::{Budget, Limits};
+use crate::limits::Limits;
 use crate::pickle::{Graph, Value, bytes_within, str_within};
+use crate::python::walk::Walk;
 
 /// Gives the parts of a graph the lifetime of the result, where they have it.
 pub(super) trait Lender<'de, 'g> {
@@ -43,36 +44,35 @@ impl<'de, 'g> Lender<'de, 'g> for FromCell<'de> {
     }
 }
 
-pub(super) struct Walk<'g, L> {
+pub(super) struct Context<'g, L> {
     lender: L,
     limits: &'g Limits,
-    depth: usize,
-    pub(super) budget: Budget,
+    pub(super) walk: Walk<'g>,
 }
 
-impl<'g, L> Walk<'g, L> {
+impl<'g, L> Context<'g, L> {
     #[inline]
     pub(super) fn new(lender: L, graph: &'g Graph<'g>) -> Self {
         Self {
             lender,
             limits: graph.limits(),
-            depth: 0,
-            budget: graph.budget(),
+            walk: Walk::new(graph.budget()),
         }
     }
 
     #[inline]
     pub(super) fn value(&mut self, value: Value<'g>) -> ValueDeserializer<'_, 'g, L> {
-        ValueDeserializer { walk: self, value }
+        ValueDeserializer { cx: self, value }
     }
 
-    /// Runs `inner` one level down.
+    /// Runs `inner` one level down. A cycle is no fault until it reaches the limit on depth, since
+    /// the Rust type may stop following it.
     #[inline]
     pub(super) fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.limits.check_serde_depth(self.depth + 1)?;
-        self.depth += 1;
+        self.limits.check_serde_depth(self.walk.depth() + 1)?;
+        self.walk.enter(None);
         let result = inner(self);
-        self.depth -= 1;
+        self.walk.leave();
         result
     }
 
