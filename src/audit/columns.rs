@@ -6,7 +6,9 @@ use arrow_schema::{Field, FieldRef, Schema};
 use super::auditor::{Auditor, Loader};
 use super::report::{Place, Verdict};
 use super::sniff::looks_pickled;
-use crate::column::nested::{children, find_fields, is_binary, object_column, rewrite_column};
+use crate::column::nested::{
+    children, find_fields, holds_match, is_binary, object_column, rewrite_column,
+};
 use crate::column::{PickledObjectArray, PickledObjectType};
 use crate::error::{Error, Result};
 
@@ -164,7 +166,7 @@ impl Auditor {
 
 /// Whether a column has pickles or other bytes, at any nesting.
 pub(super) fn has_binary(field: &FieldRef) -> bool {
-    !find_fields(&Schema::new([field.clone()]), &holds_bytes).is_empty()
+    holds_match(field, &holds_bytes)
 }
 
 /// The dotted path of each field that has pickles or other bytes.

@@ -15,6 +15,7 @@ use arrow_array::{
     UnionArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use arrow_select::{nullif::nullif, take::take};
 
@@ -56,6 +57,32 @@ pub fn object_columns(schema: &Schema) -> Vec<Vec<String>> {
 /// The [`Matcher`] for object columns.
 pub(crate) fn is_object(_path: &[&str], field: &Field) -> bool {
     PickledObjectType::tags(field)
+}
+
+/// Whether `field` is an object column, or has one inside at any depth.
+pub(crate) fn holds_objects(field: &Field) -> bool {
+    holds_match(field, &is_object)
+}
+
+/// Whether `matches` chooses the top-level `field`, or a field inside it.
+pub(crate) fn holds_match(field: &Field, matches: Matcher) -> bool {
+    holds_match_under(&[], field, matches)
+}
+
+/// `field` as its storage type. Metadata that is not about the extension type stays.
+pub(crate) fn without_extension(mut field: Field) -> Field {
+    field.metadata_mut().remove(EXTENSION_TYPE_NAME_KEY);
+    field.metadata_mut().remove(EXTENSION_TYPE_METADATA_KEY);
+    field
+}
+
+/// `output`, with the metadata of `input` that is not about the old extension type.
+pub(crate) fn with_metadata_of(input: &Field, output: Field) -> Field {
+    let mut metadata = without_extension(input.clone()).metadata().clone();
+    for (key, value) in output.metadata() {
+        metadata.insert(key, value);
+    }
+    output.with_metadata(metadata)
 }
 
 /// Each chosen field with its path, in the order in which a rewrite meets them.
@@ -128,7 +155,34 @@ pub(crate) fn rewrite_column(
     matches: Matcher,
     rewrite: ArrayRewrite,
 ) -> Result<(FieldRef, ArrayRef)> {
-    Walk { matches, rewrite }.column(&[], field, array, None)
+    let rewrite: RowAwareRewrite = &mut |path, field, array, row_of| {
+        rewrite(path, field, array).map_err(|error| match error.row() {
+            Some(index) => error.at_row(row_of(index as usize)),
+            None => error,
+        })
+    };
+    Rewriter { matches, rewrite }.column(&[], field, array, None, &|row| row)
+}
+
+/// The row of `batch` that holds value `index` of the field with the dotted path `column`.
+///
+/// `index` counts in the array that [`rewrite_batch`] passes on for that field. The result is `None`
+/// if there is no such value.
+pub(crate) fn top_level_row(batch: &RecordBatch, column: &str, index: usize) -> Option<usize> {
+    let mut row = None;
+    let mut rewriter = Rewriter {
+        matches: &|path, _| path.join(".") == column,
+        rewrite: &mut |_, field, array, row_of| {
+            if row.is_none() && index < array.len() {
+                row = Some(row_of(index));
+            }
+            Ok((field.clone(), array.clone()))
+        },
+    };
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        rewriter.column(&[], field, array, None, &|row| row).ok()?;
+    }
+    row
 }
 
 /// Gives every object field of `schema` the form that Ray needs: `LargeBinary`, empty metadata.
@@ -258,14 +312,14 @@ fn path_to<'a>(parent: &[&'a str], field: &'a Field) -> Vec<&'a str> {
     [parent, &[field.name()]].concat()
 }
 
-fn holds_match(parent: &[&str], field: &Field, matches: Matcher) -> bool {
+fn holds_match_under(parent: &[&str], field: &Field, matches: Matcher) -> bool {
     let path = path_to(parent, field);
     matches(&path, field)
         || match expanded_field(field) {
-            Some(plain) => holds_match(parent, &plain, matches),
+            Some(plain) => holds_match_under(parent, &plain, matches),
             None => children(field.data_type())
                 .iter()
-                .any(|child| holds_match(&path, child, matches)),
+                .any(|child| holds_match_under(&path, child, matches)),
         }
 }
 
@@ -278,7 +332,7 @@ fn walk_field(
     let path = path_to(parent, field);
     let rewritten = if matches(&path, field) {
         rewrite(&path, field)
-    } else if !holds_match(parent, field, matches) {
+    } else if !holds_match_under(parent, field, matches) {
         return Ok(field.clone());
     } else if let Some(plain) = expanded_field(field) {
         return walk_field(parent, &plain, matches, rewrite);
@@ -289,12 +343,20 @@ fn walk_field(
     rewritten.map_err(|error| error.in_column(field.name()))
 }
 
-struct Walk<'m, 'r> {
+/// Gives the top-level row of an index in a nested array.
+type RowOf<'a> = &'a dyn Fn(usize) -> usize;
+
+/// An [`ArrayRewrite`] that is also told which rows its values belong to.
+type RowAwareRewrite<'a> =
+    &'a mut dyn FnMut(&[&str], &FieldRef, &ArrayRef, RowOf) -> Result<(FieldRef, ArrayRef)>;
+
+/// Rebuilds the containers around the chosen fields of a column.
+struct Rewriter<'m, 'r> {
     matches: Matcher<'m>,
-    rewrite: ArrayRewrite<'r>,
+    rewrite: RowAwareRewrite<'r>,
 }
 
-impl Walk<'_, '_> {
+impl Rewriter<'_, '_> {
     /// `live` is null where no row refers to the value, or an enclosing value is null.
     fn column(
         &mut self,
@@ -302,17 +364,18 @@ impl Walk<'_, '_> {
         field: &FieldRef,
         array: &ArrayRef,
         live: Option<&NullBuffer>,
+        row_of: RowOf,
     ) -> Result<(FieldRef, ArrayRef)> {
         let path = path_to(parent, field);
         let rewritten = if (self.matches)(&path, field) {
-            masked(array, live).and_then(|array| (self.rewrite)(&path, field, &array))
-        } else if !holds_match(parent, field, self.matches) {
+            masked(array, live).and_then(|array| (self.rewrite)(&path, field, &array, row_of))
+        } else if !holds_match_under(parent, field, self.matches) {
             return Ok((field.clone(), array.clone()));
         } else if let Some(plain) = expanded_field(field) {
-            return self.column(parent, &plain, &expand(array)?, live);
+            return self.column(parent, &plain, &expand(array)?, live, row_of);
         } else {
             let live = NullBuffer::union(live, array.nulls());
-            self.container(&path, array, live.as_ref())
+            self.container(&path, array, live.as_ref(), row_of)
                 .map(|array| (retyped(field, array.data_type().clone()), array))
         };
         rewritten.map_err(|error| error.in_column(field.name()))
@@ -323,40 +386,44 @@ impl Walk<'_, '_> {
         path: &[&str],
         array: &ArrayRef,
         live: Option<&NullBuffer>,
+        row_of: RowOf,
     ) -> Result<ArrayRef> {
         let nulls = live.cloned();
         Ok(match array.data_type() {
             DataType::Struct(fields) => {
                 let columns = fields.iter().zip(array.as_struct().columns());
                 let (fields, columns): (Vec<_>, Vec<_>) = columns
-                    .map(|(field, column)| self.column(path, field, column, live))
+                    .map(|(field, column)| self.column(path, field, column, live, row_of))
                     .collect::<Result<_>>()?;
                 Arc::new(StructArray::try_new(fields.into(), columns, nulls)?)
             }
-            DataType::List(item) => self.list::<i32>(path, item, array, live)?,
-            DataType::LargeList(item) => self.list::<i64>(path, item, array, live)?,
-            DataType::ListView(item) => self.list_view::<i32>(path, item, array, live)?,
-            DataType::LargeListView(item) => self.list_view::<i64>(path, item, array, live)?,
+            DataType::List(item) => self.list::<i32>(path, item, array, live, row_of)?,
+            DataType::LargeList(item) => self.list::<i64>(path, item, array, live, row_of)?,
+            DataType::ListView(item) => self.list_view::<i32>(path, item, array, live, row_of)?,
+            DataType::LargeListView(item) => {
+                self.list_view::<i64>(path, item, array, live, row_of)?
+            }
             DataType::Map(item, sorted) => {
                 let map = array.as_map();
                 let entries: ArrayRef = Arc::new(map.entries().clone());
                 let ranges = ranges_between(map.value_offsets());
-                let (item, offsets, entries) = self.items(path, item, &entries, ranges, live)?;
+                let (item, offsets, entries) =
+                    self.items(path, item, &entries, ranges, live, row_of)?;
                 let entries = entries.as_struct().clone();
                 Arc::new(MapArray::try_new(item, offsets, entries, nulls, *sorted)?)
             }
             DataType::FixedSizeList(item, size) => {
                 let (values, width) = (array.as_fixed_size_list().values(), *size as usize);
                 let live = live.map(|live| live.expand(width));
-                let (item, values) = self
-                    .column(path, item, values, live.as_ref())
-                    .map_err(|error| map_row(error, |index| index / width.max(1)))?;
+                let (item, values) = self.column(path, item, values, live.as_ref(), &|index| {
+                    row_of(index / width.max(1))
+                })?;
                 let rows = array.len();
                 Arc::new(FixedSizeListArray::try_new_with_length(
                     item, *size, values, nulls, rows,
                 )?)
             }
-            _ => self.union(path, array.as_union(), live)?,
+            _ => self.union(path, array.as_union(), live, row_of)?,
         })
     }
 
@@ -366,10 +433,12 @@ impl Walk<'_, '_> {
         item: &FieldRef,
         array: &ArrayRef,
         live: Option<&NullBuffer>,
+        row_of: RowOf,
     ) -> Result<ArrayRef> {
         let list = array.as_list::<O>();
         let ranges = ranges_between(list.value_offsets());
-        let (item, offsets, values) = self.items(path, item, list.values(), ranges, live)?;
+        let (item, offsets, values) =
+            self.items(path, item, list.values(), ranges, live, row_of)?;
         let list = GenericListArray::<O>::try_new(item, offsets, values, live.cloned())?;
         Ok(Arc::new(list))
     }
@@ -380,11 +449,13 @@ impl Walk<'_, '_> {
         item: &FieldRef,
         array: &ArrayRef,
         live: Option<&NullBuffer>,
+        row_of: RowOf,
     ) -> Result<ArrayRef> {
         let list = array.as_list_view::<O>();
         let ranges = list.offsets().iter().zip(list.sizes());
         let ranges = ranges.map(|(at, size)| at.as_usize()..at.as_usize() + size.as_usize());
-        let (item, offsets, values) = self.items(path, item, list.values(), ranges, live)?;
+        let (item, offsets, values) =
+            self.items(path, item, list.values(), ranges, live, row_of)?;
         let list = GenericListArray::<O>::try_new(item, offsets, values, live.cloned())?;
         Ok(Arc::new(GenericListViewArray::from(list)))
     }
@@ -397,6 +468,7 @@ impl Walk<'_, '_> {
         values: &ArrayRef,
         ranges: impl Iterator<Item = Range<usize>>,
         live: Option<&NullBuffer>,
+        row_of: RowOf,
     ) -> Result<(FieldRef, OffsetBuffer<O>, ArrayRef)> {
         let (mut offsets, mut total) = (vec![O::zero()], 0);
         let mut runs: Vec<Range<usize>> = Vec::new();
@@ -419,10 +491,8 @@ impl Walk<'_, '_> {
                 take(values, &UInt64Array::from_iter_values(indices), None)?
             }
         };
-        let row_of = |index| offsets[1..].partition_point(|end| end.as_usize() <= index);
-        let (item, values) = self
-            .column(path, item, &values, None)
-            .map_err(|error| map_row(error, row_of))?;
+        let row_of = |index| row_of(offsets[1..].partition_point(|end| end.as_usize() <= index));
+        let (item, values) = self.column(path, item, &values, None, &row_of)?;
         Ok((item, OffsetBuffer::new(offsets.into()), values))
     }
 
@@ -431,6 +501,7 @@ impl Walk<'_, '_> {
         path: &[&str],
         union: &UnionArray,
         live: Option<&NullBuffer>,
+        row_of: RowOf,
     ) -> Result<ArrayRef> {
         let (mut fields, mut members) = (Vec::new(), Vec::new());
         for (id, field) in union.fields().iter() {
@@ -442,10 +513,8 @@ impl Walk<'_, '_> {
                 }
             }
             let used = NullBuffer::from_iter(rows.iter().map(Option::is_some));
-            let row_of = |index: usize| rows.get(index).copied().flatten().unwrap_or(index);
-            let (field, member) = self
-                .column(path, field, member, Some(&used))
-                .map_err(|error| map_row(error, row_of))?;
+            let row_of = |index: usize| row_of(rows.get(index).copied().flatten().unwrap_or(index));
+            let (field, member) = self.column(path, field, member, Some(&used), &row_of)?;
             fields.push((id, field));
             members.push(member);
         }
@@ -457,13 +526,6 @@ impl Walk<'_, '_> {
 
 fn ranges_between<O: OffsetSizeTrait>(offsets: &[O]) -> impl Iterator<Item = Range<usize>> {
     offsets.windows(2).map(|w| w[0].as_usize()..w[1].as_usize())
-}
-
-fn map_row(error: Error, row_of: impl FnOnce(usize) -> usize) -> Error {
-    match error.row() {
-        Some(index) => error.at_row(row_of(index as usize)),
-        None => error,
-    }
 }
 
 /// `array`, null wherever `live` is.
@@ -525,6 +587,15 @@ mod tests {
         });
         assert_eq!(seen, b"de");
         assert_eq!(rewritten.unwrap(), (field, array));
+    }
+
+    #[test]
+    fn finds_the_row_of_a_nested_value() {
+        let (_, array) = column();
+        let batch = RecordBatch::try_from_iter([("s", array)]).unwrap();
+        let rows = [0, 1, 2].map(|index| top_level_row(&batch, "s.l.item", index));
+        assert_eq!(rows, [Some(1), Some(1), None]);
+        assert_eq!(top_level_row(&batch, "other", 0), None);
     }
 
     #[test]

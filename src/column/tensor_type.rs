@@ -9,6 +9,7 @@ use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_K
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 use serde::Deserialize;
 
+use super::nested::with_metadata_of;
 use crate::error::{Error, Result};
 use crate::limits::MAX_RANK;
 use crate::tensor::{Dims, element_count};
@@ -173,15 +174,7 @@ pub(crate) fn canonical_field(field: &Field) -> Result<Field> {
         TensorShape::Fixed(shape) => fixed_shape_field(field.name(), element, shape)?,
         TensorShape::Variable(rank) => variable_shape_field(field.name(), element, *rank)?,
     };
-    let mut metadata = field.metadata().clone();
-    metadata.remove(EXTENSION_TYPE_NAME_KEY);
-    metadata.remove(EXTENSION_TYPE_METADATA_KEY);
-    for (key, value) in canonical.metadata().iter() {
-        metadata.insert(key.to_string(), value.to_string());
-    }
-    Ok(canonical
-        .with_nullable(field.is_nullable())
-        .with_metadata(metadata))
+    Ok(with_metadata_of(field, canonical).with_nullable(field.is_nullable()))
 }
 
 /// A nullable field of the type that Ray writes by default for tensors of this shape.

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
-use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{ArrowError, Field, FieldRef, Schema, SchemaRef};
 
 use super::encode::{Context, Values};
-use crate::column::nested::{batch_of, object_column, object_field};
+use crate::column::nested::{batch_of, object_column, object_field, with_metadata_of};
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::column::{PickledObjectBuilder, PickledObjectType};
 use crate::error::{Error, OnError, Result};
@@ -158,11 +157,8 @@ fn packed_field(field: &Field) -> Result<FieldRef> {
     if PickledObjectType::tags(field) {
         return object_field(field);
     }
-    let mut metadata = field.metadata().clone();
-    metadata.remove(EXTENSION_TYPE_NAME_KEY);
-    metadata.remove(EXTENSION_TYPE_METADATA_KEY);
-    let packed = PickledObjectType::field(field.name()).with_metadata(metadata);
-    Ok(Arc::new(packed.with_extension_type(PickledObjectType)))
+    let packed = PickledObjectType::field(field.name());
+    Ok(Arc::new(with_metadata_of(field, packed)))
 }
 
 /// The schema of what [`Packer::pack_batch`] gives.
