@@ -19,6 +19,18 @@ type Source = Box<dyn std::error::Error + Send + Sync>;
 /// inside the cell, then the cause. It holds no control characters, so it is safe to print.
 ///
 /// `?` converts an `Error` to an [`ArrowError`] and back without losing its position.
+///
+/// ```
+/// use arrow_array::BinaryArray;
+/// use arrow_pickle::{ErrorKind, PickledObjectArray};
+///
+/// let cells = BinaryArray::from_vec(vec![b"\x80\x05K\x07.", b"\x80\x05K"]);
+/// let objects = PickledObjectArray::try_from_storage(&cells)?.with_name("obj");
+/// let error = objects.deserialize::<u8>().unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Malformed);
+/// assert_eq!((error.column(), error.row()), (Some("obj"), Some(1)));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Inner>);
 
@@ -53,7 +65,7 @@ pub enum ErrorKind {
     Io,
 }
 
-/// What a bad cell does to the job that meets it.
+/// What a bad cell does to the job that meets it. See [`CellPolicy`](crate::CellPolicy).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnError {
@@ -224,6 +236,13 @@ impl Error {
     pub(crate) fn under_signed_index(mut self, index: i128) -> Self {
         self.0.path.insert_str(0, &format!("[{index}]"));
         self
+    }
+
+    /// `cause`, in the cell that this error is about.
+    pub(crate) fn with_cause(self, mut cause: Self) -> Self {
+        (cause.0.file, cause.0.column) = (self.0.file, self.0.column);
+        (cause.0.row, cause.0.line) = (self.0.row, self.0.line);
+        cause
     }
 
     /// Puts what was being done in front of the cause.

@@ -3,11 +3,11 @@
 
 use std::io::{Cursor, sink};
 
-use arrow_pickle::OnError;
 use arrow_pickle::audit::Auditor;
 use arrow_pickle::io::{ReadOptions, Reader, silence_caught_panics};
 use arrow_pickle::json;
 use arrow_pickle::print::Printer;
+use arrow_pickle::{CellPolicy, OnError};
 use arrow_pickle_fuzz::{LIMITS, consume};
 
 // libFuzzer's hook aborts on any panic, also on those of arrow-rs that a reader turns into errors.
@@ -21,10 +21,10 @@ libfuzzer_sys::fuzz_target!(init: silence_caught_panics(), |file: &[u8]| {
     let Ok(reader) = Reader::from_bytes(file.to_vec(), &options) else {
         return;
     };
+    let policy = CellPolicy::new().with_limits(LIMITS);
     let mut printer = Printer::json_lines(sink(), &reader.schema(), json::Options::new())
-        .with_limits(LIMITS)
-        .with_on_error(OnError::Null);
-    let mut auditor = Auditor::new().with_limits(LIMITS);
+        .with_policy(policy.with_on_error(OnError::Null));
+    let mut auditor = Auditor::new().with_policy(policy);
     for batch in reader.map_while(Result::ok).take(2) {
         let batch = batch.slice(0, batch.num_rows().min(4));
         let _ = printer.write(&batch);

@@ -1,11 +1,12 @@
 //! One pickle, through the decoder, the encoder and every reader of values.
 #![no_main]
 
+use arrow_pickle::CellPolicy;
 use arrow_pickle::audit::Auditor;
 use arrow_pickle_fuzz::{LIMITS, consume, decoder, survives_encoding};
 
 libfuzzer_sys::fuzz_target!(|pickle: &[u8]| {
-    let mut auditor = Auditor::new().with_limits(LIMITS);
+    let mut auditor = Auditor::new().with_policy(CellPolicy::new().with_limits(LIMITS));
     let audited = auditor.add_pickle(pickle);
     let report = auditor.finish();
     let _ = report.to_json();

@@ -81,7 +81,9 @@ fn assert_extracts_alike(cells: &[&[u8]]) {
             let field = Field::new("part", data_type.clone(), true);
             let options = options().with_shortcuts(shortcuts);
             let mut extractor = Extractor::try_new(path.parse().unwrap(), field, &options).unwrap();
-            let parts = extractor.extract(&objects).map_err(|error| error.to_string());
+            let parts = extractor
+                .extract(&objects)
+                .map_err(|error| error.to_string());
             (parts, extractor.report().to_string())
         });
         assert_eq!(fast, plain);

@@ -3,6 +3,7 @@
 
 use std::io::Cursor;
 
+use arrow_pickle::CellPolicy;
 use arrow_pickle::json::Reader;
 use arrow_pickle::manifest::ManifestGroup;
 use arrow_pickle::pack::{JsonOptions, JsonReader};
@@ -56,7 +57,7 @@ fn read_json(text: &[u8]) {
     }
     reader.read_tensor(text).iter().for_each(consume_tensor);
 
-    let options = JsonOptions::new().with_limits(LIMITS);
+    let options = JsonOptions::new().with_policy(CellPolicy::new().with_limits(LIMITS));
     let lines = JsonReader::try_new(Cursor::new(text.to_vec()), &options);
     let batches = lines.into_iter().flatten();
     batches.map_while(Result::ok).for_each(drop);

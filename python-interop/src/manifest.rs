@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use arrow_pickle::manifest::{self, Chunk, ManifestArray, ManifestGroup, ManifestOptions};
 use arrow_pickle::tensor::{DType, Scalar, Tensor};
-use arrow_pickle::{ErrorKind, OnError};
+use arrow_pickle::{CellPolicy, ErrorKind};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyByteArray, PyBytes};
@@ -209,18 +209,22 @@ fn manifest_open(
     on_error: &str,
     limits: &Bound<'_, PyAny>,
 ) -> Result<(Named, u64, Option<String>)> {
-    let options = ManifestOptions::new()
+    let policy = CellPolicy::new()
+        .with_limits(options::limits(limits)?)
+        .with_on_error(options::on_error(on_error)?);
+    let mut options = ManifestOptions::new()
         .with_pickled(pickled)
         .with_stored_order(stored_order)
-        .with_limits(options::limits(limits)?);
-    let options = (columns.into_iter()).fold(options, ManifestOptions::with_columns);
-    let (on_error, mut skipped, mut first) = (options::on_error(on_error)?, 0, None);
-    let group = limits.py().detach(|| match on_error {
-        OnError::Null => options.open_skipping(path, |error| {
+        .with_policy(policy);
+    if let Some(columns) = columns {
+        options = options.with_columns(columns);
+    }
+    let (mut skipped, mut first) = (0, None);
+    let group = limits.py().detach(|| {
+        options.open_reporting(path, |error| {
             skipped += 1;
             first.get_or_insert_with(|| error.to_string());
-        }),
-        _ => options.open(path),
+        })
     })?;
     Ok((named(&group), skipped, first))
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_pickle::CellPolicy;
 use arrow_pickle::io::{Dataset, WriteOptions};
 use arrow_pickle::vision::{self, PassOrder, ProcessorOptions};
 use pyo3::prelude::*;
@@ -38,12 +39,14 @@ impl Settings<'_> {
             true => PassOrder::HorizontalFirst,
             false => PassOrder::default(),
         };
+        let policy = CellPolicy::new()
+            .with_limits(options::limits(&self.limits)?)
+            .with_on_error(options::on_error(&self.on_error)?);
         let mut options = ProcessorOptions::new(&self.images, &self.prompts)
             .with_padding(self.padding.parse()?)
             .with_truncation(self.truncation)
             .with_pass_order(order)
-            .with_on_error(options::on_error(&self.on_error)?)
-            .with_limits(options::limits(&self.limits)?);
+            .with_policy(policy);
         if let Some(column) = &self.suffixes {
             options = options.with_suffixes(column);
         }

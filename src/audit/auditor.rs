@@ -1,21 +1,31 @@
-//! The state of an audit, and the way from bytes to verdicts.
+//! The auditor: its options, and how it audits the bytes of one pickle.
 
 use super::allowlist::Trusted;
 use super::containers::{container, not_audited};
 use super::judge::{Judge, storage_ids};
 use super::outline::Outline;
 use super::report::{Place, Report, Tally, Verdict};
-use crate::error::{Error, OnError, Result};
+use crate::column::CellPolicy;
+use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
 use crate::pickle::{Decoder, Graph};
 
 /// Collects what a load of pickles, columns and files would import and call.
 ///
 /// Every error is counted in the [`Report`] too, so an audit that met one is never clean.
+///
+/// ```
+/// use arrow_pickle::audit::Auditor;
+///
+/// let mut auditor = Auditor::new().with_allowed(["shapes.*"]);
+/// auditor.add_pickle(b"cshapes\nPoint\n)R.")?;
+/// assert!(auditor.finish().is_clean());
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct Auditor {
     trusted: Trusted,
-    on_error: OnError,
+    policy: CellPolicy,
     pub(super) decoder: Decoder,
     pub(super) limits: Limits,
     pub(super) pickled: Vec<String>,
@@ -50,17 +60,24 @@ impl Auditor {
         self
     }
 
-    /// Sets the limits on each pickle.
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.decoder = self.decoder.with_limits(limits);
-        self.limits = limits;
+    /// Sets the limits on each pickle. If the policy makes bad cells null, the audit goes on past a
+    /// cell or a file that cannot be read.
+    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
+        self.decoder = self.decoder.with_limits(policy.limits());
+        (self.policy, self.limits) = (policy, policy.limits());
         self
     }
 
-    /// With [`OnError::Null`], goes on past a cell or a file that cannot be read.
-    pub fn with_on_error(mut self, on_error: OnError) -> Self {
-        self.on_error = on_error;
-        self
+    #[doc(hidden)]
+    pub fn with_limits(self, limits: crate::Limits) -> Self {
+        let policy = self.policy.with_limits(limits);
+        self.with_policy(policy)
+    }
+
+    #[doc(hidden)]
+    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
+        let policy = self.policy.with_on_error(on_error);
+        self.with_policy(policy)
     }
 
     /// Audits one pickle, and any that follow its STOP.
@@ -81,14 +98,15 @@ impl Auditor {
     /// Audits the pickle at the current place.
     pub(super) fn pickle(&mut self, bytes: &[u8], loader: Loader) -> Result<()> {
         self.tally.report.pickles += 1;
-        let mut budget = self.limits.budget(bytes.len());
+        let mut budget = self.policy.limits().budget(bytes.len());
         let outcome = self.with_nested(bytes, loader, &mut budget).map(|len| {
             let mut rest = &bytes[len..];
             if !rest.is_empty() {
                 self.tally
                     .note(Verdict::TrailingBytes, "bytes after STOP", 0);
             }
-            // They are a finding whatever they are, and a second `pickle.load` would run them.
+            // Those bytes are a finding even if they do not parse. If they do, a second
+            // `pickle.load` would run them, so they are audited too.
             while !rest.is_empty()
                 && let Ok(len) = self.with_nested(rest, loader, &mut budget)
             {
@@ -100,10 +118,11 @@ impl Auditor {
 
     /// Counts an error, adds the current place to it, and gives it back unless the audit goes on.
     pub(super) fn settle(&mut self, outcome: Result<()>) -> Result<()> {
-        match outcome.map_err(|error| self.record(error)) {
-            Err(error) if self.on_error == OnError::Fail => Err(error),
-            _ => Ok(()),
+        if let Err(error) = outcome {
+            let error = self.record(error);
+            self.policy.tolerate(error)?;
         }
+        Ok(())
     }
 
     /// Counts an error and adds the current place to it.

@@ -27,6 +27,19 @@ pub(super) fn holds_bytes(_: &[&str], field: &Field) -> bool {
 impl Auditor {
     /// Audits the object columns of a batch, at any nesting, and the metadata of its schema.
     ///
+    /// ```
+    /// use arrow_array::RecordBatch;
+    /// use arrow_pickle::{PickledObjectArray, audit::Auditor};
+    /// use arrow_schema::Schema;
+    ///
+    /// let cells = [None, Some(b"cos\ngetcwd\n)R.")];
+    /// let (field, array) = PickledObjectArray::try_from_pickles(cells)?.to_arrow()?;
+    /// let mut auditor = Auditor::new();
+    /// auditor.add_batch(&RecordBatch::try_new(Schema::new([field]).into(), vec![array])?)?;
+    /// assert_eq!(auditor.finish().entries()[0].row(), Some(1));
+    /// # Ok::<(), arrow_pickle::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// As for [`add_batches`](Self::add_batches).

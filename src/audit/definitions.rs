@@ -1,9 +1,9 @@
 //! Classes and functions that cloudpickle or dill has put into a pickle.
 //!
-//! A definition is always a finding, so what is sorted here as a part of one decides only how the
-//! report reads, never whether it is clean.
+//! A definition is always a finding. So taking a name for a part of one changes only the section of
+//! the report that lists it, and never makes a report clean.
 
-use super::reach::Reach;
+use super::reach::Reachable;
 use super::report::Verdict;
 use crate::pickle::{Graph, Object, Value};
 use crate::python::class::is_cloudpickle;
@@ -18,7 +18,9 @@ pub(super) fn defined_by(call: Object<'_>) -> Option<Verdict> {
         None => {
             let lookup = call.callable().as_object()?;
             let (module, name) = lookup.callable().as_global()?.parts();
-            (is_pickler(module) && matches!(name, "_builtin_type" | "_load_type")).then_some(())?;
+            if !is_pickler(module) || !matches!(name, "_builtin_type" | "_load_type") {
+                return None;
+            }
             lookup.args().get(0)?.as_str()?
         }
     };
@@ -37,14 +39,14 @@ pub(super) fn is_definition(value: Value<'_>) -> bool {
     value.as_object().and_then(defined_by).is_some()
 }
 
-/// The parts of a graph that serve only its definitions.
+/// Which values of a graph are reachable from its definitions, and which from its data.
 #[derive(Default)]
 pub(super) struct Definitions {
-    in_classes: Reach,
-    in_functions: Reach,
-    in_code: Reach,
+    in_classes: Reachable,
+    in_functions: Reachable,
+    in_code: Reachable,
     /// What the data itself uses.
-    outside: Reach,
+    outside: Reachable,
 }
 
 impl Definitions {
@@ -70,7 +72,7 @@ impl Definitions {
         this
     }
 
-    /// Whether a name or a call serves only definitions.
+    /// Whether a name or a call is used by definitions and not by the data.
     pub(super) fn owns(&self, value: Value<'_>) -> bool {
         self.reaches(value) && !self.outside.contains(value)
     }

@@ -8,7 +8,7 @@ use super::allowlist::{self, Trusted, form_of};
 use super::definitions::{Definitions, defined_by, is_definition};
 use super::forms::{Form, built_states, form_of_result};
 use super::outline::legacy_pickles;
-use super::reach::Reach;
+use super::reach::Reachable;
 use super::report::{Tally, Verdict};
 use crate::error::Result;
 use crate::limits::Budget;
@@ -137,7 +137,7 @@ impl Judge<'_> {
         Ok(())
     }
 
-    /// Many calls can share one long name, so each copy is paid for.
+    /// The text of `name`. Many calls can share one long name, so each copy counts against the budget.
     fn spell(&mut self, name: Option<Name<'_>>) -> Result<Option<String>> {
         self.budget
             .spend(name.as_ref().map_or(0, Name::len) as u64)?;
@@ -159,9 +159,10 @@ impl Judge<'_> {
     }
 }
 
-/// All that the result holds, or that a call is given other than where its form expects a name.
-fn held_values(graph: &Graph<'_>, definitions: &Definitions) -> Reach {
-    let mut held = Reach::default();
+/// The values that the result holds or that a call is given, so that anything might call them
+/// later. An argument that the form of a call checks by name is not among them.
+fn held_values(graph: &Graph<'_>, definitions: &Definitions) -> Reachable {
+    let mut held = Reachable::default();
     let calls = graph
         .calls()
         .filter(|&call| defined_by(call).is_none() && !definitions.owns(call.value()));

@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 
 use super::{Auditor, Verdict};
+use crate::column::CellPolicy;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 
@@ -18,11 +19,11 @@ pub(crate) struct Permission {
 }
 
 impl Permission {
-    /// Checks that an audit of `pickle` is clean. What keeps it from that is added to `refused`.
+    /// Checks that an audit of `pickle` is clean, and adds any findings to `refused`.
     pub(crate) fn check(&self, pickle: &[u8], limits: Limits, refused: &mut Refused) -> Result<()> {
         let mut auditor = Auditor::new()
             .with_allowed(&self.allowed)
-            .with_limits(limits);
+            .with_policy(CellPolicy::new().with_limits(limits));
         auditor.add_pickle(pickle)?;
         let mut own = Refused::default();
         for finding in auditor.finish().findings() {
@@ -41,7 +42,7 @@ impl Permission {
 pub(crate) struct Refused {
     /// Those that `--allow` clears.
     names: IndexSet<String>,
-    /// The first that only `--trusted` does.
+    /// The first finding that only `--trusted` clears.
     other: Option<String>,
 }
 

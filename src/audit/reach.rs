@@ -4,13 +4,13 @@ use foldhash::HashSet;
 
 use crate::pickle::{Id, Kind, Object, Value};
 
-/// A search that meets each container, name and call once, however it is shared.
+/// A set of containers, names and calls. Each is visited once, however often it is shared.
 #[derive(Default)]
-pub(super) struct Reach {
+pub(super) struct Reachable {
     seen: HashSet<Id>,
 }
 
-impl Reach {
+impl Reachable {
     /// Adds all that `starts` lead to, going into only those calls that `enter` accepts.
     pub(super) fn extend<'g>(
         &mut self,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indexmap::{Equivalent, IndexMap};
 use serde_json::json;
 
-use crate::error::Error;
+use crate::error::{Error, pretty_json};
 
 /// The version of the JSON form. It changes if a key is removed or changes its meaning.
 const JSON_VERSION: u32 = 1;
@@ -81,9 +81,16 @@ impl Place {
         if let Some(row) = self.row {
             error = error.at_row(0).after_rows(row);
         }
-        error = self.member.iter().fold(error, Error::context);
-        error = self.column.iter().fold(error, |e, name| e.in_column(name));
-        self.file.iter().fold(error, Error::in_file)
+        if let Some(member) = &self.member {
+            error = error.context(member);
+        }
+        if let Some(column) = &self.column {
+            error = error.in_column(column);
+        }
+        match &self.file {
+            Some(file) => error.in_file(file),
+            None => error,
+        }
     }
 }
 
@@ -155,6 +162,15 @@ impl Entry {
 }
 
 /// All that an [`Auditor`](super::Auditor) met. It displays as the command prints it.
+///
+/// ```
+/// let mut auditor = arrow_pickle::audit::Auditor::new();
+/// auditor.add_pickle(b"cos\ngetcwd\n)R.")?;
+/// let report = auditor.finish();
+/// assert!(report.to_string().ends_with("1 pickle: 1 finding"));
+/// assert!(report.to_json().contains(r#""name": "os.getcwd""#));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     entries: Vec<Entry>,
@@ -224,19 +240,11 @@ impl Report {
             "error_count": self.error_count,
             "errors": self.errors,
         });
-        // JSON may hold the other characters that steer a terminal, but need not.
-        let mut text = String::new();
-        for c in format!("{report:#}").chars() {
-            match c != '\n' && crate::error::steers_terminal(c) {
-                true => text.push_str(&format!("\\u{:04x}", u32::from(c))),
-                false => text.push(c),
-            }
-        }
-        text
+        pretty_json(&report).trim_end().to_owned()
     }
 }
 
-/// A report in the making, and the place that the audit has reached.
+/// The counts of an audit that is under way, and the place that it has reached.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
     pub(super) report: Report,

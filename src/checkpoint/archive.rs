@@ -9,7 +9,7 @@ use zip::read::ZipReadOptions;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::contents::Contents;
-use super::rules::broken;
+use super::rules::{StorageSpec, broken};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
 use crate::pickle::opcode;
@@ -22,7 +22,8 @@ pub(super) struct Archive {
     root: Vec<u8>,
     repeated: HashSet<Vec<u8>>,
     strict: bool,
-    /// The bytes of the file that no member has claimed. Members that overlap run out of them.
+    /// The size of the file less that of each member that has been looked up. It would go below
+    /// zero if members overlapped to repeat the same bytes.
     unclaimed: u64,
     inflation: Budget,
 }
@@ -41,13 +42,6 @@ pub(super) struct Member {
 enum Loaded {
     Stored(Range<usize>),
     Inflated(Vec<u8>),
-}
-
-impl Member {
-    /// The declared size.
-    pub(super) fn len(&self) -> usize {
-        self.len
-    }
 }
 
 /// The root of a member named `<root>/data.pkl`, with its slash.
@@ -97,8 +91,8 @@ impl Archive {
         self.pickle_in(&member)
     }
 
-    /// The bytes of a member that is to be decoded. Each opcode may become a value, which takes
-    /// far more room than the byte that inflating has paid for.
+    /// The bytes of a member that is to be decoded. Each opcode of a deflated one counts against
+    /// the budget, because one inflated byte can become a value that takes far more memory.
     pub(super) fn pickle_in(&mut self, member: &Member) -> Result<Vec<u8>> {
         let pickle = self.bytes(member)?.to_vec();
         let mut cursor = opcode::Cursor::new(&pickle);
@@ -119,8 +113,22 @@ impl Archive {
         }
     }
 
+    /// Looks up the member that holds a storage, and checks its size.
+    pub(super) fn storage(&mut self, spec: &StorageSpec) -> Result<Member> {
+        let (name, count, len) = (format!("data/{}", spec.key), spec.count, spec.len);
+        let fault = match self.member(&name, 7)? {
+            Some(member) if member.len == len => return Ok(member),
+            Some(member) => format!(
+                "has {} bytes, and its {count} elements need {len}",
+                member.len
+            ),
+            None => "is missing".to_owned(),
+        };
+        Err(broken(7, format_args!("the member {name} {fault}")))
+    }
+
     /// Looks up a member under the root in the central directory. `rule` is the one that names it.
-    pub(super) fn member(&mut self, name: &str, rule: u8) -> Result<Option<Member>> {
+    fn member(&mut self, name: &str, rule: u8) -> Result<Option<Member>> {
         let path = [&self.root, name.as_bytes()].concat();
         self.member_at(&path, name, rule)
     }

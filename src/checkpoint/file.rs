@@ -24,6 +24,14 @@ const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 /// Whether the file is meant as a torch checkpoint, judging by its first bytes and, for a ZIP
 /// archive that torch did not write itself, by its members' names. It may still fail to open.
 ///
+/// ```
+/// use arrow_pickle::checkpoint::is_checkpoint;
+///
+/// assert!(is_checkpoint("tests/data/manifest/step-1.pt")?);
+/// assert!(!is_checkpoint("tests/data/manifest/rows.arrow")?);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+///
 /// # Errors
 ///
 /// If the file cannot be read.
@@ -47,6 +55,15 @@ pub fn is_checkpoint(path: impl AsRef<Path>) -> Result<bool> {
 }
 
 /// How to open a [`Checkpoint`].
+///
+/// ```
+/// use arrow_pickle::checkpoint::CheckpointOptions;
+///
+/// let legacy = "tests/data/corpus/torch/legacy.pt";
+/// assert!(CheckpointOptions::new().open(legacy).is_ok());
+/// assert!(CheckpointOptions::new().with_strict(true).open(legacy).is_err());
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CheckpointOptions {
     strict: bool,
@@ -126,21 +143,8 @@ impl CheckpointOptions {
         let pickle = archive.pickle()?;
         rules::scan(&pickle, self.strict)?;
         let specs = self.check_pickle(&pickle, false)?;
-        let mut find =
-            |StorageSpec {
-                 key, count, len, ..
-             }: &StorageSpec| match archive.member(&format!("data/{key}"), 7)? {
-                Some(member) if member.len() == *len => Ok(member),
-                Some(member) => Err(broken(
-                    7,
-                    format_args!(
-                        "the member data/{key} has {} bytes, and its {count} elements need {len}",
-                        member.len()
-                    ),
-                )),
-                None => Err(broken(7, format_args!("the member data/{key} is missing"))),
-            };
-        let members = specs.iter().map(&mut find).collect::<Result<_>>()?;
+        let members = specs.iter().map(|spec| archive.storage(spec));
+        let members = members.collect::<Result<_>>()?;
         Ok((pickle, specs, Storages::Zip(Box::new(archive), members)))
     }
 
@@ -180,6 +184,17 @@ impl CheckpointOptions {
 ///
 /// Opening checks the pickle and the size of every storage. A storage's bytes are not read until a
 /// tensor asks for them, and must then pass their CRC.
+///
+/// ```
+/// use arrow_pickle::checkpoint::Checkpoint;
+///
+/// let checkpoint = Checkpoint::open("tests/data/corpus/torch/state_dict.pt")?;
+/// checkpoint.verify()?;
+/// assert_eq!(checkpoint.tensors()?.len(), 9);
+/// let saved = checkpoint.graph()?.root().to_string();
+/// assert!(saved.starts_with("OrderedDict("));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Checkpoint(Arc<Inner>);
 

@@ -79,7 +79,7 @@ pub(super) fn storages(
         }
         ranges[index] = start + 8..start + 8 + len;
         start = ranges[index].end;
-        // Reading a count maps up to 2 MiB around it.
+        // Reading a count makes up to 2 MiB around it resident, which would add up over many storages.
         if position % 8 == 7 {
             contents.release();
         }

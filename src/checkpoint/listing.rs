@@ -8,7 +8,7 @@ use std::fmt::Write;
 
 use foldhash::{HashMap, HashSet};
 
-use super::rules::{self, Meaning};
+use super::rules::{self, CallKind};
 use super::{Checkpoint, NamedTensor};
 use crate::error::Result;
 use crate::limits::Budget;
@@ -25,7 +25,7 @@ pub(super) fn list(
     root: Value<'_>,
     budget: Budget,
 ) -> Result<(Vec<NamedTensor>, u64)> {
-    let mut walk = Walk {
+    let mut lister = Lister {
         checkpoint,
         budget,
         path: String::new(),
@@ -38,14 +38,14 @@ pub(super) fn list(
         tensors: Vec::new(),
         others: 0,
     };
-    walk.run(Label::None, root)?;
-    walk.auxiliary = true;
-    while let Some((path, label, value)) = walk.postponed.pop_front() {
-        walk.path = path;
-        walk.run(label, value)?;
+    lister.run(Label::None, root)?;
+    lister.auxiliary = true;
+    while let Some((path, label, value)) = lister.postponed.pop_front() {
+        lister.path = path;
+        lister.run(label, value)?;
     }
-    make_names_unique(&mut walk.tensors);
-    Ok((walk.tensors, walk.others))
+    make_names_unique(&mut lister.tensors);
+    Ok((lister.tensors, lister.others))
 }
 
 /// One part of a name.
@@ -66,29 +66,29 @@ impl<'g> Label<'g> {
     }
 }
 
+/// A value, and the part of a name that leads to it from its parent.
+type Child<'g> = (Label<'g>, Value<'g>);
+
 enum Step<'g> {
     /// `parent` is the length of the parent's path.
-    Enter {
-        parent: usize,
-        label: Label<'g>,
-        value: Value<'g>,
-    },
+    Enter { parent: usize, child: Child<'g> },
     /// `before` is the number of tensors when `id` was entered.
     Leave { id: Id, before: usize },
 }
 
-struct Walk<'c, 'g> {
+struct Lister<'c, 'g> {
     checkpoint: &'c Checkpoint,
     budget: Budget,
     path: String,
     stack: Vec<Step<'g>>,
     /// The children of the value being entered, in order.
-    children: Vec<(Label<'g>, Value<'g>)>,
-    /// What is not to be entered: it is on the path, has no tensors, or is entered only once.
+    children: Vec<Child<'g>>,
+    /// Values that are skipped: those that enclose the current one, those found to hold no tensor,
+    /// and objects that have been entered once.
     closed: HashSet<Id>,
     /// What `state_dict()` would leave out, with the path of its parent.
     postponed: VecDeque<(String, Label<'g>, Value<'g>)>,
-    /// Whether the walk has come to what was postponed, where nothing is listed a second time.
+    /// Whether the postponed values are being listed. A tensor that has a name by then gets no other.
     auxiliary: bool,
     listed: HashSet<Id>,
     tensors: Vec<NamedTensor>,
@@ -96,31 +96,23 @@ struct Walk<'c, 'g> {
     others: u64,
 }
 
-impl<'g> Walk<'_, 'g> {
+impl<'g> Lister<'_, 'g> {
     fn run(&mut self, label: Label<'g>, value: Value<'g>) -> Result<()> {
-        self.stack.push(Step::Enter {
-            parent: self.path.len(),
-            label,
-            value,
-        });
+        let (parent, child) = (self.path.len(), (label, value));
+        self.stack.push(Step::Enter { parent, child });
         while let Some(step) = self.stack.pop() {
             match step {
-                Step::Enter { value, .. } if self.closed.contains(&value.id()) => {}
-                Step::Enter {
-                    parent,
-                    label,
-                    value,
-                } => {
+                Step::Enter { parent, child } => {
+                    let (label, value) = child;
+                    if self.closed.contains(&value.id()) {
+                        continue;
+                    }
                     self.extend_path(parent, label)?;
                     self.enter(value)?;
                     let parent = self.path.len();
-                    let children = self.children.drain(..).rev();
-                    self.stack
-                        .extend(children.map(|(label, value)| Step::Enter {
-                            parent,
-                            label,
-                            value,
-                        }));
+                    for child in self.children.drain(..).rev() {
+                        self.stack.push(Step::Enter { parent, child });
+                    }
                 }
                 Step::Leave { id, before } if self.tensors.len() > before && !self.auxiliary => {
                     self.closed.remove(&id);
@@ -161,20 +153,21 @@ impl<'g> Walk<'_, 'g> {
                 ),
                 None => Ok(()),
             },
-            Kind::Object(object) => match rules::view(object, self.checkpoint.is_strict())? {
-                Meaning::Tensor {
+            Kind::Object(object) => match rules::classify(object, self.checkpoint.is_strict())? {
+                CallKind::Tensor {
                     key,
                     layout,
                     attributes,
                 } => {
-                    if !self.listed.contains(&value.id()) {
-                        attributes
-                            .map_or(Ok(()), |attributes| self.postpone(Label::None, attributes))?;
+                    if let Some(attributes) = attributes
+                        && !self.listed.contains(&value.id())
+                    {
+                        self.postpone(Label::None, attributes)?;
                     }
                     self.add_tensor(value, Ok((key, layout)))
                 }
-                Meaning::Unreadable(reason) => self.add_tensor(value, Err(reason)),
-                Meaning::Other => self.enter_object(object),
+                CallKind::Unreadable(reason) => self.add_tensor(value, Err(reason)),
+                CallKind::Other => self.enter_object(object),
             },
             _ => {
                 self.others += 1;
@@ -207,9 +200,10 @@ impl<'g> Walk<'_, 'g> {
             for (position, (key, value)) in entries.into_iter().enumerate() {
                 self.add_entry(position, key, value)?;
             }
-            return object
-                .state()
-                .map_or(Ok(()), |state| self.postpone(Label::None, state));
+            if let Some(state) = object.state() {
+                self.postpone(Label::None, state)?;
+            }
+            return Ok(());
         }
         self.closed.insert(object.value().id());
         self.add_entries(object.entries())?;
@@ -217,9 +211,9 @@ impl<'g> Walk<'_, 'g> {
         self.add_items(object.members())?;
         // Arguments count from 0 like the items of the tuple that they often become.
         self.add_items(object.args())?;
-        object
-            .kwargs()
-            .map_or(Ok(()), |kwargs| self.add_entries(kwargs))?;
+        if let Some(kwargs) = object.kwargs() {
+            self.add_entries(kwargs)?;
+        }
         self.add(Label::None, object.callable())?;
         for (_, state) in object.states() {
             match state.as_tuple().and_then(|state| state.exactly()) {

@@ -20,6 +20,11 @@ mod reader;
 mod rules;
 mod unchecked;
 
+/// Runs the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/checkpoints.md")]
+struct Manual;
+
 #[cfg(feature = "manifest")]
 pub(crate) use contents::Contents;
 pub use file::{Checkpoint, CheckpointOptions, is_checkpoint};

@@ -6,6 +6,16 @@ use crate::python::torch::Layout;
 use crate::tensor::{DType, Tensor};
 
 /// An entry of [`Checkpoint::tensors`]. It keeps the checkpoint open.
+///
+/// ```
+/// use arrow_pickle::{checkpoint::Checkpoint, tensor::DType};
+///
+/// let tensors = Checkpoint::open("tests/data/manifest/step-1.pt")?.tensors()?;
+/// let bias = tensors.iter().find(|named| named.name() == "bias").unwrap();
+/// assert_eq!(bias.dtype(), Some(&DType::Float32));
+/// assert_eq!(bias.tensor()?.to_vec::<f32>()?, [1.0, -1.0]);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct NamedTensor {
     pub(super) checkpoint: Checkpoint,

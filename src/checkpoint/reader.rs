@@ -8,7 +8,8 @@ use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
 use super::{Checkpoint, NamedTensor};
-use crate::error::{Error, OnError, Result};
+use crate::column::{BadCells, CellPolicy};
+use crate::error::{Error, Result};
 use crate::limits::Budget;
 use crate::unpack::{LossKind, Report};
 
@@ -39,11 +40,10 @@ pub struct TensorReader {
     checkpoint: Checkpoint,
     tensors: std::vec::IntoIter<NamedTensor>,
     schema: SchemaRef,
-    /// One for all rows, since any number of them can repeat one storage.
+    /// All rows share one budget, since any number of them can repeat one storage.
     budget: Budget,
     batch_bytes: usize,
-    on_error: OnError,
-    errors: Vec<Error>,
+    bad: BadCells,
     report: Report,
 }
 
@@ -69,8 +69,7 @@ impl TensorReader {
             schema: Arc::new(schema),
             budget: checkpoint.limits().budget(checkpoint.storage_len()),
             batch_bytes: DEFAULT_BATCH_BYTES,
-            on_error: OnError::Fail,
-            errors: Vec::new(),
+            bad: BadCells::new(CellPolicy::new().with_limits(checkpoint.limits())),
         })
     }
 
@@ -80,15 +79,23 @@ impl TensorReader {
         self
     }
 
-    /// Sets what a tensor that cannot be read does. With [`OnError::Null`] its row has null data.
-    pub fn with_on_error(mut self, on_error: OnError) -> Self {
-        self.on_error = on_error;
+    /// Sets what a tensor that cannot be read does: as a null, its row has no data. The policy's
+    /// limits replace those of the checkpoint as the bound on repeated elements.
+    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
+        self.budget = policy.limits().budget(self.checkpoint.storage_len());
+        self.bad.policy = policy;
         self
+    }
+
+    #[doc(hidden)]
+    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
+        let policy = self.bad.policy.with_on_error(on_error);
+        self.with_policy(policy)
     }
 
     /// Why each row with null data has none, for the rows read since the last call.
     pub fn take_errors(&mut self) -> Vec<Error> {
-        std::mem::take(&mut self.errors)
+        std::mem::take(&mut self.bad.errors)
     }
 
     /// What the rows read so far lack of the checkpoint: its other values, and unreadable tensors.
@@ -140,15 +147,12 @@ impl TensorReader {
                     .map_err(|error| named.locate(error))
             });
             nulls.append(packed.is_ok());
-            offsets.push(data.len() as i64);
-            match (packed, self.on_error) {
-                (Ok(()), _) => {}
-                (Err(error), OnError::Null) => {
-                    self.report.note_bad_cell("data", error.clone());
-                    self.errors.push(error);
-                }
-                (Err(error), OnError::Fail) => return Err(error),
+            if let Err(error) = packed {
+                let error = self.bad.policy.tolerate(error)?;
+                self.report.note_bad_cell("data", error.clone());
+                self.bad.errors.push(error);
             }
+            offsets.push(data.len() as i64);
         }
         self.report.add_rows(rows);
         self.checkpoint.release();

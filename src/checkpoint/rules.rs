@@ -154,13 +154,13 @@ pub(super) fn check_calls(graph: &Graph<'_>, strict: bool) -> Result<()> {
         if strict {
             check_strictly(object)?;
         }
-        view(object, strict)?;
+        classify(object, strict)?;
     }
     Ok(())
 }
 
-/// What a call means to a list of tensors.
-pub(super) enum Meaning<'g> {
+/// Whether a call makes a tensor, and one that can be read.
+pub(super) enum CallKind<'g> {
     Other,
     /// A tensor that breaks no rule and is not a view of a storage, with the reason.
     Unreadable(String),
@@ -172,27 +172,27 @@ pub(super) enum Meaning<'g> {
 }
 
 /// Applies rules 8 to 10 to one call.
-pub(super) fn view(object: Object<'_>, strict: bool) -> Result<Meaning<'_>> {
+pub(super) fn classify(object: Object<'_>, strict: bool) -> Result<CallKind<'_>> {
     let call = match TensorCall::parse(object) {
-        Err(Refusal::NotATensor) => return Ok(Meaning::Other),
+        Err(Refusal::NotATensor) => return Ok(CallKind::Other),
         _ if strict
             && !is_call_of(object, "_rebuild_tensor_v2")
             && !is_call_of(object, "_rebuild_parameter") =>
         {
-            return Ok(Meaning::Unreadable(
+            return Ok(CallKind::Unreadable(
                 "the strict profile reads only plain tensors and parameters".to_owned(),
             ));
         }
         Err(refusal @ Refusal::BadTensor(_)) => return Err(broken(8, refusal)),
         Err(refusal @ Refusal::BadWrapper(_)) => return Err(broken(10, refusal)),
-        Err(refusal) => return Ok(Meaning::Unreadable(refusal.to_string())),
+        Err(refusal) => return Ok(CallKind::Unreadable(refusal.to_string())),
         Ok(call) => call,
     };
     let id = StorageId::of(call.storage)
         .ok_or_else(|| broken(8, Refusal::BadTensor("its storage is not a persistent id")))?;
     let layout = match call.layout(&id.class) {
         Ok(layout) => layout,
-        Err(reason) => return Ok(Meaning::Unreadable(reason.to_string())),
+        Err(reason) => return Ok(CallKind::Unreadable(reason.to_string())),
     };
     if layout.end().is_none_or(|end| end > id.len) {
         let StorageId { key, count, .. } = id;
@@ -204,7 +204,7 @@ pub(super) fn view(object: Object<'_>, strict: bool) -> Result<Meaning<'_>> {
             ),
         ));
     }
-    Ok(Meaning::Tensor {
+    Ok(CallKind::Tensor {
         key: id.key,
         layout,
         attributes: call.attributes,

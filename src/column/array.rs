@@ -4,17 +4,18 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::builder::LargeBinaryBuilder;
-use arrow_array::{Array, ArrayRef, LargeBinaryArray};
+use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use arrow_schema::extension::ExtensionType;
 use arrow_schema::{DataType, Field, FieldRef};
 
 use super::array_storage::Storage;
 use super::extension::PickledObjectType;
+use super::policy::{CellPolicy, CellReader};
 use super::scalar::PickledObjectScalar;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::pickle::{Decoder, Value};
+use crate::pickle::Value;
 
 /// An array of pickles.
 ///
@@ -36,7 +37,7 @@ use crate::pickle::{Decoder, Value};
 pub struct PickledObjectArray {
     storage: Storage,
     field: Option<FieldRef>,
-    limits: Limits,
+    pub(super) limits: Limits,
 }
 
 impl PickledObjectArray {
@@ -64,14 +65,6 @@ impl PickledObjectArray {
             field: None,
             limits: Limits::new(),
         })
-    }
-
-    pub(super) fn from_large_binary(array: LargeBinaryArray, limits: Limits) -> Self {
-        Self {
-            storage: Storage::from_large_binary(array),
-            field: None,
-            limits,
-        }
     }
 
     /// Sets the column's name, for errors and for [`to_arrow`](Self::to_arrow).
@@ -153,11 +146,9 @@ impl PickledObjectArray {
         &self,
         mut f: impl FnMut(Value<'_>) -> T,
     ) -> impl ExactSizeIterator<Item = Result<Option<T>>> {
-        let mut decoder = self.decoder();
-        self.iter().map(move |cell| {
-            let graph = cell.decode_with(&mut decoder)?;
-            Ok(graph.map(|graph| f(graph.root())))
-        })
+        let mut reader = CellReader::new(CellPolicy::new().with_limits(self.limits));
+        self.iter()
+            .map(move |cell| Ok(reader.read(cell, |value| Ok(f(value)))?.into_value()))
     }
 
     /// `len` rows from `offset`, without copying. Rows are then counted from `offset`.
@@ -200,14 +191,10 @@ impl PickledObjectArray {
 
     /// Names the column in an error, if it has a name.
     pub(crate) fn locate(&self, error: Error) -> Error {
-        self.field
-            .iter()
-            .fold(error, |error, field| error.in_column(field.name()))
-    }
-
-    /// A decoder with this array's limits.
-    pub(crate) fn decoder(&self) -> Decoder {
-        Decoder::new().with_limits(self.limits)
+        match &self.field {
+            Some(field) => error.in_column(field.name()),
+            None => error,
+        }
     }
 
     fn field(&self) -> Field {

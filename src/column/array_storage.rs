@@ -67,23 +67,9 @@ impl Storage {
         })
     }
 
-    pub(super) fn from_large_binary(array: LargeBinaryArray) -> Self {
-        Self {
-            array: Arc::new(array.clone()),
-            nulls: array.logical_nulls(),
-            keys: None,
-            values: Values::Large(array),
-        }
-    }
-
-    #[inline]
-    pub(super) fn is_null(&self, row: usize) -> bool {
-        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
-    }
-
     #[inline]
     pub(super) fn get(&self, row: usize) -> Option<&[u8]> {
-        if self.is_null(row) {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return None;
         }
         let index = self.keys.as_ref().map_or(row, |keys| keys.key(row));

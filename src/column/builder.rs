@@ -143,7 +143,8 @@ impl PickledObjectBuilder {
             std::mem::take(&mut self.cells).into(),
             self.nulls.finish(),
         );
-        PickledObjectArray::from_large_binary(array, self.limits)
+        let objects = PickledObjectArray::try_from_storage(&array).expect("the array is binary");
+        objects.with_limits(self.limits)
     }
 
     #[inline]

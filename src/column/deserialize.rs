@@ -2,9 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{PickledObjectArray, PickledObjectScalar};
+use super::{CellPolicy, CellReader, PickledObjectArray, PickledObjectScalar};
 use crate::error::Result;
-use crate::pickle::Decoder;
 
 impl<'a> PickledObjectScalar<'a> {
     /// Fills a Rust type from the cell, as [`Value::deserialize`](crate::pickle::Value::deserialize)
@@ -18,17 +17,16 @@ impl<'a> PickledObjectScalar<'a> {
     /// If the cell cannot be decoded or does not fit `T`. The error names the path inside the
     /// value and, for a scalar from an array, the row.
     pub fn deserialize<T: Deserialize<'a>>(&self) -> Result<Option<T>> {
-        self.deserialize_with(&mut Decoder::new().with_limits(self.limits))
+        self.deserialize_with(&mut CellReader::new(
+            CellPolicy::new().with_limits(self.limits),
+        ))
     }
 
     #[inline]
-    fn deserialize_with<T: Deserialize<'a>>(&self, decoder: &mut Decoder) -> Result<Option<T>> {
-        let Some(cell) = self.bytes else {
-            return Ok(None);
-        };
-        let graph = decoder.decode(cell);
-        let value = graph.and_then(|graph| crate::de::from_cell(cell, graph.root()));
-        value.map(Some).map_err(|error| self.locate(error))
+    fn deserialize_with<T: Deserialize<'a>>(&self, reader: &mut CellReader) -> Result<Option<T>> {
+        let pickle = self.bytes.unwrap_or_default();
+        let cell = reader.read(*self, |value| crate::de::from_cell(pickle, value))?;
+        Ok(cell.into_value())
     }
 }
 
@@ -59,8 +57,8 @@ impl PickledObjectArray {
     pub fn deserialize_iter<'a, T: Deserialize<'a>>(
         &'a self,
     ) -> impl ExactSizeIterator<Item = Result<Option<T>>> {
-        let mut decoder = self.decoder();
+        let mut reader = CellReader::new(CellPolicy::new().with_limits(self.limits));
         self.iter()
-            .map(move |cell| cell.deserialize_with(&mut decoder))
+            .map(move |cell| cell.deserialize_with(&mut reader))
     }
 }

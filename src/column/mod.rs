@@ -18,6 +18,7 @@ pub use array::PickledObjectArray;
 pub use builder::PickledObjectBuilder;
 pub use extension::PickledObjectType;
 pub use nested::object_columns;
+pub(crate) use policy::BadCells;
 pub use policy::{Cell, CellPolicy, CellReader};
 pub use scalar::PickledObjectScalar;
 pub use tensor_array::TensorArray;

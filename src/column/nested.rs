@@ -20,6 +20,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 use arrow_select::{nullif::nullif, take::take};
 
 use super::PickledObjectType;
+use super::size::span;
 use crate::error::{Error, Result};
 
 /// Chooses fields by path and by field. Nothing inside a chosen field is looked at. An encoded
@@ -114,7 +115,7 @@ pub(crate) fn rewrite_field(
     matches: Matcher,
     rewrite: FieldRewrite,
 ) -> Result<FieldRef> {
-    walk_field(&[], field, matches, rewrite)
+    rewrite_field_under(&[], field, matches, rewrite)
 }
 
 /// Applies [`rewrite_column`] to each column.
@@ -323,7 +324,7 @@ fn holds_match_under(parent: &[&str], field: &Field, matches: Matcher) -> bool {
         }
 }
 
-fn walk_field(
+fn rewrite_field_under(
     parent: &[&str],
     field: &FieldRef,
     matches: Matcher,
@@ -335,9 +336,9 @@ fn walk_field(
     } else if !holds_match_under(parent, field, matches) {
         return Ok(field.clone());
     } else if let Some(plain) = expanded_field(field) {
-        return walk_field(parent, &plain, matches, rewrite);
+        return rewrite_field_under(parent, &plain, matches, rewrite);
     } else {
-        let mut child = |child: &FieldRef| walk_field(&path, child, matches, rewrite);
+        let mut child = |child: &FieldRef| rewrite_field_under(&path, child, matches, rewrite);
         map_children(field.data_type(), &mut child).map(|data_type| retyped(field, data_type))
     };
     rewritten.map_err(|error| error.in_column(field.name()))
@@ -406,7 +407,7 @@ impl Rewriter<'_, '_> {
             DataType::Map(item, sorted) => {
                 let map = array.as_map();
                 let entries: ArrayRef = Arc::new(map.entries().clone());
-                let ranges = ranges_between(map.value_offsets());
+                let ranges = (0..map.len()).map(|row| span(map.value_offsets(), row..row + 1));
                 let (item, offsets, entries) =
                     self.items(path, item, &entries, ranges, live, row_of)?;
                 let entries = entries.as_struct().clone();
@@ -436,7 +437,7 @@ impl Rewriter<'_, '_> {
         row_of: RowOf,
     ) -> Result<ArrayRef> {
         let list = array.as_list::<O>();
-        let ranges = ranges_between(list.value_offsets());
+        let ranges = (0..list.len()).map(|row| span(list.value_offsets(), row..row + 1));
         let (item, offsets, values) =
             self.items(path, item, list.values(), ranges, live, row_of)?;
         let list = GenericListArray::<O>::try_new(item, offsets, values, live.cloned())?;
@@ -524,11 +525,7 @@ impl Rewriter<'_, '_> {
     }
 }
 
-fn ranges_between<O: OffsetSizeTrait>(offsets: &[O]) -> impl Iterator<Item = Range<usize>> {
-    offsets.windows(2).map(|w| w[0].as_usize()..w[1].as_usize())
-}
-
-/// `array`, null wherever `live` is.
+/// Makes `array` null wherever `live` is null.
 fn masked(array: &ArrayRef, live: Option<&NullBuffer>) -> Result<ArrayRef> {
     let Some(live) = live.filter(|live| live.null_count() > 0) else {
         return Ok(array.clone());

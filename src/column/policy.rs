@@ -56,6 +56,44 @@ impl CellPolicy {
     }
 }
 
+/// Applies a [`CellPolicy`], and keeps the errors of the cells that it has made null.
+#[derive(Debug, Default)]
+pub(crate) struct BadCells {
+    pub(crate) policy: CellPolicy,
+    pub(crate) errors: Vec<Error>,
+}
+
+impl BadCells {
+    pub(crate) fn new(policy: CellPolicy) -> Self {
+        let errors = Vec::new();
+        Self { policy, errors }
+    }
+
+    /// Gives what was made of a cell, or `None` if the cell is bad and becomes null.
+    #[inline]
+    pub(crate) fn check<T>(&mut self, made: Result<T>) -> Result<Option<T>> {
+        match made {
+            Ok(value) => return Ok(Some(value)),
+            Err(error) => self.errors.push(self.policy.tolerate(error)?),
+        }
+        Ok(None)
+    }
+
+    /// Adds a position to the error of `result`, and to the errors kept after the first `known`.
+    #[inline]
+    pub(crate) fn locate_since<T>(
+        &mut self,
+        known: usize,
+        result: Result<T>,
+        locate: impl Fn(Error) -> Error,
+    ) -> Result<T> {
+        for error in &mut self.errors[known..] {
+            *error = locate(error.clone());
+        }
+        result.map_err(locate)
+    }
+}
+
 /// What has come of one cell.
 #[derive(Debug)]
 pub enum Cell<T> {
@@ -65,6 +103,17 @@ pub enum Cell<T> {
     Value(T),
     /// The cell is bad, and the policy makes it null. The error has its row and column.
     Bad(Error),
+}
+
+impl<T> Cell<T> {
+    /// The value, unless the cell is null or has become null.
+    #[inline]
+    pub fn into_value(self) -> Option<T> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::Null | Self::Bad(_) => None,
+        }
+    }
 }
 
 /// Decodes cells one after another in the same memory, under a [`CellPolicy`].

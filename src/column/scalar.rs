@@ -37,12 +37,6 @@ impl<'a> PickledObjectScalar<'a> {
         }
     }
 
-    /// Sets the limits on decoding. A scalar from an array starts with the array's.
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
-        self
-    }
-
     /// Whether this is an Arrow null.
     #[inline]
     pub fn is_null(&self) -> bool {
@@ -64,20 +58,6 @@ impl<'a> PickledObjectScalar<'a> {
     pub fn decode(&self) -> Result<Option<Graph<'a>>> {
         let decode = |bytes| Decoder::new().with_limits(self.limits).into_graph(bytes);
         let graph = self.bytes.map(decode).transpose();
-        graph.map_err(|error| self.locate(error))
-    }
-
-    /// Like [`decode`](Self::decode), but in the memory and under the limits of `decoder`.
-    ///
-    /// # Errors
-    ///
-    /// As for [`decode`](Self::decode).
-    #[inline]
-    pub fn decode_with<'d>(&self, decoder: &'d mut Decoder) -> Result<Option<Graph<'d>>>
-    where
-        'a: 'd,
-    {
-        let graph = self.bytes.map(|bytes| decoder.decode(bytes)).transpose();
         graph.map_err(|error| self.locate(error))
     }
 

@@ -1,4 +1,4 @@
-//! How many bytes rows take once their sharing is undone.
+//! How many bytes some rows take when each has its own copy of its values.
 //!
 //! Views, dictionaries and runs let a small array stand for a huge one, and a slice keeps its whole
 //! parent, so an array's memory size says little about what its rows will cost.
@@ -39,7 +39,8 @@ fn sum(sizes: impl Iterator<Item = usize>) -> usize {
     sizes.fold(0, usize::saturating_add)
 }
 
-fn span<O: OffsetSizeTrait>(offsets: &[O], rows: Range<usize>) -> Range<usize> {
+/// The items that some rows of a list or a string array refer to.
+pub(super) fn span<O: OffsetSizeTrait>(offsets: &[O], rows: Range<usize>) -> Range<usize> {
     offsets[rows.start].as_usize()..offsets[rows.end].as_usize()
 }
 

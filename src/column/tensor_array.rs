@@ -9,10 +9,11 @@ use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, Int32Array, Int64Array, ListArray, StructArray,
     new_null_array,
 };
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, FieldRef};
 
-use super::tensor_elements::{Source, check_offset, text, without_nat};
+use super::size::span;
+use super::tensor_elements::{Elements, check_offset, text, without_nat};
 use super::tensor_type::{
     TensorShape, TensorType, canonical_field, is_tensor, item_field, variable_shape_children,
 };
@@ -48,56 +49,33 @@ pub struct TensorArray {
     field: FieldRef,
     array: ArrayRef,
     tensors: TensorType,
-    data: Lists,
-    /// Each row's shape, if it has its own.
-    shapes: Option<(Lists, Int64Array)>,
+    /// A list of elements for each row.
+    data: ArrayRef,
+    /// If each row has its own shape, the lists of those, and their items as `i64`.
+    shapes: Option<(ArrayRef, Int64Array)>,
     /// `None` if no dtype holds the elements, which can still be converted.
-    source: Option<Source>,
+    source: Option<Elements>,
 }
 
-/// A list array of any layout.
-#[derive(Clone, Debug)]
-struct Lists {
-    bounds: Bounds,
-    values: ArrayRef,
-    nulls: Option<NullBuffer>,
-}
-
-#[derive(Clone, Debug)]
-enum Bounds {
-    Small(OffsetBuffer<i32>),
-    Large(OffsetBuffer<i64>),
-    Fixed(usize),
-}
-
-impl Lists {
-    /// For an array whose type [`TensorType`] has accepted.
-    fn new(array: &dyn Array) -> Self {
-        let (bounds, values) = if let Some(lists) = array.as_list_opt::<i32>() {
-            (Bounds::Small(lists.offsets().clone()), lists.values())
-        } else if let Some(lists) = array.as_list_opt::<i64>() {
-            (Bounds::Large(lists.offsets().clone()), lists.values())
-        } else {
-            let lists = array.as_fixed_size_list();
-            (Bounds::Fixed(lists.value_length() as usize), lists.values())
-        };
-        Self {
-            bounds,
-            values: values.clone(),
-            nulls: array.nulls().cloned(),
-        }
+/// The items of a list array whose type [`TensorType`] has accepted.
+fn list_items(lists: &dyn Array) -> &ArrayRef {
+    match lists.data_type() {
+        DataType::List(_) => lists.as_list::<i32>().values(),
+        DataType::LargeList(_) => lists.as_list::<i64>().values(),
+        _ => lists.as_fixed_size_list().values(),
     }
+}
 
-    fn range(&self, row: usize) -> Result<Range<usize>> {
-        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            return Err(Error::malformed("a tensor's data or shape is null"));
-        }
-        Ok(match &self.bounds {
-            Bounds::Small(offsets) => offsets[row] as usize..offsets[row + 1] as usize,
-            Bounds::Large(offsets) => offsets[row] as usize..offsets[row + 1] as usize,
-            Bounds::Fixed(size) => row * size..(row + 1) * size,
-        })
+/// Which of the [`list_items`] belong to a row.
+fn list_range(lists: &dyn Array, row: usize) -> Result<Range<usize>> {
+    if lists.is_null(row) {
+        return Err(Error::malformed("a tensor's data or shape is null"));
     }
+    Ok(match *lists.data_type() {
+        DataType::FixedSizeList(_, size) => row * size as usize..(row + 1) * size as usize,
+        DataType::List(_) => span(lists.as_list::<i32>().value_offsets(), row..row + 1),
+        _ => span(lists.as_list::<i64>().value_offsets(), row..row + 1),
+    })
 }
 
 impl TensorArray {
@@ -115,17 +93,14 @@ impl TensorArray {
         let field = Arc::new(field.clone().with_data_type(array.data_type().clone()));
         let tensors = TensorType::try_new(&field)?;
         let (data, shapes) = match array.as_struct_opt() {
-            None => (Lists::new(array), None),
+            None => (array.clone(), None),
             Some(rows) => {
-                let [data, shapes] = ["data", "shape"].map(|name| Lists::new(&rows[name]));
-                let lengths = arrow_cast::cast(&shapes.values, &DataType::Int64)?;
-                (
-                    data,
-                    Some((shapes, lengths.as_primitive::<Int64Type>().clone())),
-                )
+                let lengths = arrow_cast::cast(list_items(&rows["shape"]), &DataType::Int64)?;
+                let lengths = lengths.as_primitive::<Int64Type>().clone();
+                (rows["data"].clone(), Some((rows["shape"].clone(), lengths)))
             }
         };
-        let source = Source::try_new(&data.values, tensors.padded_text()).ok();
+        let source = Elements::try_new(list_items(&data), tensors.padded_text()).ok();
         Ok(Self {
             field,
             array: array.clone(),
@@ -152,11 +127,7 @@ impl TensorArray {
     ///
     /// If `row` is out of bounds.
     pub fn is_null(&self, row: usize) -> bool {
-        assert!(
-            row < self.len(),
-            "row {row} of {} is out of bounds",
-            self.len()
-        );
+        assert!(row < self.len(), "row {row} is out of bounds");
         self.array.is_null(row)
     }
 
@@ -190,11 +161,11 @@ impl TensorArray {
             )));
         };
         let (shape, range) = self.locate(row)?;
-        let nulls = self.data.values.nulls().filter(|_| !source.holds_nulls());
+        let nulls = self.elements().nulls().filter(|_| !source.holds_nulls());
         if nulls.is_some_and(|nulls| nulls.slice(range.start, range.len()).null_count() > 0) {
             return Err(Error::unsupported("a tensor has null elements"));
         }
-        let (dtype, bytes) = source.cut(range)?;
+        let (dtype, bytes) = source.slice(range)?;
         let tensor = Tensor::try_new(dtype, &shape, bytes)?;
         match &self.tensors.permutation {
             Some(axes) => tensor.permute(axes),
@@ -203,9 +174,8 @@ impl TensorArray {
     }
 
     /// The stored elements of all rows.
-    #[cfg(feature = "parquet")]
     pub(crate) fn elements(&self) -> &ArrayRef {
-        &self.data.values
+        list_items(&self.data)
     }
 
     /// Whether a row has another number of axes than the type declares.
@@ -215,10 +185,10 @@ impl TensorArray {
             return false;
         };
         let mut rows = (0..self.len()).filter(|&row| !self.is_null(row));
-        rows.any(|row| shapes.range(row).is_ok_and(|axes| axes.len() != rank))
+        rows.any(|row| list_range(shapes, row).is_ok_and(|axes| axes.len() != rank))
     }
 
-    /// The stored shape of a row that is not null, and where its elements are.
+    /// The stored shape of a row that is not null, and which of the elements are its own.
     pub(crate) fn locate(&self, row: usize) -> Result<(Dims, Range<usize>)> {
         let shape = match (&self.tensors.shape, &self.shapes) {
             (TensorShape::Fixed(shape), _) => Dims::from_slice(shape),
@@ -228,7 +198,7 @@ impl TensorArray {
                         .ok()
                         .filter(|_| lengths.is_valid(at))
                 };
-                let axes = Some(shapes.range(row)?).filter(|axes| {
+                let axes = Some(list_range(shapes, row)?).filter(|axes| {
                     // Ray's types compare equal whatever their rank, so its blocks can mix ranks.
                     axes.len() == rank || (self.tensors.ray && axes.len() <= MAX_RANK)
                 });
@@ -243,7 +213,7 @@ impl TensorArray {
                 unreachable!("variable shapes are stored in a struct")
             }
         };
-        let (range, needed) = (self.data.range(row)?, element_count(&shape, 1)?);
+        let (range, needed) = (list_range(&self.data, row)?, element_count(&shape, 1)?);
         if range.len() != needed {
             return Err(Error::malformed(format_args!(
                 "shape {shape:?} needs {needed} elements, found {}",
@@ -255,9 +225,10 @@ impl TensorArray {
 
     /// The column as `arrow.fixed_shape_tensor` or `arrow.variable_shape_tensor`.
     ///
-    /// Ray's padded strings become `Utf8`, and NaT null. Other elements are shared, unless null rows have to be
-    /// filled in. A column that is already canonical is returned as it is. Text of variable shape
-    /// gets the canonical storage but no extension type, which pyarrow would refuse for text.
+    /// Ray's padded strings become `Utf8`, and NaT becomes null. Other elements are shared, unless
+    /// null rows have to be filled in. A column that is already canonical is returned as it is. Text
+    /// of variable shape gets the canonical storage but no extension type, which pyarrow would
+    /// refuse for text.
     ///
     /// # Errors
     ///
@@ -357,7 +328,7 @@ impl TensorArray {
 
     /// The pieces as one array of the canonical element type.
     fn join(&self, Pieces(pieces): Pieces) -> Result<ArrayRef> {
-        let stored = &self.data.values;
+        let stored = self.elements();
         let arrays = Vec::from_iter(pieces.into_iter().map(|piece| match piece {
             Piece::Values(range) => stored.slice(range.start, range.len()),
             Piece::Nulls(len) => new_null_array(stored.data_type(), len),
@@ -371,11 +342,11 @@ impl TensorArray {
         let Some(chars) = self.tensors.padded_text() else {
             return without_nat(&values);
         };
-        let source = Source::try_new(&values, Some(chars))?;
+        let source = Elements::try_new(&values, Some(chars))?;
         let padded = Tensor::try_new(
             DType::Unicode(chars),
             &[values.len()],
-            source.cut(0..values.len())?.1,
+            source.slice(0..values.len())?.1,
         )?;
         text(&padded, |index| values.is_valid(index))
     }

@@ -69,16 +69,16 @@ pub(super) fn check_offset(offset: usize) -> Result<i32> {
         .map_err(|_| Error::unsupported("the tensors of one batch overflow Arrow's 32-bit offsets"))
 }
 
-/// Arrow elements, in a form from which tensors can be cut.
+/// The elements of a tensor column, ready to be sliced into the bytes of each row.
 #[derive(Clone, Debug)]
-pub(super) enum Source {
+pub(super) enum Elements {
     /// The bytes are those of the dtype.
     Packed(DType, Buffer),
     Bools(BooleanBuffer),
     Text(LargeStringArray),
 }
 
-impl Source {
+impl Elements {
     /// `chars` says that fixed-size binary elements are padded UTF-32.
     pub(super) fn try_new(values: &ArrayRef, chars: Option<u32>) -> Result<Self> {
         let step = |unit: &ArrowUnit| {
@@ -141,7 +141,7 @@ impl Source {
     }
 
     /// The dtype and the packed bytes of some elements. Text is padded to the longest.
-    pub(super) fn cut(&self, range: Range<usize>) -> Result<(DType, Cow<'_, [u8]>)> {
+    pub(super) fn slice(&self, range: Range<usize>) -> Result<(DType, Cow<'_, [u8]>)> {
         Ok(match self {
             Self::Packed(dtype, bytes) => {
                 let width = dtype.width();

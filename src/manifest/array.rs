@@ -32,9 +32,9 @@ pub struct ManifestArray {
     pub(super) shape: Dims,
     pub(super) chunk_shape: Dims,
     pub(super) grid: Grid,
-    /// Of rank 0, and little-endian.
+    /// The fill value, as a little-endian tensor of rank 0.
     pub(super) fill: Option<Arc<Tensor<'static>>>,
-    /// Never the identity.
+    /// See [`transpose_axes`](Self::transpose_axes). It is `None` if the axes are in order.
     pub(super) transpose: Option<Dims>,
     pub(super) dimensions: Option<Arc<[String]>>,
     /// The other Zarr attributes of an imported array.
@@ -95,7 +95,7 @@ impl ManifestArray {
         )))
     }
 
-    /// For a table with an entry for each place in the grid.
+    /// `table` must have an entry for each place in the grid.
     pub(super) fn from_table(
         dtype: DType,
         shape: &[usize],

@@ -1,7 +1,7 @@
 //! Finds the bytes of the arrays in the columns of IPC files.
 //!
 //! A file is mapped and decoded without copying, so the address of an array's bytes gives their
-//! offset whatever the column's layout, and the pages of large arrays are never touched.
+//! offset in the file, whatever the column's layout. The pages of large arrays are never touched.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -13,7 +13,7 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::grid::{Entry, Table, chunk_count};
 use super::group::{ManifestGroup, array_name};
-use super::options::{ManifestOptions, Report};
+use super::options::{ManifestOptions, OnBadCell};
 use super::placement::{Placement, reference_to};
 use crate::checkpoint::Contents;
 use crate::column::tensor_type::fixed_shape_field;
@@ -33,29 +33,30 @@ const REWRITE: &str = "write an uncompressed IPC file with `arrow-pickle convert
 pub(super) fn index(
     path: &Path,
     options: &ManifestOptions,
-    report: Report<'_>,
+    on_bad: OnBadCell<'_>,
 ) -> Result<ManifestGroup> {
     let read_options = ReadOptions::new().with_pickled(&options.pickled);
     let dataset = Dataset::open(path, &read_options)?;
     chunk_count(&[dataset.num_rows().try_into().unwrap_or(usize::MAX)])?;
-    let mut scan = Scan {
+    let mut indexer = Indexer {
         columns: choose(dataset.schema().fields(), options)?,
-        decoder: Decoder::new().with_limits(options.limits),
+        decoder: Decoder::new().with_limits(options.policy.limits()),
         options,
-        report,
+        on_bad,
     };
     let mut earlier_rows = 0;
     for file in dataset.files() {
-        scan.file(file, &read_options)
+        indexer
+            .file(file, &read_options)
             .map_err(|error| error.in_file(file.path()))?;
         earlier_rows += file.num_rows() as usize;
         // A file that lacks a column has nulls for it.
-        for column in scan.columns.iter_mut().filter(|column| !column.ignored) {
+        for column in indexer.columns.iter_mut().filter(|column| !column.ignored) {
             column.table.entries.resize(earlier_rows, Entry::MISSING);
         }
     }
     let mut group = ManifestGroup::new();
-    for column in scan.columns {
+    for column in indexer.columns {
         let name = array_name(&column.name);
         let array = match column.placement {
             Some(placement) => placement.array(&name, Some("row"), column.table),
@@ -81,7 +82,7 @@ struct Column {
     /// The top-level field, then fields of structs.
     path: Vec<String>,
     name: String,
-    /// That of the first array.
+    /// How the first array is stored. Every other must be stored alike.
     placement: Option<Placement>,
     table: Table,
     /// Set if the column was not asked for and starts with something other than an array.
@@ -155,15 +156,15 @@ fn array_at<'a>(
     })
 }
 
-struct Scan<'a> {
+struct Indexer<'a> {
     columns: Vec<Column>,
     decoder: Decoder,
     options: &'a ManifestOptions,
-    report: Report<'a>,
+    on_bad: OnBadCell<'a>,
 }
 
 /// A mapped file, as one column refers to it.
-struct Target<'a> {
+struct MappedFile<'a> {
     file: &'a DatasetFile,
     contents: &'a Contents,
     start: Entry,
@@ -171,9 +172,9 @@ struct Target<'a> {
     resident: Cell<usize>,
 }
 
-impl Target<'_> {
+impl MappedFile<'_> {
     /// Keeps the file from counting as memory, by giving back the pages before `offset`.
-    fn passed(&self, offset: usize) {
+    fn release_before(&self, offset: usize) {
         let resident = self.resident.get();
         if offset >= resident + RELEASE_BYTES {
             // Touching a page maps its neighbours too, even those that were just given back.
@@ -183,7 +184,7 @@ impl Target<'_> {
     }
 }
 
-impl Scan<'_> {
+impl Indexer<'_> {
     fn file(&mut self, file: &DatasetFile, read_options: &ReadOptions) -> Result<()> {
         if file.num_rows() == 0 {
             return Ok(());
@@ -204,14 +205,14 @@ impl Scan<'_> {
         for (index, column) in self.columns.iter_mut().enumerate() {
             let fields = open.schema.fields();
             if let Some(field) = field_at(fields, &column.path).filter(|_| !column.ignored) {
-                let target = Target {
+                let mapped = MappedFile {
                     file,
                     contents: &contents,
                     start: column.table.add_file(&reference, size),
                     resident: Cell::new(0),
                 };
                 tops.extend(fields.find(&column.path[0]).map(|(top, _)| top));
-                wanted.push((index, field.clone(), target));
+                wanted.push((index, field.clone(), mapped));
             }
         }
         tops.sort_unstable();
@@ -222,8 +223,8 @@ impl Scan<'_> {
             if first_row + batch.num_rows() as u64 > file.num_rows() {
                 return Err(Error::malformed("the file changed while it was being read"));
             }
-            for (index, field, target) in &wanted {
-                self.batch(*index, field, &batch, target, first_row)?;
+            for (index, field, mapped) in &wanted {
+                self.batch(*index, field, &batch, mapped, first_row)?;
             }
             first_row += batch.num_rows() as u64;
         }
@@ -235,7 +236,7 @@ impl Scan<'_> {
         index: usize,
         field: &Field,
         batch: &RecordBatch,
-        target: &Target<'_>,
+        mapped: &MappedFile<'_>,
         first_row: u64,
     ) -> Result<()> {
         let column = &mut self.columns[index];
@@ -253,21 +254,21 @@ impl Scan<'_> {
                 _ if parent_nulls.as_ref().is_some_and(|n| n.is_null(row)) => Ok(Entry::MISSING),
                 Cells::Objects(objects) => match objects.value(row).as_bytes() {
                     Some(pickle) => (decoder.decode(pickle))
-                        .and_then(|graph| column.pickled(graph.root(), target, options)),
+                        .and_then(|graph| column.pickled(graph.root(), mapped, options)),
                     None => Ok(Entry::MISSING),
                 },
                 Cells::Tensors(tensors) if !tensors.is_null(row) => (tensors.value(row))
-                    .and_then(|tensor| column.tensor(&tensor, target, options, NOT_NUMPY)),
+                    .and_then(|tensor| column.tensor(&tensor, mapped, options, NOT_NUMPY)),
                 Cells::Tensors(_) | Cells::Nulls => Ok(Entry::MISSING),
             };
             let entry = entry.or_else(|error| {
                 let error = error.at_row(row).after_rows(first_row);
-                let error = error.in_column(&column.name).in_file(target.file.path());
-                (self.report)(error).map(|()| Entry::MISSING)
+                let error = error.in_column(&column.name).in_file(mapped.file.path());
+                (self.on_bad)(error).map(|()| Entry::MISSING)
             })?;
             column.table.entries.push(entry);
             if !entry.is_missing() {
-                target.passed(entry.offset as usize);
+                mapped.release_before(entry.offset as usize);
             }
         }
         Ok(())
@@ -306,7 +307,7 @@ impl Column {
     fn pickled(
         &mut self,
         value: Value<'_>,
-        target: &Target<'_>,
+        mapped: &MappedFile<'_>,
         options: &ManifestOptions,
     ) -> Result<Entry> {
         let view = value.view();
@@ -333,22 +334,22 @@ impl Column {
                 return Err(Error::mismatch(message));
             }
         };
-        self.tensor(tensor, target, options, OLD_PROTOCOL)
+        self.tensor(tensor, mapped, options, OLD_PROTOCOL)
     }
 
     /// `if_copied` says why the tensor's bytes may lie outside the file.
     fn tensor(
         &mut self,
         tensor: &Tensor<'_>,
-        target: &Target<'_>,
+        mapped: &MappedFile<'_>,
         options: &ManifestOptions,
         if_copied: &str,
     ) -> Result<Entry> {
         let placement = Placement::of(tensor, options.stored_order)?;
         let entry = match tensor.data()[tensor.span()].first() {
             Some(first) => {
-                let offset = target.contents.as_ref().element_offset(first);
-                (target.start).at(offset.ok_or_else(|| Error::unsupported(if_copied))? as u64)
+                let offset = mapped.contents.as_ref().element_offset(first);
+                (mapped.start).at(offset.ok_or_else(|| Error::unsupported(if_copied))? as u64)
             }
             None => Entry::MISSING,
         };

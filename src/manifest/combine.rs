@@ -51,6 +51,15 @@ pub fn result_type<'a>(
 
 /// Joins arrays along an axis that they have. A negative axis counts from the end.
 ///
+/// ```
+/// use arrow_pickle::manifest::{Chunk, ManifestArray, concatenate};
+/// use arrow_pickle::tensor::DType;
+///
+/// let pair = ManifestArray::try_new(DType::UInt8, &[2], &[2], [Chunk::Inline(&[1, 2])])?;
+/// assert_eq!(concatenate([&pair, &pair], 0)?.read()?.to_vec::<u8>()?, [1, 2, 1, 2]);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+///
 /// # Errors
 ///
 /// If there are no arrays or no such axis; if they differ in dtype, byte order, rank, chunk shape,
@@ -87,6 +96,15 @@ pub fn concatenate<'a>(
 
 /// Joins arrays of one shape along a new axis. A negative axis counts from the end of the result.
 ///
+/// ```
+/// use arrow_pickle::manifest::{Chunk, ManifestArray, stack};
+/// use arrow_pickle::tensor::DType;
+///
+/// let pair = ManifestArray::try_new(DType::UInt8, &[2], &[2], [Chunk::Inline(&[1, 2])])?;
+/// assert_eq!(stack([&pair, &pair], -1)?.read()?.to_vec::<u8>()?, [1, 1, 2, 2]);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
+///
 /// # Errors
 ///
 /// If there are no arrays or the axis is out of range, or if they differ in dtype, byte order,
@@ -122,6 +140,16 @@ impl ManifestArray {
 
     /// Repeats the array to reach `shape`, whose axes align with its own from the right. It takes
     /// constant time and memory.
+    ///
+    /// ```
+    /// use arrow_pickle::manifest::{Chunk, ManifestArray};
+    /// use arrow_pickle::tensor::DType;
+    ///
+    /// let pair = ManifestArray::try_new(DType::UInt8, &[2], &[2], [Chunk::Inline(&[1, 2])])?;
+    /// let repeated = pair.expand_dims(0)?.broadcast_to(&[1000, 2])?;
+    /// assert_eq!(repeated.read_chunk(&[999, 0])?.to_vec::<u8>()?, [1, 2]);
+    /// # Ok::<(), arrow_pickle::Error>(())
+    /// ```
     ///
     /// # Errors
     ///

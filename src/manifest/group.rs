@@ -10,6 +10,16 @@ use super::{ManifestArray, ManifestOptions};
 use crate::error::{Error, Result};
 
 /// Named [`ManifestArray`]s: a Zarr group, which xarray opens as a dataset.
+///
+/// ```
+/// use arrow_pickle::manifest::ManifestGroup;
+///
+/// let mut json = Vec::new();
+/// ManifestGroup::open("tests/data/manifest/step-1.pt")?.to_kerchunk(&mut json)?;
+/// let group = ManifestGroup::from_kerchunk(json)?;
+/// assert_eq!(group.get("bias").unwrap().read()?.to_vec::<f32>()?, [1.0, -1.0]);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct ManifestGroup {
     arrays: IndexMap<String, ManifestArray>,

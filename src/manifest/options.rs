@@ -7,12 +7,12 @@ use indexmap::IndexSet;
 use super::read::local_path;
 use super::{ManifestGroup, columns, weights};
 use crate::checkpoint::is_checkpoint;
+use crate::column::CellPolicy;
 use crate::error::{Error, Result};
 use crate::io::{Listing, ReadOptions};
-use crate::limits::Limits;
 
-/// Takes the error of one cell or tensor. If it gives no error back, that chunk is missing.
-pub(super) type Report<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
+/// Applies the policy to the error of one cell or tensor. If that succeeds, the chunk is missing.
+pub(super) type OnBadCell<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
 
 /// How to make a [`ManifestGroup`] of a dataset or of checkpoints.
 ///
@@ -29,7 +29,7 @@ pub struct ManifestOptions {
     pub(super) columns: Option<IndexSet<String>>,
     pub(super) pickled: Vec<String>,
     pub(super) stored_order: bool,
-    pub(super) limits: Limits,
+    pub(super) policy: CellPolicy,
 }
 
 impl ManifestOptions {
@@ -58,10 +58,23 @@ impl ManifestOptions {
         self
     }
 
-    /// Sets the limits on decoding each pickle.
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
+    /// Sets the limits on decoding each pickle, and what a cell or tensor that cannot be a chunk
+    /// does. As a null it is a missing chunk, and a tensor that no checkpoint can give is left out.
+    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
+        self.policy = policy;
         self
+    }
+
+    #[doc(hidden)]
+    pub fn with_limits(self, limits: crate::Limits) -> Self {
+        let policy = self.policy.with_limits(limits);
+        self.with_policy(policy)
+    }
+
+    #[doc(hidden)]
+    pub fn open_skipping(&self, path: &Path, report: impl FnMut(Error)) -> Result<ManifestGroup> {
+        let policy = self.policy.with_on_error(crate::OnError::Null);
+        (self.clone().with_policy(policy)).open_reporting(path, report)
     }
 
     /// As [`ManifestGroup::open`].
@@ -70,27 +83,22 @@ impl ManifestOptions {
     ///
     /// As for [`ManifestGroup::open`], and if a column or tensor that was asked for is absent.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<ManifestGroup> {
-        self.index(path.as_ref(), &mut Err)
+        self.open_reporting(path, drop)
     }
 
-    /// As [`open`](Self::open), but a cell or tensor that cannot be a chunk is missing, and its
-    /// error goes to `report`. A tensor that no checkpoint can give is left out.
+    /// As [`open`](Self::open), and gives `report` the error of each cell or tensor that the policy
+    /// makes a missing chunk.
     ///
     /// # Errors
     ///
-    /// If a whole file cannot be used, or no array is left.
-    pub fn open_skipping(
+    /// As for [`open`](Self::open).
+    pub fn open_reporting(
         &self,
         path: impl AsRef<Path>,
         mut report: impl FnMut(Error),
     ) -> Result<ManifestGroup> {
-        self.index(path.as_ref(), &mut |error| {
-            report(error);
-            Ok(())
-        })
-    }
-
-    fn index(&self, path: &Path, report: Report<'_>) -> Result<ManifestGroup> {
+        let path = path.as_ref();
+        let on_bad = &mut |error| self.policy.tolerate(error).map(&mut report);
         if local_path(&path.to_string_lossy()).is_none() {
             let message = "only local files can be indexed; download or mount them";
             return Err(Error::unsupported(message).in_file(path));
@@ -102,8 +110,8 @@ impl ManifestOptions {
             checkpoints = checkpoints && file.is_file() && claims_to_be_checkpoint(file)?;
         }
         let group = match checkpoints {
-            true => weights::index(&files, !path.is_file(), self, report),
-            false => columns::index(path, self, report),
+            true => weights::index(&files, !path.is_file(), self, on_bad),
+            false => columns::index(path, self, on_bad),
         };
         group.map_err(|error| error.in_file(path))
     }

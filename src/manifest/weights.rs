@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::grid::{Entry, Table};
 use super::group::{ManifestGroup, array_name};
-use super::options::{ManifestOptions, Report};
+use super::options::{ManifestOptions, OnBadCell};
 use super::placement::{Placement, reference_to};
 use crate::checkpoint::{CheckpointOptions, NamedTensor};
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ const NAMES_SHOWN: usize = 10;
 /// One tensor, across checkpoints.
 #[derive(Default)]
 struct Weight {
-    /// That of the first checkpoint in which it can be used.
+    /// How the tensor is stored in the first checkpoint in which it can be used.
     placement: Option<Placement>,
     table: Table,
     /// The checkpoints that have it, usable or not.
@@ -29,13 +29,13 @@ pub(super) fn index(
     files: &[PathBuf],
     stacked: bool,
     options: &ManifestOptions,
-    report: Report<'_>,
+    on_bad: OnBadCell<'_>,
 ) -> Result<ManifestGroup> {
     let chosen = options.columns.iter().flatten();
     let mut weights: IndexMap<_, _> = chosen.map(|n| (n.clone(), Weight::default())).collect();
     let mut first_names = Vec::new();
     for (position, path) in files.iter().enumerate() {
-        let checkpoint = CheckpointOptions::new().with_limits(options.limits);
+        let checkpoint = CheckpointOptions::new().with_limits(options.policy.limits());
         let tensors = checkpoint.open(path)?.tensors()?;
         let (reference, size) = reference_to(path).map_err(|error| error.in_file(path))?;
         if position == 0 {
@@ -54,7 +54,7 @@ pub(super) fn index(
                     weight.table.entries.resize(position, Entry::MISSING);
                     weight.table.entries.push(entry);
                 }
-                Err(error) => report(error)?,
+                Err(error) => on_bad(error)?,
             }
         }
     }
@@ -68,7 +68,7 @@ pub(super) fn index(
         let lacking = (0..files.len()).filter(|at| weight.found_in.binary_search(at).is_err());
         lacking
             .map(|at| absent(&name, &files[at]))
-            .try_for_each(&mut *report)?;
+            .try_for_each(&mut *on_bad)?;
         if let Some(placement) = weight.placement {
             weight.table.entries.resize(files.len(), Entry::MISSING);
             let (name, leading) = (array_name(&name), stacked.then_some("checkpoint"));

@@ -12,26 +12,24 @@ use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::{DataType, Field, Fields};
 
 use super::{map, temporal};
-use crate::column::{PickledObjectArray, PickledObjectType, TensorArray};
-use crate::error::{Error, ErrorKind, OnError, Result};
+use crate::column::{BadCells, CellPolicy, PickledObjectArray, PickledObjectType, TensorArray};
+use crate::error::{Error, ErrorKind, Result};
 use crate::json::{Loader, Tape};
-use crate::limits::{Budget, Limits};
+use crate::limits::Budget;
 use crate::pickle::{self, Collection, Decoder, Writer};
 use crate::python::{write, write_numpy};
 
 /// What the encoders share from one value to the next.
 #[derive(Debug)]
 pub(crate) struct Context {
-    pub(crate) limits: Limits,
-    pub(crate) on_error: OnError,
-    /// The errors of cells that were made null.
-    pub(crate) errors: Vec<Error>,
-    /// Whether a value that Python cannot hold is written as its nearest exact stand-in, which
-    /// suits printing, and is not refused.
-    pub(crate) stand_ins: bool,
-    /// Dictionaries, runs and views let a row be far larger than its array.
+    pub(crate) bad: BadCells,
+    /// Whether the pickle is only going to be printed. A value that Python cannot hold, such as a
+    /// date after the year 9999, is then written as text or as its storage instead of being refused.
+    pub(crate) for_printing: bool,
+    /// What the current row may still expand to. Dictionaries, runs and views let a row be far
+    /// larger than its array.
     pub(super) budget: Budget,
-    decoder: Decoder,
+    pub(crate) decoder: Decoder,
     encoder: pickle::Encoder,
     tape: Tape,
     pub(super) text: String,
@@ -39,39 +37,16 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(limits: Limits) -> Self {
+    pub(crate) fn new(policy: CellPolicy) -> Self {
         Self {
-            limits,
-            on_error: OnError::Fail,
-            errors: Vec::new(),
-            stand_ins: false,
-            budget: limits.budget(0),
-            decoder: Decoder::new().with_limits(limits),
+            bad: BadCells::new(policy),
+            for_printing: false,
+            budget: policy.limits().budget(0),
+            decoder: Decoder::new().with_limits(policy.limits()),
             encoder: pickle::Encoder::new(),
             tape: Tape::default(),
             text: String::new(),
             keys: map::Keys::default(),
-        }
-    }
-
-    pub(crate) fn set_limits(&mut self, limits: Limits) {
-        (self.limits, self.decoder) = (limits, Decoder::new().with_limits(limits));
-    }
-
-    /// Fails with `error`, or keeps it if bad cells become null.
-    pub(crate) fn tolerate(&mut self, error: Error) -> Result<()> {
-        match self.on_error {
-            OnError::Fail => return Err(error),
-            OnError::Null => self.errors.push(error),
-        }
-        Ok(())
-    }
-
-    /// Adds a position to the errors that were kept after the first `known`.
-    pub(crate) fn locate_errors(&mut self, known: usize, locate: impl Fn(Error) -> Error) {
-        if self.errors.len() > known {
-            let new = self.errors.split_off(known);
-            self.errors.extend(new.into_iter().map(locate));
         }
     }
 }
@@ -92,7 +67,8 @@ impl<'a> Values<'a> {
             None => storage(field, array)?,
         };
         let nulls = match array.data_type() {
-            // Their logical nulls take a bit for each value, which the input need not have paid for.
+            // Their logical nulls would take a bit for each value, and a tiny array of these types
+            // can have any number of values.
             DataType::Null | DataType::RunEndEncoded(..) => None,
             _ => array.nulls().cloned(),
         };
@@ -273,19 +249,21 @@ fn json<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a) -> Encode<'a> {
         let text = array.value(row);
         cx.budget.spend(text.len() as u64)?;
         cx.tape.clear();
-        let root = cx.tape.parse(text.as_bytes(), &cx.limits)?;
+        let limits = cx.bad.policy.limits();
+        let root = cx.tape.parse(text.as_bytes(), &limits)?;
         let mut loader = Loader {
-            limits: &cx.limits,
+            limits: &limits,
             budget: &mut cx.budget,
-            // What is printed should be the text's own value, which may name a torch tensor.
-            arrays: !cx.stand_ins,
+            // An array in muutils' form is printed as the JSON that it is.
+            arrays: !cx.for_printing,
             array_mode: None,
         };
         loader.write(cx.tape.get(root), w)
     })
 }
 
-/// Cells inside a value. Each has a memo of its own, so it is decoded and written again.
+/// An object column inside a value. Each of its pickles numbers its memo from 0, so it cannot be
+/// copied into the outer pickle, and is decoded and written again.
 fn objects(array: &ArrayRef) -> Result<Encode<'_>> {
     let cells = match array.data_type() {
         DataType::FixedSizeBinary(_) => arrow_cast::cast(array, &DataType::LargeBinary)?,
@@ -295,10 +273,11 @@ fn objects(array: &ArrayRef) -> Result<Encode<'_>> {
     Ok(Box::new(move |row, w, cx| {
         let cell = cells.value(row).as_bytes().unwrap_or_default();
         cx.budget.spend(cell.len() as u64)?;
-        match cx.decoder.decode(cell) {
-            Ok(graph) => cx.encoder.splice(graph.root(), w),
-            Err(error) => cx.tolerate(error).map(|()| w.none()),
+        match cx.bad.check(cx.decoder.decode(cell))? {
+            Some(graph) => cx.encoder.splice(graph.root(), w)?,
+            None => w.none(),
         }
+        Ok(())
     }))
 }
 
@@ -309,7 +288,9 @@ fn tensors<'a>(field: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
             cx.budget.spend(tensor.packed_len() as u64)?;
             write_numpy::ndarray(w, &tensor)
         }
-        Err(error) if cx.stand_ins && error.kind() == ErrorKind::Unsupported => stored(row, w, cx),
+        Err(error) if cx.for_printing && error.kind() == ErrorKind::Unsupported => {
+            stored(row, w, cx)
+        }
         Err(error) => Err(error),
     }))
 }
@@ -381,5 +362,6 @@ fn structs<'a>(fields: &'a Fields, columns: &'a [ArrayRef]) -> Result<Encode<'a>
     }))
 }
 
-/// What an item of a container costs in budget. A bit of a boolean array brings 8.
+/// What an item of a container takes from the budget. The smallest item, one bit of a boolean
+/// array, adds as much to the budget, so that an array without repeats always fits.
 pub(super) const ITEM_COST: u64 = 8;

@@ -2,32 +2,44 @@
 
 use std::fmt;
 use std::io::{Read, Seek};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 use indexmap::IndexMap;
 
-use super::json_rows::{Chunk, JsonRows, Place, Source};
-use super::shape::{Shape, by_column};
+use super::json_rows::{Chunk, JsonRows, Place};
+use super::shape::{NativeType, by_column};
 use crate::audit::Refused;
 use crate::column::nested::batch_of;
-use crate::column::{PickledObjectBuilder, PickledObjectType};
+use crate::column::{BadCells, CellPolicy, PickledObjectBuilder, PickledObjectType};
 use crate::error::{Error, ErrorKind, OnError, Result};
 use crate::json::{Json, Rules};
-use crate::limits::{Budget, Limits, MAX_JSON_COLUMNS};
+use crate::limits::{Budget, MAX_JSON_COLUMNS};
 use crate::pickle::Writer;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_CELLS: usize = 1 << 20;
 
 /// How a [`JsonReader`] reads.
+///
+/// ```
+/// use std::io::Cursor;
+///
+/// use arrow_pickle::pack::{JsonOptions, JsonReader};
+/// use arrow_pickle::{CellPolicy, OnError};
+///
+/// let options = JsonOptions::new().with_policy(CellPolicy::new().with_on_error(OnError::Null));
+/// let mut reader = JsonReader::try_new(Cursor::new("{\"id\": 1}\nnot JSON\n"), &options)?;
+/// assert_eq!(reader.next().expect("there are rows")?["id"].null_count(), 1);
+/// assert_eq!(reader.take_errors()[0].line(), Some(2));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct JsonOptions {
     columns: Vec<String>,
     rules: Rules,
-    on_error: OnError,
+    policy: CellPolicy,
 }
 
 impl JsonOptions {
@@ -42,17 +54,23 @@ impl JsonOptions {
         self
     }
 
-    /// Sets the limits on each line.
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.rules.limits = limits;
+    /// Sets the limits on each line, and what a bad cell does. If bad cells become null, a line that
+    /// is not a JSON object becomes a row of nulls. See [`JsonReader::take_errors`].
+    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
+        (self.policy, self.rules.limits) = (policy, policy.limits());
         self
     }
 
-    /// Sets what a bad cell does. With [`OnError::Null`], a line that is not a JSON object becomes
-    /// a row of nulls. See [`JsonReader::take_errors`].
-    pub fn with_on_error(mut self, on_error: OnError) -> Self {
-        self.on_error = on_error;
-        self
+    #[doc(hidden)]
+    pub fn with_limits(self, limits: crate::Limits) -> Self {
+        let policy = self.policy.with_limits(limits);
+        self.with_policy(policy)
+    }
+
+    #[doc(hidden)]
+    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
+        let policy = self.policy.with_on_error(on_error);
+        self.with_policy(policy)
     }
 
     /// As [`json::Reader::with_tagged`](crate::json::Reader::with_tagged).
@@ -104,7 +122,7 @@ impl JsonOptions {
 pub struct JsonReader {
     rows: JsonRows,
     /// `None` for an object column.
-    columns: IndexMap<String, Option<Shape>>,
+    columns: IndexMap<String, Option<NativeType>>,
     schema: SchemaRef,
     num_rows: u64,
     cells: Cells,
@@ -114,8 +132,7 @@ pub struct JsonReader {
 /// Makes the cells of object columns.
 struct Cells {
     rules: Rules,
-    on_error: OnError,
-    errors: Vec<Error>,
+    bad: BadCells,
     refused: Refused,
 }
 
@@ -130,36 +147,9 @@ impl JsonReader {
         input: impl Read + Seek + Send + 'static,
         options: &JsonOptions,
     ) -> Result<Self> {
-        Self::scan(vec![Source::Stream(Arc::new(Mutex::new(input)))], options)
-    }
-
-    /// Reads these files, in order, as one table.
-    ///
-    /// # Errors
-    ///
-    /// As for [`try_new`](Self::try_new).
-    pub fn open(
-        files: impl IntoIterator<Item = impl Into<PathBuf>>,
-        options: &JsonOptions,
-    ) -> Result<Self> {
-        let sources = files.into_iter().map(|path| Source::File(path.into()));
-        Self::scan(sources.collect(), options)
-    }
-
-    /// The number of rows in all.
-    pub fn num_rows(&self) -> u64 {
-        self.num_rows
-    }
-
-    /// The error of each cell or line that [`OnError::Null`] has made null since the last call.
-    pub fn take_errors(&mut self) -> Vec<Error> {
-        std::mem::take(&mut self.cells.errors)
-    }
-
-    fn scan(sources: Vec<Source>, options: &JsonOptions) -> Result<Self> {
-        let mut rows = JsonRows::new(sources, options.rules.limits);
+        let mut rows = JsonRows::new(input, options.rules.limits);
         let mut columns = IndexMap::new();
-        let num_rows = infer(&mut rows, &mut columns, options).map_err(|e| rows.locate(e))?;
+        let num_rows = infer(&mut rows, &mut columns, options)?;
         for name in &options.columns {
             if num_rows > 0 && !columns.contains_key(name) {
                 let names = Vec::from_iter(columns.keys());
@@ -183,12 +173,26 @@ impl JsonReader {
             num_rows,
             cells: Cells {
                 rules: options.rules.clone(),
-                on_error: options.on_error,
-                errors: Vec::new(),
+                bad: BadCells::new(options.policy),
                 refused: Refused::default(),
             },
             failed: false,
         })
+    }
+
+    #[doc(hidden)]
+    pub fn open([path]: [impl AsRef<std::path::Path>; 1], options: &JsonOptions) -> Result<Self> {
+        Self::try_new(std::fs::File::open(path)?, options)
+    }
+
+    /// The number of rows in all.
+    pub fn num_rows(&self) -> u64 {
+        self.num_rows
+    }
+
+    /// The error of each cell or line that the policy has made null since the last call.
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.cells.bad.errors)
     }
 
     fn read(&mut self) -> Result<Option<RecordBatch>> {
@@ -199,10 +203,8 @@ impl JsonReader {
         let (mut places, mut objects) = (Vec::new(), Vec::new());
         for (place, row) in rows {
             places.push(place);
-            objects.push(match row {
-                Ok(index) => Some(self.rows.tape.get(index)),
-                Err(error) => self.cells.tolerate(place.locate(error)).map(|()| None)?,
-            });
+            let index = self.cells.bad.check(row.map_err(|e| place.locate(e)))?;
+            objects.push(index.map(|index| self.rows.tape.get(index)));
         }
         let columns = self.columns.iter().zip(by_column(&objects, &self.columns)?);
         let arrays = columns.map(|((name, shape), values)| match shape {
@@ -216,7 +218,7 @@ impl JsonReader {
     /// If `error` is that of a refused cell, makes it list all that the input would need allowed,
     /// so that one more run is enough.
     fn with_all_refusals(&mut self, error: Error) -> Error {
-        if self.cells.on_error != OnError::Fail || self.cells.refused.is_empty() {
+        if self.cells.bad.policy.on_error() != OnError::Fail || self.cells.refused.is_empty() {
             return error;
         }
         let Cells { rules, refused, .. } = &mut self.cells;
@@ -236,18 +238,14 @@ impl JsonReader {
                 );
             }
         }
-        let mut all = refused.to_error();
-        all = (error.row().into_iter()).fold(all, |all, row| all.at_row(row as usize));
-        all = error.line().into_iter().fold(all, Error::at_line);
-        all = error.column().into_iter().fold(all, Error::in_column);
-        error.file().into_iter().fold(all, Error::in_file)
+        error.with_cause(refused.to_error())
     }
 }
 
-/// Finds the columns and their shapes, and counts the rows.
+/// Finds the columns and their types, and counts the rows.
 fn infer(
     rows: &mut JsonRows,
-    columns: &mut IndexMap<String, Option<Shape>>,
+    columns: &mut IndexMap<String, Option<NativeType>>,
     options: &JsonOptions,
 ) -> Result<u64> {
     let mut count = 0;
@@ -256,8 +254,8 @@ fn infer(
         for (place, row) in chunk.rows {
             let admitted = match row {
                 Ok(index) => admit(columns, rows.tape.get(index), &options.columns),
-                Err(_) if options.on_error == OnError::Null => Ok(()),
-                Err(error) => Err(error),
+                // The second pass reports the line, if it is tolerated.
+                Err(error) => options.policy.tolerate(error).map(drop),
             };
             admitted.map_err(|error| place.locate(error))?;
         }
@@ -266,7 +264,7 @@ fn infer(
 }
 
 fn admit(
-    columns: &mut IndexMap<String, Option<Shape>>,
+    columns: &mut IndexMap<String, Option<NativeType>>,
     row: Json<'_>,
     named: &[String],
 ) -> Result<()> {
@@ -274,7 +272,7 @@ fn admit(
         let name = str::from_utf8(name)
             .map_err(|_| Error::unsupported("a column's name cannot hold a lone surrogate"))?;
         let index = columns.get_index_of(name).unwrap_or_else(|| {
-            let shape = (!named.iter().any(|named| named == name)).then(Shape::default);
+            let shape = (!named.iter().any(|named| named == name)).then(NativeType::default);
             columns.insert_full(name.to_owned(), shape).0
         });
         columns[index].take_if(|shape| !shape.admit(json, 0));
@@ -289,14 +287,6 @@ fn admit(
 }
 
 impl Cells {
-    fn tolerate(&mut self, error: Error) -> Result<()> {
-        match self.on_error {
-            OnError::Fail => return Err(error),
-            OnError::Null => self.errors.push(error),
-        }
-        Ok(())
-    }
-
     fn pack(
         &mut self,
         column: &str,
@@ -306,15 +296,16 @@ impl Cells {
     ) -> Result<ArrayRef> {
         let mut cells = PickledObjectBuilder::with_capacity(values.len(), 0);
         for (json, place) in values.iter().zip(places) {
-            let packed = json.map(|json| {
-                cells.append_with(|w| self.rules.write(json, w, budget, &mut self.refused))
-            });
-            match packed {
-                Some(Ok(())) => continue,
-                Some(Err(error)) => self.tolerate(place.locate(error).in_column(column))?,
-                None => {}
+            let Some(json) = *json else {
+                cells.append_null();
+                continue;
+            };
+            let packed =
+                cells.append_with(|w| self.rules.write(json, w, budget, &mut self.refused));
+            let packed = packed.map_err(|error| place.locate(error).in_column(column));
+            if self.bad.check(packed)?.is_none() {
+                cells.append_null();
             }
-            cells.append_null();
         }
         Ok(cells.finish().storage().clone())
     }
@@ -327,13 +318,8 @@ impl Iterator for JsonReader {
         if self.failed {
             return None;
         }
-        let known = self.cells.errors.len();
         let batch = self.read();
-        let new = self.cells.errors.split_off(known);
-        let locate = |error| self.rows.locate(error);
-        self.cells.errors.extend(new.into_iter().map(locate));
         self.failed = batch.is_err();
-        let batch = batch.map_err(locate);
         (batch.map_err(|error| self.with_all_refusals(error).into())).transpose()
     }
 }

@@ -1,8 +1,6 @@
-//! Where rows of JSON come from: the lines of files, or the tree of a ZANJ archive.
+//! Where rows of JSON come from: the lines of a text, or the tree of a ZANJ archive.
 
-use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::lines::Lines;
@@ -18,7 +16,7 @@ const BATCH_BYTES: usize = 4 << 20;
 pub(crate) fn is_json(path: &std::path::Path) -> bool {
     const SUFFIXES: [&str; 5] = ["json", "jsonl", "ndjson", "zanj", "gz"];
     let mut head = Vec::new();
-    if File::open(path)
+    if std::fs::File::open(path)
         .and_then(|file| file.take(4096).read_to_end(&mut head))
         .is_err()
     {
@@ -43,32 +41,27 @@ pub(crate) fn is_json(path: &std::path::Path) -> bool {
     }
 }
 
-pub(super) trait Seekable: Read + Seek + Send {}
+trait Seekable: Read + Seek + Send {}
 
 impl<T: Read + Seek + Send> Seekable for T {}
 
-/// An input that can be read again from its start.
-pub(super) enum Source {
-    File(PathBuf),
-    Stream(Arc<Mutex<dyn Seekable>>),
-}
+/// The input, which each pass over it gets a clone of.
+#[derive(Clone)]
+struct SharedInput(Arc<Mutex<dyn Seekable>>);
 
-/// A stream that the source keeps while a pass reads it.
-struct Lent(Arc<Mutex<dyn Seekable>>);
-
-impl Read for Lent {
+impl Read for SharedInput {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         (self.0.lock().unwrap_or_else(PoisonError::into_inner)).read(out)
     }
 }
 
-impl Seek for Lent {
+impl Seek for SharedInput {
     fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
         (self.0.lock().unwrap_or_else(PoisonError::into_inner)).seek(to)
     }
 }
 
-/// What is left of the source that is being read.
+/// What is left of the input in the current pass.
 enum Rest {
     Lines(Lines<'static>),
     /// Rows that are on the tape already, and the budget of each batch.
@@ -76,7 +69,7 @@ enum Rest {
     Parsed(std::iter::Enumerate<std::vec::IntoIter<usize>>, Budget),
 }
 
-/// The place of a row in its source.
+/// The place of a row in the input.
 #[derive(Clone, Copy)]
 pub(super) enum Place {
     Line(u64),
@@ -94,73 +87,54 @@ impl Place {
     }
 }
 
-/// Rows of one source. Each is the index of an object on the tape, or why it could not be parsed.
+/// The rows of one batch. Each is the index of an object on the tape, or why it could not be parsed.
 pub(super) struct Chunk {
     pub(super) rows: Vec<(Place, Result<usize>)>,
     pub(super) budget: Budget,
 }
 
 pub(super) struct JsonRows {
-    sources: Vec<Source>,
+    input: SharedInput,
     limits: Limits,
-    opened: usize,
+    /// `None` before a pass has begun.
     rest: Option<Rest>,
     pub(super) tape: Tape,
 }
 
 impl JsonRows {
-    pub(super) fn new(sources: Vec<Source>, limits: Limits) -> Self {
+    pub(super) fn new(input: impl Read + Seek + Send + 'static, limits: Limits) -> Self {
         Self {
-            sources,
+            input: SharedInput(Arc::new(Mutex::new(input))),
             limits,
-            opened: 0,
             rest: None,
             tape: Tape::default(),
         }
     }
 
     pub(super) fn rewind(&mut self) {
-        (self.opened, self.rest) = (0, None);
-    }
-
-    /// Names the file of the latest chunk.
-    pub(super) fn locate(&self, error: Error) -> Error {
-        match self.sources[..self.opened].last() {
-            Some(Source::File(path)) => error.in_file(path),
-            _ => error,
-        }
+        self.rest = None;
     }
 
     pub(super) fn next(&mut self, most_rows: usize) -> Result<Option<Chunk>> {
-        loop {
-            let chunk = match &mut self.rest {
-                None if self.opened == self.sources.len() => return Ok(None),
-                None => {
-                    self.opened += 1;
-                    self.rest = Some(self.open()?);
-                    continue;
-                }
-                Some(Rest::Lines(lines)) => parse(lines, &mut self.tape, &self.limits, most_rows)?,
-                #[cfg(feature = "zanj")]
-                Some(Rest::Parsed(rows, budget)) => Chunk {
-                    rows: (rows.take(most_rows))
-                        .map(|(row, index)| (Place::Row(row), as_row(&self.tape, index)))
-                        .collect(),
-                    budget: budget.clone(),
-                },
-            };
-            if !chunk.rows.is_empty() {
-                return Ok(Some(chunk));
-            }
-            self.rest = None;
-        }
+        let rest = match self.rest.take() {
+            Some(rest) => rest,
+            None => self.open()?,
+        };
+        let chunk = match self.rest.insert(rest) {
+            Rest::Lines(lines) => parse(lines, &mut self.tape, &self.limits, most_rows)?,
+            #[cfg(feature = "zanj")]
+            Rest::Parsed(rows, budget) => Chunk {
+                rows: (rows.take(most_rows))
+                    .map(|(row, index)| (Place::Row(row), as_row(&self.tape, index)))
+                    .collect(),
+                budget: budget.clone(),
+            },
+        };
+        Ok((!chunk.rows.is_empty()).then_some(chunk))
     }
 
     fn open(&mut self) -> Result<Rest> {
-        let mut input: Box<dyn Seekable> = match &self.sources[self.opened - 1] {
-            Source::File(path) => Box::new(File::open(path)?),
-            Source::Stream(stream) => Box::new(Lent(stream.clone())),
-        };
+        let mut input = Box::new(self.input.clone());
         let mut head = Vec::new();
         input.rewind()?;
         input.by_ref().take(2).read_to_end(&mut head)?;
@@ -177,7 +151,7 @@ impl JsonRows {
 
     /// The rows of an archive are the items of its tree if that is a list, else the tree itself.
     #[cfg(feature = "zanj")]
-    fn open_archive(&mut self, input: Box<dyn Seekable>) -> Result<Rest> {
+    fn open_archive(&mut self, input: Box<SharedInput>) -> Result<Rest> {
         let budget;
         self.tape = Tape::default();
         (self.tape, budget) = crate::json::parse_archive(input, &self.limits)?;

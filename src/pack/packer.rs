@@ -8,11 +8,24 @@ use arrow_schema::{ArrowError, Field, FieldRef, Schema, SchemaRef};
 use super::encode::{Context, Values};
 use crate::column::nested::{batch_of, object_column, object_field, with_metadata_of};
 use crate::column::schema_metadata::drop_stale_metadata;
-use crate::column::{PickledObjectBuilder, PickledObjectType};
-use crate::error::{Error, OnError, Result};
-use crate::limits::Limits;
+use crate::column::{CellPolicy, PickledObjectBuilder, PickledObjectType};
+use crate::error::{Error, Result};
 
 /// Turns a native column into an object column, with the default options of a [`Packer`].
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use arrow_array::{ArrayRef, StringArray};
+/// use arrow_pickle::{PickledObjectArray, pack::pack};
+/// use arrow_schema::{DataType, Field};
+///
+/// let names: ArrayRef = Arc::new(StringArray::from(vec!["Ada"]));
+/// let (field, array) = pack(&Field::new("name", DataType::Utf8, true), &names)?;
+/// let objects = PickledObjectArray::try_new(&array, &field)?;
+/// assert_eq!(objects.deserialize::<&str>()?, [Some("Ada")]);
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 ///
 /// # Errors
 ///
@@ -22,6 +35,21 @@ pub fn pack(field: &Field, array: &ArrayRef) -> Result<(FieldRef, ArrayRef)> {
 }
 
 /// Turns native columns into object columns, reusing its memory from one to the next.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use arrow_array::{Date32Array, RecordBatch};
+/// use arrow_pickle::{CellPolicy, OnError, pack::Packer};
+///
+/// // The second day is after the year 9999, where Python's dates end.
+/// let days = Arc::new(Date32Array::from(vec![0, 3_000_000]));
+/// let batch = RecordBatch::try_from_iter([("day", days as _)])?;
+/// let mut packer = Packer::new().with_policy(CellPolicy::new().with_on_error(OnError::Null));
+/// assert_eq!(packer.pack_batch(&batch, &["day"])?["day"].null_count(), 1);
+/// assert_eq!(packer.take_errors()[0].row(), Some(1));
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Packer(Context);
 
@@ -34,24 +62,30 @@ impl Default for Packer {
 impl Packer {
     /// A packer with the default limits, that fails on a bad cell.
     pub fn new() -> Self {
-        Self(Context::new(Limits::new()))
+        Self(Context::new(CellPolicy::new()))
     }
 
-    /// Sets the limits on one row, and on the pickles and the JSON inside it.
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.0.set_limits(limits);
-        self
+    /// Sets the limits on one row and on the pickles and the JSON inside it, and what a value that
+    /// cannot be packed does.
+    pub fn with_policy(self, policy: CellPolicy) -> Self {
+        Self(Context::new(policy))
     }
 
-    /// Sets what a value that cannot be packed does. See [`take_errors`](Self::take_errors).
-    pub fn with_on_error(mut self, on_error: OnError) -> Self {
-        self.0.on_error = on_error;
-        self
+    #[doc(hidden)]
+    pub fn with_limits(self, limits: crate::Limits) -> Self {
+        let policy = self.0.bad.policy.with_limits(limits);
+        self.with_policy(policy)
     }
 
-    /// The error of each cell that [`OnError::Null`] has made null since the last call.
+    #[doc(hidden)]
+    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
+        let policy = self.0.bad.policy.with_on_error(on_error);
+        self.with_policy(policy)
+    }
+
+    /// The error of each cell that the policy has made null since the last call.
     pub fn take_errors(&mut self) -> Vec<Error> {
-        std::mem::take(&mut self.0.errors)
+        std::mem::take(&mut self.0.bad.errors)
     }
 
     /// Packs one column. Nulls stay null, and the cells of an object column stay byte for byte.
@@ -62,11 +96,9 @@ impl Packer {
     /// nanoseconds), a time zone is unknown, a tensor, a JSON text or a nested pickle is malformed,
     /// or a row is past the limits.
     pub fn pack(&mut self, field: &Field, array: &ArrayRef) -> Result<(FieldRef, ArrayRef)> {
-        let known = self.0.errors.len();
+        let known = self.0.bad.errors.len();
         let packed = self.pack_unnamed(field, array);
-        let locate = |error: Error| error.in_column(field.name());
-        self.0.locate_errors(known, locate);
-        packed.map_err(locate)
+        (self.0.bad).locate_since(known, packed, |error| error.in_column(field.name()))
     }
 
     /// As [`pack`](Self::pack), for a caller that names the column in errors.
@@ -85,12 +117,15 @@ impl Packer {
                 cells.append_null();
                 continue;
             }
-            let known = cx.errors.len();
-            if let Err(error) = cells.append_with(|w| rows.write(row, w, cx)) {
-                cx.tolerate(error.at_row(row))?;
+            let known = cx.bad.errors.len();
+            let written = cells.append_with(|w| rows.write(row, w, cx));
+            let written = cx.bad.check(written);
+            if (cx.bad)
+                .locate_since(known, written, |error| error.at_row(row))?
+                .is_none()
+            {
                 cells.append_null();
             }
-            cx.locate_errors(known, |error| error.at_row(row));
         }
         Ok((packed_field(field)?, cells.finish().storage().clone()))
     }
@@ -143,7 +178,7 @@ impl<'a> Rows<'a> {
         writer: &mut crate::pickle::Writer<'_>,
         cx: &mut Context,
     ) -> Result<()> {
-        cx.budget = cx.limits.budget(self.size);
+        cx.budget = cx.bad.policy.limits().budget(self.size);
         self.values.write(row, writer, cx)
     }
 }
@@ -188,6 +223,20 @@ pub fn packed_schema(schema: &Schema, columns: &[impl AsRef<str>]) -> Result<Sch
 }
 
 /// A [`RecordBatchReader`] that packs some columns of another.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use arrow_array::{Int64Array, RecordBatch, RecordBatchIterator};
+/// use arrow_pickle::{object_columns, pack::PackReader};
+///
+/// let batch = RecordBatch::try_from_iter([("n", Arc::new(Int64Array::from(vec![7])) as _)])?;
+/// let input = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
+/// for packed in PackReader::try_new(input, ["n"])? {
+///     assert_eq!(object_columns(packed?.schema_ref()), [["n"]]);
+/// }
+/// # Ok::<(), arrow_pickle::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct PackReader<R> {
     input: R,
@@ -231,12 +280,11 @@ impl<R: RecordBatchReader> Iterator for PackReader<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.input.next()?.and_then(|batch| {
-            let (earlier, known) = (self.rows, self.packer.0.errors.len());
-            let locate = |error: Error| error.after_rows(earlier);
+            let (earlier, known) = (self.rows, self.packer.0.bad.errors.len());
             self.rows += batch.num_rows() as u64;
             let packed = self.packer.pack_batch(&batch, &self.columns);
-            self.packer.0.locate_errors(known, locate);
-            Ok(packed.map_err(locate)?)
+            let bad = &mut self.packer.0.bad;
+            Ok(bad.locate_since(known, packed, |error| error.after_rows(earlier))?)
         }))
     }
 }

@@ -21,7 +21,7 @@ const MAX_FIELDS: usize = 1000;
 
 /// A type that holds each value of a column with nothing lost.
 #[derive(Debug, Default)]
-pub(super) enum Shape {
+pub(super) enum NativeType {
     #[default]
     Null,
     Bool,
@@ -31,13 +31,14 @@ pub(super) enum Shape {
     },
     Float,
     Str,
-    List(Box<Shape>),
+    List(Box<NativeType>),
     /// Objects that all have these members.
-    Struct(IndexMap<String, Shape>),
+    Struct(IndexMap<String, NativeType>),
 }
 
-impl Shape {
-    /// Widens the shape to hold `json`. If none does, it gives false and is of no further use.
+impl NativeType {
+    /// Widens the type to hold `json`. If no native type does, it gives false, and the type must be
+    /// thrown away.
     pub(super) fn admit(&mut self, json: Json<'_>, depth: usize) -> bool {
         let form = json::enveloped_float(json).map_or_else(|| json.form(), Form::Float);
         if let Self::Null = self {
@@ -204,7 +205,7 @@ fn changed() -> Error {
     Error::mismatch("the input changed while it was being read")
 }
 
-fn struct_fields(fields: &IndexMap<String, Shape>) -> Fields {
+fn struct_fields(fields: &IndexMap<String, NativeType>) -> Fields {
     fields
         .iter()
         .map(|(name, shape)| shape.field(name))

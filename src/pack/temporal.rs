@@ -12,8 +12,8 @@ use super::encode::{Context, Encode, each};
 use crate::error::{Error, Result};
 use crate::pickle::Writer;
 use crate::python::{Date, DateTime, Time, TimeDelta, TimeZone, write};
+use crate::tensor::NANOS_PER_DAY;
 
-const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 /// numpy's code for nanoseconds, which pandas pickles.
 const PANDAS_NANOS: i64 = 10;
 /// The count that pandas takes for `NaT`.
@@ -65,10 +65,10 @@ fn counted<'a>(
     }))
 }
 
-/// Refuses a value, or writes its text in its place.
+/// Refuses a value that Python's `class` cannot hold, or writes its text if it is being printed.
 #[cold]
-fn beyond(w: &mut Writer<'_>, cx: &Context, class: &str, text: impl Display) -> Result<()> {
-    if !cx.stand_ins {
+fn out_of_range(w: &mut Writer<'_>, cx: &Context, class: &str, text: impl Display) -> Result<()> {
+    if !cx.for_printing {
         return Err(Error::unsupported(format_args!(
             "{class} cannot hold {text}"
         )));
@@ -94,7 +94,7 @@ fn date(w: &mut Writer<'_>, cx: &Context, nanos: i128) -> Result<()> {
     let days = days.filter(|_| nanos % NANOS_PER_DAY == 0);
     let Some(date) = days.and_then(Date::from_days_since_epoch) else {
         let text = moment_text(nanos, "");
-        return beyond(w, cx, "datetime.date", text.trim_end_matches("T00:00:00"));
+        return out_of_range(w, cx, "datetime.date", text.trim_end_matches("T00:00:00"));
     };
     write::date(w, date);
     Ok(())
@@ -107,8 +107,8 @@ fn time(w: &mut Writer<'_>, cx: &Context, nanos: i128) -> Result<()> {
         .and_then(Time::from_nanos_since_midnight)
     {
         Some(time) if time.nanosecond() % 1000 == 0 => write::time(w, time),
-        Some(time) => beyond(w, cx, "datetime.time", time),
-        None => beyond(
+        Some(time) => out_of_range(w, cx, "datetime.time", time),
+        None => out_of_range(
             w,
             cx,
             "datetime.time",
@@ -120,13 +120,13 @@ fn time(w: &mut Writer<'_>, cx: &Context, nanos: i128) -> Result<()> {
 fn timedelta(w: &mut Writer<'_>, cx: &Context, nanos: i128) -> Result<()> {
     match TimeDelta::from_nanos(nanos) {
         Some(delta) => write::timedelta(w, delta),
-        None => beyond(w, cx, "datetime.timedelta", format_args!("{nanos} ns")),
+        None => out_of_range(w, cx, "datetime.timedelta", format_args!("{nanos} ns")),
     }
 }
 
 fn pandas_timedelta(w: &mut Writer<'_>, cx: &Context, nanos: i128) -> Result<()> {
     if nanos == NAT {
-        return beyond(w, cx, "pandas.Timedelta", format_args!("{nanos} ns"));
+        return out_of_range(w, cx, "pandas.Timedelta", format_args!("{nanos} ns"));
     }
     w.begin_call("pandas._libs.tslibs.timedeltas", "_timedelta_unpickle", 2);
     w.i128(nanos);
@@ -179,7 +179,7 @@ fn timestamps<'a>(array: &ArrayRef, unit: TimeUnit, name: Option<&'a str>) -> Re
     let offset = zone.map_or("", |_| "+00:00");
     counted(array, nanos_per(unit), move |w, cx, nanos| {
         match &unknown {
-            Some(error) if !cx.stand_ins => return Err(Error::unsupported(error)),
+            Some(error) if !cx.for_printing => return Err(Error::unsupported(error)),
             Some(_) => {}
             None if unit != TimeUnit::Nanosecond => {
                 if let Some(moment) = DateTime::from_nanos_since_epoch(nanos, zone) {
@@ -197,6 +197,6 @@ fn timestamps<'a>(array: &ArrayRef, unit: TimeUnit, name: Option<&'a str>) -> Re
             }
             None => {}
         }
-        beyond(w, cx, "datetime.datetime", moment_text(nanos, offset))
+        out_of_range(w, cx, "datetime.datetime", moment_text(nanos, offset))
     })
 }

@@ -7,12 +7,11 @@ use arrow_schema::{DataType, Field, Schema};
 
 use super::printable;
 use super::table::Table;
-use crate::column::{PickledObjectArray, PickledObjectType};
-use crate::error::{Error, OnError, Result};
+use crate::column::{CellPolicy, PickledObjectArray, PickledObjectType};
+use crate::error::{Error, Result};
 use crate::json;
-use crate::limits::Limits;
 use crate::pack::{Context, Rows};
-use crate::pickle::{Decoder, Graph, GraphBuilder, Value, Writer};
+use crate::pickle::{GraphBuilder, Value, Writer};
 use crate::python::write_repr;
 
 /// How many bytes of whole lines are gathered before they are written.
@@ -27,7 +26,6 @@ pub struct Printer<W> {
     out: W,
     lines: Lines,
     context: Context,
-    decoder: Decoder,
     /// The pickle of a native value.
     pickle: Vec<u8>,
     trailing_cells: u64,
@@ -114,8 +112,8 @@ impl<W: Write> Printer<W> {
     }
 
     fn new(out: W, schema: &Schema, layout: Layout) -> Self {
-        let mut context = Context::new(Limits::new());
-        context.stand_ins = true;
+        let mut context = Context::new(CellPolicy::new());
+        context.for_printing = true;
         Self {
             out,
             lines: Lines {
@@ -126,28 +124,33 @@ impl<W: Write> Printer<W> {
                 layout,
             },
             context,
-            decoder: Decoder::new(),
             pickle: Vec::new(),
             trailing_cells: 0,
         }
     }
 
-    /// Sets the limits on each cell.
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.context.set_limits(limits);
-        self.decoder = self.decoder.with_limits(limits);
+    /// Sets the limits on each cell, and what a cell that cannot be printed does.
+    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
+        self.context = Context::new(policy);
+        self.context.for_printing = true;
         self
     }
 
-    /// Sets what a cell that cannot be printed does. See [`take_errors`](Self::take_errors).
-    pub fn with_on_error(mut self, on_error: OnError) -> Self {
-        self.context.on_error = on_error;
-        self
+    #[doc(hidden)]
+    pub fn with_limits(self, limits: crate::Limits) -> Self {
+        let policy = self.context.bad.policy.with_limits(limits);
+        self.with_policy(policy)
     }
 
-    /// The error of each cell that [`OnError::Null`] has printed as null since the last call.
+    #[doc(hidden)]
+    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
+        let policy = self.context.bad.policy.with_on_error(on_error);
+        self.with_policy(policy)
+    }
+
+    /// The error of each cell that the policy has made null since the last call.
     pub fn take_errors(&mut self) -> Vec<Error> {
-        std::mem::take(&mut self.context.errors)
+        std::mem::take(&mut self.context.bad.errors)
     }
 
     /// How many of the printed cells had bytes after their pickle's STOP, which are not shown.
@@ -176,29 +179,31 @@ impl<W: Write> Printer<W> {
             Column::try_new(field, array).map_err(|error| error.in_column(field.name()))
         });
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        (0..batch.num_rows()).try_for_each(|row| {
-            self.row(
-                row,
-                |index,
-                 Self {
-                     lines,
-                     context,
-                     decoder,
-                     pickle,
-                     trailing_cells,
-                     ..
-                 }| {
-                    let graph = columns[index].decode(row, context, decoder, pickle)?;
-                    if graph
-                        .as_ref()
-                        .is_some_and(|graph| !graph.trailing_bytes().is_empty())
-                    {
-                        *trailing_cells += 1;
-                    }
-                    lines.cell(index, graph.as_ref().map(Graph::root))
-                },
-            )
-        })
+        for row in 0..batch.num_rows() {
+            self.row(row, |index, printer| {
+                printer.cell(index, &columns[index], row)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Adds the value that the column at `index` has in `row`.
+    fn cell(&mut self, index: usize, column: &Column<'_>, row: usize) -> Result<()> {
+        let pickle = match column {
+            Column::Objects(cells) => cells.value(row).as_bytes(),
+            Column::Native(rows) if rows.is_null(row) => None,
+            Column::Native(rows) => {
+                self.pickle.clear();
+                Writer::pickle(&mut self.pickle, |w| rows.write(row, w, &mut self.context))?;
+                Some(self.pickle.as_slice())
+            }
+        };
+        let Some(pickle) = pickle else {
+            return self.lines.cell(index, None);
+        };
+        let graph = self.context.decoder.decode(pickle)?;
+        self.trailing_cells += u64::from(!graph.trailing_bytes().is_empty());
+        self.lines.cell(index, Some(graph.root()))
     }
 
     /// Prints one row of values that are in no column, such as a checkpoint's.
@@ -261,16 +266,15 @@ impl<W: Write> Printer<W> {
     fn row(&mut self, row: usize, cell: impl Fn(usize, &mut Self) -> Result<()>) -> Result<()> {
         self.lines.begin_row();
         for index in 0..self.lines.names.len() {
-            let known = self.context.errors.len();
-            let written = cell(index, self).or_else(|error| {
-                self.context.tolerate(error)?;
-                self.lines.cell(index, None)
-            });
+            let known = self.context.bad.errors.len();
+            let written = cell(index, self);
+            let written = match self.context.bad.check(written) {
+                Ok(None) => self.lines.cell(index, None),
+                written => written.map(drop),
+            };
             let locate = |error: Error| error.at_row(row).in_column(&self.lines.names[index]);
-            self.context.locate_errors(known, locate);
-            written
-                .map_err(locate)
-                .inspect_err(|_| self.lines.drop_row())?;
+            let written = self.context.bad.locate_since(known, written, locate);
+            written.inspect_err(|_| self.lines.drop_row())?;
         }
         match self.lines.end_row() {
             true => self.flush(),
@@ -387,25 +391,5 @@ impl<'a> Column<'a> {
             Ok(cells) if PickledObjectType::tags(field) => Ok(Self::Objects(cells)),
             _ => Rows::try_new(field, array).map(Self::Native),
         }
-    }
-
-    /// The value in a row, or `None` for an Arrow null.
-    fn decode<'g>(
-        &'g self,
-        row: usize,
-        context: &mut Context,
-        decoder: &'g mut Decoder,
-        scratch: &'g mut Vec<u8>,
-    ) -> Result<Option<Graph<'g>>> {
-        let pickle = match self {
-            Self::Objects(cells) => cells.value(row).as_bytes(),
-            Self::Native(rows) if rows.is_null(row) => None,
-            Self::Native(rows) => {
-                scratch.clear();
-                Writer::pickle(scratch, |writer| rows.write(row, writer, context))?;
-                Some(scratch.as_slice())
-            }
-        };
-        pickle.map(|pickle| decoder.decode(pickle)).transpose()
     }
 }

@@ -28,6 +28,13 @@ impl ByteOrder {
 ///
 /// It displays as numpy prints a little-endian dtype, and uses torch's names for the types that
 /// numpy lacks.
+///
+/// ```
+/// use arrow_pickle::tensor::{ByteOrder, DType};
+///
+/// assert_eq!((DType::BFloat16.to_string().as_str(), DType::BFloat16.width()), ("bfloat16", 2));
+/// assert_eq!(DType::Int16.numpy_name(ByteOrder::Big), ">i2");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DType {
@@ -159,7 +166,7 @@ impl DType {
         }
     }
 
-    /// About how many bytes the description of a record takes, which is what building it costs.
+    /// About how much memory the fields of a record type take. A budget is charged this for making it.
     #[inline]
     pub(crate) fn footprint(&self) -> usize {
         match self {

@@ -25,4 +25,5 @@ pub(crate) use layout::{
     Dims, Offsets, c_strides, element_count, fortran_strides, nested_cost, view_end,
 };
 pub use scalar::{Record, Scalar, Scalars, Utf32};
+pub(crate) use time::NANOS_PER_DAY;
 pub use view::Tensor;

@@ -124,22 +124,13 @@ fn copy_runs(out: &mut Vec<u8>, line: &[u8], count: usize, stride: usize, run: u
 }
 
 fn swap(bytes: &mut [u8], width: usize) {
+    fn reverse_each<const N: usize>(bytes: &mut [u8]) {
+        (bytes.as_chunks_mut::<N>().0.iter_mut()).for_each(|number| number.reverse());
+    }
     match width {
-        2 => bytes
-            .as_chunks_mut::<2>()
-            .0
-            .iter_mut()
-            .for_each(|n| n.reverse()),
-        4 => bytes
-            .as_chunks_mut::<4>()
-            .0
-            .iter_mut()
-            .for_each(|n| n.reverse()),
-        8 => bytes
-            .as_chunks_mut::<8>()
-            .0
-            .iter_mut()
-            .for_each(|n| n.reverse()),
+        2 => reverse_each::<2>(bytes),
+        4 => reverse_each::<4>(bytes),
+        8 => reverse_each::<8>(bytes),
         _ => {}
     }
 }

@@ -42,7 +42,10 @@ impl Tensor<'_> {
         }
         let mut offset = self.offset();
         for ((&at, &len), stride) in index.iter().zip(self.shape()).zip(self.strides()) {
-            offset += (at < len).then(|| at * stride)?;
+            if at >= len {
+                return None;
+            }
+            offset += at * stride;
         }
         Some(self.read(offset))
     }
@@ -82,7 +85,7 @@ impl Tensor<'_> {
         Ok(self.prepaid_scalars())
     }
 
-    /// The elements in C order, for a caller that has paid for them.
+    /// The elements in C order, for a caller that has already counted them against a budget.
     pub(crate) fn prepaid_scalars(&self) -> Scalars<'_> {
         Scalars {
             tensor: self,

@@ -2,7 +2,7 @@
 
 use super::{TimeStep, TimeUnit};
 
-const NANOS_PER_DAY: i128 = 86_400_000_000_000;
+pub(crate) const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 impl TimeStep {
     /// The length of `count` steps, if that is a whole number of nanoseconds. Months and years

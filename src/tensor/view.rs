@@ -65,7 +65,6 @@ impl<'a> Tensor<'a> {
             shape,
             c_strides(shape, width),
             0,
-            len,
             data,
         ))
     }
@@ -96,7 +95,7 @@ impl<'a> Tensor<'a> {
         data: impl Into<Cow<'a, [u8]>>,
     ) -> Result<Self> {
         let data = data.into();
-        let len = checked_len(&dtype, shape)?;
+        checked_len(&dtype, shape)?;
         if shape.len() != strides.len() {
             return Err(Error::malformed(format_args!(
                 "shape {shape:?} has {} strides",
@@ -115,7 +114,6 @@ impl<'a> Tensor<'a> {
             shape,
             Dims::from_slice(strides),
             offset,
-            len,
             data,
         ))
     }
@@ -126,7 +124,6 @@ impl<'a> Tensor<'a> {
         shape: &[usize],
         strides: Dims,
         offset: usize,
-        len: usize,
         data: Cow<'a, [u8]>,
     ) -> Self {
         Self {
@@ -135,7 +132,7 @@ impl<'a> Tensor<'a> {
             shape: Dims::from_slice(shape),
             strides,
             offset,
-            len,
+            len: shape.iter().product(),
             max_expansion: Limits::new().max_expansion(),
             byte_order: ByteOrder::Little,
             conj: false,
@@ -146,8 +143,8 @@ impl<'a> Tensor<'a> {
     /// The field of the one record that `record` holds.
     pub(super) fn of_field(field: &RecordField, record: &'a [u8]) -> Self {
         let (dtype, shape) = (field.dtype().clone(), field.shape());
-        let (strides, len) = (c_strides(shape, dtype.width()), shape.iter().product());
-        Self::assemble(dtype, shape, strides, field.offset(), len, record.into())
+        let strides = c_strides(shape, dtype.width());
+        Self::assemble(dtype, shape, strides, field.offset(), record.into())
             .with_byte_order(field.byte_order())
     }
 
@@ -333,7 +330,10 @@ impl<'a> Tensor<'a> {
         fastest_first.sort_by_key(|&axis| self.strides[axis]);
         let mut run = self.dtype.width();
         for (&place, axis) in places.iter().rev().zip(fastest_first) {
-            (self.strides[axis] == run).then(|| run *= self.shape[axis])?;
+            if self.strides[axis] != run {
+                return None;
+            }
+            run *= self.shape[axis];
             axes[place] = axis;
         }
         Some(axes)

@@ -3,40 +3,8 @@
 use arrow_schema::Field;
 
 use crate::column::nested::is_binary;
-use crate::error::{Error, ErrorKind, OnError, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::pickle::Value;
-
-/// Applies [`OnError`] to the cells of one batch.
-#[derive(Debug)]
-pub(super) struct BadCells {
-    on_error: OnError,
-    pub(super) errors: Vec<Error>,
-}
-
-impl BadCells {
-    pub(super) fn new(on_error: OnError) -> Self {
-        Self {
-            on_error,
-            errors: Vec::new(),
-        }
-    }
-
-    /// `None` if the cell was bad and may become null.
-    pub(super) fn check<T>(
-        &mut self,
-        made: Result<T>,
-        field: &Field,
-        row: usize,
-    ) -> Result<Option<T>> {
-        match made.map_err(|error| error.at_row(row).in_column(field.name())) {
-            Err(error) if self.on_error == OnError::Null => {
-                self.errors.push(error);
-                Ok(None)
-            }
-            made => made.map(Some),
-        }
-    }
-}
 
 /// The error for a cell that holds something else than was expected.
 pub(super) fn unexpected(value: Value<'_>, expected: &str) -> Error {

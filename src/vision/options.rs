@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
-use crate::error::{Error, OnError, Result};
-use crate::limits::{Limits, MAX_TOKENS};
+use crate::column::CellPolicy;
+use crate::error::{Error, Result};
+use crate::limits::MAX_TOKENS;
 
 use super::resize::PassOrder;
 
@@ -85,8 +86,7 @@ pub struct ProcessorOptions {
     pub(super) eos_token: Option<String>,
     pub(super) pad_token: Option<String>,
     pub(super) pass_order: PassOrder,
-    pub(super) on_error: OnError,
-    pub(super) limits: Limits,
+    pub(super) policy: CellPolicy,
     pub(super) threads: Option<usize>,
 }
 
@@ -106,8 +106,7 @@ impl ProcessorOptions {
             eos_token: None,
             pad_token: None,
             pass_order: PassOrder::default(),
-            on_error: OnError::default(),
-            limits: Limits::new(),
+            policy: CellPolicy::new(),
             threads: None,
         }
     }
@@ -174,17 +173,23 @@ impl ProcessorOptions {
         self
     }
 
-    /// Sets what a bad image, prompt or suffix does.
-    pub fn with_on_error(mut self, on_error: OnError) -> Self {
-        self.on_error = on_error;
+    /// Sets the limits on each cell, and what a bad image, prompt or suffix does. What an image takes
+    /// while it is converted and resized counts towards [`max_expansion`](crate::Limits::max_expansion).
+    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
+        self.policy = policy;
         self
     }
 
-    /// Sets the limits on each cell. What an image takes while it is converted and resized counts
-    /// towards [`Limits::max_expansion`].
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
-        self
+    #[doc(hidden)]
+    pub fn with_limits(self, limits: crate::Limits) -> Self {
+        let policy = self.policy.with_limits(limits);
+        self.with_policy(policy)
+    }
+
+    #[doc(hidden)]
+    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
+        let policy = self.policy.with_on_error(on_error);
+        self.with_policy(policy)
     }
 
     /// Sets how many threads work on a dataset. The default is the number of cores.

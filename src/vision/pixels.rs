@@ -9,14 +9,16 @@ use arrow_schema::{DataType, Field};
 use serde::Deserialize;
 
 use crate::column::tensor_type::{fixed_shape_field, item_field};
-use crate::column::{PickledObjectArray, PickledObjectType, TensorArray};
+use crate::column::{
+    BadCells, Cell, CellReader, PickledObjectArray, PickledObjectType, TensorArray,
+};
 use crate::error::{Error, Result};
 use crate::limits::{Limits, MAX_MODEL_SIDE};
 use crate::pickle::Value;
 use crate::python::View;
 use crate::tensor::Tensor;
 
-use super::cells::{BadCells, try_with_capacity, unexpected, wrong_column};
+use super::cells::{try_with_capacity, unexpected, wrong_column};
 use super::model::{Settings, missing};
 use super::resize::{Filter, PassOrder, Resizer, Size};
 use super::rgb;
@@ -133,33 +135,29 @@ impl Pixels {
         &self,
         field: &Field,
         images: &ArrayRef,
-        limits: Limits,
         bad: &mut BadCells,
     ) -> Result<ArrayRef> {
-        let mut builder = Builder::try_new(self, images.len(), limits)?;
-        let mut rows = |append: &mut dyn FnMut(&mut Builder<'_>, usize) -> Result<()>| {
-            (0..images.len()).try_for_each(|row| {
-                let appended = append(&mut builder, row);
-                builder.fill_to(row + 1);
-                bad.check(appended, field, row).map(drop)
-            })
-        };
+        let mut builder = Builder::try_new(self, images.len(), bad.policy.limits())?;
         if PickledObjectType::tags(field) {
-            let cells = PickledObjectArray::try_from_storage(images)?.with_limits(limits);
-            let mut decoder = cells.decoder();
-            rows(&mut |builder, row| match cells.value(row).as_bytes() {
-                Some(cell) => builder.append_value(decoder.decode(cell)?.root(), cell.len()),
-                None => Ok(()),
-            })?;
+            let cells = PickledObjectArray::try_from_storage(images)?.with_name(field.name());
+            let mut reader = CellReader::new(bad.policy);
+            for (row, cell) in cells.iter().enumerate() {
+                let stored = cell.as_bytes().map_or(0, <[u8]>::len);
+                if let Cell::Bad(error) = reader.read(cell, |v| builder.append_value(v, stored))? {
+                    bad.errors.push(error);
+                }
+                builder.fill_to(row + 1);
+            }
         } else if TensorArray::supports(field) {
-            let tensors = TensorArray::try_new(field, images);
-            let tensors = tensors.map_err(|error| error.in_column(field.name()))?;
-            rows(&mut |builder, row| match tensors.is_null(row) {
-                true => Ok(()),
-                false => tensors
-                    .value(row)
-                    .and_then(|t| builder.append_array(&t, t.len())),
-            })?;
+            let in_column = |error: Error| error.in_column(field.name());
+            let tensors = TensorArray::try_new(field, images).map_err(in_column)?;
+            for (row, tensor) in tensors.iter().enumerate() {
+                if let Some(tensor) = tensor.transpose() {
+                    let appended = tensor.and_then(|t| builder.append(Source::Array(&t), t.len()));
+                    bad.check(appended.map_err(|error| in_column(error.at_row(row))))?;
+                }
+                builder.fill_to(row + 1);
+            }
         }
         builder.fill_to(images.len());
         builder.finish()
@@ -200,15 +198,11 @@ impl<'a> Builder<'a> {
             View::None | View::Missing(_) => Ok(()),
             View::Image(image) => self.append(Source::Image(image), stored_bytes),
             View::Array(array) => match array.tensor().filter(|_| array.mask().is_none()) {
-                Some(tensor) => self.append_array(tensor, stored_bytes),
+                Some(tensor) => self.append(Source::Array(tensor), stored_bytes),
                 None => Err(Error::mismatch("expected an array of uint8 without a mask")),
             },
             _ => Err(unexpected(value, "one Pillow image or uint8 array")),
         }
-    }
-
-    fn append_array(&mut self, array: &Tensor<'_>, stored_bytes: usize) -> Result<()> {
-        self.append(Source::Array(array), stored_bytes)
     }
 
     fn append(&mut self, source: Source<'_>, stored_bytes: usize) -> Result<()> {

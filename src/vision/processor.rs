@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 
+use crate::column::BadCells;
 use crate::column::nested::batch_of;
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, OnError, Result};
 
-use super::cells::BadCells;
 use super::options::{Padding, ProcessorOptions};
 use super::pixels::{self, Pixels};
 use super::text::{self, Rows, Texts};
@@ -99,15 +99,12 @@ impl Processor {
 
     /// The most tokens in a row. Bad cells are left for the pass that makes the output.
     pub(super) fn longest(&self, batch: &RecordBatch) -> Result<usize> {
-        (0..batch.num_rows())
-            .step_by(ROWS_AT_ONCE)
-            .try_fold(0, |most, start| {
-                let rows = batch.slice(start, ROWS_AT_ONCE.min(batch.num_rows() - start));
-                Ok(self
-                    .encode(&rows, &mut BadCells::new(OnError::Null))?
-                    .longest()
-                    .max(most))
-            })
+        let (lenient, mut most) = (self.options.policy.with_on_error(OnError::Null), 0);
+        for start in (0..batch.num_rows()).step_by(ROWS_AT_ONCE) {
+            let rows = batch.slice(start, ROWS_AT_ONCE.min(batch.num_rows() - start));
+            most = most.max(self.encode(&rows, &mut BadCells::new(lenient))?.longest());
+        }
+        Ok(most)
     }
 
     /// The positions of the prompts and of the suffixes.
@@ -122,7 +119,7 @@ impl Processor {
 
     fn encode(&self, batch: &RecordBatch, bad: &mut BadCells) -> Result<Rows> {
         let schema = batch.schema_ref();
-        let texts = |i| Texts::try_new(schema.field(i), batch.column(i), self.options.limits);
+        let texts = |i| Texts::try_new(schema.field(i), batch.column(i), bad.policy);
         let (prompts, suffixes) = self.text_columns(schema)?;
         let texts = (texts(prompts)?, suffixes.map(texts).transpose()?);
         Rows::encode(&self.tokenizer, &self.options, texts, batch.num_rows(), bad)
@@ -167,17 +164,14 @@ impl Processor {
     ) -> Result<(RecordBatch, Vec<Error>)> {
         let (input, options) = (batch.schema_ref(), &self.options);
         let schema = self.schema(input, length)?;
-        let mut bad = BadCells::new(options.on_error);
+        let mut bad = BadCells::new(options.policy);
         let kept = input.fields().iter().zip(batch.columns());
         let kept = kept.filter(|(field, _)| self.passes_through(field));
         let mut columns = Vec::from_iter(kept.map(|(_, column)| column.clone()));
         let rows = self.encode(batch, &mut bad)?;
         let images = find_column(input, &options.images)?;
         let (field, images) = (input.field(images), batch.column(images));
-        columns.push(
-            self.pixels
-                .convert(field, images, options.limits, &mut bad)?,
-        );
+        columns.push(self.pixels.convert(field, images, &mut bad)?);
         columns.extend(rows.to_arrays(&self.tokenizer, options, length)?);
         bad.errors.sort_by_key(Error::row);
         Ok((batch_of(schema, columns, batch.num_rows())?, bad.errors))

@@ -1,7 +1,6 @@
 //! Columns of prompts and suffixes to `input_ids` and the columns that go with it.
 
-use std::borrow::Cow;
-use std::iter::repeat_n;
+use std::iter::{repeat, repeat_n};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -10,13 +9,14 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 
 use crate::column::tensor_type::item_field;
-use crate::column::{PickledObjectArray, PickledObjectType};
+use crate::column::{
+    BadCells, Cell, CellPolicy, CellReader, PickledObjectArray, PickledObjectType,
+};
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{Limits, MAX_TOKENS};
-use crate::pickle::Decoder;
+use crate::limits::MAX_TOKENS;
 use crate::python::View;
 
-use super::cells::{BadCells, try_with_capacity, unexpected, wrong_column};
+use super::cells::{try_with_capacity, unexpected, wrong_column};
 use super::options::{PaddingSide, ProcessorOptions};
 use super::tokenizer::Tokenizer;
 
@@ -82,39 +82,45 @@ pub(super) struct Texts<'a> {
 
 enum Cells {
     Native(StringViewArray),
-    Pickled(PickledObjectArray, Box<Decoder>),
+    Pickled(PickledObjectArray, Box<CellReader>),
 }
 
 impl<'a> Texts<'a> {
-    pub(super) fn try_new(field: &'a Field, array: &ArrayRef, limits: Limits) -> Result<Self> {
+    pub(super) fn try_new(field: &'a Field, array: &ArrayRef, policy: CellPolicy) -> Result<Self> {
         let cells = if PickledObjectType::tags(field) {
-            let cells = PickledObjectArray::try_new(array, field)?.with_limits(limits);
-            let decoder = Box::new(cells.decoder());
-            Cells::Pickled(cells, decoder)
+            let reader = CellReader::new(policy).into();
+            Cells::Pickled(PickledObjectArray::try_new(array, field)?, reader)
         } else {
-            Cells::Native(
-                arrow_cast::cast(array, &DataType::Utf8View)?
-                    .as_string_view()
-                    .clone(),
-            )
+            let texts = arrow_cast::cast(array, &DataType::Utf8View)?;
+            Cells::Native(texts.as_string_view().clone())
         };
         Ok(Self { field, cells })
     }
 
-    fn get(&mut self, row: usize) -> Result<Option<Cow<'_, str>>> {
-        match &mut self.cells {
-            Cells::Native(texts) => Ok(texts.is_valid(row).then(|| texts.value(row).into())),
-            Cells::Pickled(cells, decoder) => {
-                let Some(cell) = cells.value(row).as_bytes() else {
-                    return Ok(None);
-                };
-                let graph = decoder.decode(cell)?;
-                match graph.root().view() {
-                    View::None | View::Missing(_) => Ok(None),
-                    View::Str(text) => Ok(Some(text.to_owned().into())),
-                    _ => Err(unexpected(graph.root(), "one str")),
-                }
+    /// What `encode` makes of the text in a row, which is `None` for a null or a pickled `None`.
+    /// The result is `None` if the cell is bad and becomes null.
+    fn read<T>(
+        &mut self,
+        row: usize,
+        bad: &mut BadCells,
+        encode: impl Fn(Option<&str>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let (cells, reader) = match &mut self.cells {
+            Cells::Pickled(cells, reader) => (cells, reader),
+            Cells::Native(texts) => {
+                let encoded = encode(texts.is_valid(row).then(|| texts.value(row)));
+                return bad.check(encoded.map_err(|e| e.at_row(row).in_column(self.field.name())));
             }
+        };
+        let cell = reader.read(cells.value(row), |value| match value.view() {
+            View::None | View::Missing(_) => encode(None),
+            View::Str(text) => encode(Some(text)),
+            _ => Err(unexpected(value, "one str")),
+        });
+        match cell? {
+            Cell::Null => encode(None).map(Some),
+            Cell::Value(encoded) => Ok(Some(encoded)),
+            Cell::Bad(error) => bad.check(Err(error)),
         }
     }
 }
@@ -140,24 +146,21 @@ impl Rows {
         bad: &mut BadCells,
     ) -> Result<Self> {
         let encode_row = |row| {
-            let prompt = prompts.get(row);
-            let prompt =
-                prompt.and_then(|text| text.map(|t| tokenizer.encode_prompt(&t)).transpose());
-            let Some(Some((mut ids, image_end))) = bad.check(prompt, prompts.field, row)? else {
+            let prompt = |text: Option<&str>| text.map(|t| tokenizer.encode_prompt(t)).transpose();
+            let Some((mut ids, image_end)) = prompts.read(row, bad, prompt)?.flatten() else {
                 return Ok(None);
             };
             let prompt_len = ids.len();
             if let Some(suffixes) = &mut suffixes {
-                let suffix = suffixes.get(row);
                 let suffix =
-                    suffix.and_then(|text| text.map(|t| tokenizer.encode_suffix(&t)).transpose());
-                let Some(suffix) = bad.check(suffix, suffixes.field, row)? else {
+                    |text: Option<&str>| text.map(|t| tokenizer.encode_suffix(t)).transpose();
+                let Some(suffix) = suffixes.read(row, bad, suffix)? else {
                     return Ok(None);
                 };
                 ids.extend(suffix.unwrap_or_default());
             }
             let fitted = fit(&mut ids, image_end, options).map(|()| Row { ids, prompt_len });
-            bad.check(fitted, prompts.field, row)
+            bad.check(fitted.map_err(|error| error.at_row(row).in_column(prompts.field.name())))
         };
         (0..rows).map(encode_row).collect::<Result<_>>().map(Self)
     }
@@ -200,19 +203,9 @@ impl Rows {
                     PaddingSide::Left => (len(row) - ids.len(), 0),
                     PaddingSide::Right => (0, len(row) - ids.len()),
                 };
-                let part = |at| {
-                    if at < prompt_len {
-                        Part::Prompt
-                    } else {
-                        Part::Suffix
-                    }
-                };
+                let parts = repeat_n(Part::Prompt, prompt_len).chain(repeat(Part::Suffix));
                 values.extend(repeat_n(value(Part::Padding, pad_id), before));
-                values.extend(
-                    ids.iter()
-                        .enumerate()
-                        .map(|(at, &id)| value(part(at), id.into())),
-                );
+                values.extend(parts.zip(ids).map(|(part, &id)| value(part, id.into())));
                 values.extend(repeat_n(value(Part::Padding, pad_id), after));
             }
             let (item, values) = (

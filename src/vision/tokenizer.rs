@@ -94,7 +94,7 @@ impl fmt::Debug for Tokenizer {
 }
 
 impl Tokenizer {
-    /// Has the EOS and pad tokens if `options` needs them.
+    /// Reads the tokenizer in `folder`. It looks for the EOS and pad tokens only if `options` needs them.
     pub(super) fn load(
         folder: &Path,
         image_tokens: usize,
@@ -179,7 +179,8 @@ impl Tokenizer {
     /// The image tokens, BOS, the prompt and a newline; and where the image tokens end.
     pub(super) fn encode_prompt(&self, prompt: &str) -> Result<(Vec<u32>, usize)> {
         let (before, after) = prompt.split_once(IMAGE).unwrap_or(("", prompt));
-        // An added token splits the text around it, so one stands for all until it is an id.
+        // The tokenizer splits the text at an added token, so encoding one image token and then
+        // repeating its id gives the same as encoding them all.
         let mut ids = self.encode(&[before, IMAGE, &self.bos, after, "\n"].concat())?;
         let mut places = (0..ids.len()).filter(|&at| ids[at] == self.image_id);
         let (Some(at), None) = (places.next(), places.next()) else {

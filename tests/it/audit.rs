@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BinaryArray, LargeBinaryArray, ListArray, RecordBatch, StructArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_pickle::audit::{Auditor, Report, Verdict};
-use arrow_pickle::{ErrorKind, Limits, OnError, PickledObjectType};
+use arrow_pickle::{CellPolicy, ErrorKind, Limits, OnError, PickledObjectType};
 use arrow_schema::{DataType, Field, Schema};
 
 use Verdict::*;
@@ -206,7 +206,8 @@ fn shared_parts_cannot_multiply_the_work() {
     storages.truncate(storages.len() - 2);
     storages.extend([&b"q\x010q\x00"[..], &b"h\0h\x01R".repeat(1000), b"."].concat());
     for pickle in [names, storages] {
-        let mut auditor = Auditor::new().with_limits(Limits::new().with_max_expansion(0));
+        let mut auditor = Auditor::new()
+            .with_policy(CellPolicy::new().with_limits(Limits::new().with_max_expansion(0)));
         assert_eq!(
             auditor.add_pickle(&pickle).unwrap_err().kind(),
             ErrorKind::Limit
@@ -254,7 +255,7 @@ fn nested_cells_have_their_top_level_row() {
 #[test]
 fn going_on_past_a_bad_cell_is_still_not_clean() {
     let cells = Arc::new(LargeBinaryArray::from_vec(vec![b"N.", b"N", b"N."]));
-    let mut auditor = Auditor::new().with_on_error(OnError::Null);
+    let mut auditor = Auditor::new().with_policy(CellPolicy::new().with_on_error(OnError::Null));
     auditor
         .add_batch(&one_column(PickledObjectType::field("obj"), cells))
         .unwrap();

@@ -7,9 +7,13 @@ use arrow_pickle::manifest::{
     Chunk, ManifestArray, ManifestGroup, ManifestOptions, concatenate, result_type, stack,
 };
 use arrow_pickle::tensor::{ByteOrder, DType, Scalar};
-use arrow_pickle::{ErrorKind, Result};
+use arrow_pickle::{CellPolicy, ErrorKind, OnError, Result};
 
 use crate::support::data;
+
+fn skipping() -> CellPolicy {
+    CellPolicy::new().with_on_error(OnError::Null)
+}
 
 fn one(file: &str, name: &str, stored_order: bool) -> Result<ManifestArray> {
     let options = ManifestOptions::new()
@@ -85,7 +89,9 @@ fn tensors_that_are_no_range_of_bytes_are_refused_or_skipped() {
     assert_fails(one(views, "nothing", true), "no tensor \"nothing\"");
 
     let mut skipped = 0;
-    let group = ManifestOptions::new().open_skipping(data(views), |_| skipped += 1);
+    let group = ManifestOptions::new()
+        .with_policy(skipping())
+        .open_reporting(data(views), |_| skipped += 1);
     let group = group.unwrap();
     let names = Vec::from_iter(group.iter().map(|(name, _)| name));
     assert_eq!((skipped, names), (5, vec!["row", "a%2Fb", "empty"]));
@@ -105,7 +111,10 @@ fn every_usable_tensor_of_the_corpus_reads_as_the_checkpoint_gives_it() {
         "whole_module",
     ] {
         let path = data(&format!("corpus/torch/{name}.pt"));
-        let group = ManifestOptions::new().open_skipping(&path, drop).unwrap();
+        let group = ManifestOptions::new()
+            .with_policy(skipping())
+            .open(&path)
+            .unwrap();
         let checkpoint = arrow_pickle::checkpoint::Checkpoint::open(&path).unwrap();
         let tensors = checkpoint.tensors().unwrap();
         for (name, array) in group.iter() {
@@ -134,7 +143,10 @@ fn a_directory_of_checkpoints_is_stacked_in_natural_order() {
     let options = ManifestOptions::new().with_columns(["bias"]);
     let absent = "step-11.pt: no tensor \"bias\", which other";
     assert_fails(options.open(directory.path()), absent);
-    let group = options.open_skipping(directory.path(), drop).unwrap();
+    let group = options
+        .with_policy(skipping())
+        .open(directory.path())
+        .unwrap();
     let last = group.get("bias").unwrap().chunk(&[2, 0]);
     assert_eq!(last, Some(Chunk::Missing));
 

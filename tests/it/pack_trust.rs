@@ -5,7 +5,7 @@ use std::io::Cursor;
 use arrow_pickle::audit::Auditor;
 use arrow_pickle::json::Reader;
 use arrow_pickle::pack::{JsonOptions, JsonReader};
-use arrow_pickle::{Error, ErrorKind, OnError};
+use arrow_pickle::{CellPolicy, Error, ErrorKind, OnError};
 
 fn call(module: &str, name: &str) -> String {
     format!(r#"{{"$arrow-pickle":1,"value":{{"$call":{{"$global":["{module}","{name}"]}}}}}}"#)
@@ -47,7 +47,11 @@ fn the_error_has_the_first_place_and_every_name() {
 #[test]
 fn a_refused_cell_can_become_null() {
     let options = JsonOptions::new().with_allowed(["os.getpid"]);
-    let mut reader = JsonReader::try_new(lines(), &options.with_on_error(OnError::Null)).unwrap();
+    let mut reader = JsonReader::try_new(
+        lines(),
+        &options.with_policy(CellPolicy::new().with_on_error(OnError::Null)),
+    )
+    .unwrap();
     let batch = reader.next().unwrap().unwrap();
     assert_eq!(
         (batch["v"].null_count(), reader.take_errors().len()),

@@ -8,7 +8,7 @@ use arrow_array::types::{Float32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow_pickle::io::{Dataset, ReadOptions, WriteOptions};
 use arrow_pickle::vision::{Padding, PaddingSide, Processor, ProcessorOptions};
-use arrow_pickle::{Error, ErrorKind, OnError, PickledObjectBuilder, Result};
+use arrow_pickle::{CellPolicy, Error, ErrorKind, OnError, PickledObjectBuilder, Result};
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::concat::concat_batches;
 use serde_json::{Value, json};
@@ -286,7 +286,8 @@ fn an_image_token_in_a_prompt_adds_no_stray_one() {
 #[test]
 fn bad_cells_can_become_null_and_are_counted_across_batches() {
     let batch = with_pickled("prompt", &[json!("a"), json!(7)]);
-    let processor = processor(&options().with_on_error(OnError::Null));
+    let processor =
+        processor(&options().with_policy(CellPolicy::new().with_on_error(OnError::Null)));
     let made = processor.process(&[batch.clone(), batch]).unwrap();
     assert_eq!(
         Vec::from_iter(made.errors.iter().map(Error::row)),

@@ -48,13 +48,15 @@ impl ManifestGroup {
 }
 
 fn import<R: Read>(open: impl Fn() -> Result<R>) -> Result<ManifestGroup> {
-    let mut outline = Outline::default();
-    let header = refs::for_each(open()?, &mut |key, value| {
-        outline.add(key, value).map_err(|error| in_key(error, key))
+    let mut first_pass = FirstPass::default();
+    let templates = refs::for_each(open()?, &mut |key, value| {
+        first_pass
+            .add(key, value)
+            .map_err(|error| in_key(error, key))
     })?;
-    let (mut arrays, mut attributes) = outline.allocate()?;
+    let (mut arrays, mut attributes) = first_pass.allocate()?;
     refs::for_each(open()?, &mut |key, value| {
-        add_chunk(&mut arrays, key, &value, &header.templates).map_err(|error| in_key(error, key))
+        add_chunk(&mut arrays, key, &value, &templates).map_err(|error| in_key(error, key))
     })?;
     let mut group = ManifestGroup::new();
     for (name, (description, builder)) in arrays {
@@ -76,14 +78,14 @@ type Attributes = BTreeMap<String, Map<String, Value>>;
 
 /// What the first pass finds.
 #[derive(Default)]
-struct Outline {
+struct FirstPass {
     arrays: Arrays,
     attributes: Attributes,
     has_group: bool,
     other_keys: usize,
 }
 
-impl Outline {
+impl FirstPass {
     fn add(&mut self, key: &str, value: Value) -> Result<()> {
         match key.rsplit_once('/').unwrap_or(("", key)) {
             ("", ARRAY) => {

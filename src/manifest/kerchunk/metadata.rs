@@ -95,7 +95,9 @@ fn write_dtype(dtype: &DType, order: ByteOrder) -> Result<Value> {
 fn write_fields(record: &RecordType, width: usize) -> Option<Value> {
     let mut end = 0;
     let fields = record.fields().iter().map(|field| {
-        (field.offset() == end && field.shape().is_empty()).then_some(())?;
+        if field.offset() != end || !field.shape().is_empty() {
+            return None;
+        }
         end += field.dtype().width();
         let code = field.dtype().numpy_code(field.byte_order())?;
         Some(json!([field.name(), code]))

@@ -9,46 +9,40 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 
-/// What a file of version 1 says beside its references.
-#[derive(Debug, Default)]
-pub(super) struct Header {
-    pub(super) templates: HashMap<String, String>,
-}
-
-/// Gives each reference of a file of version 0 or 1 to `visit`.
+/// Gives each reference of a file of version 0 or 1 to `visit`, and returns its templates.
 pub(super) fn for_each(
     source: impl Read,
     visit: &mut dyn FnMut(&str, Value) -> Result<()>,
-) -> Result<Header> {
+) -> Result<HashMap<String, String>> {
     let mut source = BufReader::new(source);
     if source.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
         source.consume(3);
     }
-    let mut walk = Walk {
+    let mut refs = RefsVisitor {
         visit,
-        header: Header::default(),
+        templates: HashMap::new(),
         in_refs: false,
         failure: None,
     };
     let mut json = serde_json::Deserializer::from_reader(source);
-    let parsed = (&mut walk).deserialize(&mut json).and_then(|()| json.end());
-    match (walk.failure, parsed) {
+    let parsed = (&mut refs).deserialize(&mut json).and_then(|()| json.end());
+    match (refs.failure, parsed) {
         (Some(failure), _) => Err(failure),
         (None, Err(error)) if error.is_io() => Err(std::io::Error::from(error).into()),
         (None, Err(error)) => Err(Error::malformed(error).context("not Kerchunk's JSON")),
-        (None, Ok(())) => Ok(walk.header),
+        (None, Ok(())) => Ok(refs.templates),
     }
 }
 
-struct Walk<'a> {
+struct RefsVisitor<'a> {
     visit: &'a mut dyn FnMut(&str, Value) -> Result<()>,
-    header: Header,
+    templates: HashMap<String, String>,
     in_refs: bool,
     /// Kept here because serde would reduce it to text.
     failure: Option<Error>,
 }
 
-impl Walk<'_> {
+impl RefsVisitor<'_> {
     fn entry(&mut self, key: &str, value: Value) -> Result<()> {
         match key {
             _ if self.in_refs => (self.visit)(key, value),
@@ -62,7 +56,7 @@ impl Walk<'_> {
             )),
             "templates" => {
                 let templates = serde_json::from_value(value);
-                self.header.templates = templates.map_err(|e| Error::malformed(e).context(key))?;
+                self.templates = templates.map_err(|e| Error::malformed(e).context(key))?;
                 Ok(())
             }
             // Version 0 has its references at the top.
@@ -71,7 +65,7 @@ impl Walk<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
+impl<'de> DeserializeSeed<'de> for &mut RefsVisitor<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
@@ -79,7 +73,7 @@ impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Walk<'_> {
+impl<'de> Visitor<'de> for &mut RefsVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
