@@ -1,7 +1,11 @@
 #!/usr/bin/env python3
 """Time arrow-pickle beside CPython, Ray and serde-pickle, and print the tables of the manual.
 
-It builds what it needs, and makes the workloads unless they exist. Ray is imported, not started.
+The part `shapes` runs whole jobs on the columns of shapes.py, beside Python, the parquet crate
+alone, and the JSON readers of DuckDB and Polars. The part `cells` times each stage on the columns
+of workloads.py.
+
+It builds what it needs, and makes the inputs unless they exist. Ray is imported, not started.
 Without torch the `tensors` workload is left out.
 """
 
@@ -20,7 +24,9 @@ from typing import Any
 
 import pyarrow as pa
 
+import compare_shapes
 import peers
+import shapes
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / "python-interop" / "tools"
@@ -135,12 +141,13 @@ def python_jobs(name: str, data: Path, command: str, out: Path) -> dict[str, Cal
     return jobs
 
 
-def measure(names: list[str], data: Path, rounds: int) -> tuple[Times, Times]:
+def measure(
+    names: list[str], data: Path, rounds: int, programs: dict[str, str]
+) -> tuple[Times, Times]:
     """Gives the best times, and the allocations per cell of the Rust jobs.
 
     A shared machine is slow for seconds at a time, so a job's runs are spread over several rounds.
     """
-    programs = build()
     times: Times = {job: {} for job in JOBS}
     allocations: Times = {job: {} for job in JOBS}
 
@@ -213,27 +220,58 @@ def draw(times: Times, path: Path) -> None:
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", help="default: all but the two worst cases")
-    parser.add_argument("--data", type=Path, default=ROOT / "target" / "workloads")
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--chart", type=Path, help="draw an SVG chart here (needs matplotlib)")
-    args: Any = parser.parse_args()
+def run_shapes(args: Any, programs: dict[str, str]) -> None:
+    results = compare_shapes.measure(
+        args.shapes_data, args.scale, args.rounds, programs["arrow-pickle"], programs["timings"]
+    )
+    for title, rows in compare_shapes.RATIOS.items():
+        compare_shapes.print_ratios(title, rows, results)
+    times = {
+        job: {name: 1000 * seconds for name, seconds in row.items()}
+        for job, row in results.items()
+        if not job.endswith("bytes")
+    }
+    print_table("milliseconds", times, list(shapes.SHAPES), "{:,.0f}")
 
+
+def run_cells(args: Any, programs: dict[str, str]) -> None:
     if not args.data.exists():
         subprocess.run([sys.executable, TOOLS / "workloads.py", args.data], check=True)
-    sys.path[:0] = [str(TOOLS), str(ROOT / "python-interop" / "python")]
     os.environ["RAY_DATA_AUTOLOAD_PICKLE_OBJECT_SCALAR"] = "1"
 
     names = args.workloads or [name for name in NAMES if (args.data / f"{name}.arrow").exists()]
-    times, allocations = measure(names, args.data.resolve(), args.rounds)
+    times, allocations = measure(names, args.data.resolve(), args.rounds, programs)
     print_table("times as fast", ratios_of(times), names, "{:.2f}")
     print_table("ns per cell", {JOBS[job]: row for job, row in times.items()}, names, "{:,.0f}")
     steady = {JOBS[job].strip("*"): allocations[job] for job in ("decode", "infer", "to_arrow")}
     print_table("allocations per cell", steady, names, "{:.3f}")
     if args.chart:
         draw(times, args.chart)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", help="default: all but the two worst cases")
+    parser.add_argument("--only", choices=["shapes", "cells"], help="default: both parts")
+    parser.add_argument("--data", type=Path, default=ROOT / "target" / "workloads")
+    parser.add_argument("--shapes-data", type=Path, default=ROOT / "target" / "shapes")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the shapes' rows")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--chart", type=Path, help="draw an SVG chart here (needs matplotlib)")
+    parser.add_argument(
+        "--built",
+        nargs=2,
+        metavar=("COMMAND", "TIMINGS"),
+        help="build nothing, and use this arrow-pickle and this build of timings.rs",
+    )
+    args = parser.parse_args()
+
+    sys.path[:0] = [str(TOOLS), str(ROOT / "python-interop" / "python")]
+    programs = {"arrow-pickle": args.built[0], "timings": args.built[1]} if args.built else build()
+    if args.only != "cells" and not args.workloads:
+        run_shapes(args, programs)
+    if args.only != "shapes":
+        run_cells(args, programs)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,12 @@
 //! The Rust side of `compare.py`: a JSON line for each job, with its best time and its allocations.
 //!
-//! `timings [--rows N] [--runs N] [WORKLOAD]..`
+//! `timings [--rows N] [--runs N] [--job JOB] [WORKLOAD]..`
+//!
+//! `timings --floor INPUT UNPACKED OUT` prints only the seconds of [`floor::cpu_seconds`].
 
 mod cases;
+#[path = "cases/floor.rs"]
+mod floor;
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
@@ -42,16 +46,14 @@ static ALLOCATOR: Counting = Counting;
 
 fn main() {
     let (mut rows, mut runs, mut names) = (usize::MAX, 10, Vec::new());
-    let mut args = std::env::args().skip(1);
+    let (mut args, mut only_job) = (std::env::args().skip(1), None);
     while let Some(arg) = args.next() {
-        let mut number = || {
-            args.next()
-                .and_then(|text| text.parse().ok())
-                .expect("a number")
-        };
+        let mut value = || args.next().expect("the flag takes a value");
         match arg.as_str() {
-            "--rows" => rows = number(),
-            "--runs" => runs = number(),
+            "--rows" => rows = value().parse().expect("a number"),
+            "--runs" => runs = value().parse().expect("a number"),
+            "--job" => only_job = Some(value()),
+            "--floor" => return println!("{}", floor::cpu_seconds(&value(), &value(), &value())),
             "--bench" => {}
             _ => names.push(arg),
         }
@@ -60,7 +62,8 @@ fn main() {
         |name| names.is_empty() || names.iter().any(|wanted| wanted == name),
         rows,
     ) {
-        let jobs = workload.jobs();
+        let mut jobs = workload.jobs();
+        jobs.retain(|(job, _)| only_job.as_ref().is_none_or(|only| only == job));
         let mut best = vec![(Duration::MAX, 0); jobs.len()];
         // The jobs take turns, so that a slow spell of the machine does not fall on one alone.
         for _ in 0..runs {
