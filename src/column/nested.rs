@@ -162,7 +162,7 @@ pub(crate) fn rewrite_column(
             None => error,
         })
     };
-    Rewriter { matches, rewrite }.column(&[], field, array, None, &|row| row)
+    Rewriter { matches, rewrite }.column(TOP_LEVEL, field, array)
 }
 
 /// The row of `batch` that holds value `index` of the field with the dotted path `column`.
@@ -181,7 +181,7 @@ pub(crate) fn top_level_row(batch: &RecordBatch, column: &str, index: usize) -> 
         },
     };
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        rewriter.column(&[], field, array, None, &|row| row).ok()?;
+        rewriter.column(TOP_LEVEL, field, array).ok()?;
     }
     row
 }
@@ -357,124 +357,118 @@ struct Rewriter<'m, 'r> {
     rewrite: RowAwareRewrite<'r>,
 }
 
+/// Where an array is within its top-level column.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    /// The path of the field that encloses the array.
+    path: &'a [&'a str],
+    /// Null where no row refers to the value, or an enclosing value is null.
+    live: Option<&'a NullBuffer>,
+    row_of: RowOf<'a>,
+}
+
+const TOP_LEVEL: Scope = Scope {
+    path: &[],
+    live: None,
+    row_of: &|row| row,
+};
+
 impl Rewriter<'_, '_> {
-    /// `live` is null where no row refers to the value, or an enclosing value is null.
     fn column(
         &mut self,
-        parent: &[&str],
+        at: Scope,
         field: &FieldRef,
         array: &ArrayRef,
-        live: Option<&NullBuffer>,
-        row_of: RowOf,
     ) -> Result<(FieldRef, ArrayRef)> {
-        let path = path_to(parent, field);
-        let rewritten = if (self.matches)(&path, field) {
-            masked(array, live).and_then(|array| (self.rewrite)(&path, field, &array, row_of))
-        } else if !holds_match_under(parent, field, self.matches) {
+        let path = &path_to(at.path, field);
+        let rewritten = if (self.matches)(path, field) {
+            masked(array, at.live).and_then(|array| (self.rewrite)(path, field, &array, at.row_of))
+        } else if !holds_match_under(at.path, field, self.matches) {
             return Ok((field.clone(), array.clone()));
         } else if let Some(plain) = expanded_field(field) {
-            return self.column(parent, &plain, &expand(array)?, live, row_of);
+            return self.column(at, &plain, &expand(array)?);
         } else {
-            let live = NullBuffer::union(live, array.nulls());
-            self.container(&path, array, live.as_ref(), row_of)
+            let live = NullBuffer::union(at.live, array.nulls());
+            let live = live.as_ref();
+            self.container(Scope { path, live, ..at }, array)
                 .map(|array| (retyped(field, array.data_type().clone()), array))
         };
         rewritten.map_err(|error| error.in_column(field.name()))
     }
 
-    fn container(
-        &mut self,
-        path: &[&str],
-        array: &ArrayRef,
-        live: Option<&NullBuffer>,
-        row_of: RowOf,
-    ) -> Result<ArrayRef> {
-        let nulls = live.cloned();
+    fn container(&mut self, at: Scope, array: &ArrayRef) -> Result<ArrayRef> {
+        let nulls = at.live.cloned();
         Ok(match array.data_type() {
             DataType::Struct(fields) => {
                 let columns = fields.iter().zip(array.as_struct().columns());
                 let (fields, columns): (Vec<_>, Vec<_>) = columns
-                    .map(|(field, column)| self.column(path, field, column, live, row_of))
+                    .map(|(field, column)| self.column(at, field, column))
                     .collect::<Result<_>>()?;
                 Arc::new(StructArray::try_new(fields.into(), columns, nulls)?)
             }
-            DataType::List(item) => self.list::<i32>(path, item, array, live, row_of)?,
-            DataType::LargeList(item) => self.list::<i64>(path, item, array, live, row_of)?,
-            DataType::ListView(item) => self.list_view::<i32>(path, item, array, live, row_of)?,
-            DataType::LargeListView(item) => {
-                self.list_view::<i64>(path, item, array, live, row_of)?
+            DataType::List(item) | DataType::ListView(item) => self.list::<i32>(at, item, array)?,
+            DataType::LargeList(item) | DataType::LargeListView(item) => {
+                self.list::<i64>(at, item, array)?
             }
             DataType::Map(item, sorted) => {
                 let map = array.as_map();
                 let entries: ArrayRef = Arc::new(map.entries().clone());
                 let ranges = (0..map.len()).map(|row| span(map.value_offsets(), row..row + 1));
-                let (item, offsets, entries) =
-                    self.items(path, item, &entries, ranges, live, row_of)?;
+                let (item, offsets, entries) = self.items(at, item, &entries, ranges)?;
                 let entries = entries.as_struct().clone();
                 Arc::new(MapArray::try_new(item, offsets, entries, nulls, *sorted)?)
             }
             DataType::FixedSizeList(item, size) => {
                 let (values, width) = (array.as_fixed_size_list().values(), *size as usize);
-                let live = live.map(|live| live.expand(width));
-                let (item, values) = self.column(path, item, values, live.as_ref(), &|index| {
-                    row_of(index / width.max(1))
-                })?;
+                let live = at.live.map(|live| live.expand(width));
+                let (live, row_of) = (live.as_ref(), &|index| (at.row_of)(index / width.max(1)));
+                let (item, values) = self.column(Scope { live, row_of, ..at }, item, values)?;
                 let rows = array.len();
                 Arc::new(FixedSizeListArray::try_new_with_length(
                     item, *size, values, nulls, rows,
                 )?)
             }
-            _ => self.union(path, array.as_union(), live, row_of)?,
+            _ => self.union(at, array.as_union())?,
         })
     }
 
+    /// Rewrites a list or a list view.
     fn list<O: OffsetSizeTrait>(
         &mut self,
-        path: &[&str],
+        at: Scope,
         item: &FieldRef,
         array: &ArrayRef,
-        live: Option<&NullBuffer>,
-        row_of: RowOf,
     ) -> Result<ArrayRef> {
-        let list = array.as_list::<O>();
-        let ranges = (0..list.len()).map(|row| span(list.value_offsets(), row..row + 1));
-        let (item, offsets, values) =
-            self.items(path, item, list.values(), ranges, live, row_of)?;
-        let list = GenericListArray::<O>::try_new(item, offsets, values, live.cloned())?;
-        Ok(Arc::new(list))
-    }
-
-    fn list_view<O: OffsetSizeTrait>(
-        &mut self,
-        path: &[&str],
-        item: &FieldRef,
-        array: &ArrayRef,
-        live: Option<&NullBuffer>,
-        row_of: RowOf,
-    ) -> Result<ArrayRef> {
-        let list = array.as_list_view::<O>();
-        let ranges = list.offsets().iter().zip(list.sizes());
-        let ranges = ranges.map(|(at, size)| at.as_usize()..at.as_usize() + size.as_usize());
-        let (item, offsets, values) =
-            self.items(path, item, list.values(), ranges, live, row_of)?;
-        let list = GenericListArray::<O>::try_new(item, offsets, values, live.cloned())?;
-        Ok(Arc::new(GenericListViewArray::from(list)))
+        let view = array.as_list_view_opt::<O>();
+        let (item, offsets, values) = if let Some(view) = view {
+            let ranges = view.offsets().iter().zip(view.sizes());
+            let ranges =
+                ranges.map(|(start, size)| start.as_usize()..start.as_usize() + size.as_usize());
+            self.items(at, item, view.values(), ranges)?
+        } else {
+            let list = array.as_list::<O>();
+            let ranges = (0..list.len()).map(|row| span(list.value_offsets(), row..row + 1));
+            self.items(at, item, list.values(), ranges)?
+        };
+        let list = GenericListArray::<O>::try_new(item, offsets, values, at.live.cloned())?;
+        Ok(match view {
+            Some(_) => Arc::new(GenericListViewArray::from(list)),
+            None => Arc::new(list),
+        })
     }
 
     /// Rewrites the items of the live lists, laid end to end.
     fn items<O: OffsetSizeTrait>(
         &mut self,
-        path: &[&str],
+        at: Scope,
         item: &FieldRef,
         values: &ArrayRef,
         ranges: impl Iterator<Item = Range<usize>>,
-        live: Option<&NullBuffer>,
-        row_of: RowOf,
     ) -> Result<(FieldRef, OffsetBuffer<O>, ArrayRef)> {
         let (mut offsets, mut total) = (vec![O::zero()], 0);
         let mut runs: Vec<Range<usize>> = Vec::new();
         for (row, range) in ranges.enumerate() {
-            if !range.is_empty() && live.is_none_or(|live| live.is_valid(row)) {
+            if !range.is_empty() && at.live.is_none_or(|live| live.is_valid(row)) {
                 total += range.len();
                 match runs.last_mut() {
                     Some(run) if run.end == range.start => run.end = range.end,
@@ -492,30 +486,27 @@ impl Rewriter<'_, '_> {
                 take(values, &UInt64Array::from_iter_values(indices), None)?
             }
         };
-        let row_of = |index| row_of(offsets[1..].partition_point(|end| end.as_usize() <= index));
-        let (item, values) = self.column(path, item, &values, None, &row_of)?;
+        let list_of = |index| offsets[1..].partition_point(|end| end.as_usize() <= index);
+        let (live, row_of) = (None, &|index| (at.row_of)(list_of(index)));
+        let (item, values) = self.column(Scope { live, row_of, ..at }, item, &values)?;
         Ok((item, OffsetBuffer::new(offsets.into()), values))
     }
 
-    fn union(
-        &mut self,
-        path: &[&str],
-        union: &UnionArray,
-        live: Option<&NullBuffer>,
-        row_of: RowOf,
-    ) -> Result<ArrayRef> {
+    fn union(&mut self, at: Scope, union: &UnionArray) -> Result<ArrayRef> {
         let (mut fields, mut members) = (Vec::new(), Vec::new());
         for (id, field) in union.fields().iter() {
             let member = union.child(id);
             let mut rows = vec![None; member.len()];
             for row in (0..union.len()).rev() {
-                if union.type_id(row) == id && live.is_none_or(|live| live.is_valid(row)) {
+                if union.type_id(row) == id && at.live.is_none_or(|live| live.is_valid(row)) {
                     rows[union.value_offset(row)] = Some(row);
                 }
             }
             let used = NullBuffer::from_iter(rows.iter().map(Option::is_some));
-            let row_of = |index: usize| row_of(rows.get(index).copied().flatten().unwrap_or(index));
-            let (field, member) = self.column(path, field, member, Some(&used), &row_of)?;
+            let row_of =
+                &|index: usize| (at.row_of)(rows.get(index).copied().flatten().unwrap_or(index));
+            let live = Some(&used);
+            let (field, member) = self.column(Scope { live, row_of, ..at }, field, member)?;
             fields.push((id, field));
             members.push(member);
         }

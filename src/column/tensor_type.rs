@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::nested::with_metadata_of;
 use crate::error::{Error, Result};
 use crate::limits::MAX_RANK;
-use crate::tensor::{Dims, element_count};
+use crate::tensor::{Dims, element_count, is_permutation};
 
 pub(crate) const RAY_FIXED_V1: &str = "ray.data.arrow_tensor";
 pub(crate) const RAY_FIXED_V2: &str = "ray.data.arrow_tensor_v2";
@@ -116,7 +116,7 @@ impl TensorType {
         check_rank(rank)?;
         let permutation = canonical.permutation.filter(|axes| !axes.is_empty());
         if let Some(axes) = &permutation
-            && (axes.len() != rank || !(0..rank).all(|axis| axes.contains(&axis)))
+            && !is_permutation(axes, rank)
         {
             return Err(Error::malformed(format_args!(
                 "the permutation is not one of {rank} axes"

@@ -30,10 +30,6 @@ use crate::error::Printable;
 pub use printer::Printer;
 
 /// Displays `text` with every character that could steer a terminal escaped.
-///
-/// ```
-/// assert_eq!(arrow_pickle::print::printable("a\u{1b}[2J").to_string(), r"a\u{1b}[2J");
-/// ```
-pub fn printable(text: &str) -> impl Display + '_ {
+pub(crate) fn printable(text: &str) -> impl Display + '_ {
     Printable(text)
 }

@@ -359,7 +359,7 @@ impl RecordField {
     }
 
     /// Makes the field a subarray of this shape, in C order.
-    pub fn with_shape(mut self, shape: &[usize]) -> Self {
+    pub(crate) fn with_shape(mut self, shape: &[usize]) -> Self {
         self.shape = Dims::from_slice(shape);
         self
     }

@@ -30,6 +30,11 @@ pub(crate) fn element_count(shape: &[usize], width: usize) -> Result<usize> {
     }
 }
 
+/// Whether `axes` names each of `rank` axes once.
+pub(crate) fn is_permutation(axes: &[usize], rank: usize) -> bool {
+    axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis))
+}
+
 /// The strides of C order, for a shape that has passed [`element_count`].
 #[inline]
 pub(crate) fn c_strides(shape: &[usize], width: usize) -> Dims {

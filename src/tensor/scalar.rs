@@ -229,12 +229,8 @@ impl<'a> Utf32<'a> {
         })
     }
 
-    /// Appends the text to `out`.
-    ///
-    /// # Errors
-    ///
-    /// If a code point is not a character. `out` is then as it was.
-    pub fn append_to(self, out: &mut String) -> Result<()> {
+    /// Appends the text to `out`. If a code point is not a character, it fails and appends nothing.
+    pub(crate) fn append_to(self, out: &mut String) -> Result<()> {
         if let Some(point) = self
             .code_points()
             .find(|&point| char::from_u32(point).is_none())

@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::Range;
 
 use super::{
-    ByteOrder, DType, Dims, RecordField, c_strides, element_count, fortran_strides, nested_cost,
-    view_end,
+    ByteOrder, DType, Dims, RecordField, c_strides, element_count, fortran_strides, is_permutation,
+    nested_cost, view_end,
 };
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
@@ -187,7 +187,7 @@ impl<'a> Tensor<'a> {
     /// If `axes` does not name each axis once.
     pub fn permute(mut self, axes: &[usize]) -> Result<Self> {
         let rank = self.shape.len();
-        if axes.len() != rank || !(0..rank).all(|axis| axes.contains(&axis)) {
+        if !is_permutation(axes, rank) {
             return Err(Error::invalid_argument(format_args!(
                 "{axes:?} is not a permutation of {rank} axes"
             )));

@@ -144,6 +144,7 @@ fn a_directory_of_checkpoints_is_stacked_in_natural_order() {
     let absent = "step-11.pt: no tensor \"bias\", which other";
     assert_fails(options.open(directory.path()), absent);
     let group = options
+        .clone()
         .with_policy(skipping())
         .open(directory.path())
         .unwrap();

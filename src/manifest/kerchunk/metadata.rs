@@ -250,7 +250,7 @@ impl Description {
         let rank = zarray.shape.len();
         let transpose = (attributes.get(TRANSPOSE_AXES))
             .and_then(|axes| Vec::<usize>::deserialize(axes).ok())
-            .filter(|axes| axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis)))
+            .filter(|axes| crate::tensor::is_permutation(axes, rank))
             .inspect(|_| drop(attributes.remove(TRANSPOSE_AXES)));
 
         let true_dtype = true_dtype.unwrap_or_else(|| dtype.clone());
