@@ -6,7 +6,9 @@ use arrow_schema::{Field, FieldRef, Schema};
 use super::auditor::{Auditor, Loader};
 use super::report::{Place, Verdict};
 use super::sniff::looks_pickled;
-use crate::column::nested::{children, find_fields, is_binary, object_column, rewrite_column};
+use crate::column::nested::{
+    children, find_fields, holds_match, is_binary, object_column, rewrite_column,
+};
 use crate::column::{PickledObjectArray, PickledObjectType};
 use crate::error::{Error, Result};
 
@@ -24,6 +26,19 @@ pub(super) fn holds_bytes(_: &[&str], field: &Field) -> bool {
 
 impl Auditor {
     /// Audits the object columns of a batch, at any nesting, and the metadata of its schema.
+    ///
+    /// ```
+    /// use arrow_array::RecordBatch;
+    /// use arrow_pickle::{PickledObjectArray, audit::Auditor};
+    /// use arrow_schema::Schema;
+    ///
+    /// let cells = [None, Some(b"cos\ngetcwd\n)R.")];
+    /// let (field, array) = PickledObjectArray::try_from_pickles(cells)?.to_arrow()?;
+    /// let mut auditor = Auditor::new();
+    /// auditor.add_batch(&RecordBatch::try_new(Schema::new([field]).into(), vec![array])?)?;
+    /// assert_eq!(auditor.finish().entries()[0].row(), Some(1));
+    /// # Ok::<(), arrow_pickle::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -164,7 +179,7 @@ impl Auditor {
 
 /// Whether a column has pickles or other bytes, at any nesting.
 pub(super) fn has_binary(field: &FieldRef) -> bool {
-    !find_fields(&Schema::new([field.clone()]), &holds_bytes).is_empty()
+    holds_match(field, &holds_bytes)
 }
 
 /// The dotted path of each field that has pickles or other bytes.

@@ -42,7 +42,10 @@ impl Tensor<'_> {
         }
         let mut offset = self.offset();
         for ((&at, &len), stride) in index.iter().zip(self.shape()).zip(self.strides()) {
-            offset += (at < len).then(|| at * stride)?;
+            if at >= len {
+                return None;
+            }
+            offset += at * stride;
         }
         Some(self.read(offset))
     }
@@ -82,7 +85,7 @@ impl Tensor<'_> {
         Ok(self.prepaid_scalars())
     }
 
-    /// The elements in C order, for a caller that has paid for them.
+    /// The elements in C order, for a caller that has already counted them against a budget.
     pub(crate) fn prepaid_scalars(&self) -> Scalars<'_> {
         Scalars {
             tensor: self,
@@ -226,12 +229,8 @@ impl<'a> Utf32<'a> {
         })
     }
 
-    /// Appends the text to `out`.
-    ///
-    /// # Errors
-    ///
-    /// If a code point is not a character. `out` is then as it was.
-    pub fn append_to(self, out: &mut String) -> Result<()> {
+    /// Appends the text to `out`. If a code point is not a character, it fails and appends nothing.
+    pub(crate) fn append_to(self, out: &mut String) -> Result<()> {
         if let Some(point) = self
             .code_points()
             .find(|&point| char::from_u32(point).is_none())

@@ -95,7 +95,9 @@ fn write_dtype(dtype: &DType, order: ByteOrder) -> Result<Value> {
 fn write_fields(record: &RecordType, width: usize) -> Option<Value> {
     let mut end = 0;
     let fields = record.fields().iter().map(|field| {
-        (field.offset() == end && field.shape().is_empty()).then_some(())?;
+        if field.offset() != end || !field.shape().is_empty() {
+            return None;
+        }
         end += field.dtype().width();
         let code = field.dtype().numpy_code(field.byte_order())?;
         Some(json!([field.name(), code]))
@@ -248,7 +250,7 @@ impl Description {
         let rank = zarray.shape.len();
         let transpose = (attributes.get(TRANSPOSE_AXES))
             .and_then(|axes| Vec::<usize>::deserialize(axes).ok())
-            .filter(|axes| axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis)))
+            .filter(|axes| crate::tensor::is_permutation(axes, rank))
             .inspect(|_| drop(attributes.remove(TRANSPOSE_AXES)));
 
         let true_dtype = true_dtype.unwrap_or_else(|| dtype.clone());
