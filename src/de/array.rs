@@ -4,9 +4,9 @@ use std::cell::Cell;
 
 use serde::de::Visitor;
 
+use super::context::{Context, Lender};
 use super::hint::Hint;
 use super::part::Part;
-use super::context::{Lender, Context};
 use super::{compound, enums, leaf};
 use crate::error::{Error, Result};
 use crate::python::{ArrayOrigin, DateTime, Elements, NdArray, ObjectElements, TimeDelta};
@@ -51,9 +51,7 @@ pub(super) fn array<'de, 'g, V: Visitor<'de>>(
     };
     match hint {
         Hint::Struct("Duration", _) => whole.resolve().read(cx, hint, visitor),
-        Hint::Any | Hint::Map | Hint::Struct(..) => {
-            with_metadata(cx, array, whole, hint, visitor)
-        }
+        Hint::Any | Hint::Map | Hint::Struct(..) => with_metadata(cx, array, whole, hint, visitor),
         _ => whole.resolve().read(cx, hint, visitor),
     }
 }
@@ -278,11 +276,9 @@ fn scalar<'de, 'g, V: Visitor<'de>>(
         Scalar::Int(value) => leaf::int(value.into(), hint, visitor),
         Scalar::UInt(value) => leaf::int(value.into(), hint, visitor),
         Scalar::Float(value) => leaf::float(value, hint, visitor),
-        Scalar::Complex(real, imaginary) => compound::seq(
-            cx,
-            [real, imaginary].map(Part::Float).into_iter(),
-            visitor,
-        ),
+        Scalar::Complex(real, imaginary) => {
+            compound::seq(cx, [real, imaginary].map(Part::Float).into_iter(), visitor)
+        }
         Scalar::Text(units) => {
             let mut text = String::new();
             units.append_to(&mut text)?;

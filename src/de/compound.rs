@@ -2,9 +2,9 @@
 
 use serde::de::{DeserializeSeed, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 
+use super::context::{Context, Lender};
 use super::leaf;
 use super::part::{Element, Part};
-use super::context::{Lender, Context};
 use crate::error::{Error, Result};
 use crate::pickle::{Kind, Value};
 use crate::python::{Data, Leaf};
@@ -98,11 +98,7 @@ pub(super) fn record<'de, 'g, 't, V: Visitor<'de>>(
 where
     'g: 't,
 {
-    visit_map(
-        cx,
-        fields.map(|(name, part)| (Label(name), part)),
-        visitor,
-    )
+    visit_map(cx, fields.map(|(name, part)| (Label(name), part)), visitor)
 }
 
 #[inline]
@@ -276,9 +272,7 @@ where
                 "a value was asked for before its key",
             ));
         };
-        value
-            .feed(self.cx, seed)
-            .map_err(|error| key.locate(error))
+        value.feed(self.cx, seed).map_err(|error| key.locate(error))
     }
 
     #[inline]

@@ -5,14 +5,14 @@
 
 use serde::de::{DeserializeSeed, EnumAccess, IntoDeserializer, VariantAccess, Visitor};
 
+use super::context::{Context, Lender};
 use super::hint::{Hint, Names};
 use super::instance::{only_arg, wants_class};
 use super::part::{Element, Part};
-use super::context::{Lender, Context};
 use super::{array, compound, leaf};
 use crate::error::{Error, Result};
 use crate::pickle::Value;
-use crate::python::{CLASS, Enum, Name, SequenceKind, Data, Leaf};
+use crate::python::{CLASS, Data, Enum, Leaf, Name, SequenceKind};
 
 pub(super) fn read<'de, 'g, V: Visitor<'de>>(
     cx: &mut Context<'g, impl Lender<'de, 'g>>,
@@ -24,7 +24,9 @@ pub(super) fn read<'de, 'g, V: Visitor<'de>>(
     let mut digits = itoa::Buffer::new();
     let like = |name| similar(name, variants).unwrap_or(name);
     let (name, payload) = match data {
-        Data::Leaf(Leaf::Packed(tensor)) => return array::tensor(cx, tensor, Hint::Enum(variants), visitor),
+        Data::Leaf(Leaf::Packed(tensor)) => {
+            return array::tensor(cx, tensor, Hint::Enum(variants), visitor);
+        }
         Data::Leaf(Leaf::Str(name)) => (*name, None),
         Data::Leaf(Leaf::Int(number)) => (digits.format(*number), None),
         Data::Enum(member) => {
@@ -51,9 +53,7 @@ pub(super) fn read<'de, 'g, V: Visitor<'de>>(
                 Some(Payload::Inside(payload)),
             )
         }
-        Data::List(tuple)
-            if tuple.kind() == SequenceKind::Tuple && tuple.items().len() <= 2 =>
-        {
+        Data::List(tuple) if tuple.kind() == SequenceKind::Tuple && tuple.items().len() <= 2 => {
             let name = tuple.items().get(0).and_then(|name| name.as_str());
             (
                 name.ok_or_else(not_a_variant)?,
@@ -63,13 +63,7 @@ pub(super) fn read<'de, 'g, V: Visitor<'de>>(
         _ => return Err(not_a_variant()),
     };
     cx.walk.budget.spend(name.len() as u64)?;
-    cx.nested(|cx| {
-        visitor.visit_enum(Variant {
-            cx,
-            name,
-            payload,
-        })
-    })
+    cx.nested(|cx| visitor.visit_enum(Variant { cx, name, payload }))
 }
 
 #[cold]

@@ -3,10 +3,10 @@
 use serde::de::{Unexpected, Visitor};
 
 use super::compound::{self, Attribute};
+use super::context::{Context, Lender};
 use super::hint::{Hint, Names};
 use super::part::Part;
 use super::value;
-use super::context::{Lender, Context};
 use crate::error::{Error, Result};
 use crate::pickle::{Construction, Entries, Items, Value};
 use crate::python::{CLASS, Instance};

@@ -2,6 +2,7 @@
 
 mod array;
 mod compound;
+mod context;
 mod enums;
 mod hint;
 mod instance;
@@ -9,11 +10,10 @@ mod leaf;
 mod part;
 mod pickle_value;
 mod value;
-mod context;
 
 use serde::Deserialize;
 
-use self::context::{FromCell, FromGraph, Context};
+use self::context::{Context, FromCell, FromGraph};
 use crate::error::Result;
 use crate::pickle::Value;
 

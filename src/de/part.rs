@@ -5,8 +5,8 @@ use std::fmt::Display;
 use serde::de::{DeserializeSeed, Deserializer, Visitor};
 
 use super::array::{self, Subarray};
+use super::context::{Context, Lender};
 use super::hint::{Hint, deserialize_by_hint};
-use super::context::{Lender, Context};
 use super::{compound, enums, leaf, value};
 use crate::error::Result;
 use crate::pickle::Value;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_pickle::{HashableValue, Value as Tree};
 
 use super::compound::Key;
-use super::context::{FromGraph, Context};
+use super::context::{Context, FromGraph};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::pickle::{Graph, GraphBuilder, Items, Kind, Node, Value};
@@ -36,7 +36,9 @@ fn tree<'g>(cx: &mut Context<'g, FromGraph>, value: Value<'g>) -> Result<Tree> {
             value.as_le_bytes(),
         )),
         (Kind::Float(value), _) => Tree::F64(value),
-        (Kind::Str(_) | Kind::Py2Str(_), Data::Leaf(Leaf::Str(text))) => Tree::String(text.to_owned()),
+        (Kind::Str(_) | Kind::Py2Str(_), Data::Leaf(Leaf::Str(text))) => {
+            Tree::String(text.to_owned())
+        }
         (_, Data::Leaf(Leaf::Bytes(bytes))) => Tree::Bytes(bytes.to_owned()),
         (Kind::List(items), _) => Tree::List(trees(cx, items)?),
         (Kind::Tuple(items), _) => Tree::Tuple(trees(cx, items)?),

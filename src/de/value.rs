@@ -2,9 +2,9 @@
 
 use serde::de::{Deserializer, Visitor};
 
+use super::context::{Context, Lender};
 use super::hint::{Hint, deserialize_by_hint, wants_json};
 use super::part::Part;
-use super::context::{Lender, Context};
 use super::{array, compound, enums, instance, leaf};
 use crate::error::{Error, Result};
 use crate::limits::Budget;
@@ -60,7 +60,9 @@ impl<'g, L> ValueDeserializer<'_, 'g, L> {
                 leaf::float(value, hint, visitor)
             }
             Hint::Str if let Some(text) = value.as_str() => {
-                cx.walk.budget.spend(Budget::PER_VALUE + text.len() as u64)?;
+                cx.walk
+                    .budget
+                    .spend(Budget::PER_VALUE + text.len() as u64)?;
                 cx.visit_str(text, visitor)
             }
             Hint::Seq(_) if let Some(items) = value.as_sequence() => {
@@ -191,7 +193,9 @@ fn rich<'de, 'g, V: Visitor<'de>>(
         Plain::Text(text) => return visitor.visit_string(text),
         Plain::Object(class, fields) => (class, fields),
     };
-    let bytes = fields.iter().find(|field| matches!(field.1, Leaf::Bytes(_)));
+    let bytes = fields
+        .iter()
+        .find(|field| matches!(field.1, Leaf::Bytes(_)));
     if let Some((_, bytes)) = bytes.filter(|_| hint == Hint::Bytes) {
         return read_leaf(cx, bytes, hint, visitor);
     }

@@ -6,11 +6,12 @@ use arrow_array::RecordBatch;
 use arrow_schema::{Field, FieldRef, Schema};
 
 use crate::column::nested::find_fields;
+use crate::column::nested::holds_objects;
 use crate::column::tensor_type::{RAY_VARIABLE, is_ray_tensor};
 use crate::error::Result;
 use crate::io::pipeline::{self, default_threads};
 use crate::io::{Dataset, DatasetFile, DatasetWriter, WriteOptions};
-use crate::unpack::unpacker::{Remainder, changes, holds_objects};
+use crate::unpack::unpacker::Remainder;
 use crate::unpack::{Options, Plan, Report, Summary, Unpacker};
 
 /// Summarises every row of a dataset. Only columns that hold objects or Ray's tensors are read.
@@ -183,7 +184,7 @@ pub fn unpack_dataset(
         }
     };
     let schema = Unpacker::try_new(&input.schema(), &plan, options)?.schema();
-    let is_untouched = |field: &FieldRef| !changes(&plan, field);
+    let is_untouched = |field: &FieldRef| !plan.changes(field);
     let (mut writer, read) =
         DatasetWriter::copying(out.as_ref(), input, &schema, &is_untouched, writing)?;
     let mut report = apply_plan(&read, &plan, options, |file, rows, _| {

@@ -3,11 +3,11 @@
 use super::array::FORMAT;
 use super::load_array::{self, Array};
 use super::options::ArrayMode;
-use crate::python::walk::PATH_STEPS;
 use super::tape::{Form, Items, Json, Members};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
 use crate::pickle::{Collection, Writer, bigint, opcode as op};
+use crate::python::walk::PATH_STEPS;
 use crate::python::write_numpy;
 
 /// Whether `json` is an object that stands for something other than a dict.

@@ -31,11 +31,11 @@ mod zanj;
 
 pub(crate) use load::{Loader, is_marked};
 pub use options::{ArrayMode, Options};
+pub(crate) use plain::PlainWriter;
 pub use reader::Reader;
 pub(crate) use reader::Rules;
 pub(crate) use tagged::enveloped_float;
 pub(crate) use tape::{Form, Json, Members, Tape};
-pub(crate) use plain::PlainWriter;
 pub use writer::{Writer, to_string};
 #[cfg(feature = "zanj")]
 pub use zanj::write_zanj;

@@ -82,7 +82,7 @@ impl<'a> PlainWriter<'a> {
         }
     }
 
-    fn array<'g>(&mut self, walk: &mut Walk<'g>, value: Value<'g>, array: NdArray<'g>) -> Opened<'g> {
+    fn array<'g>(&mut self, walk: &mut Walk<'g>, array: NdArray<'g>) -> Opened<'g> {
         if let Some(outsourcer) = self.outsourcer.take() {
             let route = walk.route(walk.depth());
             let is_taken = (walk.budget.spend(route.len() as u64))
@@ -106,7 +106,7 @@ impl<'a> PlainWriter<'a> {
                 objects.spend_as_lists(sink.budget)?;
                 layout.head(sink);
                 let wrappers = u8::from(array.mask().is_some()) + u8::from(!layout.is_bare());
-                let elements = Children::elements(value, &array, wrappers);
+                let elements = Children::elements(objects.clone(), wrappers);
                 Ok(Some((elements, Open::Elements(Box::new((array, layout))))))
             }
         }
@@ -124,7 +124,7 @@ impl<'g> Visitor<'g> for PlainWriter<'_> {
         Ok(Some(match data {
             Data::Leaf(leaf) => return write_leaf(sink, &leaf, limits).map(|()| None),
             Data::Rich(record) => return write_rich(sink, record.plain()?, limits).map(|()| None),
-            Data::Tensor(array) => return self.array(walk, value, array),
+            Data::Tensor(array) => return self.array(walk, array),
             Data::List(sequence) => {
                 sink.byte(b'[');
                 (Children::items(sequence.items()), Open::Array)
@@ -157,7 +157,13 @@ impl<'g> Visitor<'g> for PlainWriter<'_> {
     }
 
     #[inline]
-    fn separate(&mut self, walk: &mut Walk<'g>, open: &Open<'g>, index: usize, step: walk::Step<'g>) -> Result<()> {
+    fn separate(
+        &mut self,
+        walk: &mut Walk<'g>,
+        open: &Open<'g>,
+        index: usize,
+        step: walk::Step<'g>,
+    ) -> Result<()> {
         let sink = &mut self.sink(walk);
         match open {
             Open::Array | Open::Object => sink.separate(index),
@@ -256,7 +262,8 @@ fn start_record(sink: &mut Sink<'_>, class: &Name<'_>) {
 #[inline]
 fn members<'g>(entries: Entries<'g>, sink: &mut Sink<'_>) -> Result<Option<Children<'g>>> {
     for (key, _) in entries {
-        sink.budget.spend(Budget::PER_VALUE + name_bytes(key).len() as u64)?;
+        sink.budget
+            .spend(Budget::PER_VALUE + name_bytes(key).len() as u64)?;
         if !is_name(key, sink.splits_at_surrogates) {
             return Ok(None);
         }

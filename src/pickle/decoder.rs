@@ -47,10 +47,6 @@ impl Decoder {
         self
     }
 
-    pub(crate) fn limits(&self) -> &Limits {
-        &self.arena.limits
-    }
-
     /// Decodes the pickle at the start of `bytes`.
     ///
     /// # Errors

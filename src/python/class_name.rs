@@ -1,9 +1,9 @@
 //! The name of a value's class, as `type(value)` would have it in Python.
 
 use super::class::Name;
-use super::{MappingKind, SequenceKind};
 use super::reduction::Reduction;
 use super::view::{Missing, View};
+use super::{MappingKind, SequenceKind};
 use crate::pickle::{Kind, Value};
 use crate::tensor::DType;
 

@@ -6,8 +6,8 @@
 use std::fmt::{self, Display};
 
 use super::{
-    Date, DateTime, Decimal, Enum, Instance, Mapping, MappingKind, Missing, Name, NdArray, Sequence,
-    SequenceKind, Time, TimeDelta, Uuid, types,
+    Date, DateTime, Decimal, Enum, Instance, Mapping, MappingKind, Missing, Name, NdArray,
+    Sequence, SequenceKind, Time, TimeDelta, Uuid, types,
 };
 use crate::error::Result;
 use crate::pickle::{BigInt, Kind, Text, Value};

@@ -411,8 +411,7 @@ fn is_named_tuple(class: EmbeddedClass<'_>) -> bool {
 
 /// The containers that hold anything. Only a subclass of two containers at once has a second.
 fn filled<'g>(call: &Reduction<'g>) -> impl Iterator<Item = Value<'g>> {
-    call
-        .contents
+    call.contents
         .into_iter()
         .filter(|contents| match contents.kind() {
             Kind::List(items) | Kind::Tuple(items) | Kind::Set(items) => !items.is_empty(),

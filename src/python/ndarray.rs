@@ -1,5 +1,6 @@
 //! A numpy array or a torch tensor found in a graph.
 
+use super::walk::Step;
 use crate::error::Result;
 use crate::limits::Budget;
 use crate::pickle::{Items, Kind, Value};
@@ -53,6 +54,8 @@ pub enum Elements<'g> {
 pub struct ObjectElements<'g> {
     pub(super) dtype: DType,
     pub(super) shape: Dims,
+    /// The shape as the pickle has it.
+    pub(super) lengths: Items<'g>,
     pub(super) values: Items<'g>,
 }
 
@@ -81,6 +84,11 @@ impl<'g> ObjectElements<'g> {
             return Some(value.none());
         }
         Some(value)
+    }
+
+    /// The step to the value at `index`. See [`Step::Element`] for `wrappers`.
+    pub(crate) fn step(&self, index: usize, wrappers: u8) -> Step<'g> {
+        Step::Element(self.lengths, index, wrappers)
     }
 
     /// Pays for the nested lists and for a place in them for each value.
@@ -160,14 +168,6 @@ impl<'g> NdArray<'g> {
         match &self.elements {
             Elements::Tensor(tensor) => Some(tensor),
             Elements::Objects(_) => None,
-        }
-    }
-
-    /// The elements, masked or not, if they are Python objects.
-    pub(crate) fn objects(&self) -> Option<&ObjectElements<'g>> {
-        match &self.elements {
-            Elements::Tensor(_) => None,
-            Elements::Objects(objects) => Some(objects),
         }
     }
 

@@ -31,9 +31,7 @@ impl<'g> Reduction<'g> {
             Some(helper)
                 if helper.module() == "copyreg" && object.construction() == Construction::Call =>
             {
-                literal
-                    .through_copyreg(helper.name())
-                    .unwrap_or(literal)
+                literal.through_copyreg(helper.name()).unwrap_or(literal)
             }
             _ => literal,
         }

@@ -150,16 +150,20 @@ impl<'g> Visitor<'g> for Line<'_> {
         Ok(None)
     }
 
-    fn separate(&mut self, _: &mut Walk<'g>, _: &Closing, index: usize, step: Step<'g>) -> Result<(), Cut> {
+    fn separate(
+        &mut self,
+        _: &mut Walk<'g>,
+        _: &Closing,
+        index: usize,
+        step: Step<'g>,
+    ) -> Result<(), Cut> {
         match step {
             Step::Pair(_, 1) => self.write_str(": ")?,
             _ if index > 0 => self.write_str(", ")?,
             _ => {}
         }
         match step {
-            Step::Key(name) if name != "__items__" => {
-                Ok(write!(self, "{}=", Printable(name))?)
-            }
+            Step::Key(name) if name != "__items__" => Ok(write!(self, "{}=", Printable(name))?),
             _ => Ok(()),
         }
     }
@@ -203,7 +207,12 @@ impl Line<'_> {
             Leaf::Decimal(decimal) => write!(self, "Decimal('{decimal}')"),
             Leaf::Uuid(uuid) => write!(self, "UUID('{uuid}')"),
             Leaf::Global(name) => {
-                write!(self, "<{}.{}>", Printable(name.module()), Printable(name.name()))
+                write!(
+                    self,
+                    "<{}.{}>",
+                    Printable(name.module()),
+                    Printable(name.name())
+                )
             }
             Leaf::Formatted(formatted) => {
                 write!(self, "{}(", Printable(formatted.name))?;
@@ -214,7 +223,12 @@ impl Line<'_> {
         }
     }
 
-    fn rich(&mut self, record: &dyn RichRecord<'_>, value: Value<'_>, budget: &mut Budget) -> fmt::Result {
+    fn rich(
+        &mut self,
+        record: &dyn RichRecord<'_>,
+        value: Value<'_>,
+        budget: &mut Budget,
+    ) -> fmt::Result {
         let name = record.class().rsplit('.').next().unwrap_or_default();
         if let Some(summary) = record.summary() {
             return write!(self, "{name}({})", Printable(&summary));

@@ -2,7 +2,7 @@
 //!
 //! A pickle can share a value a billion times, and a value can hold itself. So a [`Walk`] has a
 //! budget and knows the containers that it is inside, which also gives an error its path.
-//! A consumer that follows a type recurses through [`Walk::child`]. One that follows the value, and
+//! A consumer that follows a type recurses through [`Walk::descend`]. One that follows the value, and
 //! so can go to any depth, is a [`Visitor`].
 
 use std::iter::Enumerate;
@@ -10,7 +10,7 @@ use std::iter::Enumerate;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{Data, Fields, NdArray};
+use super::{Data, Fields, ObjectElements};
 use crate::error::{Error, Result};
 use crate::limits::Budget;
 use crate::pickle::{Entries, EntriesIter, Id, Items, ItemsIter, Kind, Text, Value};
@@ -29,9 +29,9 @@ pub(crate) enum Step<'g> {
     SurrogateKey(Text<'g>),
     /// To the key (0) or the value (1) of the entry with this index.
     Pair(usize, usize),
-    /// To the element at this position in C order of an array of objects. JSON has the elements
-    /// inside this many objects, under the key `data`.
-    Element(Value<'g>, usize, u8),
+    /// To the element at this position in C order of an array of objects with this shape. JSON has the
+    /// elements inside this many objects, under the key `data`.
+    Element(Items<'g>, usize, u8),
 }
 
 /// The way from a JSON array or object to one of its children.
@@ -60,7 +60,7 @@ impl<'g> Step<'g> {
             Self::Key(key) => error.under_key(key),
             Self::SurrogateKey(key) => error.under_key(&key.to_string_lossy()),
             Self::Pair(index, side) => error.under_index(side).under_index(index),
-            Self::Element(array, position, _) => element_indices(array, position)
+            Self::Element(shape, position, _) => element_indices(shape, position)
                 .into_iter()
                 .rfold(error, Error::under_index),
         }
@@ -72,20 +72,18 @@ impl<'g> Step<'g> {
             Self::Key(key) => segments.push(Segment::Name(key)),
             Self::SurrogateKey(key) => segments.push(Segment::Surrogate(key)),
             Self::Pair(index, side) => segments.extend([index, side].map(Segment::Index)),
-            Self::Element(array, position, wrappers) => {
+            Self::Element(shape, position, wrappers) => {
                 segments.extend(std::iter::repeat_n(Segment::Name("data"), wrappers.into()));
-                let indices = element_indices(array, position);
+                let indices = element_indices(shape, position);
                 segments.extend(indices.into_iter().map(Segment::Index));
             }
         }
     }
 }
 
-fn element_indices(array: Value<'_>, position: usize) -> Dims {
-    match array.data() {
-        Data::Tensor(array) => unravel(array.shape(), position),
-        _ => Dims::new(),
-    }
+fn element_indices(shape: Items<'_>, position: usize) -> Dims {
+    let shape = Dims::from_iter(shape.iter().filter_map(|len| len.as_usize()));
+    unravel(&shape, position)
 }
 
 /// The index along each axis of the element at `position` in C order.
@@ -133,14 +131,11 @@ impl<'g> Walk<'g> {
             .or_else(|| self.deep.as_ref()?.get(&id).copied())
     }
 
-    /// Goes inside a container. Every call is matched by one of [`leave`](Self::leave).
+    /// Goes inside a container, for a consumer that needs no steps. Every call is matched by one of
+    /// [`leave`](Self::leave).
     #[inline]
     pub(crate) fn enter(&mut self, container: Option<Id>) {
-        if let Some(id) = container.filter(|_| self.depth() >= SHALLOW) {
-            let depth = self.depth();
-            self.deep.get_or_insert_default().insert(id, depth);
-        }
-        self.levels.push((container, Step::Index(0)));
+        self.descend(container, Step::Index(0));
     }
 
     #[inline]
@@ -152,12 +147,25 @@ impl<'g> Walk<'g> {
         }
     }
 
-    /// Says which child of the innermost container comes next.
+    /// Goes from `container` to the child at `step`. Every call is matched by one of
+    /// [`ascend`](Self::ascend).
     #[inline]
-    pub(crate) fn child(&mut self, step: Step<'g>) {
-        if let Some(level) = self.levels.last_mut() {
-            level.1 = step;
+    pub(crate) fn descend(&mut self, container: Option<Id>, step: Step<'g>) {
+        if let Some(id) = container.filter(|_| self.depth() >= SHALLOW) {
+            let depth = self.depth();
+            self.deep.get_or_insert_default().insert(id, depth);
         }
+        self.levels.push((container, step));
+    }
+
+    /// Comes back from a child with its result, and puts the step in front of an error's path.
+    #[inline]
+    pub(crate) fn ascend<T>(&mut self, result: Result<T>) -> Result<T> {
+        match result {
+            Ok(_) => self.leave(),
+            Err(error) => return Err(self.unwind(self.depth() - 1, error)),
+        }
+        result
     }
 
     /// The way through the plain JSON form of the root to the value that the walk met at `depth`.
@@ -206,7 +214,10 @@ impl<'g> Walk<'g> {
                     return Ok(());
                 };
                 if let Some((step, child)) = children.next() {
-                    self.child(step);
+                    self.levels
+                        .last_mut()
+                        .expect("it is inside the container")
+                        .1 = step;
                     visitor.separate(self, container, *started, step)?;
                     *started += 1;
                     break child;
@@ -270,17 +281,14 @@ impl<'g> Children<'g> {
 
     /// The keys and the values of a dict in turn.
     pub(crate) fn pairs(entries: Entries<'g>) -> Self {
-        let pair = |(index, (key, value))| {
-            [(Step::Pair(index, 0), key), (Step::Pair(index, 1), value)]
-        };
+        let pair =
+            |(index, (key, value))| [(Step::Pair(index, 0), key), (Step::Pair(index, 1), value)];
         Self::Other(Box::new(entries.iter().enumerate().flat_map(pair)))
     }
 
-    /// The objects in `array`, which is the data of `value`. See [`Step::Element`].
-    pub(crate) fn elements(value: Value<'g>, array: &NdArray<'g>, wrappers: u8) -> Self {
-        let objects = array.objects().cloned();
-        let element =
-            move |at| Some((Step::Element(value, at, wrappers), objects.as_ref()?.get(at)?));
+    /// See [`Step::Element`] for `wrappers`.
+    pub(crate) fn elements(objects: ObjectElements<'g>, wrappers: u8) -> Self {
+        let element = move |at| Some((objects.step(at, wrappers), objects.get(at)?));
         Self::Other(Box::new((0..).map_while(element)))
     }
 }

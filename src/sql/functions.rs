@@ -14,44 +14,45 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+use super::accessor::Accessor;
 use super::{Shared, SqlResult};
 use crate::column::nested::{is_binary, object_column};
 use crate::error::Result;
 use crate::pack::Packer;
-use crate::unpack::{Question, Report, ValuePath};
+use crate::unpack::{Report, ValuePath};
 use crate::{PickledObjectArray, PickledObjectType};
 
 const LOCAL_TIME: &str = "pickle_get_local_time";
 
 /// The functions of `(obj, step, ..)`.
-const QUESTIONS: [(&str, Question); 11] = [
-    ("pickle_get", Question::Object),
-    ("pickle_get_int", Question::Int),
-    ("pickle_get_float", Question::Float),
-    ("pickle_get_str", Question::Str),
-    ("pickle_get_bool", Question::Bool),
-    (LOCAL_TIME, Question::LocalTime),
-    ("pickle_get_json", Question::Json),
-    ("pickle_contains", Question::Contains),
-    ("pickle_length", Question::Length),
-    ("pickle_class", Question::Class),
-    ("pickle_repr", Question::Repr),
+const ACCESSORS: [(&str, Accessor); 11] = [
+    ("pickle_get", Accessor::Object),
+    ("pickle_get_int", Accessor::Int),
+    ("pickle_get_float", Accessor::Float),
+    ("pickle_get_str", Accessor::Str),
+    ("pickle_get_bool", Accessor::Bool),
+    (LOCAL_TIME, Accessor::LocalTime),
+    ("pickle_get_json", Accessor::Json),
+    ("pickle_contains", Accessor::Contains),
+    ("pickle_length", Accessor::Length),
+    ("pickle_class", Accessor::Class),
+    ("pickle_repr", Accessor::Repr),
 ];
 
 pub(super) fn all(shared: &Arc<Shared>) -> impl Iterator<Item = ScalarUDF> {
-    let questions = QUESTIONS.map(|(name, question)| (name, Job::Ask(question)));
-    let jobs = questions.into_iter().chain([("to_pickle", Job::Pack)]);
+    let accessors = ACCESSORS.map(|(name, accessor)| (name, Job::Get(accessor)));
+    let jobs = accessors.into_iter().chain([("to_pickle", Job::Pack)]);
     jobs.map(|(name, job)| function(name, job, shared))
 }
 
 #[cfg(feature = "cli")]
 pub(super) fn local_time(shared: &Arc<Shared>) -> ScalarUDF {
-    function(LOCAL_TIME, Job::Ask(Question::LocalTime), shared)
+    function(LOCAL_TIME, Job::Get(Accessor::LocalTime), shared)
 }
 
 fn function(name: &'static str, job: Job, shared: &Arc<Shared>) -> ScalarUDF {
     let signature = match job {
-        Job::Ask(_) => Signature::variadic_any(Volatility::Immutable),
+        Job::Get(_) => Signature::variadic_any(Volatility::Immutable),
         Job::Pack => Signature::any(1, Volatility::Immutable),
     };
     ScalarUDF::from(Function {
@@ -72,7 +73,7 @@ struct Function {
 
 #[derive(Clone, Copy, Debug)]
 enum Job {
-    Ask(Question),
+    Get(Accessor),
     Pack,
 }
 
@@ -107,7 +108,7 @@ impl ScalarUDFImpl for Function {
         let (values, mut report) = (value.to_array(1)?, Report::default());
         let answers = match self.job {
             Job::Pack => self.pack(field, &values, &mut report),
-            Job::Ask(question) => {
+            Job::Get(accessor) => {
                 let steps = steps.iter().map(Step::try_new);
                 let steps = steps.collect::<SqlResult<Vec<_>>>()?;
                 let rows = match value {
@@ -115,7 +116,7 @@ impl ScalarUDFImpl for Function {
                     _ => args.number_rows,
                 };
                 (self.objects(field, values, rows, &mut report))
-                    .and_then(|objects| self.ask(question, &objects, &steps, &mut report))
+                    .and_then(|objects| self.get(accessor, &objects, &steps, &mut report))
             }
         };
         // The rows of a batch in the middle of a query are those of no file.
@@ -133,15 +134,14 @@ impl ScalarUDFImpl for Function {
 impl Function {
     fn field(&self) -> Field {
         match self.job {
-            Job::Ask(question) => question.field(self.name),
+            Job::Get(accessor) => accessor.field(self.name),
             Job::Pack => PickledObjectType::field(self.name),
         }
     }
 
     fn pack(&self, field: &Field, values: &ArrayRef, report: &mut Report) -> Result<ArrayRef> {
         let options = &self.shared.options;
-        let packer = Packer::new().with_limits(options.limits);
-        let mut packer = packer.with_on_error(options.on_error);
+        let mut packer = Packer::new().with_policy(options.policy);
         let (_, cells) = packer.pack(field, values)?;
         for error in packer.take_errors() {
             report.note_bad_cell(field.name(), error);
@@ -172,9 +172,9 @@ impl Function {
         Ok(PickledObjectArray::try_from_storage(&cells)?.with_name(field.name()))
     }
 
-    fn ask(
+    fn get(
         &self,
-        question: Question,
+        accessor: Accessor,
         objects: &PickledObjectArray,
         steps: &[Step],
         report: &mut Report,
@@ -184,9 +184,9 @@ impl Function {
         if steps.iter().all(|step| step.is_constant)
             && let Some(path) = path(0)
         {
-            return question.ask(objects, &path, options, report);
+            return accessor.apply(objects, &path, options, report);
         }
-        question.ask_each(objects, (0..objects.len()).map(path), options, report)
+        accessor.apply_each(objects, (0..objects.len()).map(path), options, report)
     }
 }
 

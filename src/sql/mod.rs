@@ -20,10 +20,13 @@
 //! # Ok::<(), datafusion::error::DataFusionError>(())
 //! ```
 
+mod accessor;
 mod by_value;
 mod copy;
 mod display;
 mod functions;
+mod query_types;
+mod quirks;
 mod reuse;
 mod scan;
 #[cfg(feature = "cli")]
@@ -78,7 +81,7 @@ pub fn register_with_options(
 fn register_shared(context: &SessionContext, shared: &Arc<Shared>) -> SqlResult<()> {
     let state = context.state();
     let types = state.extension_type_registry();
-    types.add_extension_type_registration(display::registration(shared.options.limits))?;
+    types.add_extension_type_registration(display::registration(shared.options.policy.limits()))?;
     functions::all(shared).for_each(|function| context.register_udf(function));
     add_rules(context);
     Ok(())

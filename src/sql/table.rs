@@ -15,16 +15,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
+use super::quirks::{Quirks, find_quirks};
 use super::scan::{Column, Scan};
 use super::{Shared, SqlResult};
 use crate::PickledObjectType;
 use crate::column::nested::batch_of;
+use crate::column::nested::holds_objects;
 use crate::error::Result;
 use crate::io::{Dataset, DatasetFile};
-use crate::unpack::{
-    KEY_KEY, Options, Plan, Quirks, Unpacker, ValuePath, find_quirks, holds_objects,
-    summarize_dataset,
-};
+use crate::unpack::{KEY_KEY, Options, Plan, Unpacker, ValuePath, summarize_dataset};
 
 /// A [`Dataset`] as a DataFusion table, with its object columns raw or unpacked.
 ///
@@ -81,7 +80,8 @@ impl DatasetTable {
             members_as_values: true,
             ..options.clone()
         };
-        let plan = summarize_dataset(&dataset, options, |_| Ok(()))?.plan_for_query();
+        let plan =
+            summarize_dataset(&dataset, options, |_| Ok(()))?.plan_with(super::query_types::choose);
         Self::try_with_plan(dataset, &plan, options)
     }
 

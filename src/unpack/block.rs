@@ -1,21 +1,22 @@
 //! An array, or what is left of one after indexing its first axes.
 
 use super::item::{Item, Part};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits::Budget;
+use crate::python::walk::{Step, unravel};
 use crate::python::{Elements, NdArray, ObjectElements};
 use crate::tensor::{DType, Scalar, Tensor};
 
 #[derive(Clone, Copy)]
-enum Source<'a> {
+enum Source<'a, 'g> {
     Tensor(&'a Tensor<'a>),
-    Objects(&'a ObjectElements<'a>),
+    Objects(&'a ObjectElements<'g>),
 }
 
 /// Consecutive elements of an array, in C order, that have a shape of their own.
 #[derive(Clone, Copy)]
-pub(super) struct Block<'a> {
-    source: Source<'a>,
+pub(crate) struct Block<'a, 'g> {
+    source: Source<'a, 'g>,
     mask: Option<&'a Tensor<'a>>,
     /// How many axes have been indexed.
     axis: usize,
@@ -23,9 +24,9 @@ pub(super) struct Block<'a> {
     start: usize,
 }
 
-impl<'a> Block<'a> {
+impl<'a, 'g> Block<'a, 'g> {
     #[inline]
-    pub(super) fn of_tensor(tensor: &'a Tensor<'a>) -> Self {
+    pub(crate) fn of_tensor(tensor: &'a Tensor<'a>) -> Self {
         Self {
             source: Source::Tensor(tensor),
             mask: None,
@@ -36,7 +37,7 @@ impl<'a> Block<'a> {
 
     /// `None` for a masked structured array, whose mask has a flag for each field.
     #[inline]
-    pub(super) fn of_array(array: &'a NdArray<'a>) -> Option<Self> {
+    pub(crate) fn of_array(array: &'a NdArray<'g>) -> Option<Self> {
         let source = match array.elements() {
             Elements::Tensor(tensor) => Source::Tensor(tensor),
             Elements::Objects(objects) => Source::Objects(objects),
@@ -52,7 +53,7 @@ impl<'a> Block<'a> {
 
     /// This block, or its one element if it has no axes.
     #[inline]
-    pub(super) fn part(self) -> Part<'a> {
+    pub(crate) fn part(self) -> Part<'a, 'g> {
         if self.shape().is_empty() {
             self.element(0)
         } else {
@@ -61,18 +62,18 @@ impl<'a> Block<'a> {
     }
 
     #[inline]
-    pub(super) fn shape(&self) -> &'a [usize] {
+    pub(crate) fn shape(&self) -> &'a [usize] {
         &self.whole_shape()[self.axis..]
     }
 
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.shape().iter().product()
     }
 
     /// The tensor, if this is all of one and no element is masked.
     #[inline]
-    pub(super) fn as_tensor(&self) -> Option<&'a Tensor<'a>> {
+    pub(crate) fn as_tensor(&self) -> Option<&'a Tensor<'a>> {
         match self.source {
             Source::Tensor(tensor) if self.axis == 0 && self.mask.is_none() => Some(tensor),
             _ => None,
@@ -81,19 +82,19 @@ impl<'a> Block<'a> {
 
     /// Whether the array has a mask, so that elements can be null.
     #[inline]
-    pub(super) fn is_masked(&self) -> bool {
+    pub(crate) fn is_masked(&self) -> bool {
         self.mask.is_some()
     }
 
     /// The dtype, unless the elements are values of the graph.
     #[inline]
-    pub(super) fn packed_dtype(&self) -> Option<&'a DType> {
+    pub(crate) fn packed_dtype(&self) -> Option<&'a DType> {
         self.packed().map(Tensor::dtype)
     }
 
     /// The elements of the whole array, unless they are values of the graph.
     #[inline]
-    pub(super) fn packed(&self) -> Option<&'a Tensor<'a>> {
+    pub(crate) fn packed(&self) -> Option<&'a Tensor<'a>> {
         match self.source {
             Source::Tensor(tensor) => Some(tensor),
             Source::Objects(_) => None,
@@ -101,7 +102,7 @@ impl<'a> Block<'a> {
     }
 
     /// What is at `index` along the first axis, which the block must have.
-    pub(super) fn index(&self, index: usize) -> Self {
+    pub(crate) fn index(&self, index: usize) -> Self {
         let inner = Self {
             axis: self.axis + 1,
             ..*self
@@ -114,19 +115,19 @@ impl<'a> Block<'a> {
 
     /// Whether this is a whole array, and no part of one.
     #[inline]
-    pub(super) fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.axis == 0
     }
 
     /// Whether a mask hides the element at `position`.
     #[inline]
-    pub(super) fn hides(&self, position: usize) -> bool {
+    pub(crate) fn hides(&self, position: usize) -> bool {
         self.mask
             .is_some_and(|mask| mask.nth(self.start + position) == Some(Scalar::Bool(true)))
     }
 
     /// The element at `position` in C order, which must be below [`len`](Self::len).
-    pub(super) fn element(&self, position: usize) -> Part<'a> {
+    pub(crate) fn element(&self, position: usize) -> Part<'a, 'g> {
         if self.hides(position) {
             return Part::Item(Item::Null);
         }
@@ -140,20 +141,23 @@ impl<'a> Block<'a> {
         element.unwrap_or(Part::Item(Item::Null))
     }
 
-    /// The indices in the whole array of the element at `position`.
-    pub(super) fn indices(&self, position: usize) -> Vec<usize> {
-        let mut rest = self.start + position;
-        let mut indices = Vec::from_iter(self.whole_shape().iter().rev().map(|&len| {
-            let index = rest % len.max(1);
-            rest /= len.max(1);
-            index
-        }));
-        indices.reverse();
-        indices
+    /// The step to the element at `position`, if the elements are values of the graph.
+    pub(crate) fn step(&self, position: usize) -> Option<Step<'g>> {
+        match self.source {
+            Source::Tensor(_) => None,
+            Source::Objects(objects) => Some(objects.step(self.start + position, 1)),
+        }
+    }
+
+    /// Puts the indices of the element at `position` in front of the error's path.
+    #[cold]
+    pub(crate) fn locate(&self, position: usize, error: Error) -> Error {
+        let indices = unravel(self.whole_shape(), self.start + position);
+        indices.into_iter().rfold(error, Error::under_index)
     }
 
     /// Pays for visiting the elements one by one. A part of an array was paid for with the whole.
-    pub(super) fn pay(&self, budget: &mut Budget) -> Result<()> {
+    pub(crate) fn pay(&self, budget: &mut Budget) -> Result<()> {
         match self.source {
             _ if self.axis > 0 => Ok(()),
             Source::Tensor(tensor) => tensor.spend_as_lists(budget),

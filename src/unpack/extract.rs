@@ -55,7 +55,7 @@ impl Extractor {
     }
 
     /// An extractor of `path` as `target`, whose field is `field`.
-    pub(super) fn of_type(
+    pub(crate) fn of_type(
         path: ValuePath,
         target: &Type,
         field: Field,
@@ -71,7 +71,7 @@ impl Extractor {
     }
 
     /// Sets whether a value of another type gives null, as in SQL. Text then takes only a `str`.
-    /// By default such a value is a bad cell, and follows [`Options::with_on_error`].
+    /// By default such a value is a bad cell, and follows [`Options::with_policy`].
     pub fn with_mismatch_as_null(mut self, as_null: bool) -> Self {
         self.filler.misfit_is_null = as_null;
         self
@@ -88,7 +88,7 @@ impl Extractor {
     ///
     /// If a cell is bad and the options do not make it null, or the values overflow one array.
     pub fn extract(&mut self, objects: &PickledObjectArray) -> Result<ArrayRef> {
-        let filled = self.filler.fill(objects, u64::MAX);
+        let filled = self.filler.fill(objects, u64::MAX, None);
         // Taken in any case, so that a call that fails leaves nothing for the next to report.
         let mut report = Report {
             rows: objects.len() as u64,

@@ -14,6 +14,7 @@ use crate::PickledObjectType;
 use crate::column::tensor_elements::element_type;
 use crate::column::tensor_type::{self, TensorShape, fixed_shape_field, variable_shape_field};
 use crate::error::{Error, Result};
+use crate::python::types::{fractions, pillow};
 
 /// The key of the field metadata that holds the Python class that the Arrow type does not tell.
 pub const CLASS_KEY: &str = "arrow_pickle.class";
@@ -35,7 +36,10 @@ const UNITS: [(Unit, TimeUnit); 4] = [
 
 impl Type {
     /// The field that values of this type unpack to. Fails for a type that Arrow cannot have.
-    pub(super) fn to_field(&self, name: &str) -> Result<Field> {
+    pub(crate) fn to_field(&self, name: &str) -> Result<Field> {
+        if let Some(spelled) = self.as_struct() {
+            return spelled.to_field(name);
+        }
         let field = |data_type| Field::new(name, data_type, true);
         let arrow_unit = |unit: &Unit| UNITS[*unit as usize].1;
         let of_class = |data_type, class| Ok(annotated(field(data_type), CLASS_KEY, class));
@@ -48,10 +52,6 @@ impl Type {
             }
             Self::Complex128 => {
                 return of_class(pair("re", "im", Self::Float64)?, "builtins.complex");
-            }
-            Self::Fraction => {
-                let terms = pair("numerator", "denominator", Self::Int64)?;
-                return of_class(terms, "fractions.Fraction");
             }
             &Self::Decimal { precision, scale } => decimal(precision, scale)?,
             Self::Utf8 => DataType::Utf8,
@@ -116,15 +116,38 @@ impl Type {
                 DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false)
             }
             Self::Tensor(tensor) => return tensor.to_field(name),
-            Self::Image(pixels) => {
-                let parts = struct_of(IMAGE_FIELDS.into_iter().zip(&image_parts(pixels)))?;
-                return of_class(parts, "PIL.Image.Image");
-            }
             number => number
                 .as_number()
                 .and_then(|number| element_type(number.dtype()))
                 .unwrap_or(DataType::Null),
         }))
+    }
+
+    /// The struct that `fraction` or `image` is short for.
+    pub(super) fn as_struct(&self) -> Option<Self> {
+        let (class, fields) = match self {
+            Self::Fraction => (
+                fractions::CLASS,
+                vec![("numerator", Self::Int64), ("denominator", Self::Int64)],
+            ),
+            Self::Image(pixels) => (
+                pillow::CLASS,
+                vec![
+                    ("mode", Self::Utf8),
+                    ("palette", Self::List(Box::new(Self::Uint8))),
+                    ("pixels", Self::Tensor(pixels.clone())),
+                ],
+            ),
+            _ => return None,
+        };
+        let fields = fields
+            .into_iter()
+            .map(|(key, field)| (key.to_owned(), field));
+        Some(Self::Struct(Box::new(StructType {
+            class: Some(class.to_owned()),
+            fields: fields.collect(),
+            ..StructType::default()
+        })))
     }
 
     fn to_item(&self) -> Result<Arc<Field>> {
@@ -246,17 +269,6 @@ impl Type {
                 .to_type(),
         })
     }
-}
-
-pub(super) const IMAGE_FIELDS: [&str; 3] = ["mode", "palette", "pixels"];
-
-/// The types of [`IMAGE_FIELDS`].
-pub(super) fn image_parts(pixels: &TensorType) -> [Type; 3] {
-    [
-        Type::Utf8,
-        Type::List(Box::new(Type::Uint8)),
-        Type::Tensor(pixels.clone()),
-    ]
 }
 
 impl StructType {

@@ -5,15 +5,15 @@ use super::block::Block;
 use super::types::{Number, Unit};
 use crate::pickle::{Text, Value};
 use crate::python::{
-    Decimal, Enum, Image, Instance, Mapping, Name, Path, Sequence, TimeZone, View,
+    Data, Decimal, Enum, Formatted, Instance, Leaf, Mapping, Name, RichRecord, Sequence, TimeZone,
 };
 use crate::tensor::{DType, Record, Scalar, TimeStep, TimeUnit, Utf32};
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
-/// Python's and numpy's values of one meaning fall together here.
+/// Data in Arrow's terms, in which Python's and numpy's values of one meaning fall together.
 #[derive(Clone, Copy)]
-pub(super) enum Item<'a> {
+pub(crate) enum Item<'a, 'g> {
     Null,
     Bool(bool),
     /// With its numpy type, if it has one.
@@ -30,27 +30,26 @@ pub(super) enum Item<'a> {
     Duration(Ticks),
     Decimal(Decimal<'a>),
     Uuid(u128),
-    Fraction(i64, i64),
-    Enum(&'a Enum<'a>),
-    Sequence(Sequence<'a>),
-    Mapping(Mapping<'a>),
-    Instance(&'a Instance<'a>),
+    Enum(&'a Enum<'g>),
+    Sequence(Sequence<'g>),
+    Mapping(Mapping<'g>),
+    Instance(&'a Instance<'g>),
     /// An element of a structured array.
     Record(Record<'a>),
     /// An array of rank 1 or more.
-    Array(Block<'a>),
-    Image(&'a Image<'a>),
+    Array(Block<'a, 'g>),
+    Rich(&'a dyn RichRecord<'g>),
     /// What no Arrow type holds exactly, with a description.
     Other(&'static str),
 }
 
 /// A count of nanoseconds, and the unit that its type has.
 #[derive(Clone, Copy)]
-pub(super) struct Ticks {
-    pub(super) micros: i128,
+pub(crate) struct Ticks {
+    pub(crate) micros: i128,
     /// Below 1000.
-    pub(super) nanos: u16,
-    pub(super) unit: Unit,
+    pub(crate) nanos: u16,
+    pub(crate) unit: Unit,
 }
 
 impl Ticks {
@@ -64,7 +63,7 @@ impl Ticks {
 
     /// The coarsest unit that holds the value.
     #[inline]
-    pub(super) fn needs(self) -> Unit {
+    pub(crate) fn needs(self) -> Unit {
         if self.nanos == 0 {
             self.unit.min(Unit::Us)
         } else {
@@ -74,11 +73,13 @@ impl Ticks {
 
     /// The count in `unit`, if it is whole and fits.
     #[inline]
-    pub(super) fn to(self, unit: Unit) -> Option<i64> {
+    pub(crate) fn to(self, unit: Unit) -> Option<i64> {
         let micros = i64::try_from(self.micros).ok();
         let whole = |per: i128| {
-            (self.nanos == 0 && self.micros % per == 0)
-                .then(|| (self.micros / per).try_into().ok())?
+            if self.nanos != 0 || self.micros % per != 0 {
+                return None;
+            }
+            (self.micros / per).try_into().ok()
         };
         match unit {
             Unit::Us => micros.filter(|_| self.nanos == 0),
@@ -93,18 +94,18 @@ impl Ticks {
 
 /// Anything that unpacks as text.
 #[derive(Clone, Copy)]
-pub(super) enum AnyText<'a> {
+pub(crate) enum AnyText<'a> {
     Plain(&'a str),
     Surrogates(Text<'a>),
     Utf32(Utf32<'a>),
-    Path(Path<'a>),
+    Formatted(&'a Formatted<'a>),
 }
 
 impl AnyText<'_> {
     /// Whether UTF-8 holds the text as it is.
-    pub(super) fn is_unicode(self) -> bool {
+    pub(crate) fn is_unicode(self) -> bool {
         match self {
-            Self::Plain(_) | Self::Path(_) => true,
+            Self::Plain(_) | Self::Formatted(_) => true,
             Self::Surrogates(_) => false,
             Self::Utf32(text) => text
                 .code_points()
@@ -114,11 +115,11 @@ impl AnyText<'_> {
 
     /// Appends what Python's `encode("utf-8", "surrogatepass")` gives. `None` if the text holds a
     /// number that is no code point.
-    pub(super) fn encode(self, out: &mut Vec<u8>) -> Option<()> {
+    pub(crate) fn encode(self, out: &mut Vec<u8>) -> Option<()> {
         match self {
             Self::Plain(text) => out.extend_from_slice(text.as_bytes()),
             Self::Surrogates(text) => out.extend_from_slice(text.as_bytes()),
-            Self::Path(path) => out.extend_from_slice(path.to_string().as_bytes()),
+            Self::Formatted(text) => out.extend_from_slice(text.to_string().as_bytes()),
             Self::Utf32(text) => {
                 for point in text.code_points() {
                     match char::from_u32(point) {
@@ -143,75 +144,82 @@ impl std::fmt::Display for AnyText<'_> {
             Self::Plain(text) => f.write_str(text),
             Self::Surrogates(text) => f.write_str(&text.to_string_lossy()),
             Self::Utf32(text) => text.fmt(f),
-            Self::Path(path) => path.fmt(f),
+            Self::Formatted(text) => text.fmt(f),
         }
     }
 }
 
 /// A value of the graph, or a part of an array, which is not one.
 #[derive(Clone, Copy)]
-pub(super) enum Part<'a> {
-    Value(Value<'a>),
-    Item(Item<'a>),
+pub(crate) enum Part<'a, 'g> {
+    Value(Value<'g>),
+    Item(Item<'a, 'g>),
 }
 
-impl<'a> Item<'a> {
-    /// What a value with this view unpacks as.
+impl<'g> Part<'_, 'g> {
+    /// What `look` makes of this part as an item.
+    pub(crate) fn with_item<T>(self, look: impl FnOnce(Item<'_, 'g>) -> T) -> T {
+        match self {
+            Self::Value(value) => look(Item::of(&value.data())),
+            Self::Item(item) => look(item),
+        }
+    }
+}
+
+impl<'a, 'g> Item<'a, 'g> {
     #[inline(always)]
-    pub(super) fn of(view: &'a View<'a>) -> Self {
-        match view {
-            View::None | View::Missing(_) => Self::Null,
-            View::Bool(value) => Self::Bool(*value),
-            View::Int(value) => Self::Int((*value).into(), None),
-            View::BigInt(big) => big
-                .to_i128()
-                .map_or(Self::Other("an int of over 128 bits"), |value| {
-                    Self::Int(value, None)
-                }),
-            View::Float(value) => Self::Float(*value, Number::Float64),
-            View::Complex(re, im) => Self::Complex(*re, *im, Number::Float64),
-            View::Str(text) => Self::Text(AnyText::Plain(text)),
-            View::SurrogateStr(text) => Self::Text(AnyText::Surrogates(*text)),
-            View::Path(path) => Self::Text(AnyText::Path(*path)),
-            View::Bytes(bytes) => Self::Bytes(bytes),
-            View::Sequence(sequence) => Self::Sequence(*sequence),
-            View::Mapping(mapping) => Self::Mapping(*mapping),
-            View::DateTime(moment) => {
-                let nanos = (moment.time().nanosecond() % 1000) as u16;
+    pub(crate) fn of(data: &'a Data<'g>) -> Self {
+        match data {
+            Data::Leaf(leaf) => Self::of_leaf(leaf),
+            Data::List(sequence) => Self::Sequence(*sequence),
+            Data::Map(mapping) => Self::Mapping(*mapping),
+            Data::Record(instance) => Self::Instance(instance),
+            Data::Rich(record) => Self::Rich(&**record),
+            Data::Enum(member) => Self::Enum(member),
+            Data::Tensor(array) => Block::of_array(array)
+                .map_or(Self::Other("a masked structured array"), Self::of_block),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_leaf(leaf: &'a Leaf<'a>) -> Self {
+        let micros = |nanos| Ticks::from_nanos(nanos, Unit::Us);
+        match leaf {
+            Leaf::None | Leaf::Missing(_) => Self::Null,
+            Leaf::Bool(value) => Self::Bool(*value),
+            Leaf::Int(value) => Self::Int((*value).into(), None),
+            Leaf::BigInt(big) => match big.to_i128() {
+                Some(value) => Self::Int(value, None),
+                None => Self::Other("an int of over 128 bits"),
+            },
+            Leaf::Float(value) => Self::Float(*value, Number::Float64),
+            Leaf::Complex(re, im) => Self::Complex(*re, *im, Number::Float64),
+            Leaf::Str(text) => Self::Text(AnyText::Plain(text)),
+            Leaf::SurrogateStr(text) => Self::Text(AnyText::Surrogates(*text)),
+            Leaf::Formatted(text) => Self::Text(AnyText::Formatted(text)),
+            Leaf::Bytes(bytes) => Self::Bytes(bytes),
+            Leaf::DateTime(moment) => {
                 let ticks = Ticks {
                     micros: moment.micros_since_epoch().into(),
-                    nanos,
+                    nanos: (moment.time().nanosecond() % 1000) as u16,
                     unit: Unit::Us,
                 };
                 Self::Timestamp(ticks, moment.time().zone())
             }
-            View::Date(date) => Self::Date(date.days_since_epoch()),
-            View::Time(time) if time.zone().is_some() => Self::Other("a time with a zone"),
-            View::Time(time) => Self::Time(Ticks::from_nanos(
-                time.nanos_since_midnight().into(),
-                Unit::Us,
-            )),
-            View::TimeDelta(delta) => Self::Duration(Ticks::from_nanos(delta.as_nanos(), Unit::Us)),
-            View::Decimal(decimal) => Self::Decimal(*decimal),
-            View::Fraction(fraction) => fraction
-                .to_i64s()
-                .map_or(Self::Other("a Fraction of over 64 bits"), |(n, d)| {
-                    Self::Fraction(n, d)
-                }),
-            View::Uuid(uuid) => Self::Uuid(uuid.as_u128()),
-            View::Enum(member) => Self::Enum(member),
-            View::Scalar(tensor) => Self::of_block(Block::of_tensor(tensor)),
-            View::Array(array) => Block::of_array(array)
-                .map_or(Self::Other("a masked structured array"), Self::of_block),
-            View::Image(image) => Self::Image(image),
-            View::Global(name) => Self::Global(name),
-            View::Instance(instance) => Self::Instance(instance),
+            Leaf::Date(date) => Self::Date(date.days_since_epoch()),
+            Leaf::Time(time) if time.zone().is_some() => Self::Other("a time with a zone"),
+            Leaf::Time(time) => Self::Time(micros(time.nanos_since_midnight().into())),
+            Leaf::TimeDelta(delta) => Self::Duration(micros(delta.as_nanos())),
+            Leaf::Decimal(decimal) => Self::Decimal(*decimal),
+            Leaf::Uuid(uuid) => Self::Uuid(uuid.as_u128()),
+            Leaf::Global(name) => Self::Global(name),
+            Leaf::Packed(tensor) => Self::of_block(Block::of_tensor(tensor)),
         }
     }
 
     /// An array, or the plain value of one that has no axes.
     #[inline]
-    fn of_block(block: Block<'a>) -> Self {
+    fn of_block(block: Block<'a, 'g>) -> Self {
         match block.part() {
             Part::Item(item) => item,
             Part::Value(_) => Self::Other("an object array of rank 0"),
@@ -219,7 +227,7 @@ impl<'a> Item<'a> {
     }
 
     /// An element of a tensor of `dtype`.
-    pub(super) fn of_scalar(scalar: Scalar<'a>, dtype: &DType) -> Self {
+    pub(crate) fn of_scalar(scalar: Scalar<'a>, dtype: &DType) -> Self {
         let too_fine = Self::Other("a numpy time in a unit that Arrow lacks");
         match scalar {
             Scalar::Bool(value) => Self::Bool(value),
@@ -252,14 +260,14 @@ impl<'a> Item<'a> {
     }
 
     /// What this is, for an error message.
-    pub(super) fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         let kind = match self {
             Self::Null => "None",
             Self::Bool(_) => "a bool",
             Self::Int(value, _) => return format!("the int {value}"),
             Self::Float(value, _) => return format!("the float {value:?}"),
             Self::Complex(..) => "a complex",
-            Self::Text(AnyText::Path(_)) => "a path",
+            Self::Text(AnyText::Formatted(text)) => return format!("an instance of {}", text.name),
             Self::Text(_) => "a str",
             Self::Bytes(_) => "bytes",
             Self::Global(_) => "a class or function",
@@ -270,7 +278,6 @@ impl<'a> Item<'a> {
             Self::Duration(_) => "a timedelta",
             Self::Decimal(decimal) => return format!("the Decimal {:.50}", decimal.as_str()),
             Self::Uuid(_) => "a UUID",
-            Self::Fraction(..) => "a Fraction",
             Self::Enum(member) => {
                 return format!("a member of {:.200}", member.class().to_string());
             }
@@ -283,7 +290,7 @@ impl<'a> Item<'a> {
             }
             Self::Record(_) => "a numpy record",
             Self::Array(block) => return format!("an array of shape {:?}", block.shape()),
-            Self::Image(_) => "an image",
+            Self::Rich(record) => return format!("an instance of {}", record.class()),
             Self::Other(what) => what,
         };
         kind.to_owned()

@@ -25,23 +25,16 @@ mod block;
 mod extract;
 mod fields;
 mod fill;
-mod infer;
-mod item;
+pub(crate) mod infer;
+pub(crate) mod item;
 mod loss;
 mod options;
 mod path;
 mod path_check;
 mod plan;
-#[cfg(feature = "datafusion")]
-mod question;
-#[cfg(feature = "datafusion")]
-mod quirks;
 mod ray_tensors;
 mod reader;
 pub(crate) mod report;
-mod scout;
-mod shortcut;
-mod trail;
 pub(crate) mod types;
 pub(crate) mod unpacker;
 
@@ -54,8 +47,7 @@ pub use crate::jobs::unpack::{read_dataset, read_with_reports, summarize_dataset
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
 pub use infer::Summary;
-#[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(crate) use infer::{InferredPart, infer_part};
+
 pub use loss::LossKind;
 pub use options::Options;
 pub use path::ValuePath;
@@ -64,10 +56,3 @@ pub use plan::Plan;
 pub use reader::UnpackReader;
 pub use report::{Loss, Report};
 pub use unpacker::{Unpacker, unpack};
-#[cfg(feature = "datafusion")]
-pub(crate) use {
-    infer::UNKNOWN_OFFSET,
-    question::Question,
-    quirks::{Quirks, find_quirks},
-    unpacker::holds_objects,
-};

@@ -1,14 +1,19 @@
 //! The options of inference, unpacking and extraction.
 
-use crate::error::OnError;
-use crate::limits::Limits;
-use crate::pickle::Decoder;
+use crate::{CellPolicy, CellReader};
 
 /// How to treat cells while inferring and unpacking.
+///
+/// ```
+/// use arrow_pickle::unpack::Options;
+/// use arrow_pickle::{CellPolicy, OnError};
+///
+/// let tolerant = CellPolicy::new().with_on_error(OnError::Null);
+/// let options = Options::new().with_policy(tolerant).with_keep_pickles(true);
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub(crate) limits: Limits,
-    pub(crate) on_error: OnError,
+    pub(crate) policy: CellPolicy,
     pub(crate) keep_pickles: bool,
     pub(crate) strict: bool,
     pub(crate) threads: Option<usize>,
@@ -23,15 +28,22 @@ impl Options {
         Self::default()
     }
 
-    /// Sets the limits on each cell.
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
+    /// Sets the limits on each cell, and what a cell does that is malformed, is past them or does
+    /// not fit the plan.
+    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
+        self.policy = policy;
         self
     }
 
-    /// Sets what a cell does that is malformed, is past a limit or does not fit the plan.
-    pub fn with_on_error(mut self, on_error: OnError) -> Self {
-        self.on_error = on_error;
+    /// TEMP
+    pub fn with_limits(mut self, limits: crate::Limits) -> Self {
+        self.policy = self.policy.with_limits(limits);
+        self
+    }
+
+    /// TEMP
+    pub fn with_on_error(mut self, on_error: crate::OnError) -> Self {
+        self.policy = self.policy.with_on_error(on_error);
         self
     }
 
@@ -56,16 +68,19 @@ impl Options {
         self
     }
 
-    /// Sets whether cells may take shortcuts, as they do by default. Results and errors are the same
-    /// either way; `docs/performance.md` describes them.
+    /// See [`Decoder::with_shortcuts`](crate::pickle::Decoder::with_shortcuts).
     pub fn with_shortcuts(mut self, shortcuts: bool) -> Self {
         self.is_plain = !shortcuts;
         self
     }
 
-    pub(super) fn decoder(&self) -> Decoder {
-        Decoder::new()
-            .with_limits(self.limits)
-            .with_shortcuts(!self.is_plain)
+    pub(crate) fn cell_reader(&self) -> CellReader {
+        CellReader::new(self.policy).with_shortcuts(!self.is_plain)
+    }
+
+    /// A reader for a job in which bad cells have no say.
+    pub(crate) fn tolerant_reader(&self) -> CellReader {
+        let policy = self.policy.with_on_error(crate::OnError::Null);
+        CellReader::new(policy).with_shortcuts(!self.is_plain)
     }
 }

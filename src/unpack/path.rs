@@ -7,7 +7,7 @@ use super::block::Block;
 use super::item::{AnyText, Item, Part};
 use crate::error::{Error, Result, key_step};
 use crate::pickle::{Entries, Items, Value};
-use crate::python::{Elements, SequenceKind, View, get_by_int, get_by_str};
+use crate::python::{Data, Elements, SequenceKind, get_by_int, get_by_str};
 
 /// The way from the top of a value to one of its parts, such as `user.tags[0]`.
 ///
@@ -50,13 +50,19 @@ impl ValuePath {
         self
     }
 
+    /// Whether this is the path to the value itself.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The path of the first `steps` steps.
-    pub(super) fn first(&self, steps: usize) -> Self {
+    pub(crate) fn first(&self, steps: usize) -> Self {
         Self(self.0[..steps].to_vec())
     }
 
     /// The key of each step that is one.
-    pub(super) fn keys(&self) -> impl Iterator<Item = Option<&str>> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Option<&str>> {
         self.0.iter().map(|step| match step {
             Step::Key(key) => Some(key.as_str()),
             Step::Index(_) => None,
@@ -65,10 +71,10 @@ impl ValuePath {
 
     /// What `found` makes of the part of `value` at this path, if there is one.
     #[inline(always)]
-    pub(super) fn follow<T>(
+    pub(crate) fn follow<'g, T>(
         &self,
-        value: Value<'_>,
-        found: impl FnOnce(Part<'_>) -> T,
+        value: Value<'g>,
+        found: impl FnOnce(Part<'_, 'g>) -> T,
     ) -> Option<T> {
         if self.0.is_empty() {
             return Some(found(Part::Value(value)));
@@ -81,7 +87,7 @@ impl ValuePath {
 
     /// Puts this path in front of the error's.
     #[cold]
-    pub(super) fn locate(&self, error: Error) -> Error {
+    pub(crate) fn locate(&self, error: Error) -> Error {
         self.0.iter().rfold(error, |error, step| match step {
             Step::Key(key) => error.under_key(key),
             Step::Index(index) => error.under_signed_index((*index).into()),
@@ -89,33 +95,33 @@ impl ValuePath {
     }
 }
 
-type Found<'a, T> = &'a mut dyn FnMut(Part<'_>) -> Option<T>;
+type Found<'a, 'g, T> = &'a mut dyn FnMut(Part<'_, 'g>) -> Option<T>;
 
 /// Loops while the parts are values of the graph, so that a long path takes no stack.
-fn follow<T>(mut steps: &[Step], mut value: Value<'_>, found: Found<'_, T>) -> Option<T> {
+fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, found: Found<'_, 'g, T>) -> Option<T> {
     while let [step, rest @ ..] = steps {
-        let view = value.view();
-        value = match (&view, step) {
-            (View::Mapping(mapping), _) => entry(mapping.entries(), step)?,
-            (View::Sequence(set), _)
+        let data = value.data();
+        value = match (&data, step) {
+            (Data::Map(mapping), _) => entry(mapping.entries(), step)?,
+            (Data::List(set), _)
                 if matches!(set.kind(), SequenceKind::Set | SequenceKind::FrozenSet) =>
             {
                 return None;
             }
-            (View::Sequence(sequence), _) => element(sequence.items(), step)?,
-            (View::Instance(instance), Step::Key(key)) if let Some(field) = instance.get(key) => {
+            (Data::List(sequence), _) => element(sequence.items(), step)?,
+            (Data::Record(instance), Step::Key(key)) if let Some(field) = instance.get(key) => {
                 field
             }
-            (View::Instance(instance), _) => match (instance.as_named_tuple(), instance.items()) {
+            (Data::Record(instance), _) => match (instance.as_named_tuple(), instance.items()) {
                 (Some(items), _) => element(items, step)?,
                 (_, Some(items)) if let Some(entries) = items.as_dict() => entry(entries, step)?,
                 (_, items) => element(items?.as_sequence()?, step)?,
             },
-            (View::Enum(member), Step::Key(key)) if key == "value" => member.value(),
-            (View::Enum(member), Step::Key(key)) if key == "name" && rest.is_empty() => {
+            (Data::Enum(member), Step::Key(key)) if key == "value" => member.value(),
+            (Data::Enum(member), Step::Key(key)) if key == "name" && rest.is_empty() => {
                 return found(Part::Item(Item::Text(AnyText::Plain(member.name()?))));
             }
-            (View::Array(array), _)
+            (Data::Tensor(array), _)
                 if let Elements::Objects(objects) = array.elements()
                     && array.mask().is_none()
                     && steps.len() >= objects.shape().len()
@@ -128,7 +134,7 @@ fn follow<T>(mut steps: &[Step], mut value: Value<'_>, found: Found<'_, T>) -> O
                 (steps, value) = (rest, objects.get(at)?);
                 continue;
             }
-            _ => return within_array(steps, Part::Item(Item::of(&view)), found),
+            _ => return within_array(steps, Part::Item(Item::of(&data)), found),
         };
         steps = rest;
     }
@@ -136,7 +142,7 @@ fn follow<T>(mut steps: &[Step], mut value: Value<'_>, found: Found<'_, T>) -> O
 }
 
 /// Recurses no deeper than an array has axes and its records nest.
-fn within_array<T>(steps: &[Step], part: Part<'_>, found: Found<'_, T>) -> Option<T> {
+fn within_array<'g, T>(steps: &[Step], part: Part<'_, 'g>, found: Found<'_, 'g, T>) -> Option<T> {
     let [step, rest @ ..] = steps else {
         return found(part);
     };

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::item::{Item, Part};
 use super::{Options, ValuePath};
-use crate::PickledObjectArray;
 use crate::error::{Error, Printable, Result};
-use crate::pickle::{Decoder, Value};
+use crate::pickle::Value;
+use crate::{CellReader, PickledObjectArray};
 
 /// The most names that are kept to choose suggestions from, and the most bytes in each.
 const MOST_NAMES: usize = 10_000;
@@ -37,7 +37,7 @@ const NEAR: f64 = 0.7;
 #[derive(Debug)]
 pub struct PathCheck {
     path: ValuePath,
-    decoder: Decoder,
+    reader: CellReader,
     /// The most steps of the path that any cell has. `None` until a cell has been decoded.
     reached: Option<usize>,
     /// The keys and attributes of the values that those steps lead to.
@@ -49,7 +49,7 @@ impl PathCheck {
     pub fn new(path: ValuePath, options: &Options) -> Self {
         Self {
             path,
-            decoder: options.decoder(),
+            reader: options.tolerant_reader(),
             reached: None,
             names: BTreeSet::new(),
         }
@@ -58,22 +58,22 @@ impl PathCheck {
     /// Looks for the path in more cells. Null cells and bad ones have no say.
     pub fn update(&mut self, objects: &PickledObjectArray) {
         let steps = self.path.keys().count();
-        for cell in objects.iter_bytes().flatten() {
+        for cell in objects.iter() {
             if self.reached == Some(steps) {
                 return;
             }
-            let Ok(graph) = self.decoder.decode(cell) else {
-                continue;
+            let look = |value: Value<'_>| {
+                if let Some(reached) = steps_in(value, &self.path, self.reached.unwrap_or(0)) {
+                    if self.reached.replace(reached) != Some(reached) {
+                        self.names.clear();
+                    }
+                    let note = |part: Part<'_, '_>| note_names(part, &mut self.names);
+                    self.path.first(reached).follow(value, note);
+                }
+                Ok(())
             };
-            let fewest = self.reached.unwrap_or(0);
-            let Some(reached) = steps_in(graph.root(), &self.path, fewest) else {
-                continue;
-            };
-            if self.reached.replace(reached) != Some(reached) {
-                self.names.clear();
-            }
-            let note = |part: Part<'_>| note_names(part, &mut self.names);
-            self.path.first(reached).follow(graph.root(), note);
+            // This reader gives no error for a bad cell.
+            let _ = self.reader.read(cell, look);
         }
     }
 
@@ -118,19 +118,16 @@ fn steps_in(value: Value<'_>, path: &ValuePath, fewest: usize) -> Option<usize> 
     (fewest..=path.keys().count()).rfind(has)
 }
 
-fn note_names(part: Part<'_>, names: &mut BTreeSet<String>) {
+fn note_names(part: Part<'_, '_>, names: &mut BTreeSet<String>) {
     let mut note = |name: &str| {
         if name.len() <= LONGEST_NAME && names.len() < MOST_NAMES && !names.contains(name) {
             names.insert(name.to_owned());
         }
     };
-    match part {
-        Part::Value(value) => each_name(Item::of(&value.view()), &mut note),
-        Part::Item(item) => each_name(item, &mut note),
-    }
+    part.with_item(|item| each_name(item, &mut note));
 }
 
-fn each_name(item: Item<'_>, note: &mut dyn FnMut(&str)) {
+fn each_name(item: Item<'_, '_>, note: &mut dyn FnMut(&str)) {
     match item {
         Item::Mapping(mapping) => {
             let keys = mapping.entries().iter();

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
 use super::fill::Filler;
@@ -15,11 +14,14 @@ use super::plan::Plan;
 use super::ray_tensors::{irregular_field, tensor_field, to_irregular, to_tensors};
 use super::report::Report;
 use super::types::Type;
-use crate::column::nested::{self, batch_of, is_object, rewrite_batch, rewrite_schema};
+use crate::column::nested::{
+    self, batch_of, holds_objects, is_object, rewrite_batch, rewrite_schema, top_level_row,
+    with_metadata_of,
+};
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::column::size;
 use crate::column::tensor_type::is_ray_tensor;
-use crate::error::{Error, OnError, Result};
+use crate::error::{Error, Result};
 use crate::pack::Packer;
 use crate::{PickledObjectArray, PickledObjectType};
 
@@ -82,6 +84,8 @@ pub struct Unpacker {
     /// For each column of the input, whether its original follows it in the output.
     kept: Vec<bool>,
     report: Report,
+    /// The summary of the rows that have been unpacked, if one is wanted.
+    summary: Option<Summary>,
 }
 
 enum Job {
@@ -106,14 +110,17 @@ impl Unpacker {
                 let name = path.join(".");
                 let (output, job) = match plan.target(path) {
                     Some(Type::Pickle) => (
-                        with_metadata_of(field, Type::Pickle.to_field(field.name())?),
+                        Arc::new(with_metadata_of(
+                            field,
+                            Type::Pickle.to_field(field.name())?,
+                        )),
                         Job::KeepPickled,
                     ),
                     Some(target) => {
                         let filler =
                             Filler::try_new(name.clone(), target, ValuePath::new(), options)?;
                         (
-                            with_metadata_of(field, target.to_field(field.name())?),
+                            Arc::new(with_metadata_of(field, target.to_field(field.name())?)),
                             Job::Fill(Box::new(filler)),
                         )
                     }
@@ -183,6 +190,7 @@ impl Unpacker {
             jobs,
             kept,
             report,
+            summary: None,
         })
     }
 
@@ -209,13 +217,28 @@ impl Unpacker {
     }
 
     /// The report, which then starts again from no rows.
-    #[cfg(feature = "parquet")]
-    pub(crate) fn take_report(&mut self) -> Report {
+    pub fn take_report(&mut self) -> Report {
         let empty = Report {
             columns: self.report.columns.clone(),
             ..Report::default()
         };
         std::mem::replace(&mut self.report, empty)
+    }
+
+    /// Makes the unpacker summarise the rows that it unpacks, with no second decoding. If the
+    /// summary of all rows gives the plan that they were unpacked by, a guessed plan was right.
+    pub fn with_summary(mut self) -> Self {
+        self.summary = Some(Summary::new());
+        self
+    }
+
+    /// The summary of the rows that have come out since the last call. It is empty without
+    /// [`with_summary`](Self::with_summary).
+    pub fn take_summary(&mut self) -> Summary {
+        self.summary
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
     }
 
     /// Unpacks as many of the remaining rows as make a batch of a good size.
@@ -262,42 +285,56 @@ impl Unpacker {
                 self.input
             )));
         }
-        let (mut report, mut has_room) = (Report::default(), true);
-        let (plan, options, mut jobs) = (&self.plan, &self.options, self.jobs.iter_mut());
-        let unpacked = rewrite_batch(
-            batch,
-            &|path, field| is_chosen(plan, path, field),
-            &mut |path, field, array| {
-                let (output, job) = jobs
-                    .next()
-                    .ok_or_else(|| Error::mismatch("the unpacker's schema has no such column"))?;
-                let mut pickled = || pickled(field, array, options, &mut report, path);
-                let array = match job {
-                    Job::Canonical => to_tensors(field, array, output)?,
-                    Job::Irregular => to_irregular(field, array)?,
-                    Job::KeepPickled => nested::object_column(output, &pickled()?)?.1,
-                    Job::Fill(filler) => {
-                        let filled = PickledObjectArray::try_from_storage(&pickled()?)
-                            .and_then(|objects| filler.fill(&objects, room));
-                        filler.take_losses(&mut report);
-                        report.note_error(
-                            filler
-                                .take_error()
-                                .map(|error| error.in_column(&path.join("."))),
-                        );
-                        filled?.ok_or_else(|| {
-                            has_room = false;
-                            Error::unsupported("the batch is too large")
-                        })?
-                    }
-                };
-                Ok((output.clone(), array))
-            },
-        );
-        if !has_room {
-            return Ok(None);
+        let (plan, mut chosen) = (&self.plan, Vec::new());
+        let is_chosen = &|path: &[&str], field: &Field| is_chosen(plan, path, field);
+        rewrite_batch(batch, is_chosen, &mut |path, field, array| {
+            let path = Vec::from_iter(path.iter().map(|&name| name.to_owned()));
+            chosen.push((path, field.clone(), array.clone()));
+            Ok((field.clone(), array.clone()))
+        })?;
+        if chosen.len() != self.jobs.len() {
+            return Err(Error::mismatch(
+                "the batch has other object columns than the unpacker",
+            ));
         }
-        let (unpacked, mut columns) = (unpacked?, Vec::new());
+        let (mut report, mut arrays) = (Report::default(), Vec::new());
+        let mut summary = self.summary.as_ref().map(|_| Summary::new());
+        for ((path, field, array), (output, job)) in chosen.iter().zip(&mut self.jobs) {
+            let (name, options, mut own) = (path.join("."), &self.options, Report::default());
+            let mut pickled = || pickled(field, array, options, &mut own, &name);
+            let unpacked = match job {
+                Job::Canonical => to_tensors(field, array, output).map(Some),
+                Job::Irregular => to_irregular(field, array).map(Some),
+                Job::KeepPickled => {
+                    pickled().and_then(|cells| Ok(Some(nested::object_column(output, &cells)?.1)))
+                }
+                Job::Fill(filler) => {
+                    let summary = summary.as_mut().map(|summary| summary.column(path));
+                    let filled = pickled()
+                        .and_then(|cells| PickledObjectArray::try_from_storage(&cells))
+                        .and_then(|objects| filler.fill(&objects, room, summary));
+                    filler.take_losses(&mut own);
+                    own.note_error(filler.take_error());
+                    filled
+                }
+            };
+            let locate = |error: Error| {
+                let row = (error.row()).and_then(|at| top_level_row(batch, &name, at as usize));
+                let error = error.in_column(&name);
+                row.map_or(error.clone(), |row| error.at_row(row))
+            };
+            let Some(unpacked) = unpacked.map_err(locate)? else {
+                return Ok(None);
+            };
+            own.map_error(locate);
+            report.merge(own);
+            arrays.push((output.clone(), unpacked));
+        }
+        let mut arrays = arrays.into_iter();
+        let unpacked = rewrite_batch(batch, is_chosen, &mut |_, _, _| {
+            Ok(arrays.next().expect("the same fields are chosen again"))
+        })?;
+        let mut columns = Vec::new();
         for (index, &kept) in self.kept.iter().enumerate() {
             columns.push(unpacked.column(index).clone());
             if kept {
@@ -308,8 +345,9 @@ impl Unpacker {
                 );
             }
         }
-        if self.report.first_error.is_none() && report.first_error.is_some() {
-            report.map_error(|error| top_level_row(error, batch));
+        if let Some((all, mut summary)) = self.summary.as_mut().zip(summary) {
+            summary.note_tensors(batch)?;
+            all.merge(summary);
         }
         report.rows = batch.num_rows() as u64;
         self.report.merge(report);
@@ -340,15 +378,11 @@ fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
     is_object(path, field) || is_ray_tensor(field) || plan.target(path).is_some()
 }
 
-/// Whether unpacking by `plan` does anything to the top-level column `field`.
-#[cfg(feature = "parquet")]
-pub(crate) fn changes(plan: &Plan, field: &FieldRef) -> bool {
-    let schema = Schema::new(vec![field.clone()]);
-    !nested::find_fields(&schema, &|path, field| is_chosen(plan, path, field)).is_empty()
-}
-
-pub(crate) fn holds_objects(field: &FieldRef) -> bool {
-    !nested::object_columns(&Schema::new(vec![field.clone()])).is_empty()
+impl Plan {
+    /// Whether unpacking by this plan does anything to the top-level column `field`.
+    pub fn changes(&self, field: &Field) -> bool {
+        nested::holds_match(field, &|path, field| is_chosen(self, path, field))
+    }
 }
 
 /// The cells of a column, which are made first if it is native.
@@ -357,49 +391,17 @@ fn pickled(
     array: &ArrayRef,
     options: &Options,
     report: &mut Report,
-    path: &[&str],
+    name: &str,
 ) -> Result<ArrayRef> {
     if PickledObjectType::tags(field) && PickledObjectArray::try_from_storage(array).is_ok() {
         return Ok(array.clone());
     }
-    let mut packer = Packer::new()
-        .with_limits(options.limits)
-        .with_on_error(options.on_error);
+    let mut packer = Packer::new().with_policy(options.policy);
     let (_, cells) = packer.pack_unnamed(field, array)?;
     for error in packer.take_errors() {
-        debug_assert_eq!(options.on_error, OnError::Null);
-        report.note_bad_cell(&path.join("."), error.in_column(&path.join(".")));
+        report.note_bad_cell(name, error);
     }
     Ok(cells)
-}
-
-/// Turns the index of a tolerated cell within a nested column into its row. A rewrite does that
-/// for the errors that end it, so this ends one there.
-fn top_level_row(error: Error, batch: &RecordBatch) -> Error {
-    let (column, index) = (
-        error.column().unwrap_or_default(),
-        error.row().unwrap_or(0) as usize,
-    );
-    let probe = rewrite_batch(
-        batch,
-        &|path, _| path.join(".") == column,
-        &mut |_, _, _| Err(Error::mismatch("").at_row(index)),
-    );
-    match probe.err().and_then(|probe| probe.row()) {
-        Some(row) => error.at_row(row as usize),
-        None => error,
-    }
-}
-
-/// `output`, with whatever metadata of `input` is not about its old type.
-fn with_metadata_of(input: &Field, output: Field) -> FieldRef {
-    let mut metadata = input.metadata().clone();
-    metadata.remove(EXTENSION_TYPE_NAME_KEY);
-    metadata.remove(EXTENSION_TYPE_METADATA_KEY);
-    for (key, value) in output.metadata() {
-        metadata.insert(key, value);
-    }
-    Arc::new(output.with_metadata(metadata))
 }
 
 impl fmt::Debug for Unpacker {

@@ -3,8 +3,8 @@
 //! Only the hashes of text and bytes are salted. For other keys, this follows the slots that
 //! CPython's table will probe, and charges the budget for a search that is too long to be chance.
 
-use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Kind, Value};
+use arrow_pickle::{Budget, bindings};
 
 use crate::error::Result;
 

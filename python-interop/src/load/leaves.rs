@@ -1,9 +1,9 @@
 //! The values that hold no others.
 
 use arrow_pickle::ErrorKind;
-use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Items, Kind, Value};
 use arrow_pickle::python::{Image, Missing, Name, TimeZone, View};
+use arrow_pickle::{Budget, bindings};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyComplex, PyTuple};
 use pyo3::{IntoPyObjectExt, ffi, intern};

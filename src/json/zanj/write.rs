@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::json::array::{self, FORMAT};
 use crate::json::plain::{Outsourcer, PlainWriter, Step};
 use crate::json::sink::Sink;
-use crate::python::walk::Walk;
 use crate::pickle::Value;
+use crate::python::walk::Walk;
 use crate::python::{ArrayOrigin, NdArray};
 
 /// The fewest elements of an array that gets a member of its own, as in zanj.

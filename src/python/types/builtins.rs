@@ -1,9 +1,9 @@
 //! The builtins that a pickle spells as calls.
 
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::pickle::Kind;
 use crate::python::class::{EmbeddedClass, as_getattr};
+use crate::python::reduction::Reduction;
 use crate::python::{Data, Enum, Leaf};
 
 #[rustfmt::skip]

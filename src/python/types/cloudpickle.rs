@@ -1,8 +1,8 @@
 //! The classes and functions that cloudpickle embeds in a pickle, and the objects that those make.
 
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::python::class::{EmbeddedClass, Name};
+use crate::python::reduction::Reduction;
 use crate::python::{Data, Enum, Leaf, Mapping, MappingKind};
 
 const CLOUDPICKLE: &str = "cloudpickle.cloudpickle cloudpickle.cloudpickle_fast \

@@ -1,8 +1,8 @@
 //! Sequences and mappings: the builtin ones and those of `collections`.
 
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::pickle::{Construction, Entries, Items, Value};
+use crate::python::reduction::Reduction;
 use crate::python::{Data, Leaf};
 
 #[rustfmt::skip]
@@ -135,8 +135,8 @@ fn collection<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
             .get("data")
     };
     // Only `__init__` takes in the arguments, and only a call of the class runs it.
-    let called = object.construction() == Construction::Call
-        && call.callable.id() == object.callable().id();
+    let called =
+        object.construction() == Construction::Call && call.callable.id() == object.callable().id();
     // A `UserString` passes its text to `__new__` as well, and its state replaces that.
     let ignores_args = name == "UserString" && args.len() == 1 && call.kwargs.is_none();
     if !object.members().is_empty() || !(called || call.is_bare() || ignores_args) {
@@ -181,5 +181,8 @@ fn deque<'g>(args: Items<'g>, appended: Items<'g>) -> Option<Data<'g>> {
         Some(maxlen) => Some(maxlen.as_usize().filter(|&maxlen| maxlen >= items.len())?),
         None => None,
     };
-    Some(Data::List(Sequence::new(SequenceKind::Deque(maxlen), items)))
+    Some(Data::List(Sequence::new(
+        SequenceKind::Deque(maxlen),
+        items,
+    )))
 }

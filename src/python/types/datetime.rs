@@ -1,8 +1,8 @@
 //! The values of `datetime`, and the zones of `zoneinfo`, pytz and dateutil.
 
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::pickle::{Items, Value};
+use crate::python::reduction::Reduction;
 use crate::python::temporal::{Date, DateTime, Time, TimeDelta, TimeZone, is_known_zone};
 use crate::python::{Data, Leaf, Name};
 

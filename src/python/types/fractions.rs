@@ -2,9 +2,9 @@
 
 use super::decimal::all_digits;
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::error::Result;
 use crate::pickle::{Kind, Value};
+use crate::python::reduction::Reduction;
 use crate::python::{Data, Leaf, Leaves, Plain, RichRecord};
 
 #[rustfmt::skip]

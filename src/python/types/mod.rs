@@ -163,9 +163,11 @@ mod tests {
             let cells = Vec::from_iter(row.split('|'));
             for module in quoted(cells[1]) {
                 let names = quoted(cells[2]).flat_map(str::split_whitespace);
-                documented.extend(module.split(' ').flat_map(|module| {
-                    Vec::from_iter(names.clone().map(|name| (module, name)))
-                }));
+                documented.extend(
+                    module.split(' ').flat_map(|module| {
+                        Vec::from_iter(names.clone().map(|name| (module, name)))
+                    }),
+                );
             }
         }
         let allowed = BTreeSet::from_iter(TABLE.forms.keys().copied());

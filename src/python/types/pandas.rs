@@ -2,8 +2,8 @@
 
 use super::datetime::optional_zone;
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::pickle::{Global, Items, Value};
+use crate::python::reduction::Reduction;
 use crate::python::{Data, DateTime, Leaf, Missing, TimeDelta};
 
 #[rustfmt::skip]
@@ -24,7 +24,8 @@ pub(super) const ENTRIES: &[Entry] = &[
 ];
 
 fn nat<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
-    call.plain_args().map(|_| Leaf::Missing(Missing::NaT).into())
+    call.plain_args()
+        .map(|_| Leaf::Missing(Missing::NaT).into())
 }
 
 /// `_timedelta_unpickle(count, unit)`, or `Timedelta(count)` before pandas 2.

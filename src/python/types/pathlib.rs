@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::limits::Budget;
 use crate::pickle::Items;
+use crate::python::reduction::Reduction;
 use crate::python::{Data, Formatted, Leaf};
 
 #[rustfmt::skip]

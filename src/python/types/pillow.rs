@@ -1,10 +1,10 @@
 //! Pillow's images.
 
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::pickle::{Entries, Global, Items};
+use crate::python::reduction::Reduction;
 use crate::python::{Data, Leaf, Leaves, Plain, RichRecord};
 use crate::tensor::{ByteOrder, DType, Tensor};
 
@@ -23,7 +23,7 @@ pub(super) const ENTRIES: &[Entry] = &[
     Entry::new("PIL.TgaImagePlugin", "TgaImageFile").allowed_as(Form::Image),
     Entry::new("PIL.TiffImagePlugin", "TiffImageFile IFDRational").allowed_as(Form::Image),
     Entry::new("PIL.WebPImagePlugin", "WebPImageFile").allowed_as(Form::Image),
-    Entry::new(PIL.*, "*").read_by(image),
+    Entry::new("PIL.*", "*").read_by(image),
 ];
 
 pub(crate) const CLASS: &str = "PIL.Image.Image";
@@ -48,7 +48,8 @@ impl<'g> Image<'g> {
     /// The state is `[info, mode, size, palette, pixels]`; opened files append more.
     pub(crate) fn of(call: &Reduction<'g>) -> Option<Self> {
         let class = call.callable.as_global().filter(|_| call.is_bare())?;
-        let ([info, mode, size, palette, pixels], _) = call.object.state()?.as_sequence()?.split()?;
+        let ([info, mode, size, palette, pixels], _) =
+            call.object.state()?.as_sequence()?.split()?;
         let [width, height] = size.as_sequence()?.exactly()?;
         let palette = match palette.as_sequence() {
             Some(levels)

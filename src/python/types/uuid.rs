@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::pickle::Kind;
+use crate::python::reduction::Reduction;
 use crate::python::{Data, Leaf};
 
 #[rustfmt::skip]

@@ -15,8 +15,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use foldhash::{HashMap, HashSet};
 
 use crate::error::Result;
+use crate::sql::quirks::Quirks;
 use crate::sql::{DatasetTable, SqlResult};
-use crate::unpack::Quirks;
 
 /// The name that stands for the variables of all lambdas.
 const VARIABLE: &str = "";

@@ -10,7 +10,8 @@ use super::tags::{Encoding, Tags};
 use crate::column::nested::children;
 use crate::error::{Error, Result};
 use crate::python::CLASS;
-use crate::unpack::{CLASS_KEY, UNKNOWN_OFFSET};
+use crate::sql::query_types::UNKNOWN_OFFSET;
+use crate::unpack::CLASS_KEY;
 
 /// Refuses a value whose stored form says nothing about it: a pickle, JSON, or the order of a map.
 /// `verb` is what the query would do with it.

@@ -17,12 +17,14 @@ use datafusion::logical_expr::{
     ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 
+use super::path_type::{InferredPart, infer_part};
 use crate::error::{Error, Result};
 use crate::io::Dataset;
 use crate::sql::copy::SOURCE_KEY;
 use crate::sql::functions;
+use crate::sql::quirks::{Quirks, find_quirks};
 use crate::sql::{Shared, SqlResult};
-use crate::unpack::{InferredPart, Quirks, ValuePath, find_quirks, infer_part};
+use crate::unpack::ValuePath;
 use crate::{PickledObjectArray, PickledObjectType};
 
 #[derive(Debug)]

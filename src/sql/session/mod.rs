@@ -3,6 +3,7 @@
 mod dots;
 mod output;
 mod own_clock;
+mod path_type;
 
 use std::sync::Arc;
 
@@ -23,10 +24,11 @@ use self::own_clock::OwnClock;
 use super::copy::{stored_column, stored_field};
 use super::{DatasetTable, Shared, register_shared};
 use crate::column::nested::batch_of;
+use crate::column::nested::holds_objects;
 use crate::error::{Error, ErrorKind, OnError, Result};
 use crate::io::pipeline::default_threads;
 use crate::io::{Dataset, Derived, Sources, WriteOptions};
-use crate::unpack::{LossKind, Options, Report, holds_objects, summarize_dataset};
+use crate::unpack::{LossKind, Options, Report, summarize_dataset};
 
 /// DataFusion counts a batch in rows. This is how many stored bytes those may stand for.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -157,7 +159,9 @@ impl Table {
             DatasetTable::new(dataset)
         } else {
             let summary = summarize_dataset(&dataset.project(&self.unpack)?, options, |_| Ok(()))?;
-            let plan = summary.plan_for_query().keeping_others(&dataset.schema());
+            let plan = summary
+                .plan_with(super::query_types::choose)
+                .keeping_others(&dataset.schema());
             DatasetTable::try_with_plan(dataset, &plan, options)?
         };
         let mut fields = table.schema().fields().to_vec();

@@ -1,24 +1,23 @@
-//! Appends arrays, tensors and images.
+//! Appends arrays as lists and as tensors.
 
+use super::append::{Appender, misfit};
 use super::column::{Column, Target};
 use super::store::Layout;
-use super::walk::{Place, Walk, misfit};
 use crate::error::Result;
-use crate::python::Image;
+use crate::pickle::Id;
 use crate::tensor::ByteOrder;
 use crate::unpack::block::Block;
-use crate::unpack::item::{AnyText, Item};
+use crate::unpack::item::{Item, Part};
 use crate::unpack::report::LossKind;
-use crate::unpack::trail::Step;
 
-impl Walk<'_> {
+impl<'g> Appender<'_, 'g> {
     /// An array as lists, one level for each axis.
     #[inline]
     pub(super) fn array_as_list(
         &mut self,
         column: &mut Column,
-        block: Block<'_>,
-        place: Place<'_>,
+        block: Block<'_, 'g>,
+        id: Option<Id>,
     ) -> Result<()> {
         let len = block.shape()[0];
         if !column.takes_items(len) {
@@ -31,16 +30,15 @@ impl Walk<'_> {
                 inner.store.len += lists;
                 (inner, lists) = (&mut inner.children[0], lists * len);
             }
-            return self.elements(inner, block, place);
+            return self.elements(inner, block, id);
         }
         let child = &mut column.children[0];
         if block.shape().len() == 1 {
-            self.elements(child, block, place)?;
+            self.elements(child, block, id)?;
         } else {
-            block.pay(&mut self.budget)?;
+            block.pay(&mut self.walk.budget)?;
             // The elements' own steps have the index along every axis.
-            (0..len)
-                .try_for_each(|index| self.item(child, Item::Array(block.index(index)), place))?;
+            (0..len).try_for_each(|index| self.item(child, Item::Array(block.index(index)), id))?;
         }
         column.end_list()
     }
@@ -49,8 +47,8 @@ impl Walk<'_> {
     pub(super) fn tensor(
         &mut self,
         column: &mut Column,
-        block: Block<'_>,
-        place: Place<'_>,
+        block: Block<'_, 'g>,
+        id: Option<Id>,
     ) -> Result<()> {
         let shape = block.shape();
         let fits = |(&len, fixed): (&usize, &Option<usize>)| {
@@ -62,44 +60,27 @@ impl Walk<'_> {
         }
         match &mut column.children[..] {
             [data, lengths] => {
-                self.elements(&mut data.children[0], block, place)?;
+                self.elements(&mut data.children[0], block, id)?;
                 data.end_list()?;
                 shape
                     .iter()
                     .for_each(|&len| lengths.children[0].store.push((len as i32).to_ne_bytes()));
                 lengths.end_list()?;
             }
-            fixed => self.elements(&mut fixed[0], block, place)?,
+            fixed => self.elements(&mut fixed[0], block, id)?,
         }
-        column.store.len += 1;
-        Ok(())
-    }
-
-    pub(super) fn image(
-        &mut self,
-        column: &mut Column,
-        image: &Image<'_>,
-        place: Place<'_>,
-    ) -> Result<()> {
-        let [mode, palette, pixels] = &mut column.children[..] else {
-            unreachable!("an image has three fields");
-        };
-        self.scalar(mode, Item::Text(AnyText::Plain(image.mode())))?;
-        match image.palette() {
-            Some(levels) => {
-                levels.for_each(|level| palette.children[0].store.push([level]));
-                palette.end_list()?;
-            }
-            None => self.null(palette)?,
-        }
-        self.tensor(pixels, Block::of_tensor(&image.to_tensor()?), place)?;
         column.store.len += 1;
         Ok(())
     }
 
     /// Appends every element in C order: as one copy if the column stores them as the array does.
     #[inline]
-    fn elements(&mut self, column: &mut Column, block: Block<'_>, place: Place<'_>) -> Result<()> {
+    fn elements(
+        &mut self,
+        column: &mut Column,
+        block: Block<'_, 'g>,
+        id: Option<Id>,
+    ) -> Result<()> {
         if let Some(tensor) = block
             .as_tensor()
             .filter(|tensor| Some(tensor.dtype()) == column.plain_dtype())
@@ -108,22 +89,22 @@ impl Walk<'_> {
             tensor.append_packed_as(
                 ByteOrder::NATIVE,
                 &mut column.store.bytes,
-                &mut self.budget,
+                &mut self.walk.budget,
             )?;
             column.store.len += tensor.len();
             return Ok(());
         }
-        block.pay(&mut self.budget)?;
+        block.pay(&mut self.walk.budget)?;
         (0..block.len()).try_for_each(|position| {
             if block.hides(position) {
                 self.lose(column, LossKind::Masked);
             }
-            self.child_part(
-                column,
-                block.element(position),
-                place,
-                Step::Element(&block, position),
-            )
+            match (block.element(position), block.step(position)) {
+                (Part::Value(value), Some(step)) => self.child(column, value, id, step),
+                (part, _) => {
+                    (self.part(column, part)).map_err(|error| block.locate(position, error))
+                }
+            }
         })
     }
 }

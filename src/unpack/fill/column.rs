@@ -7,12 +7,10 @@ use arrow_array::{ArrayRef, StringArray};
 use arrow_schema::{DataType, Field};
 use indexmap::IndexSet;
 
-use super::direct::Spelling;
 use super::store::{Layout, Store};
 use crate::column::nested::children;
 use crate::error::{Result, key_step};
 use crate::python::CLASS;
-use crate::unpack::fields::{IMAGE_FIELDS, image_parts};
 use crate::unpack::infer::Zones;
 use crate::unpack::types::{Keyed, MemberValue, Number, Type, Unit, word};
 
@@ -26,7 +24,6 @@ pub(super) enum Target {
     /// Any other integer or float type.
     Number(Number),
     Complex,
-    Fraction,
     Decimal {
         precision: u8,
         scale: i8,
@@ -45,7 +42,6 @@ pub(super) enum Target {
     Map,
     /// The length of each axis that has a fixed one.
     Tensor(Vec<Option<usize>>),
-    Image,
     Json,
     Pickle,
 }
@@ -99,8 +95,6 @@ pub(super) struct Keys {
     pub(super) class: Option<String>,
     /// The child that takes the name of an instance's class.
     pub(super) class_child: Option<usize>,
-    /// The child that takes the arguments that an instance was made with.
-    pub(super) args_child: Option<usize>,
     pub(super) drop_others: bool,
 }
 
@@ -115,8 +109,6 @@ pub(super) struct Column {
     pub(super) is_renamed: bool,
     /// Whether the output tells that a list of this column was a numpy array.
     pub(super) is_array: bool,
-    /// The key of this column in its struct, for the shortcut.
-    pub(super) spelling: Spelling,
     pub(super) data_type: DataType,
     /// The type as a plan shows it, for errors.
     pub(super) name: String,
@@ -125,6 +117,9 @@ pub(super) struct Column {
 impl Column {
     /// `field` must be what `target` unpacks to.
     pub(super) fn new(target: &Type, field: &Field, path: String, paths: &mut Vec<String>) -> Self {
+        let name = word(target);
+        let spelled = target.as_struct();
+        let target = spelled.as_ref().unwrap_or(target);
         let id = paths.len();
         paths.push(path.clone());
         let fields = match field.data_type() {
@@ -140,7 +135,6 @@ impl Column {
             for ((child, field), key) in children.iter_mut().zip(&fields).zip(record.fields.keys())
             {
                 child.is_renamed = field.name() != key;
-                child.spelling = Spelling::of(key);
             }
         }
         let layout = Layout::of(field.data_type());
@@ -153,7 +147,7 @@ impl Column {
                 .fold(0, |sum: u64, child| sum.saturating_add(child.null_bytes))
                 .saturating_mul(times as u64),
         };
-        let (name, data_type) = (word(target), field.data_type().clone());
+        let data_type = field.data_type().clone();
         Self {
             target: Target::of(target),
             store: Store::new(layout),
@@ -162,7 +156,6 @@ impl Column {
             null_bytes,
             is_renamed: false,
             is_array: matches!(target, Type::Array(_) | Type::FixedSizeList { .. }),
-            spelling: Spelling::NONE,
             data_type,
             name,
         }
@@ -226,7 +219,6 @@ fn parts(target: &Type) -> Vec<(String, Type)> {
     match target {
         Type::Complex64 => pair(Type::Float32),
         Type::Complex128 => pair(Type::Float64),
-        Type::Fraction => pair(Type::Int64),
         Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => {
             vec![items(item)]
         }
@@ -252,11 +244,6 @@ fn parts(target: &Type) -> Vec<(String, Type)> {
                 (String::new(), shape),
             ]
         }
-        Type::Image(pixels) => IMAGE_FIELDS
-            .map(key_step)
-            .into_iter()
-            .zip(image_parts(pixels))
-            .collect(),
         _ => Vec::new(),
     }
 }
@@ -269,7 +256,6 @@ impl Target {
             Type::Float64 => Self::Float64,
             Type::Utf8 => Self::Utf8,
             Type::Complex64 | Type::Complex128 => Self::Complex,
-            Type::Fraction => Self::Fraction,
             &Type::Decimal { precision, scale } => Self::Decimal { precision, scale },
             Type::StrBytes => Self::StrBytes,
             Type::Binary => Self::Binary,
@@ -296,12 +282,10 @@ impl Target {
                 keys: record.fields.keys().map(|key| (key.clone(), ())).collect(),
                 class: record.class.clone(),
                 class_child: record.fields.get_index_of(CLASS),
-                args_child: record.fields.get_index_of("__args__"),
                 drop_others: record.drop_other_keys,
             })),
             Type::Map { .. } => Self::Map,
             Type::Tensor(tensor) => Self::Tensor(tensor.shape.clone()),
-            Type::Image(_) => Self::Image,
             Type::Json => Self::Json,
             Type::Pickle => Self::Pickle,
             other => other.as_number().map_or(Self::Null, Self::Number),

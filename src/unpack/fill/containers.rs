@@ -1,37 +1,36 @@
 //! Appends sequences, dicts and instances.
 
+use super::append::{Appender, misfit};
 use super::column::{Column, Keys, Target};
 use super::store::Layout;
-use super::walk::{Place, Walk, misfit};
 use crate::error::{Error, Result};
-use crate::pickle::{Entries, Value};
-use crate::python::{Instance, Mapping, MappingKind, Sequence, SequenceKind};
+use crate::pickle::{Id, Value};
+use crate::python::walk::Step;
+use crate::python::{Instance, Mapping, MappingKind, RichRecord, Sequence, SequenceKind};
 use crate::tensor::Record;
 use crate::unpack::block::Block;
 use crate::unpack::item::Item;
 use crate::unpack::report::LossKind;
-use crate::unpack::trail::Step;
 use crate::unpack::types::index_of;
 
-impl Walk<'_> {
+impl<'g> Appender<'_, 'g> {
     #[inline]
     pub(super) fn list(
         &mut self,
         column: &mut Column,
-        sequence: Sequence<'_>,
-        place: Place<'_>,
+        sequence: Sequence<'g>,
+        id: Option<Id>,
     ) -> Result<()> {
         let items = sequence.items();
         if !column.takes_items(items.len()) {
             return Err(misfit(column, &Item::Sequence(sequence)));
         }
-        self.budget.spend_values(items.len())?;
         if sequence.kind() != SequenceKind::List || column.is_array {
             self.lose(column, LossKind::Container);
         }
         let child = &mut column.children[0];
         for (index, item) in items.iter().enumerate() {
-            self.child(child, item, place, Step::Index(index))?;
+            self.child(child, item, id, Step::Index(index))?;
         }
         column.end_list()
     }
@@ -39,17 +38,16 @@ impl Walk<'_> {
     pub(super) fn tuple(
         &mut self,
         column: &mut Column,
-        sequence: Sequence<'_>,
-        place: Place<'_>,
+        sequence: Sequence<'g>,
+        id: Option<Id>,
     ) -> Result<()> {
         let items = sequence.items();
         if items.len() != column.children.len() {
             return Err(misfit(column, &Item::Sequence(sequence)));
         }
-        self.budget.spend_values(items.len())?;
         self.lose(column, LossKind::Container);
         for (index, (child, item)) in column.children.iter_mut().zip(items).enumerate() {
-            self.child(child, item, place, Step::Index(index))?;
+            self.child(child, item, id, Step::Index(index))?;
         }
         column.store.len += 1;
         Ok(())
@@ -59,8 +57,8 @@ impl Walk<'_> {
     pub(super) fn dict_as_struct(
         &mut self,
         column: &mut Column,
-        mapping: Mapping<'_>,
-        place: Place<'_>,
+        mapping: Mapping<'g>,
+        id: Option<Id>,
     ) -> Result<()> {
         if column.keys().class.is_some() {
             return Err(misfit(column, &Item::Mapping(mapping)));
@@ -68,11 +66,10 @@ impl Walk<'_> {
         if mapping.kind() != MappingKind::Dict {
             self.lose(column, LossKind::Container);
         }
-        self.budget.spend_values(2 * mapping.entries().len())?;
         let mut row = Row::of(column);
         for (key, value) in mapping.entries() {
             match key.as_str() {
-                Some(key) => self.field(&mut row, key, value, place)?,
+                Some(key) => self.field(&mut row, key, value, id)?,
                 None => self.other_key(&row, "a key that is not text")?,
             }
         }
@@ -86,19 +83,14 @@ impl Walk<'_> {
     pub(super) fn instance(
         &mut self,
         column: &mut Column,
-        instance: &Instance<'_>,
-        place: Place<'_>,
+        instance: &Instance<'g>,
+        id: Option<Id>,
     ) -> Result<()> {
-        if column
-            .keys()
-            .class
-            .as_ref()
-            .is_some_and(|class| !instance.class().is(class))
-        {
+        let class = column.keys().class.as_ref();
+        if class.is_some_and(|class| !instance.class().is(class)) {
             return Err(misfit(column, &Item::Instance(instance)));
         }
         let fields = instance.fields();
-        self.budget.spend_values(fields.len())?;
         let mut row = Row::of(column);
         match row.keys.class_child {
             Some(index) => {
@@ -112,31 +104,50 @@ impl Walk<'_> {
             None => {}
         }
         for (key, value) in fields {
-            self.field(&mut row, key, value, place)?;
+            self.field(&mut row, key, value, id)?;
         }
         self.end_row(row)
     }
 
-    pub(super) fn record(
-        &mut self,
-        column: &mut Column,
-        record: Record<'_>,
-        place: Place<'_>,
-    ) -> Result<()> {
+    /// An element of a structured array.
+    pub(super) fn structured(&mut self, column: &mut Column, record: Record<'_>) -> Result<()> {
         if column.keys().class.is_some() {
             return Err(misfit(column, &Item::Record(record)));
         }
         let mut row = Row::of(column);
         for (key, tensor) in record.fields() {
             match row.child(key) {
-                Some(child) => self.child_part(
-                    child,
-                    Block::of_tensor(&tensor).part(),
-                    place,
-                    Step::Key(key),
-                )?,
+                Some(child) => (self.part(child, Block::of_tensor(&tensor).part()))
+                    .map_err(|error| error.under_key(key))?,
                 None => self.other_key(&row, format_args!("the field {key:?}"))?,
             }
+        }
+        self.end_row(row)
+    }
+
+    pub(super) fn rich(&mut self, column: &mut Column, record: &dyn RichRecord<'g>) -> Result<()> {
+        let class = column.keys().class.as_ref();
+        let has_class = class.is_some();
+        let fits = class.is_none_or(|class| class == record.class());
+        let Some(fields) = record.fields().filter(|_| fits) else {
+            return Err(misfit(column, &Item::Rich(record)));
+        };
+        if !has_class {
+            self.lose(column, LossKind::Class);
+        }
+        let mut row = Row::of(column);
+        for (key, leaf) in &fields {
+            let Some(child) = row.child(key) else {
+                self.other_key(&row, format_args!("the field {key:?}"))?;
+                continue;
+            };
+            // The class tells what an array in the record was, so its Python type is no loss.
+            let appended = match (&child.target, Item::of_leaf(leaf)) {
+                (Target::List, Item::Array(block)) => self.array_as_list(child, block, None),
+                (Target::Tensor(_), Item::Array(block)) => self.tensor(child, block, None),
+                (_, item) => self.item(child, item, None),
+            };
+            appended.map_err(|error| error.under_key(key))?;
         }
         self.end_row(row)
     }
@@ -145,13 +156,13 @@ impl Walk<'_> {
     fn field(
         &mut self,
         row: &mut Row<'_>,
-        key: &str,
-        value: Value<'_>,
-        place: Place<'_>,
+        key: &'g str,
+        value: Value<'g>,
+        id: Option<Id>,
     ) -> Result<()> {
-        self.budget.spend(key.len() as u64)?;
+        self.walk.budget.spend(key.len() as u64)?;
         match row.child(key) {
-            Some(child) => self.child(child, value, place, Step::Key(key)),
+            Some(child) => self.child(child, value, id, Step::Key(key)),
             None => self.other_key(
                 row,
                 format_args!("the key {:?}", format_args!("{key:.200}").to_string()),
@@ -167,7 +178,7 @@ impl Walk<'_> {
             )));
         }
         self.scratch.losses.push((row.id, LossKind::DroppedKey));
-        Ok(())
+        self.walk.budget.spend_values(1)
     }
 
     #[inline(always)]
@@ -180,7 +191,7 @@ impl Walk<'_> {
     }
 
     /// Appends a null to each child that has no value for `row`.
-    pub(super) fn fill_missing(&mut self, children: &mut [Column], row: usize) -> Result<()> {
+    fn fill_missing(&mut self, children: &mut [Column], row: usize) -> Result<()> {
         children
             .iter_mut()
             .filter(|child| child.len() == row)
@@ -193,26 +204,31 @@ impl Walk<'_> {
     pub(super) fn map(
         &mut self,
         column: &mut Column,
-        mapping: Mapping<'_>,
-        place: Place<'_>,
+        mapping: Mapping<'g>,
+        id: Option<Id>,
     ) -> Result<()> {
         let entries = mapping.entries();
-        self.budget.spend_values(2 * entries.len())?;
         if mapping.kind() != MappingKind::Dict {
             self.lose(column, LossKind::Container);
         }
-        let (id, known) = (column.id, self.scratch.losses.len());
+        let (column_id, known) = (column.id, self.scratch.losses.len());
         let [keys, values] = &mut column.children[..] else {
             unreachable!("a map has keys and values");
         };
         let start = keys.len();
         for (index, (key, _)) in entries.iter().enumerate() {
-            self.key(keys, key, place, index)?;
+            self.key(keys, key, id, index)?;
         }
+        // JSON has a dict as an object if all its keys are text, and as pairs otherwise.
+        let is_object = entries.iter().all(|(key, _)| key.as_str().is_some());
+        let step = |index, key| match is_object {
+            true => Step::key(key),
+            false => Step::Pair(index, 1),
+        };
         match distinct(keys, start, &mut self.scratch.order) {
             None => {
-                for (index, (_, value)) in entries.iter().enumerate() {
-                    self.child(values, value, place, Step::Entry(entries, index))?;
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    self.child(values, value, id, step(index, key))?;
                 }
             }
             Some(kept) => {
@@ -220,36 +236,26 @@ impl Walk<'_> {
                 self.scratch.losses.truncate(known);
                 self.scratch
                     .losses
-                    .extend((kept.len()..entries.len()).map(|_| (id, LossKind::DroppedKey)));
-                self.entries([keys, values], entries, &kept, place)?;
+                    .extend((kept.len()..entries.len()).map(|_| (column_id, LossKind::DroppedKey)));
+                let all = Vec::from_iter(entries);
+                for (first, last) in kept {
+                    self.key(keys, all[first].0, id, first)?;
+                    self.child(values, all[last].1, id, step(last, all[last].0))?;
+                }
             }
         }
         column.end_list()
-    }
-
-    fn entries(
-        &mut self,
-        [keys, values]: [&mut Column; 2],
-        entries: Entries<'_>,
-        kept: &[(usize, usize)],
-        place: Place<'_>,
-    ) -> Result<()> {
-        let all = Vec::from_iter(entries);
-        kept.iter().try_for_each(|&(first, last)| {
-            self.key(keys, all[first].0, place, first)?;
-            self.child(values, all[last].1, place, Step::Entry(entries, last))
-        })
     }
 
     #[inline]
     fn key(
         &mut self,
         keys: &mut Column,
-        key: Value<'_>,
-        place: Place<'_>,
+        key: Value<'g>,
+        id: Option<Id>,
         index: usize,
     ) -> Result<()> {
-        self.child(keys, key, place, Step::Index(index))?;
+        self.child(keys, key, id, Step::Index(index))?;
         match keys.store.ends_with_null() {
             true => Err(Error::mismatch("the key of a map cannot be None").under_index(index)),
             false => Ok(()),
@@ -259,25 +265,18 @@ impl Walk<'_> {
 
 /// Looks for keys from `start` on that are equal in Arrow, which SQL engines refuse. If there are
 /// any, gives the first and the last place of each key, in the order of the first, as Python would.
-pub(super) fn distinct(
-    keys: &Column,
-    start: usize,
-    order: &mut Vec<usize>,
-) -> Option<Vec<(usize, usize)>> {
+fn distinct(keys: &Column, start: usize, order: &mut Vec<usize>) -> Option<Vec<(usize, usize)>> {
     let key = |index: usize| keys.store.value(start + index);
     order.clear();
     order.extend(0..keys.len() - start);
     order.sort_unstable_by(|&a, &b| key(a).cmp(key(b)).then(a.cmp(&b)));
-    order
-        .windows(2)
-        .any(|pair| key(pair[0]) == key(pair[1]))
-        .then(|| {
-            let equal = order.chunk_by(|&a, &b| key(a) == key(b));
-            let mut kept =
-                Vec::from_iter(equal.map(|places| (places[0], places[places.len() - 1])));
-            kept.sort_unstable();
-            kept
-        })
+    if order.windows(2).all(|pair| key(pair[0]) != key(pair[1])) {
+        return None;
+    }
+    let equal = order.chunk_by(|&a, &b| key(a) == key(b));
+    let mut kept = Vec::from_iter(equal.map(|places| (places[0], places[places.len() - 1])));
+    kept.sort_unstable();
+    Some(kept)
 }
 
 /// The row of a struct that is being filled.

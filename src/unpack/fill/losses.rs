@@ -3,61 +3,63 @@
 //! A column's type and metadata stand for one Python type: an `Int32` for `int`, a `List` for `list`,
 //! a `FixedSizeList` for a numpy array of its item's dtype. Whatever differs from that is a loss.
 
+use super::append::Appender;
 use super::column::{Column, Target};
-use super::walk::Walk;
 use crate::pickle::{Kind, Value};
-use crate::python::{ArrayOrigin, DateTime, SequenceKind, View};
+use crate::python::{ArrayOrigin, Data, DateTime, Leaf, SequenceKind};
 use crate::tensor::{ByteOrder, DType, TimeStep, TimeUnit};
 use crate::unpack::block::Block;
 use crate::unpack::report::LossKind;
 use crate::unpack::types::Unit;
 
-impl Walk<'_> {
+impl<'g> Appender<'_, 'g> {
     /// For a value that is not `None` and becomes a null.
-    pub(super) fn count_null(&mut self, column: &Column, view: &View<'_>) {
-        match view {
-            View::Array(array) if array.mask().is_some() => self.lose(column, LossKind::Masked),
+    pub(super) fn count_null(&mut self, column: &Column, data: &Data<'g>) {
+        match data {
+            Data::Tensor(array) if array.mask().is_some() => self.lose(column, LossKind::Masked),
             _ => self.lose(column, LossKind::MissingValue),
         }
     }
 
     /// For what a value has beyond its [`Item`](crate::unpack::item::Item).
     #[inline]
-    pub(super) fn count_view(&mut self, column: &Column, value: Value<'_>, view: &View<'_>) {
+    pub(super) fn count_data(&mut self, column: &Column, value: Value<'g>, data: &Data<'g>) {
         let is_made_by_datetime = || {
             let class = value
                 .as_object()
                 .and_then(|object| object.callable().as_global());
             class.is_some_and(|class| class.module() == "datetime")
         };
-        let is_other_type = match view {
-            View::Scalar(_) => true,
-            View::Str(_) => value.as_object().is_some(),
-            View::Bytes(_) => !matches!(value.kind(), Kind::Bytes(_) | Kind::Py2Str(_)),
-            View::DateTime(_) | View::TimeDelta(_) => !is_made_by_datetime(),
-            View::Array(array) => {
+        let is_other_type = match data {
+            Data::Leaf(Leaf::Packed(_)) => true,
+            Data::Leaf(Leaf::Str(_)) => value.as_object().is_some(),
+            Data::Leaf(Leaf::Bytes(_)) => !matches!(value.kind(), Kind::Bytes(_) | Kind::Py2Str(_)),
+            Data::Leaf(Leaf::DateTime(_)) | Data::Leaf(Leaf::TimeDelta(_)) => {
+                !is_made_by_datetime()
+            }
+            Data::Tensor(array) => {
                 array.origin() != ArrayOrigin::Numpy
                     || array.subclass().is_some()
                     || array.shape().is_empty()
             }
-            View::Image(image) => image.class().parts() != ("PIL.Image", "Image"),
+            Data::Rich(record) => record.is_subclass(),
             _ => false,
         };
         if is_other_type {
             self.lose(column, LossKind::PythonType);
         }
-        if view.has_attributes() {
+        if data.has_attributes() {
             self.lose(column, LossKind::Extras);
         }
-        let kind = match view {
-            View::DateTime(moment) => return self.count_clock(column, moment),
-            View::Time(time) if time.fold() => LossKind::Fold,
-            View::Sequence(sequence) if matches!(sequence.kind(), SequenceKind::Deque(Some(_))) => {
+        let kind = match data {
+            Data::Leaf(Leaf::DateTime(moment)) => return self.count_clock(column, moment),
+            Data::Leaf(Leaf::Time(time)) if time.fold() => LossKind::Fold,
+            Data::List(sequence) if matches!(sequence.kind(), SequenceKind::Deque(Some(_))) => {
                 LossKind::Settings
             }
-            View::Mapping(mapping) if mapping.default_factory().is_some() => LossKind::Settings,
-            View::Instance(instance) if instance.has_grouping() => LossKind::Settings,
-            View::Uuid(_) if has_safety(value) => LossKind::Settings,
+            Data::Map(mapping) if mapping.default_factory().is_some() => LossKind::Settings,
+            Data::Record(instance) if instance.has_grouping() => LossKind::Settings,
+            Data::Leaf(Leaf::Uuid(_)) if has_safety(value) => LossKind::Settings,
             _ => return,
         };
         self.lose(column, kind);
@@ -65,7 +67,7 @@ impl Walk<'_> {
 
     /// For what the instant of a datetime does not tell of its wall clock.
     #[inline]
-    pub(super) fn count_clock(&mut self, column: &Column, moment: &DateTime<'_>) {
+    fn count_clock(&mut self, column: &Column, moment: &DateTime<'_>) {
         if !moment.is_on_the_clock() {
             self.lose(column, LossKind::WallClock);
         } else if moment.has_idle_fold() {
@@ -75,7 +77,7 @@ impl Walk<'_> {
 
     /// For an array that goes into a list or a tensor.
     #[inline]
-    pub(super) fn count_array(&mut self, column: &Column, block: Block<'_>) {
+    pub(super) fn count_array(&mut self, column: &Column, block: Block<'_, 'g>) {
         if !block.is_whole() {
             return;
         }

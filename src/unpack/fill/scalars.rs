@@ -6,23 +6,23 @@ use std::io::Write;
 use arrow_buffer::i256;
 use half::f16;
 
+use super::append::{Appender, misfit};
 use super::column::{Column, Target};
 use super::store::{Layout, Store};
-use super::walk::{Walk, misfit};
 use crate::error::Result;
 use crate::python::{Date, Decimal, TimeZone, Uuid};
 use crate::unpack::item::{AnyText, Item};
 use crate::unpack::report::LossKind;
 use crate::unpack::types::{MemberValue, Number, exact_float};
 
-impl Walk<'_> {
+impl<'g> Appender<'_, 'g> {
     #[inline]
-    pub(super) fn scalar(&mut self, column: &mut Column, item: Item<'_>) -> Result<()> {
+    pub(super) fn scalar(&mut self, column: &mut Column, item: Item<'_, 'g>) -> Result<()> {
         let store = &mut column.store;
         let fits = match (&mut column.target, item) {
             (Target::Utf8, _) => return self.text(column, item),
             (Target::StrBytes, Item::Text(text)) => {
-                if let AnyText::Path(_) = text {
+                if let AnyText::Formatted(_) = text {
                     self.scratch.losses.push((column.id, LossKind::Text));
                 }
                 match text.encode(&mut store.bytes) {
@@ -39,13 +39,10 @@ impl Walk<'_> {
             (Target::Float64, _) => return self.number(column, Number::Float64, item),
             (&mut Target::Number(number), _) => return self.number(column, number, item),
             (Target::Complex, Item::Complex(re, im, part)) => {
-                return self.pair(column, [re, im].map(|value| Item::Float(value, part)));
-            }
-            (Target::Fraction, Item::Fraction(over, under)) => {
-                return self.pair(
-                    column,
-                    [over, under].map(|value| Item::Int(value.into(), None)),
-                );
+                store.len += 1;
+                let mut parts = column.children.iter_mut().zip([re, im]);
+                return parts
+                    .try_for_each(|(child, value)| self.scalar(child, Item::Float(value, part)));
             }
             (&mut Target::Decimal { precision, scale }, _) => {
                 let loss = decimal_loss(item, scale);
@@ -92,17 +89,8 @@ impl Walk<'_> {
         fits.ok_or_else(|| misfit(column, &item))
     }
 
-    fn pair(&mut self, column: &mut Column, parts: [Item<'_>; 2]) -> Result<()> {
-        column.store.len += 1;
-        column
-            .children
-            .iter_mut()
-            .zip(parts)
-            .try_for_each(|(child, part)| self.scalar(child, part))
-    }
-
     #[inline]
-    fn number(&mut self, column: &mut Column, number: Number, item: Item<'_>) -> Result<()> {
+    fn number(&mut self, column: &mut Column, number: Number, item: Item<'_, 'g>) -> Result<()> {
         let store = &mut column.store;
         let loss = match (item, number.range()) {
             (Item::Int(value, _), Some((least, greatest)))
@@ -131,11 +119,15 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn text(&mut self, column: &mut Column, item: Item<'_>) -> Result<()> {
+    fn text(&mut self, column: &mut Column, item: Item<'_, 'g>) -> Result<()> {
         match item {
             Item::Text(AnyText::Plain(text)) => column.store.push_bytes(text.as_bytes()),
-            Item::Text(AnyText::Path(_)) if self.scratch.only_str => Err(misfit(column, &item)),
-            Item::Text(AnyText::Path(path)) => self.displayed(column, path, Some(LossKind::Text)),
+            Item::Text(AnyText::Formatted(_)) if self.scratch.only_str => {
+                Err(misfit(column, &item))
+            }
+            Item::Text(AnyText::Formatted(text)) => {
+                self.displayed(column, text, Some(LossKind::Text))
+            }
             Item::Text(text) => self.displayed(
                 column,
                 text,
@@ -153,7 +145,7 @@ impl Walk<'_> {
         }
     }
 
-    pub(super) fn displayed(
+    fn displayed(
         &mut self,
         column: &mut Column,
         text: impl Display,
@@ -188,7 +180,7 @@ fn push_float(store: &mut Store, number: Number, value: f64) -> f64 {
 }
 
 /// What a number loses in a decimal column of `scale`, which has no negative zero.
-fn decimal_loss(item: Item<'_>, scale: i8) -> Option<LossKind> {
+fn decimal_loss(item: Item<'_, '_>, scale: i8) -> Option<LossKind> {
     let Item::Decimal(decimal) = item else {
         return Some(LossKind::PythonType);
     };
@@ -205,7 +197,7 @@ fn decimal_loss(item: Item<'_>, scale: i8) -> Option<LossKind> {
 }
 
 /// The number times ten to the power `scale`, if that is whole and has at most `precision` digits.
-fn unscaled(item: Item<'_>, precision: u8, scale: i8) -> Option<i256> {
+fn unscaled(item: Item<'_, '_>, precision: u8, scale: i8) -> Option<i256> {
     let (digits, exponent) = match item {
         Item::Int(value, _) => (i256::from_i128(value), 0),
         Item::Decimal(decimal) => significand(decimal)?,

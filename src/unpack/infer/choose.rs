@@ -2,6 +2,7 @@
 
 use super::node::{Arrays, MOST_LEVELS, Member, Node, Owner, Record, Shape};
 use crate::python::CLASS;
+use crate::python::types::{fractions, pillow};
 use crate::unpack::types::{Keyed, StructType, TensorType, Type};
 
 /// Nesting is cut until a column has no more Parquet columns than this. It is what bounds trees.
@@ -12,7 +13,7 @@ const MANY_KEYS: usize = 32;
 const VERY_MANY_KEYS: usize = 256;
 
 /// The type of a whole column.
-pub(super) fn column_type(node: &Node) -> Type {
+pub(crate) fn column_type(node: &Node) -> Type {
     let slots = node.values.saturating_add(node.nulls);
     let within = |levels| {
         Some(choose(node, Room { levels, slots })).filter(|chosen| chosen.leaves() <= MOST_LEAVES)
@@ -70,7 +71,6 @@ fn native(node: &Node, room: Room) -> Option<Type> {
         Shape::Duration(times) => Type::Duration(times.choose()?),
         Shape::Decimal(decimals) => decimals.choose(),
         Shape::Uuid => Type::Uuid,
-        Shape::Fraction => Type::Fraction,
         Shape::Enum(class, names) => Type::Enum {
             class: class.clone(),
             members: names
@@ -87,14 +87,6 @@ fn native(node: &Node, room: Room) -> Option<Type> {
         Shape::Record(fields) => record(fields, node.values, room)?,
         Shape::Map(entry) => map(entry, room)?,
         Shape::Array(arrays) => array(arrays, node.values, room)?,
-        Shape::Image(pixels) => {
-            let element = choose_item(pixels.typical_elements(), room, 1)?;
-            Type::Image(TensorType {
-                element: Box::new(Some(element).filter(Type::can_be_element)?),
-                shape: pixels.storable_shape(),
-                as_lists: room.slots > node.values,
-            })
-        }
         Shape::Mixed => return None,
     })
 }
@@ -137,6 +129,7 @@ fn is_like(part: &Node, all: &Node) -> bool {
         (Shape::Tuple(a), Shape::Tuple(b)) => each(a, b),
         (Shape::Tuple(a), Shape::List(b)) => a.iter().all(|a| is_like(a, b)),
         (Shape::Map(a), Shape::Map(b)) => each(&a[..], &b[..]),
+        (Shape::Record(_), Shape::Record(b)) if matches!(b.owner, Owner::Rich(_)) => true,
         (Shape::Record(a), Shape::Record(b)) => {
             let alike = |(key, member): (_, &Member)| {
                 (a.fields.get::<String>(key)).is_some_and(|ours| is_like(&ours.node, &member.node))
@@ -168,12 +161,20 @@ fn record(record: &Record, rows: u64, room: Room) -> Option<Type> {
     if let Some(as_map) = dict_as_map(record, rows, room) {
         return Some(as_map);
     }
+    // A plan has a word of its own for two rich records.
+    match &record.owner {
+        Owner::Rich(class) if class == fractions::CLASS => return Some(Type::Fraction),
+        Owner::Rich(class) if class == pillow::CLASS => return image(record, rows, room),
+        _ => {}
+    }
     let inner = room.for_field()?;
     let mut members = Vec::from_iter(&record.fields);
     members.sort_by_key(|(key, member)| (member.position, *key));
     let mut chosen = StructType::default();
     match &record.owner {
-        Owner::Class(class) if !members.is_empty() => chosen.class = Some(class.clone()),
+        Owner::Class(class) | Owner::Rich(class) if !members.is_empty() => {
+            chosen.class = Some(class.clone())
+        }
         Owner::Class(_) | Owner::Classes => {
             drop(chosen.fields.insert(CLASS.to_owned(), Type::Utf8))
         }
@@ -187,7 +188,21 @@ fn record(record: &Record, rows: u64, room: Room) -> Option<Type> {
     );
     chosen.rename = distinct_names(&chosen.fields);
     let chosen = Type::Struct(Box::new(chosen));
-    (record.owner != Owner::Structured || !chosen.has_json()).then_some(chosen)
+    // JSON is written from values of the graph, which the fields of these records are not.
+    let is_packed = matches!(record.owner, Owner::Structured | Owner::Rich(_));
+    (!is_packed || !chosen.has_json()).then_some(chosen)
+}
+
+fn image(record: &Record, rows: u64, room: Room) -> Option<Type> {
+    let Shape::Array(pixels) = &record.fields.get("pixels")?.node.shape else {
+        return None;
+    };
+    let element = choose_item(pixels.typical_elements(), room, 1)?;
+    Some(Type::Image(TensorType {
+        element: Box::new(Some(element).filter(Type::can_be_element)?),
+        shape: pixels.storable_shape(),
+        as_lists: room.slots > rows,
+    }))
 }
 
 /// The map that dicts should be because their keys are data, not the names of fields.

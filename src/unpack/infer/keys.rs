@@ -40,7 +40,7 @@ enum Key {
 
 fn stored(key: Value<'_>) -> Key {
     let text = |text: String| Stored::Bytes(text.into_bytes());
-    Key::MayMeet(match Item::of(&key.view()) {
+    Key::MayMeet(match Item::of(&key.data()) {
         Item::Float(value, _) if value.is_nan() => return Key::NaN,
         Item::Text(text) => {
             let mut bytes = Vec::new();

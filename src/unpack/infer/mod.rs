@@ -1,13 +1,9 @@
 //! Inference: a summary of every row, which merges, and the plan that it gives.
 
-mod choose;
+pub(crate) mod choose;
 mod keys;
-mod node;
+pub(crate) mod node;
 mod observe;
-#[cfg(all(feature = "cli", feature = "datafusion"))]
-mod part;
-#[cfg(feature = "datafusion")]
-mod query;
 mod scalars;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,20 +14,18 @@ use serde::{Deserialize, Serialize};
 
 use self::node::{MOST_PATHS, Node};
 use self::observe::Observer;
-#[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(crate) use self::part::{InferredPart, infer_part};
-#[cfg(feature = "datafusion")]
-pub(crate) use self::query::UNKNOWN_OFFSET;
 pub(crate) use self::scalars::Zones;
 use super::item::Part;
 use super::options::Options;
 use super::plan::Plan;
 use super::ray_tensors::irregular_tensors;
-use crate::PickledObjectArray;
+use super::types::Type;
 use crate::column::nested::{is_object, object_columns, rewrite_batch};
 use crate::error::{Error, ErrorKind, OnError, Result};
 use crate::limits::Budget;
-use crate::pickle::{Graph, Id};
+use crate::pickle::{Graph, Value};
+use crate::python::walk::Walk;
+use crate::{Cell, PickledObjectArray};
 
 const VERSION: u32 = 1;
 
@@ -69,12 +63,10 @@ pub struct Summary {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ColumnSummary {
-    root: Node,
+    pub(crate) root: Node,
     /// Nodes added since the tree was last trimmed.
     #[serde(skip)]
     growth: usize,
-    #[serde(skip)]
-    enclosing: Vec<Option<Id>>,
 }
 
 impl Summary {
@@ -103,13 +95,19 @@ impl Summary {
             self.column(path).update(&objects, options, |_| {})?;
             Ok((field.clone(), array.clone()))
         });
-        self.irregular.extend(irregular_tensors(batch)?);
+        self.note_tensors(batch)?;
         summarised.map(drop)
     }
 
-    pub(crate) fn column(&mut self, path: &[&str]) -> &mut ColumnSummary {
+    /// The part of [`update`](Self::update) that is about Ray's tensor columns.
+    pub(super) fn note_tensors(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.irregular.extend(irregular_tensors(batch)?);
+        Ok(())
+    }
+
+    pub(crate) fn column(&mut self, path: &[impl AsRef<str>]) -> &mut ColumnSummary {
         self.columns
-            .entry(path.iter().map(|&name| name.to_owned()).collect())
+            .entry(path.iter().map(|name| name.as_ref().to_owned()).collect())
             .or_default()
     }
 
@@ -117,20 +115,20 @@ impl Summary {
     pub fn merge(&mut self, other: Self) {
         self.irregular.extend(other.irregular);
         for (path, theirs) in other.columns {
-            let ours = &mut self.columns.entry(path).or_default().root;
-            ours.merge(theirs.root);
-            ours.trim();
+            self.columns.entry(path).or_default().merge(theirs);
         }
     }
 
     /// The plan that holds every row seen so far.
     pub fn plan(&self) -> Plan {
-        Plan::new(
-            self.columns
-                .iter()
-                .map(|(path, column)| (path.clone(), column.choose())),
-        )
-        .with_irregular(self.irregular.iter().cloned())
+        self.plan_with(|column| choose::column_type(&column.root))
+    }
+
+    /// The plan in which each column has the type that `choose` gives it.
+    pub(crate) fn plan_with(&self, choose: impl Fn(&ColumnSummary) -> Type) -> Plan {
+        let columns = self.columns.iter();
+        Plan::new(columns.map(|(path, column)| (path.clone(), choose(column))))
+            .with_irregular(self.irregular.iter().cloned())
     }
 
     /// The summary as bytes, to send to another process that runs the same version of this crate.
@@ -163,41 +161,45 @@ impl Summary {
 }
 
 impl ColumnSummary {
+    /// Takes in `objects`, and shows `visit` the graph of each cell that can be decoded.
     pub(crate) fn update(
         &mut self,
         objects: &PickledObjectArray,
         options: &Options,
         mut visit: impl FnMut(&Graph<'_>),
     ) -> Result<()> {
-        if options.on_error == OnError::Null {
-            // Filling does more than inference, so any cell may yet turn out to be past a limit.
-            self.root.nulls = self.root.nulls.max(1);
-        }
-        let mut decoder = options.decoder();
-        for (row, cell) in objects.iter_bytes().enumerate() {
-            let Some(cell) = cell else {
-                self.root.nulls += 1;
-                continue;
+        self.begin(options);
+        let mut reader = options.cell_reader();
+        for cell in objects.iter() {
+            let observe = |value: Value<'_>| {
+                visit(value.graph());
+                self.observe(Budget::of(value), Part::Value(value), options)
             };
-            let observed = decoder.decode(cell).and_then(|graph| {
-                visit(&graph);
-                self.observe(graph.budget(), Part::Value(graph.root()), options)
-            });
-            match observed {
-                Err(error) if options.on_error == OnError::Fail => return Err(error.at_row(row)),
-                Err(_) => self.root.nulls += 1,
-                Ok(()) => {}
+            if let Cell::Null | Cell::Bad(_) = reader.read(cell, observe)? {
+                self.root.nulls += 1;
             }
         }
         Ok(())
     }
 
+    /// Comes before the cells of each array.
+    pub(super) fn begin(&mut self, options: &Options) {
+        if options.policy.on_error() == OnError::Null {
+            // Filling does more than inference, so any cell may yet turn out to be past a limit.
+            self.root.nulls = self.root.nulls.max(1);
+        }
+    }
+
+    /// Takes in one value.
     #[inline]
-    fn observe(&mut self, budget: Budget, part: Part<'_>, options: &Options) -> Result<()> {
-        self.enclosing.clear();
+    pub(crate) fn observe(
+        &mut self,
+        budget: Budget,
+        part: Part<'_, '_>,
+        options: &Options,
+    ) -> Result<()> {
         let mut observer = Observer {
-            budget,
-            enclosing: &mut self.enclosing,
+            walk: Walk::new(budget),
             growth: &mut self.growth,
             members_as_values: options.members_as_values,
         };
@@ -209,7 +211,8 @@ impl ColumnSummary {
         observed
     }
 
-    pub(crate) fn choose(&self) -> super::types::Type {
-        choose::column_type(&self.root)
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.root.merge(other.root);
+        self.root.trim();
     }
 }

@@ -13,24 +13,24 @@ use crate::unpack::types::{Keyed, MemberValue};
 
 /// Containers nested deeper than this are JSON. Parquet readers stop at about 50 levels, and the
 /// column may itself be nested.
-pub(super) const MOST_LEVELS: usize = 20;
+pub(crate) const MOST_LEVELS: usize = 20;
 /// Dicts with more distinct keys than this are maps.
-pub(super) const MOST_KEYS: usize = 1000;
+pub(crate) const MOST_KEYS: usize = 1000;
 /// Longer tuples are lists.
-pub(super) const LONGEST_TUPLE: usize = 64;
+pub(crate) const LONGEST_TUPLE: usize = 64;
 /// A struct with more paths under it than this is folded up, to bound the memory of a summary.
-pub(super) const MOST_PATHS: usize = 100_000;
+pub(crate) const MOST_PATHS: usize = 100_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Node {
+pub(crate) struct Node {
     /// Values that are not null.
-    pub(super) values: u64,
-    pub(super) nulls: u64,
-    pub(super) shape: Shape,
+    pub(crate) values: u64,
+    pub(crate) nulls: u64,
+    pub(crate) shape: Shape,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     /// No value yet.
     #[default]
     Empty,
@@ -50,7 +50,6 @@ pub(super) enum Shape {
     Duration(Times),
     Decimal(Decimals),
     Uuid,
-    Fraction,
     /// The class and the names that were met, unless those are over [`MOST_KEYS`]. A name has its
     /// value if a plan can record that, and every cell agrees on it.
     Enum(
@@ -64,20 +63,19 @@ pub(super) enum Shape {
     /// Keys and values.
     Map(Box<[Node; 2]>),
     Array(Box<Arrays>),
-    Image(Box<Arrays>),
     /// No one Arrow type holds them all.
     Mixed,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Record {
-    pub(super) owner: Owner,
-    pub(super) fields: Keyed<Member>,
+pub(crate) struct Record {
+    pub(crate) owner: Owner,
+    pub(crate) fields: Keyed<Member>,
 }
 
 /// What kind of value has the fields of a [`Record`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Owner {
+pub(crate) enum Owner {
     Dict,
     /// Dicts, some of them `Counter`s.
     Counter,
@@ -85,43 +83,45 @@ pub(super) enum Owner {
     Classes,
     /// Elements of structured arrays.
     Structured,
+    /// Rich records of this class.
+    Rich(String),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Member {
+pub(crate) struct Member {
     /// The latest place at which the key came. Sorting by it restores the order of keys, also
     /// where some are optional, without regard to which row came first.
-    pub(super) position: usize,
-    pub(super) node: Node,
+    pub(crate) position: usize,
+    pub(crate) node: Node,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Arrays {
+pub(crate) struct Arrays {
     /// `None` for an axis whose length varies.
-    pub(super) shape: Vec<Option<usize>>,
-    pub(super) elements: Node,
+    pub(crate) shape: Vec<Option<usize>>,
+    pub(crate) elements: Node,
     /// The dtypes of arrays without elements, which count only if there are no others: numpy
     /// makes `np.array([])` a float array whatever its neighbours hold.
-    pub(super) absent_elements: Node,
+    pub(crate) absent_elements: Node,
     /// Whether any elements are packed bytes, which have no JSON form of their own.
-    pub(super) packed: bool,
+    pub(crate) packed: bool,
 }
 
 impl Node {
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.values = self.values.saturating_add(other.values);
         self.nulls = self.nulls.saturating_add(other.nulls);
         self.shape.merge(other.shape);
     }
 
-    pub(super) fn merged(nodes: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn merged(nodes: impl IntoIterator<Item = Self>) -> Self {
         let mut all = Self::default();
         nodes.into_iter().for_each(|node| all.merge(node));
         all
     }
 
     /// Folds up whatever has more than [`MOST_PATHS`] paths under it. Gives the paths left.
-    pub(super) fn trim(&mut self) -> usize {
+    pub(crate) fn trim(&mut self) -> usize {
         let paths: usize = match &mut self.shape {
             Shape::Tuple(items) => items.iter_mut().map(Self::trim).sum(),
             Shape::Record(record) => record
@@ -131,7 +131,7 @@ impl Node {
                 .sum(),
             Shape::List(item) => return 1 + item.trim(),
             Shape::Map(entry) => return 1 + entry.iter_mut().map(Self::trim).sum::<usize>(),
-            Shape::Array(arrays) | Shape::Image(arrays) => return 1 + arrays.elements.trim(),
+            Shape::Array(arrays) => return 1 + arrays.elements.trim(),
             _ => 0,
         };
         if paths <= MOST_PATHS {
@@ -143,7 +143,7 @@ impl Node {
 }
 
 impl Shape {
-    pub(super) fn merge(&mut self, mut other: Self) {
+    pub(crate) fn merge(&mut self, mut other: Self) {
         use Shape::*;
         match (&mut *self, &mut other) {
             (Tuple(a), Tuple(b)) if a.len() != b.len() => {
@@ -157,12 +157,7 @@ impl Shape {
         match (&mut *self, other) {
             (_, Empty) => {}
             (Empty, other) => *self = other,
-            (Bool, Bool)
-            | (Bytes, Bytes)
-            | (Global, Global)
-            | (Date, Date)
-            | (Uuid, Uuid)
-            | (Fraction, Fraction) => {}
+            (Bool, Bool) | (Bytes, Bytes) | (Global, Global) | (Date, Date) | (Uuid, Uuid) => {}
             (Number(a), Number(b)) => a.merge(b),
             (Complex { wide }, Complex { wide: other }) => *wide |= other,
             (Text { unicode }, Text { unicode: other }) => *unicode &= other,
@@ -197,7 +192,7 @@ impl Shape {
                 }
                 self.fold_if_wide();
             }
-            (Array(a), Array(b)) | (Image(a), Image(b)) if a.shape.len() == b.shape.len() => {
+            (Array(a), Array(b)) if a.shape.len() == b.shape.len() => {
                 a.note_shape(b.shape.iter().copied());
                 a.elements.merge(b.elements);
                 a.absent_elements.merge(b.absent_elements);
@@ -208,7 +203,7 @@ impl Shape {
     }
 
     /// Forgets where in a tuple, or under which key, each value was.
-    pub(super) fn fold(&mut self) {
+    pub(crate) fn fold(&mut self) {
         *self = match std::mem::take(self) {
             Self::Tuple(items) => Self::List(Box::new(Node::merged(items))),
             Self::Record(record) if record.owner.is_dict() => {
@@ -220,7 +215,7 @@ impl Shape {
     }
 
     #[inline]
-    pub(super) fn fold_if_wide(&mut self) {
+    pub(crate) fn fold_if_wide(&mut self) {
         if matches!(self, Self::Record(record) if record.fields.len() > MOST_KEYS) {
             self.fold();
         }
@@ -229,7 +224,7 @@ impl Shape {
 
 impl Record {
     /// The keys and the values, as those of a map.
-    pub(super) fn into_entry(self) -> [Node; 2] {
+    pub(crate) fn into_entry(self) -> [Node; 2] {
         let shape = if self.fields.is_empty() {
             Shape::Empty
         } else {
@@ -249,11 +244,11 @@ impl Record {
 
 impl Owner {
     #[inline]
-    pub(super) fn is_dict(&self) -> bool {
+    pub(crate) fn is_dict(&self) -> bool {
         matches!(self, Self::Dict | Self::Counter)
     }
 
-    pub(super) fn join(&self, other: &Self) -> Option<Self> {
+    pub(crate) fn join(&self, other: &Self) -> Option<Self> {
         use Owner::*;
         match (self, other) {
             _ if self == other => Some(self.clone()),
@@ -266,7 +261,7 @@ impl Owner {
 
 impl Arrays {
     #[inline]
-    pub(super) fn note_shape(&mut self, shape: impl Iterator<Item = Option<usize>>) {
+    pub(crate) fn note_shape(&mut self, shape: impl Iterator<Item = Option<usize>>) {
         for (known, len) in self.shape.iter_mut().zip(shape) {
             *known = known.filter(|_| *known == len);
         }

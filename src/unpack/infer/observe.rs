@@ -6,32 +6,29 @@ use super::node::{
 };
 use super::scalars::{Decimals, Numbers, Times, Zones};
 use crate::error::Result;
-use crate::limits::Budget;
 use crate::pickle::{Id, Kind, Value};
-use crate::python::{Instance, Mapping, MappingKind, Sequence, SequenceKind, View};
-use crate::tensor::{DType, Tensor};
+use crate::python::walk::Walk;
+use crate::python::{Data, Instance, Mapping, MappingKind, RichRecord, Sequence, SequenceKind};
+use crate::tensor::{self, DType, Tensor};
 use crate::unpack::block::Block;
 use crate::unpack::item::{Item, Part};
 use crate::unpack::types::{Keyed, MemberValue, Number, index_of};
 
-/// The state of a walk over one cell. It recurses no deeper than [`MOST_LEVELS`].
-pub(super) struct Observer<'a> {
-    pub(super) budget: Budget,
-    /// The containers around the value being observed.
-    pub(super) enclosing: &'a mut Vec<Option<Id>>,
+/// Adds the values of one cell to their nodes. It recurses no deeper than [`MOST_LEVELS`].
+pub(super) struct Observer<'a, 'g> {
+    pub(super) walk: Walk<'g>,
     /// Counts the nodes that are added.
     pub(super) growth: &'a mut usize,
     pub(super) members_as_values: bool,
 }
 
-impl Observer<'_> {
-    /// The caller has paid for the value itself, but not for what it holds.
+impl<'g> Observer<'_, 'g> {
     #[inline(always)]
-    pub(super) fn value(&mut self, node: &mut Node, value: Value<'_>) -> Result<()> {
+    fn value(&mut self, node: &mut Node, value: Value<'g>) -> Result<()> {
         match (&mut node.shape, value.kind()) {
             (_, Kind::None) => {
                 node.nulls += 1;
-                return Ok(());
+                return self.walk.budget.spend_values(1);
             }
             (Shape::Number(numbers), Kind::Int(int)) => numbers.note_int(int.into(), None),
             (Shape::Number(numbers), Kind::Float(_)) => numbers.note_type(Number::Float64),
@@ -39,24 +36,24 @@ impl Observer<'_> {
             _ => return self.any_value(node, value),
         }
         node.values += 1;
-        Ok(())
+        self.walk.budget.spend_values(1)
     }
 
     #[inline(never)]
-    fn any_value(&mut self, node: &mut Node, value: Value<'_>) -> Result<()> {
-        let view = value.view();
-        value.pay(&view, &mut self.budget)?;
+    fn any_value(&mut self, node: &mut Node, value: Value<'g>) -> Result<()> {
+        let data = value.data();
+        self.walk.budget.pay(value, &data)?;
         if self.members_as_values
-            && let View::Enum(member) = &view
+            && let Data::Enum(member) = &data
             && let Some(builtin) = member.as_builtin()
         {
             return self.any_value(node, builtin);
         }
-        self.item(node, Item::of(&view), Some(value.id()))
+        self.item(node, Item::of(&data), Some(value.id()))
     }
 
     #[inline]
-    pub(super) fn part(&mut self, node: &mut Node, part: Part<'_>) -> Result<()> {
+    pub(super) fn part(&mut self, node: &mut Node, part: Part<'_, 'g>) -> Result<()> {
         match part {
             Part::Value(value) => self.value(node, value),
             Part::Item(item) => self.item(node, item, None),
@@ -64,7 +61,7 @@ impl Observer<'_> {
     }
 
     #[inline]
-    fn item(&mut self, node: &mut Node, item: Item<'_>, id: Option<Id>) -> Result<()> {
+    fn item(&mut self, node: &mut Node, item: Item<'_, 'g>, id: Option<Id>) -> Result<()> {
         if let Item::Null = item {
             node.nulls += 1;
             return Ok(());
@@ -96,7 +93,6 @@ impl Observer<'_> {
             Item::Duration(ticks) => Shape::Duration(Times::of(ticks)),
             Item::Decimal(decimal) => Shape::Decimal(Decimals::of(decimal)),
             Item::Uuid(_) => Shape::Uuid,
-            Item::Fraction(..) => Shape::Fraction,
             Item::Enum(member) => {
                 let (name, value) = (member.label(), MemberValue::of(member.value()));
                 let agrees = |known: &Option<MemberValue<String>>| {
@@ -116,49 +112,76 @@ impl Observer<'_> {
                 Shape::Enum(member.class().to_string(), Some(names.into()))
             }
             Item::Null | Item::Other(_) => Shape::Mixed,
-            _ if self.enclosing.len() >= MOST_LEVELS => Shape::Mixed,
-            // A cycle's back edge.
-            _ if id.is_some() && self.enclosing.contains(&id) => Shape::Mixed,
-            _ => {
-                self.enclosing.push(id);
-                self.container(shape, item)?;
-                self.enclosing.pop();
-                return Ok(());
+            Item::Rich(record) => return self.rich(shape, record),
+            Item::Sequence(sequence) => {
+                return self.inside(shape, id, |this, shape| this.sequence(shape, sequence));
+            }
+            Item::Mapping(mapping) => {
+                return self.inside(shape, id, |this, shape| this.mapping(shape, mapping));
+            }
+            Item::Instance(instance) => {
+                return self.inside(shape, id, |this, shape| this.instance(shape, instance));
+            }
+            Item::Record(fields) => {
+                return self.inside(shape, id, |this, shape| this.structured(shape, fields));
+            }
+            Item::Array(block) => {
+                return self.inside(shape, id, |this, shape| this.array(shape, block));
             }
         };
         shape.merge(alone);
         Ok(())
     }
 
-    fn container(&mut self, shape: &mut Shape, item: Item<'_>) -> Result<()> {
-        match item {
-            Item::Sequence(sequence) => self.sequence(shape, sequence)?,
-            Item::Mapping(mapping) => self.mapping(shape, mapping)?,
-            Item::Instance(instance) => self.instance(shape, instance)?,
-            Item::Record(fields) => {
-                if let Some(record) = record(
-                    shape,
-                    |owner| *owner == Owner::Structured,
-                    || Owner::Structured,
-                ) {
-                    for (position, (key, tensor)) in fields.fields().enumerate() {
-                        let node = self.member(&mut record.fields, key, position);
-                        self.part(node, Block::of_tensor(&tensor).part())?;
-                    }
-                }
-            }
-            Item::Array(block) => self.array(shape, block, false)?,
-            Item::Image(image) => self.array(shape, Block::of_tensor(&image.to_tensor()?), true)?,
-            _ => {}
+    /// Calls `observe` inside the container `id`, unless that is too deep or closes a cycle.
+    #[inline]
+    fn inside(
+        &mut self,
+        shape: &mut Shape,
+        id: Option<Id>,
+        observe: impl FnOnce(&mut Self, &mut Shape) -> Result<()>,
+    ) -> Result<()> {
+        let is_cycle = id.is_some_and(|id| self.walk.depth_of(id).is_some());
+        if is_cycle || self.walk.depth() >= MOST_LEVELS {
+            *shape = Shape::Mixed;
+            return Ok(());
         }
+        self.walk.enter(id);
+        observe(self, shape)?;
+        self.walk.leave();
         shape.fold_if_wide();
         Ok(())
     }
 
+    fn structured(&mut self, shape: &mut Shape, fields: tensor::Record<'_>) -> Result<()> {
+        let known = |owner: &Owner| *owner == Owner::Structured;
+        if let Some(record) = record(shape, known, || Owner::Structured) {
+            for (position, (key, tensor)) in fields.fields().enumerate() {
+                let node = self.member(&mut record.fields, key, position);
+                self.part(node, Block::of_tensor(&tensor).part())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rich(&mut self, shape: &mut Shape, rich: &dyn RichRecord<'g>) -> Result<()> {
+        let Some(fields) = rich.fields() else {
+            *shape = Shape::Mixed;
+            return Ok(());
+        };
+        let known = |owner: &Owner| matches!(owner, Owner::Rich(class) if class == rich.class());
+        if let Some(record) = record(shape, known, || Owner::Rich(rich.class().to_owned())) {
+            for (position, (key, leaf)) in fields.iter().enumerate() {
+                let node = self.member(&mut record.fields, key, position);
+                self.item(node, Item::of_leaf(leaf), None)?;
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
-    fn sequence(&mut self, shape: &mut Shape, sequence: Sequence<'_>) -> Result<()> {
+    fn sequence(&mut self, shape: &mut Shape, sequence: Sequence<'g>) -> Result<()> {
         let items = sequence.items();
-        self.budget.spend_values(items.len())?;
         let is_tuple = sequence.kind() == SequenceKind::Tuple && items.len() <= LONGEST_TUPLE;
         match shape {
             Shape::List(_) => {}
@@ -180,9 +203,8 @@ impl Observer<'_> {
     }
 
     #[inline]
-    fn mapping(&mut self, shape: &mut Shape, mapping: Mapping<'_>) -> Result<()> {
+    fn mapping(&mut self, shape: &mut Shape, mapping: Mapping<'g>) -> Result<()> {
         let entries = mapping.entries();
-        self.budget.spend_values(2 * entries.len())?;
         let keyed_by_text = || entries.iter().all(|(key, _)| key.as_str().is_some());
         if !matches!(shape, Shape::Map(_)) {
             if entries.len() <= MOST_KEYS && keyed_by_text() {
@@ -215,14 +237,13 @@ impl Observer<'_> {
     }
 
     #[inline]
-    fn instance(&mut self, shape: &mut Shape, instance: &Instance<'_>) -> Result<()> {
+    fn instance(&mut self, shape: &mut Shape, instance: &Instance<'g>) -> Result<()> {
         let class = instance.class();
         let known = |owner: &Owner| match owner {
             Owner::Class(name) => class.is(name),
             other => *other == Owner::Classes,
         };
         let fields = instance.fields();
-        self.budget.spend_values(fields.len())?;
         match record(shape, known, || Owner::Class(class.to_string())) {
             Some(record) => self.fields(record, fields.take(MOST_KEYS + 1)),
             None => Ok(()),
@@ -230,13 +251,13 @@ impl Observer<'_> {
     }
 
     #[inline(always)]
-    fn fields<'g>(
+    fn fields(
         &mut self,
         record: &mut Record,
         fields: impl Iterator<Item = (&'g str, Value<'g>)>,
     ) -> Result<()> {
         for (position, (key, value)) in fields.enumerate() {
-            self.budget.spend(key.len() as u64)?;
+            self.walk.budget.spend(key.len() as u64)?;
             let node = self.member(&mut record.fields, key, position);
             self.value(node, value)?;
         }
@@ -259,13 +280,10 @@ impl Observer<'_> {
         &mut member.node
     }
 
-    fn array(&mut self, shape: &mut Shape, block: Block<'_>, is_image: bool) -> Result<()> {
+    fn array(&mut self, shape: &mut Shape, block: Block<'_, 'g>) -> Result<()> {
         let lengths = block.shape().iter().copied().map(Some);
-        let same_kind = is_image == matches!(shape, Shape::Image(_));
         match shape {
-            Shape::Array(arrays) | Shape::Image(arrays)
-                if same_kind && arrays.shape.len() == lengths.len() =>
-            {
+            Shape::Array(arrays) if arrays.shape.len() == lengths.len() => {
                 arrays.note_shape(lengths)
             }
             _ => {
@@ -276,11 +294,10 @@ impl Observer<'_> {
                     absent_elements: empty(),
                     packed: false,
                 };
-                let wrap = if is_image { Shape::Image } else { Shape::Array };
-                shape.merge(wrap(Box::new(arrays)));
+                shape.merge(Shape::Array(Box::new(arrays)));
             }
         }
-        let (Shape::Array(arrays) | Shape::Image(arrays)) = shape else {
+        let Shape::Array(arrays) = shape else {
             return Ok(());
         };
         arrays.packed |= block.packed_dtype().is_some();
@@ -300,7 +317,7 @@ impl Observer<'_> {
             }
             Some(dtype) if len == 0 => self.zero_element(node, dtype),
             _ => {
-                block.pay(&mut self.budget)?;
+                block.pay(&mut self.walk.budget)?;
                 (0..len).try_for_each(|position| self.part(node, block.element(position)))
             }
         }
@@ -308,9 +325,9 @@ impl Observer<'_> {
 
     /// Stands in for the elements of an empty array of text, times or records.
     fn zero_element(&mut self, node: &mut Node, dtype: &DType) -> Result<()> {
-        self.budget.spend(dtype.width() as u64)?;
+        self.walk.budget.spend(dtype.width() as u64)?;
         let zero = Tensor::try_new(dtype.clone(), &[], vec![0; dtype.width()])?;
-        zero.spend_as_lists(&mut self.budget)?;
+        zero.spend_as_lists(&mut self.walk.budget)?;
         self.part(node, Block::of_tensor(&zero).part())
     }
 }

@@ -8,7 +8,7 @@ use crate::unpack::item::Ticks;
 use crate::unpack::types::{Number, Type, Unit, exact_float};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Numbers {
+pub(crate) struct Numbers {
     /// A bit for each `Number`. Python's `int` has none, so that it can pick its own width.
     types: u16,
     python_int: bool,
@@ -21,7 +21,7 @@ pub(super) struct Numbers {
 
 impl Numbers {
     #[inline]
-    pub(super) fn note_int(&mut self, value: i128, number: Option<Number>) {
+    pub(crate) fn note_int(&mut self, value: i128, number: Option<Number>) {
         match number {
             Some(number) => self.types |= 1 << number as u16,
             None => self.python_int = true,
@@ -34,7 +34,7 @@ impl Numbers {
 
     /// Notes every value that `number` can have.
     #[inline]
-    pub(super) fn note_type(&mut self, number: Number) {
+    pub(crate) fn note_type(&mut self, number: Number) {
         self.types |= 1 << number as u16;
         if let Some((least, greatest)) = number.range() {
             self.note_int(least, Some(number));
@@ -42,7 +42,7 @@ impl Numbers {
         }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.types |= other.types;
         self.python_int |= other.python_int;
         self.least = self.least.min(other.least);
@@ -50,11 +50,11 @@ impl Numbers {
         self.inexact |= other.inexact;
     }
 
-    pub(super) fn has_floats(&self) -> bool {
+    pub(crate) fn has_floats(&self) -> bool {
         self.types >= 1 << Number::Float16 as u16
     }
 
-    pub(super) fn choose(&self) -> Type {
+    pub(crate) fn choose(&self) -> Type {
         let seen = |number: &Number| self.types & 1 << *number as u16 != 0;
         let has_ints = self.python_int
             || Number::all()
@@ -94,7 +94,7 @@ impl Numbers {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Times {
+pub(crate) struct Times {
     /// The finest unit among the values' types.
     declared: Unit,
     /// The coarsest unit that loses nothing.
@@ -105,7 +105,7 @@ pub(super) struct Times {
 
 impl Times {
     #[inline]
-    pub(super) fn of(ticks: Ticks) -> Self {
+    pub(crate) fn of(ticks: Ticks) -> Self {
         let within = |limit: i128| ticks.micros.abs() < limit;
         let fits = match i128::from(i64::MAX) {
             most if within(most / 1000) => Unit::Ns,
@@ -122,13 +122,13 @@ impl Times {
     }
 
     #[inline]
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.declared = self.declared.max(other.declared);
         self.needed = self.needed.max(other.needed);
         self.fits = self.fits.min(other.fits);
     }
 
-    pub(super) fn choose(&self) -> Option<Unit> {
+    pub(crate) fn choose(&self) -> Option<Unit> {
         (self.needed <= self.fits).then(|| self.declared.clamp(self.needed, self.fits))
     }
 }
@@ -142,7 +142,7 @@ pub(crate) enum Zones {
 }
 
 impl Zones {
-    pub(super) fn of(zone: Option<TimeZone<'_>>) -> Self {
+    pub(crate) fn of(zone: Option<TimeZone<'_>>) -> Self {
         match zone {
             None => Self::Naive,
             Some(TimeZone::Fixed { seconds, .. }) => Self::Fixed(seconds),
@@ -152,7 +152,7 @@ impl Zones {
     }
 
     /// The zones of a timestamp column in a plan.
-    pub(in crate::unpack) fn of_column(zone: Option<&str>) -> Self {
+    pub(crate) fn of_column(zone: Option<&str>) -> Self {
         let offset = |text: &str| {
             let (hours, minutes) = text.get(1..)?.split_once(':')?;
             let number = |digits: &str| digits.parse::<u8>().ok().map(i32::from);
@@ -169,7 +169,7 @@ impl Zones {
 
     /// Whether noting `zone` would change nothing.
     #[inline]
-    pub(in crate::unpack) fn covers(&self, zone: Option<TimeZone<'_>>) -> bool {
+    pub(crate) fn covers(&self, zone: Option<TimeZone<'_>>) -> bool {
         match (self, zone) {
             (Self::Naive, None)
             | (Self::Various, Some(_))
@@ -181,22 +181,22 @@ impl Zones {
     }
 
     #[inline]
-    pub(in crate::unpack) fn is_aware(&self) -> bool {
+    pub(crate) fn is_aware(&self) -> bool {
         *self != Self::Naive
     }
 
     /// Polars refuses a file with any other offset.
-    pub(in crate::unpack) fn is_portable_offset(seconds: i32) -> bool {
+    pub(crate) fn is_portable_offset(seconds: i32) -> bool {
         seconds % 3600 == 0 && (-12..=14).contains(&(seconds / 3600))
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         if *self != other {
             *self = Self::Various;
         }
     }
 
-    pub(super) fn choose(&self) -> Option<String> {
+    pub(crate) fn choose(&self) -> Option<String> {
         Some(match *self {
             Self::Naive => return None,
             Self::Named(ref name) => name.clone(),
@@ -214,13 +214,13 @@ impl Zones {
 
 /// The most digits before and after the point. A NaN or an infinity has endlessly many.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Decimals {
+pub(crate) struct Decimals {
     whole: u64,
     scale: u64,
 }
 
 impl Decimals {
-    pub(super) fn of(decimal: Decimal<'_>) -> Self {
+    pub(crate) fn of(decimal: Decimal<'_>) -> Self {
         let Some(parts) = decimal.parts() else {
             return Self {
                 whole: u64::MAX,
@@ -241,13 +241,13 @@ impl Decimals {
         }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.whole = self.whole.max(other.whole);
         self.scale = self.scale.max(other.scale);
     }
 
     /// Text past 38 digits: Polars refuses `Decimal256`, and DuckDB rounds it to a float.
-    pub(super) fn choose(&self) -> Type {
+    pub(crate) fn choose(&self) -> Type {
         match self.whole.saturating_add(self.scale) <= DECIMAL128_MAX_PRECISION.into() {
             true => Type::Decimal {
                 precision: (self.whole + self.scale).max(1) as u8,

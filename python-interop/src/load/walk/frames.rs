@@ -1,11 +1,11 @@
 //! How each kind of value is begun, and what is to be done with its children.
 
-use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Construction, Entries, EntriesIter, Id, ItemsIter, Value};
 use arrow_pickle::python::{
     Elements, Enum, Instance, Mapping, MappingKind, NdArray, Sequence, SequenceKind, View,
 };
 use arrow_pickle::tensor::{ByteOrder, DType};
+use arrow_pickle::{Budget, bindings};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyTuple};
@@ -309,7 +309,9 @@ impl<'py> Walker<'_, 'py> {
             return Ok(None);
         };
         match budget.view(object)? {
-            view @ (View::Str(_) | View::Int(_)) => self.leaves.make(object, &view, budget).map(Some),
+            view @ (View::Str(_) | View::Int(_)) => {
+                self.leaves.make(object, &view, budget).map(Some)
+            }
             _ => Ok(None),
         }
     }

@@ -10,8 +10,8 @@
 mod frames;
 
 use arrow_pickle::ErrorKind;
-use arrow_pickle::{Budget, bindings};
 use arrow_pickle::pickle::{Id, Kind, Value};
+use arrow_pickle::{Budget, bindings};
 use foldhash::HashMap;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;

@@ -4,9 +4,9 @@ pub(crate) mod dtype;
 
 use self::dtype::{dtype, mask_dtype};
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::limits::MAX_RANK;
 use crate::pickle::{Construction, Items, Object, Value};
+use crate::python::reduction::Reduction;
 use crate::python::{ArrayOrigin, Data, Elements, Leaf, NdArray, ObjectElements};
 use crate::tensor::{ByteOrder, DType, Dims, Scalar, Tensor, element_count};
 
@@ -120,6 +120,7 @@ fn from_state<'g>(
     if version.as_i64()? != 1 {
         return None;
     }
+    let lengths = shape.as_tuple()?;
     let ((dtype, order), shape, fortran) = (dtype(descriptor)?, dims(shape)?, flag(fortran)?);
     let elements = if dtype.has_objects() {
         // numpy lists these in C order even if the array is in Fortran order.
@@ -128,6 +129,7 @@ fn from_state<'g>(
         Elements::Objects(ObjectElements {
             dtype,
             shape,
+            lengths,
             values,
         })
     } else {

@@ -7,9 +7,9 @@ use std::fmt;
 use self::storage::{StorageType, storage};
 use super::numpy::dims;
 use super::{Entry, Form};
-use crate::python::reduction::Reduction;
 use crate::error::Result;
 use crate::pickle::{Global, Items, Object, Value};
+use crate::python::reduction::Reduction;
 use crate::python::{ArrayOrigin, Data, Elements, NdArray};
 use crate::tensor::{DType, Dims, Tensor};
 

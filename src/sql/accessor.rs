@@ -1,4 +1,4 @@
-//! Kernels that answer one question about one path of each cell.
+//! What the `pickle_*` functions give for one path of each cell.
 
 use std::sync::Arc;
 
@@ -11,18 +11,18 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use arrow_select::{interleave::interleave, take::take};
 use indexmap::IndexMap;
 
-use super::item::{AnyText, Item, Part};
-use super::{Extractor, LossKind, Options, Report, ValuePath};
-use crate::error::{Error, OnError, Result};
+use crate::error::{Error, Result};
 use crate::pickle::Value;
-use crate::python::{Instance, View};
-use crate::{PickledObjectArray, PickledObjectType};
+use crate::python::{Data, Instance, Leaf};
+use crate::unpack::item::{AnyText, Item, Part};
+use crate::unpack::{Extractor, LossKind, Options, Report, ValuePath};
+use crate::{Cell, PickledObjectArray, PickledObjectType};
 
-/// What to find out about the part of a cell that a path leads to.
+/// What to get of the part of a cell that a path leads to.
 ///
 /// A null cell gives null. So does a missing path, except for `Contains`, and a part of another type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Question {
+pub(super) enum Accessor {
     Int,
     Float,
     Str,
@@ -39,9 +39,9 @@ pub(crate) enum Question {
     Repr,
 }
 
-impl Question {
+impl Accessor {
     /// The field of the answers.
-    pub(crate) fn field(self, name: &str) -> Field {
+    pub(super) fn field(self, name: &str) -> Field {
         let plain = |data_type| Field::new(name, data_type, true);
         match self {
             Self::Int | Self::Length => plain(DataType::Int64),
@@ -55,44 +55,44 @@ impl Question {
     }
 
     /// An answer for each row. Bad cells that `options` make null are counted in `report`.
-    pub(crate) fn ask(
+    pub(super) fn apply(
         self,
         objects: &PickledObjectArray,
         path: &ValuePath,
         options: &Options,
         report: &mut Report,
     ) -> Result<ArrayRef> {
-        let is_whole = *path == ValuePath::new();
+        let is_whole = path.is_empty();
         match self {
             Self::Contains => {
-                let found = |value: Value<'_>| Some(path.follow(value, |_| ()).is_some());
+                let found = |value: Value<'_>| Ok(Some(path.follow(value, |_| ()).is_some()));
                 let found: BooleanArray = each(objects, options, report, found)?;
                 Ok(Arc::new(found))
             }
             Self::Length => {
-                let length = |value: Value<'_>| path.follow(value, length)?;
+                let length = |value: Value<'_>| Ok(path.follow(value, length).flatten());
                 let lengths: Int64Array = each(objects, options, report, length)?;
                 Ok(Arc::new(lengths))
             }
             Self::LocalTime => {
-                let local_time = |value: Value<'_>| path.follow(value, local_time)?;
+                let local_time = |value: Value<'_>| Ok(path.follow(value, local_time).flatten());
                 let times: TimestampMicrosecondArray = each(objects, options, report, local_time)?;
                 Ok(Arc::new(times))
             }
             Self::Class | Self::Repr if !is_whole => {
-                let parts = Self::Object.ask(objects, path, options, report)?;
+                let parts = Self::Object.apply(objects, path, options, report)?;
                 let parts = PickledObjectArray::try_from_storage(&parts)?;
-                self.ask(&parts, &ValuePath::new(), options, report)
+                self.apply(&parts, &ValuePath::new(), options, report)
             }
             Self::Class => texts(each(objects, options, report, |value| {
-                Some(value.class_name().to_string())
+                Ok(Some(value.class_name().to_string()))
             })?),
             Self::Repr => texts(each(objects, options, report, |value| {
-                Some(value.to_string())
+                Ok(Some(value.to_string()))
             })?),
             // Whole cells stay byte for byte.
             Self::Object if is_whole => {
-                let sound: BooleanArray = each(objects, options, report, |_| Some(true))?;
+                let sound: BooleanArray = each(objects, options, report, |_| Ok(Some(true)))?;
                 let (_, cells) = objects.to_arrow()?;
                 let cells = cells.to_data().into_builder().nulls(sound.nulls().cloned());
                 Ok(arrow_array::make_array(cells.build()?))
@@ -115,8 +115,8 @@ impl Question {
         }
     }
 
-    /// As [`ask`](Self::ask), with a path for each row. A row without one gives null.
-    pub(crate) fn ask_each(
+    /// As [`apply`](Self::apply), with a path for each row. A row without one gives null.
+    pub(super) fn apply_each(
         self,
         objects: &PickledObjectArray,
         paths: impl Iterator<Item = Option<ValuePath>>,
@@ -138,7 +138,7 @@ impl Question {
             let rows = UInt64Array::from(rows);
             let cells = take(objects.storage(), &rows, None)?;
             let cells = PickledObjectArray::try_from_storage(&cells)?;
-            let answers = self.ask(&cells, &path, options, report);
+            let answers = self.apply(&cells, &path, options, report);
             answers.map_err(|error| match error.row() {
                 Some(row) => objects.locate(error.at_row(rows.value(row as usize) as usize)),
                 None => objects.locate(error),
@@ -158,16 +158,18 @@ fn each<T, A: FromIterator<Option<T>>>(
     objects: &PickledObjectArray,
     options: &Options,
     report: &mut Report,
-    answer: impl FnMut(Value<'_>) -> Option<T>,
+    mut answer: impl FnMut(Value<'_>) -> Result<Option<T>>,
 ) -> Result<A> {
-    let objects = objects.clone().with_limits(options.limits);
-    let answers = objects.map_values(answer).map(|answer| match answer {
-        Err(error) if options.on_error == OnError::Null => {
-            report.note_bad_cell("", error);
-            Ok(None)
-        }
-        answer => answer.map(Option::flatten),
-    });
+    let mut reader = options.cell_reader();
+    let answers = objects
+        .iter()
+        .map(|cell| match reader.read(cell, &mut answer)? {
+            Cell::Bad(error) => {
+                report.note_bad_cell("", error);
+                Ok(None)
+            }
+            cell => Ok(cell.into_value().flatten()),
+        });
     answers.collect()
 }
 
@@ -186,64 +188,45 @@ fn unicode_texts(
     options: &Options,
     report: &mut Report,
 ) -> Result<ArrayRef> {
-    let text = |item: Item<'_>| match item {
-        Item::Text(AnyText::Path(_)) => None,
-        Item::Text(text) => Some(text.is_unicode().then(|| text.to_string())),
+    texts(each(objects, options, report, |value| {
+        let text = path.follow(value, |part| part.with_item(unicode_text));
+        (text.flatten().transpose()).map_err(|error| path.locate(error))
+    })?)
+}
+
+fn unicode_text(item: Item<'_, '_>) -> Option<Result<String>> {
+    match item {
+        Item::Text(AnyText::Formatted(_)) => None,
+        Item::Text(text) if text.is_unicode() => Some(Ok(text.to_string())),
+        Item::Text(_) => Some(Err(Error::unsupported(
+            "the str has a lone surrogate, which SQL's text cannot hold; \
+            pickle_get_json gives it whole",
+        ))),
+        Item::Enum(member) => unicode_text(Item::of(&member.as_builtin()?.data())),
         _ => None,
-    };
-    let text_of = |part: Part<'_>| match part {
-        Part::Value(value) => match value.view() {
-            View::Enum(member) => text(Item::of(&member.as_builtin()?.view())),
-            view => text(Item::of(&view)),
-        },
-        Part::Item(item) => text(item),
-    };
-    let found: Vec<_> = each(objects, options, report, |value| {
-        path.follow(value, text_of)?
-    })?;
-    for (row, _) in found
-        .iter()
-        .enumerate()
-        .filter(|(_, text)| **text == Some(None))
-    {
-        let message = "the str has a lone surrogate, which SQL's text cannot hold; \
-            pickle_get_json gives it whole";
-        let error = objects.locate(path.locate(Error::unsupported(message)).at_row(row));
-        match options.on_error {
-            OnError::Fail => return Err(error),
-            OnError::Null => report.note_bad_cell("", error),
-        }
     }
-    texts(found.into_iter().map(Option::flatten).collect())
 }
 
 /// Microseconds from 1970 to what the clock of a datetime shows.
-fn local_time(part: Part<'_>) -> Option<i64> {
-    let micros = |item: Item<'_>| match item {
+fn local_time(part: Part<'_, '_>) -> Option<i64> {
+    let offset = match part {
+        Part::Value(value) if let Data::Leaf(Leaf::DateTime(moment)) = value.data() => {
+            moment.utc_offset().unwrap_or(0)
+        }
+        _ => 0,
+    };
+    let micros = part.with_item(|item| match item {
         Item::Timestamp(ticks, _) => i64::try_from(ticks.micros).ok(),
         _ => None,
-    };
-    match part {
-        Part::Item(item) => micros(item),
-        Part::Value(value) => {
-            let view = value.view();
-            let offset = match &view {
-                View::DateTime(moment) => moment.utc_offset().unwrap_or(0),
-                _ => 0,
-            };
-            Some(micros(Item::of(&view))? + i64::from(offset) * 1_000_000)
-        }
-    }
+    });
+    Some(micros? + i64::from(offset) * 1_000_000)
 }
 
-fn length(part: Part<'_>) -> Option<i64> {
-    match part {
-        Part::Value(value) => item_length(Item::of(&value.view())),
-        Part::Item(item) => item_length(item),
-    }
+fn length(part: Part<'_, '_>) -> Option<i64> {
+    part.with_item(item_length)
 }
 
-fn item_length(item: Item<'_>) -> Option<i64> {
+fn item_length(item: Item<'_, '_>) -> Option<i64> {
     let length = match item {
         Item::Text(AnyText::Plain(text)) => text.chars().count(),
         Item::Text(AnyText::Surrogates(text)) => text.code_points().count(),

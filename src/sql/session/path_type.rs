@@ -3,17 +3,18 @@
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
 
-use super::ColumnSummary;
-use crate::PickledObjectArray;
 use crate::column::nested::{is_object, rewrite_batch};
 use crate::error::{Error, Result};
 use crate::io::Dataset;
 use crate::jobs::unpack::scan_objects;
+use crate::limits::Budget;
 use crate::pickle::Kind;
+use crate::sql::query_types;
+use crate::unpack::infer::ColumnSummary;
 use crate::unpack::item::{AnyText, Item, Part};
-use crate::unpack::scout::{Found, Scout};
 use crate::unpack::types::Type;
 use crate::unpack::{Extractor, Options, ValuePath};
+use crate::{Cell, PickledObjectArray};
 
 /// A path, and the type that its values unpack to.
 #[derive(Clone, Debug)]
@@ -53,7 +54,7 @@ pub(crate) fn infer_part(
     let update = |seen: &mut Seen, batch: &RecordBatch| {
         let chosen = |at: &[&str], field: &Field| is_object(at, field) && at[1..] == *fields;
         let visited = rewrite_batch(batch, &chosen, &mut |_, field, array| {
-            seen.update(&PickledObjectArray::try_from_storage(array)?, path, options);
+            seen.update(&PickledObjectArray::try_from_storage(array)?, path, options)?;
             Ok((field.clone(), array.clone()))
         });
         visited.map(drop)
@@ -61,8 +62,7 @@ pub(crate) fn infer_part(
     let mut all = Seen::default();
     for dataset in datasets {
         for seen in scan_objects(dataset, options, update, |_| Ok(()))? {
-            all.summary.root.merge(seen.summary.root);
-            all.summary.root.trim();
+            all.summary.merge(seen.summary);
             (all.sound, all.found) = (all.sound || seen.sound, all.found || seen.found);
             all.has_others |= seen.has_others;
         }
@@ -77,7 +77,7 @@ pub(crate) fn infer_part(
     }
     Ok(InferredPart {
         path: path.clone(),
-        target: all.summary.choose_for_query(),
+        target: query_types::choose(&all.summary),
         has_others: all.has_others,
     })
 }
@@ -94,42 +94,32 @@ struct Seen {
 }
 
 impl Seen {
-    fn update(&mut self, objects: &PickledObjectArray, path: &ValuePath, options: &Options) {
-        let (mut decoder, mut scout) = (options.decoder(), Scout::new(path, options));
-        for cell in objects.iter_bytes() {
-            let scouted = |cell| {
-                scout.as_mut()?.find(cell, |found| match found {
-                    Found::Nothing => Some(None),
-                    Found::Scalar(item) => {
-                        self.has_others |= !is_builtin_scalar(Part::Item(item));
-                        let budget = options.limits.budget(cell.len());
-                        Some(Some(self.summary.observe(
-                            budget,
-                            Part::Item(item),
-                            options,
-                        )))
-                    }
-                })
-            };
-            let sound = cell.and_then(scouted).or_else(|| {
-                let graph = decoder.decode(cell?).ok()?;
-                let observe = |part: Part<'_>| {
+    fn update(
+        &mut self,
+        objects: &PickledObjectArray,
+        path: &ValuePath,
+        options: &Options,
+    ) -> Result<()> {
+        let mut reader = options.tolerant_reader();
+        for cell in objects.iter() {
+            let observed = reader.read(cell, |root| {
+                self.sound = true;
+                let observed = path.follow(root, |part| {
+                    self.found = true;
                     self.has_others |= !is_builtin_scalar(part);
-                    self.summary.observe(graph.budget(), part, options)
-                };
-                Some(path.follow(graph.root(), observe))
-            });
-            self.sound |= sound.is_some();
-            let observed = sound.flatten();
-            self.found |= observed.is_some();
-            if !matches!(observed, Some(Ok(()))) {
+                    self.summary.observe(Budget::of(root), part, options)
+                });
+                observed.transpose()
+            })?;
+            if !matches!(observed, Cell::Value(Some(()))) {
                 self.summary.root.nulls += 1;
             }
         }
+        Ok(())
     }
 }
 
-fn is_builtin_scalar(part: Part<'_>) -> bool {
+fn is_builtin_scalar(part: Part<'_, '_>) -> bool {
     match part {
         Part::Value(value) => matches!(
             value.kind(),

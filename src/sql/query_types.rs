@@ -1,9 +1,9 @@
 //! The types that values have in a query, where they are compared as well as stored.
 
-use super::node::{Node, Shape};
-use super::{ColumnSummary, Summary, Zones, choose};
 use crate::python::TimeZone;
-use crate::unpack::Plan;
+use crate::unpack::infer::choose::column_type;
+use crate::unpack::infer::node::{Node, Shape};
+use crate::unpack::infer::{ColumnSummary, Zones};
 use crate::unpack::types::Type;
 
 /// The zone of instants that were written at several offsets. RFC 3339 spells a time in UTC whose
@@ -13,25 +13,14 @@ pub(crate) const UNKNOWN_OFFSET: &str = "-00:00";
 /// Stands for UTC while types are chosen, since that gives "UTC" for several zones too.
 const TRUE_UTC: &str = "+00:00";
 
-impl Summary {
-    /// As [`plan`](Self::plan), with the types of [`ColumnSummary::choose_for_query`].
-    pub(crate) fn plan_for_query(&self) -> Plan {
-        let columns = self.columns.iter();
-        Plan::new(columns.map(|(path, column)| (path.clone(), column.choose_for_query())))
-            .with_irregular(self.irregular.iter().cloned())
-    }
-}
-
-impl ColumnSummary {
-    /// As [`choose`](Self::choose), but values are JSON where their native form would compare
-    /// otherwise than they do, and a datetime keeps its offset or says that it has none.
-    pub(super) fn choose_for_query(&self) -> Type {
-        let mut root = self.root.clone();
-        adapt(&mut root);
-        let mut chosen = choose::column_type(&root);
-        name_zones(&mut chosen);
-        chosen
-    }
+/// The type that unpacking would choose, except that values are JSON where their native form would
+/// compare otherwise than they do, and a datetime keeps its offset or says that it has none.
+pub(super) fn choose(summary: &ColumnSummary) -> Type {
+    let mut root = summary.root.clone();
+    adapt(&mut root);
+    let mut chosen = column_type(&root);
+    name_zones(&mut chosen);
+    chosen
 }
 
 fn adapt(node: &mut Node) {

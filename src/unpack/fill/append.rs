@@ -3,12 +3,13 @@
 use super::column::{Column, Target};
 use super::store::Layout;
 use crate::error::{Error, Result};
-use crate::json::SubtreeWriter;
+use crate::json::PlainWriter;
 use crate::limits::Budget;
 use crate::pickle::{Encoder, GraphBuilder, Id, Kind, Node, Value};
+use crate::python::walk::{Step, Walk};
+use crate::python::{Data, Instance, Leaf};
 use crate::unpack::item::{Item, Part};
 use crate::unpack::report::LossKind;
-use crate::unpack::trail::{Step, Trail};
 
 /// What is kept from cell to cell, so that none allocates.
 #[derive(Default)]
@@ -16,140 +17,102 @@ pub(super) struct Scratch {
     /// What the current cell has lost, and the id of the column that lost it.
     pub(super) losses: Vec<(usize, LossKind)>,
     pub(super) order: Vec<usize>,
-    json: SubtreeWriter,
+    json: Vec<u8>,
     encoder: Encoder,
     /// Whether a text column takes only `str`, and not what has a text form.
     pub(super) only_str: bool,
     pub(super) members_as_values: bool,
 }
 
-/// The state of a walk over one cell. It recurses no deeper than the column's type.
-pub(super) struct Walk<'a> {
-    pub(super) budget: Budget,
+/// Appends the values of one cell to their columns. It recurses no deeper than the column's type.
+///
+/// Where a method takes an `id`, that is the identity of the container that it appends.
+pub(super) struct Appender<'a, 'g> {
+    pub(super) walk: Walk<'g>,
     pub(super) scratch: &'a mut Scratch,
 }
 
-/// The container whose parts are being appended.
-#[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
-    pub(super) outer: Option<&'a Trail<'a>>,
-    pub(super) id: Option<Id>,
-}
-
-impl Walk<'_> {
-    /// Appends a part of a container, which has paid for it but not for what it holds.
+impl<'g> Appender<'_, 'g> {
+    /// Appends the child at `step` of the container `id`.
     #[inline(always)]
-    pub(super) fn child<'a>(
+    pub(super) fn child(
         &mut self,
         column: &mut Column,
-        value: Value<'_>,
-        place: Place<'a>,
-        step: Step<'a>,
+        value: Value<'g>,
+        id: Option<Id>,
+        step: Step<'g>,
     ) -> Result<()> {
-        match self.plain(column, value) {
-            Some(done) => done,
-            None => self.value(
-                column,
-                value,
-                Some(&Trail {
-                    outer: place.outer,
-                    container: place.id,
-                    step,
-                }),
-            ),
+        if let Some(appended) = self.plain(column, value) {
+            return appended.map_err(|error| step.locate(error));
         }
-        .map_err(|error| step.locate(error))
-    }
-
-    /// As [`child`](Self::child), for what may be no value of the graph.
-    pub(super) fn child_part<'a>(
-        &mut self,
-        column: &mut Column,
-        part: Part<'_>,
-        place: Place<'a>,
-        step: Step<'a>,
-    ) -> Result<()> {
-        let trail = Trail {
-            outer: place.outer,
-            container: place.id,
-            step,
-        };
-        self.part(column, part, Some(&trail))
-            .map_err(|error| step.locate(error))
+        self.walk.descend(id, step);
+        let appended = self.value(column, value);
+        self.walk.ascend(appended)
     }
 
     #[inline(always)]
-    pub(super) fn part(
-        &mut self,
-        column: &mut Column,
-        part: Part<'_>,
-        outer: Option<&Trail<'_>>,
-    ) -> Result<()> {
+    pub(super) fn part(&mut self, column: &mut Column, part: Part<'_, 'g>) -> Result<()> {
         match part {
             Part::Value(value) => self
                 .plain(column, value)
-                .unwrap_or_else(|| self.value(column, value, outer)),
-            Part::Item(item) => self.item(column, item, Place { outer, id: None }),
+                .unwrap_or_else(|| self.value(column, value)),
+            Part::Item(item) => self.item(column, item, None),
         }
     }
 
     /// Appends `value` if it is a plain scalar of the column's own type, as nearly all are.
     #[inline(always)]
-    fn plain(&mut self, column: &mut Column, value: Value<'_>) -> Option<Result<()>> {
-        let store = &mut column.store;
+    fn plain(&mut self, column: &mut Column, value: Value<'g>) -> Option<Result<()>> {
+        let (store, budget) = (&mut column.store, &mut self.walk.budget);
         match column.target {
             Target::Int64 => store.push(value.as_i64()?.to_ne_bytes()),
             Target::Float64 => store.push(value.as_f64()?.to_ne_bytes()),
             Target::Bool => store.push([value.as_bool()?.into()]),
             Target::Utf8 => {
                 let text = value.as_str()?.as_bytes();
-                return Some(
-                    self.budget
-                        .spend(text.len() as u64)
-                        .and_then(|()| store.push_bytes(text)),
-                );
+                let paid = budget.spend(Budget::PER_VALUE + text.len() as u64);
+                return Some(paid.and_then(|()| store.push_bytes(text)));
             }
             _ => return None,
         }
-        Some(Ok(()))
+        Some(budget.spend_values(1))
     }
 
     #[inline(never)]
-    fn value(
-        &mut self,
-        column: &mut Column,
-        value: Value<'_>,
-        outer: Option<&Trail<'_>>,
-    ) -> Result<()> {
+    fn value(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
         match (&column.target, value.kind()) {
             (Target::Pickle, _) => return self.pickle(column, value),
-            (_, Kind::None) => return self.null(column),
+            (_, Kind::None) => {
+                self.walk.budget.spend_values(1)?;
+                return self.null(column);
+            }
             _ => {}
         }
-        let view = value.view();
-        value.pay(&view, &mut self.budget)?;
-        match Item::of(&view) {
+        let data = value.data();
+        self.walk.budget.pay(value, &data)?;
+        if let Data::Rich(_) | Data::Leaf(Leaf::Formatted(_)) = data
+            && let Some(instance) = as_planned_instance(column, value)
+        {
+            self.walk
+                .budget
+                .pay(value, &Data::Record(instance.clone()))?;
+            return self.instance(column, &instance, Some(value.id()));
+        }
+        match Item::of(&data) {
             Item::Enum(member)
                 if self.scratch.members_as_values
                     && let Some(builtin) = member.as_builtin() =>
             {
-                self.value(column, builtin, outer)
+                self.value(column, builtin)
             }
             Item::Null => {
-                self.count_null(column, &view);
+                self.count_null(column, &data);
                 self.null(column)
             }
-            _ if matches!(column.target, Target::Json) => self.json(column, value, outer),
+            _ if matches!(column.target, Target::Json) => self.json(column, value),
             item => {
-                self.count_view(column, value, &view);
-                self.item(
-                    column,
-                    item,
-                    Place {
-                        outer,
-                        id: Some(value.id()),
-                    },
-                )
+                self.count_data(column, value, &data);
+                self.item(column, item, Some(value.id()))
             }
         }
     }
@@ -158,28 +121,26 @@ impl Walk<'_> {
     pub(super) fn item(
         &mut self,
         column: &mut Column,
-        item: Item<'_>,
-        place: Place<'_>,
+        item: Item<'_, 'g>,
+        id: Option<Id>,
     ) -> Result<()> {
         match (&column.target, item) {
             (_, Item::Null) => self.null(column),
-            (Target::List, Item::Sequence(sequence)) => self.list(column, sequence, place),
+            (Target::List, Item::Sequence(sequence)) => self.list(column, sequence, id),
             (Target::List, Item::Array(block)) => {
                 self.count_array(column, block);
-                self.array_as_list(column, block, place)
+                self.array_as_list(column, block, id)
             }
-            (Target::Tuple, Item::Sequence(sequence)) => self.tuple(column, sequence, place),
-            (Target::Struct(_), Item::Mapping(mapping)) => {
-                self.dict_as_struct(column, mapping, place)
-            }
-            (Target::Struct(_), Item::Instance(instance)) => self.instance(column, instance, place),
-            (Target::Struct(_), Item::Record(record)) => self.record(column, record, place),
-            (Target::Map, Item::Mapping(mapping)) => self.map(column, mapping, place),
+            (Target::Tuple, Item::Sequence(sequence)) => self.tuple(column, sequence, id),
+            (Target::Struct(_), Item::Mapping(mapping)) => self.dict_as_struct(column, mapping, id),
+            (Target::Struct(_), Item::Instance(instance)) => self.instance(column, instance, id),
+            (Target::Struct(_), Item::Record(record)) => self.structured(column, record),
+            (Target::Struct(_), Item::Rich(record)) => self.rich(column, record),
+            (Target::Map, Item::Mapping(mapping)) => self.map(column, mapping, id),
             (Target::Tensor(_), Item::Array(block)) => {
                 self.count_array(column, block);
-                self.tensor(column, block, place)
+                self.tensor(column, block, id)
             }
-            (Target::Image, Item::Image(image)) => self.image(column, image, place),
             (Target::Json | Target::Pickle, _) => self.rebuilt(column, item),
             _ => self.scalar(column, item),
         }
@@ -187,7 +148,7 @@ impl Walk<'_> {
 
     #[inline]
     pub(super) fn null(&mut self, column: &mut Column) -> Result<()> {
-        self.budget.spend(column.null_bytes)?;
+        self.walk.budget.spend(column.null_bytes)?;
         column.push_nulls(1);
         Ok(())
     }
@@ -197,43 +158,44 @@ impl Walk<'_> {
         self.scratch.losses.push((column.id, kind));
     }
 
-    fn json(
-        &mut self,
-        column: &mut Column,
-        value: Value<'_>,
-        outer: Option<&Trail<'_>>,
-    ) -> Result<()> {
-        let has_left_out_attributes =
-            self.scratch
-                .json
-                .write(&mut column.store.bytes, value, &outer, &mut self.budget)?;
-        if has_left_out_attributes {
+    fn json(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
+        let mut writer = PlainWriter::new(&mut column.store.bytes, &mut self.scratch.json);
+        writer.splits_at_surrogates = true;
+        writer.write(&mut self.walk, value)?;
+        if writer.has_left_out_attributes {
             self.lose(column, LossKind::Extras);
         }
         self.lose(column, LossKind::Json);
         column.store.end_value(column.store.bytes.len())
     }
 
-    fn pickle(&mut self, column: &mut Column, value: Value<'_>) -> Result<()> {
+    fn pickle(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
         let store = &mut column.store;
         let start = store.bytes.len();
         self.scratch.encoder.encode(value, &mut store.bytes)?;
-        self.budget.spend((store.bytes.len() - start) as u64)?;
+        self.walk.budget.spend((store.bytes.len() - start) as u64)?;
         store.end_value(store.bytes.len())
     }
 
     /// Appends a part of an array as JSON or as a pickle, by way of a graph of plain values.
-    fn rebuilt(&mut self, column: &mut Column, item: Item<'_>) -> Result<()> {
+    fn rebuilt(&mut self, column: &mut Column, item: Item<'_, 'g>) -> Result<()> {
         let builder = GraphBuilder::new();
         let root = self
             .node(&builder, Part::Item(item))
             .transpose()
             .unwrap_or_else(|| Err(misfit(column, &item)))?;
-        self.value(column, builder.finish(root)?.root(), None)
+        let graph = builder.finish(root)?;
+        let mut appender = Appender {
+            walk: Walk::new(self.walk.budget.clone()),
+            scratch: self.scratch,
+        };
+        appender.value(column, graph.root())?;
+        self.walk.budget = appender.walk.budget;
+        Ok(())
     }
 
-    fn node(&mut self, builder: &GraphBuilder, part: Part<'_>) -> Result<Option<Node>> {
-        self.budget.spend_values(1)?;
+    fn node(&mut self, builder: &GraphBuilder, part: Part<'_, 'g>) -> Result<Option<Node>> {
+        self.walk.budget.spend_values(1)?;
         Ok(Some(match part {
             Part::Item(Item::Null) => builder.none(),
             Part::Item(Item::Bool(value)) => builder.bool(value),
@@ -241,11 +203,13 @@ impl Walk<'_> {
             Part::Item(Item::Float(value, _)) => builder.float(value),
             Part::Item(Item::Text(text)) if text.is_unicode() => {
                 let text = text.to_string();
-                self.budget
+                self.walk
+                    .budget
                     .spend(text.len() as u64)
                     .map(|()| builder.str(&text))?
             }
             Part::Item(Item::Bytes(bytes)) => self
+                .walk
                 .budget
                 .spend(bytes.len() as u64)
                 .map(|()| builder.bytes(bytes))?,
@@ -261,11 +225,29 @@ impl Walk<'_> {
     }
 }
 
+/// A lowered value as the instance that its pickle spells, if the column has the fields for that.
+/// A plan that was saved before the value's type joined the table must go on giving its columns.
+fn as_planned_instance<'g>(column: &Column, value: Value<'g>) -> Option<Instance<'g>> {
+    let Target::Struct(keys) = &column.target else {
+        return None;
+    };
+    let instance = Instance::of(value.as_object()?);
+    let is_planned = instance
+        .fields()
+        .any(|(name, _)| keys.keys.contains_key(name));
+    is_planned.then_some(instance)
+}
+
 #[cold]
-pub(super) fn misfit(column: &Column, item: &Item<'_>) -> Error {
+pub(super) fn misfit(column: &Column, item: &Item<'_, '_>) -> Error {
     let detail = match &column.target {
         Target::Enum(members) => format!(" {}", members.class),
-        Target::Struct(keys) if let Some(class) = &keys.class => format!(" of {class}"),
+        Target::Struct(keys)
+            if let Some(class) = &keys.class
+                && column.name == "struct" =>
+        {
+            format!(" of {class}")
+        }
         Target::Tuple => format!(" of {} items", column.children.len()),
         Target::Tensor(shape) => {
             let axes = shape

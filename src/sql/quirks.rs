@@ -3,8 +3,6 @@
 use arrow_array::RecordBatch;
 use foldhash::HashMap;
 
-use super::item::Part;
-use super::{Options, ValuePath};
 use crate::PickledObjectArray;
 use crate::column::nested::{is_object, rewrite_batch};
 use crate::error::Result;
@@ -12,19 +10,17 @@ use crate::io::Dataset;
 use crate::jobs::unpack::scan_objects;
 use crate::limits::Budget;
 use crate::pickle::Value;
-use crate::python::{Elements, SequenceKind, View};
-
-/// Whatever is nested deeper unpacks to JSON.
-const MOST_LEVELS: usize = 20;
-/// A dict with more keys unpacks to a map.
-const MOST_KEYS: usize = 1000;
+use crate::python::{Data, Elements, Leaf, SequenceKind};
+use crate::unpack::infer::node::{MOST_KEYS, MOST_LEVELS};
+use crate::unpack::item::Part;
+use crate::unpack::{Options, ValuePath};
 
 /// What the Arrow type of some values does not tell.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Quirks {
     /// A set of two or more members, which unpacks to a list in no particular order.
     pub(crate) sets: bool,
-    /// A path, which unpacks to text and sorts by its parts.
+    /// A value such as a path, which unpacks to text and does not sort as that.
     pub(crate) paths: bool,
     /// A tuple and a list in the same place, which both unpack to lists.
     pub(crate) tuples_and_lists: bool,
@@ -39,18 +35,17 @@ pub(crate) fn find_quirks(
     options: &Options,
 ) -> Result<Quirks> {
     let update = |root: &mut Place, batch: &RecordBatch| {
-        let mut decoder = options.decoder();
+        let mut reader = options.tolerant_reader();
         let visited = rewrite_batch(batch, &is_object, &mut |at, field, array| {
             let objects = PickledObjectArray::try_from_storage(array)?;
             let column = root.child(Step::Key(at[1..].join(".")));
-            for cell in objects.iter_bytes().flatten() {
-                let Ok(graph) = decoder.decode(cell) else {
-                    continue;
-                };
-                path.follow(graph.root(), |part| match part {
-                    Part::Value(value) => column.note(value, 0, &mut graph.budget()),
-                    Part::Item(_) => None,
-                });
+            for cell in objects.iter() {
+                reader.read(cell, |root| {
+                    Ok(path.follow(root, |part| match part {
+                        Part::Value(value) => column.note(value, 0, &mut Budget::of(root)),
+                        Part::Item(_) => None,
+                    }))
+                })?;
             }
             Ok((field.clone(), array.clone()))
         });
@@ -98,18 +93,16 @@ impl Place {
 
     /// Gives `None` once the cell is past its budget.
     fn note(&mut self, value: Value<'_>, level: usize, budget: &mut Budget) -> Option<()> {
-        let view = value.view();
-        budget.spend_values(1).ok()?;
-        value.pay(&view, budget).ok()?;
+        let data = budget.visit(value).ok()?;
         self.values += 1;
         let mut below = |place: &mut Self, step, value| match level < MOST_LEVELS {
             true => place.child(step).note(value, level + 1, budget),
             false => Some(()),
         };
-        match &view {
-            View::None | View::Missing(_) => self.has_none = true,
-            View::Path(_) => self.has_path = true,
-            View::Sequence(sequence) => {
+        match &data {
+            Data::Leaf(Leaf::None | Leaf::Missing(_)) => self.has_none = true,
+            Data::Leaf(Leaf::Formatted(_)) => self.has_path = true,
+            Data::List(sequence) => {
                 let (kind, items) = (sequence.kind(), sequence.items());
                 let is_set = matches!(kind, SequenceKind::Set | SequenceKind::FrozenSet);
                 let is_tuple = kind == SequenceKind::Tuple;
@@ -125,7 +118,7 @@ impl Place {
                     below(self, step, item)?;
                 }
             }
-            View::Mapping(mapping) => {
+            Data::Map(mapping) => {
                 self.records += 1;
                 for (key, item) in mapping.entries() {
                     let step = key
@@ -134,13 +127,13 @@ impl Place {
                     below(self, step, item)?;
                 }
             }
-            View::Instance(instance) => {
+            Data::Record(instance) => {
                 self.records += 1;
                 for (key, field) in instance.fields() {
                     below(self, Step::Key(key.into()), field)?;
                 }
             }
-            View::Array(array) if let Elements::Objects(objects) = array.elements() => {
+            Data::Tensor(array) if let Elements::Objects(objects) = array.elements() => {
                 for item in objects.values() {
                     below(self, Step::Items, item)?;
                 }
