@@ -9,6 +9,7 @@ pub(super) mod datetime;
 pub(super) mod decimal;
 mod form;
 pub(crate) mod fractions;
+mod ipaddress;
 pub(crate) mod numpy;
 mod others;
 pub(super) mod pandas;
@@ -34,6 +35,7 @@ const LIBRARIES: &[&[Entry]] = &[
     datetime::ENTRIES,
     decimal::ENTRIES,
     fractions::ENTRIES,
+    ipaddress::ENTRIES,
     numpy::ENTRIES,
     others::ENTRIES,
     pandas::ENTRIES,

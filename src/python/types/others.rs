@@ -6,8 +6,6 @@ use super::{Entry, Form};
 pub(super) const ENTRIES: &[Entry] = &[
     Entry::new("types", "SimpleNamespace").allowed_as(Form::Instance),
     Entry::new("argparse", "Namespace").allowed_as(Form::Instance),
-    Entry::new("ipaddress", "IPv4Address IPv6Address IPv4Network IPv6Network IPv4Interface IPv6Interface")
-        .allowed_as(Form::Value),
     Entry::new("time", "struct_time").allowed_as(Form::Value),
     Entry::new("array", "array").allowed_as(Form::Value),
     Entry::new("array", "_array_reconstructor").allowed_as(Form::Function),
