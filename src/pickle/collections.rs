@@ -93,6 +93,11 @@ impl<'g> Iterator for ItemsIter<'g> {
     }
 
     #[inline]
+    fn nth(&mut self, n: usize) -> Option<Value<'g>> {
+        self.slots.nth(n).map(|&slot| Value::new(self.graph, slot))
+    }
+
+    #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
         self.slots.size_hint()
     }

@@ -62,7 +62,7 @@ fn name_zones(chosen: &mut Type) {
         Type::Tensor(tensor) => name_zones(&mut tensor.element),
         Type::Tuple(items) => items.iter_mut().for_each(name_zones),
         Type::Struct(record) => record.fields.values_mut().for_each(name_zones),
-        Type::Map { key, value } => {
+        Type::Map { key, value, .. } => {
             name_zones(key);
             name_zones(value);
         }

@@ -103,7 +103,7 @@ impl Type {
                     .map(|(index, item)| (index.to_string(), item)),
             )?,
             Self::Struct(record) => return record.to_field(name),
-            Self::Map { key, value } => {
+            Self::Map { key, value, class } => {
                 if !key.can_be_key() {
                     return Err(Error::invalid_argument(format_args!(
                         "{key} cannot be the key of a map"
@@ -113,7 +113,11 @@ impl Type {
                     key.to_field("key")?.with_nullable(false),
                     value.to_field("value")?,
                 ];
-                DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false)
+                let map = DataType::Map(Field::new_struct("entries", entry, false).into(), false);
+                match class {
+                    Some(class) => return of_class(map, class),
+                    None => map,
+                }
             }
             Self::Tensor(tensor) => return tensor.to_field(name),
             number => number
@@ -259,6 +263,7 @@ impl Type {
                 Self::Map {
                     key: boxed(key)?,
                     value: boxed(value)?,
+                    class: field.metadata().get(CLASS_KEY).cloned(),
                 }
             }
             other => Number::all()

@@ -95,6 +95,9 @@ pub(crate) enum Type {
     Map {
         key: Box<Type>,
         value: Box<Type>,
+        /// The class of the instances whose attributes the entries are. Without one they are of dicts.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        class: Option<String>,
     },
     Tensor(TensorType),
     Image(TensorType),
@@ -308,7 +311,7 @@ impl Type {
             Self::Tensor(tensor) | Self::Image(tensor) => vec![&tensor.element],
             Self::Tuple(items) => items.iter().collect(),
             Self::Struct(record) => record.fields.values().collect(),
-            Self::Map { key, value } => vec![key, value],
+            Self::Map { key, value, .. } => vec![key, value],
             _ => Vec::new(),
         }
     }
@@ -360,7 +363,10 @@ impl fmt::Display for Type {
                     list(fields.collect())
                 )
             }
-            Self::Map { key, value } => write!(f, "map<{key}, {value}>"),
+            Self::Map { key, value, class } => {
+                write!(f, "map<{key}, {value}>")?;
+                class.iter().try_for_each(|class| write!(f, " of {class}"))
+            }
             Self::Tensor(tensor) | Self::Image(tensor) => {
                 let axes = tensor
                     .shape

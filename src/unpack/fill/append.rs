@@ -136,7 +136,10 @@ impl<'g> Appender<'_, 'g> {
             (Target::Struct(_), Item::Instance(instance)) => self.instance(column, instance, id),
             (Target::Struct(_), Item::Record(record)) => self.structured(column, record),
             (Target::Struct(_), Item::Rich(record)) => self.rich(column, record),
-            (Target::Map, Item::Mapping(mapping)) => self.map(column, mapping, id),
+            (Target::Map(None), Item::Mapping(mapping)) => self.map(column, mapping, id),
+            (Target::Map(Some(class)), Item::Instance(instance)) if instance.class().is(class) => {
+                self.instance_as_map(column, instance, id)
+            }
             (Target::Tensor(_), Item::Array(block)) => {
                 self.count_array(column, block);
                 self.tensor(column, block, id)
@@ -248,6 +251,7 @@ pub(super) fn misfit(column: &Column, item: &Item<'_, '_>) -> Error {
         {
             format!(" of {class}")
         }
+        Target::Map(Some(class)) => format!(" of {class}"),
         Target::Tuple => format!(" of {} items", column.children.len()),
         Target::Tensor(shape) => {
             let axes = shape

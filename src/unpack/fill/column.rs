@@ -39,7 +39,8 @@ pub(super) enum Target {
     List,
     Tuple,
     Struct(Box<Keys>),
-    Map,
+    /// With the class whose instances it takes in place of dicts.
+    Map(Option<String>),
     /// The length of each axis that has a fixed one.
     Tensor(Vec<Option<usize>>),
     Json,
@@ -232,7 +233,7 @@ fn parts(target: &Type) -> Vec<(String, Type)> {
             .iter()
             .map(|(key, field)| (key_step(key), field.clone()))
             .collect(),
-        Type::Map { key, value } => vec![("[key]".to_owned(), Type::clone(key)), items(value)],
+        Type::Map { key, value, .. } => vec![("[key]".to_owned(), Type::clone(key)), items(value)],
         Type::Tensor(tensor) if tensor.fixed_shape().is_some() => vec![items(&tensor.element)],
         Type::Tensor(tensor) => {
             let shape = Type::FixedSizeList {
@@ -284,7 +285,7 @@ impl Target {
                 class_child: record.fields.get_index_of(CLASS),
                 drop_others: record.drop_other_keys,
             })),
-            Type::Map { .. } => Self::Map,
+            Type::Map { class, .. } => Self::Map(class.clone()),
             Type::Tensor(tensor) => Self::Tensor(tensor.shape.clone()),
             Type::Json => Self::Json,
             Type::Pickle => Self::Pickle,

@@ -9,7 +9,7 @@ use crate::python::walk::Step;
 use crate::python::{Instance, Mapping, MappingKind, RichRecord, Sequence, SequenceKind};
 use crate::tensor::Record;
 use crate::unpack::block::Block;
-use crate::unpack::item::Item;
+use crate::unpack::item::{AnyText, Item};
 use crate::unpack::report::LossKind;
 use crate::unpack::types::index_of;
 
@@ -29,7 +29,13 @@ impl<'g> Appender<'_, 'g> {
             self.lose(column, LossKind::Container);
         }
         let child = &mut column.children[0];
-        for (index, item) in items.iter().enumerate() {
+        let run = match child.target {
+            Target::Float64 => child.store.push_run(items, |item| item.as_f64().map(f64::to_ne_bytes)),
+            Target::Int64 => child.store.push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
+            _ => 0,
+        };
+        self.walk.budget.spend_values(run)?;
+        for (index, item) in items.iter().enumerate().skip(run) {
             self.child(child, item, id, Step::Index(index))?;
         }
         column.end_list()
@@ -243,6 +249,19 @@ impl<'g> Appender<'_, 'g> {
                     self.child(values, all[last].1, id, step(last, all[last].0))?;
                 }
             }
+        }
+        column.end_list()
+    }
+
+    pub(super) fn instance_as_map(
+        &mut self,
+        column: &mut Column,
+        instance: &Instance<'g>,
+        id: Option<Id>,
+    ) -> Result<()> {
+        for (name, value) in instance.distinct_fields() {
+            self.scalar(&mut column.children[0], Item::Text(AnyText::Plain(name)))?;
+            self.child(&mut column.children[1], value, id, Step::Key(name))?;
         }
         column.end_list()
     }

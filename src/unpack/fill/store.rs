@@ -14,6 +14,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::pickle::{Items, Value};
 
 /// How the values of a type lie in a [`Store`] and in those of its children.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,6 +70,24 @@ impl Store {
     pub(super) fn push<const N: usize>(&mut self, bytes: [u8; N]) {
         self.bytes.extend_from_slice(&bytes);
         self.len += 1;
+    }
+
+    /// Appends the first of `items` for as long as `number` gives their bytes, and tells how many.
+    #[inline]
+    pub(super) fn push_run<'g>(
+        &mut self,
+        items: Items<'g>,
+        number: impl Fn(Value<'g>) -> Option<[u8; 8]>,
+    ) -> usize {
+        let (start, mut run) = (self.bytes.len(), 0);
+        self.bytes.resize(start + 8 * items.len(), 0);
+        let places = self.bytes[start..].as_chunks_mut().0;
+        for (place, bytes) in places.iter_mut().zip(items.iter().map_while(number)) {
+            (*place, run) = (bytes, run + 1);
+        }
+        self.bytes.truncate(start + 8 * run);
+        self.len += run;
+        run
     }
 
     /// Appends text or bytes.

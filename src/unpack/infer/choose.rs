@@ -7,9 +7,9 @@ use crate::unpack::types::{Keyed, StructType, TensorType, Type};
 
 /// Nesting is cut until a column has no more Parquet columns than this. It is what bounds trees.
 const MOST_LEAVES: usize = 4096;
-/// Dicts with more distinct keys than this are maps if a row has under a tenth of them.
+/// Records with more keys or columns than this are maps if a row has under a tenth of them.
 const MANY_KEYS: usize = 32;
-/// Past this, sparse dicts are maps even if their values have to be JSON.
+/// Past this, sparse records are maps even if their values have to be JSON.
 const VERY_MANY_KEYS: usize = 256;
 
 /// The type of a whole column.
@@ -154,11 +154,12 @@ fn map([key, value]: &[Node; 2], room: Room) -> Option<Type> {
     Some(Type::Map {
         key: Box::new(key_type),
         value: Box::new(choose(value, inner)),
+        class: None,
     })
 }
 
 fn record(record: &Record, rows: u64, room: Room) -> Option<Type> {
-    if let Some(as_map) = dict_as_map(record, rows, room) {
+    if let Some(as_map) = keys_as_data(record, rows, room) {
         return Some(as_map);
     }
     // A plan has a word of its own for two rich records.
@@ -188,6 +189,16 @@ fn record(record: &Record, rows: u64, room: Room) -> Option<Type> {
     );
     chosen.rename = distinct_names(&chosen.fields);
     let chosen = Type::Struct(Box::new(chosen));
+    // Keys that are few at each level can still multiply to many columns, nearly all null. A map
+    // helps if the fields are alike, which shows in its having far fewer columns.
+    let columns = chosen.leaves();
+    if is_sparse(columns, filled_cells(record, &chosen), rows)
+        && let Some(as_map) = as_map(record, room)
+        && !as_map.has_json()
+        && as_map.leaves() * 2 <= columns
+    {
+        return Some(as_map);
+    }
     // JSON is written from values of the graph, which the fields of these records are not.
     let is_packed = matches!(record.owner, Owner::Structured | Owner::Rich(_));
     (!is_packed || !chosen.has_json()).then_some(chosen)
@@ -205,26 +216,63 @@ fn image(record: &Record, rows: u64, room: Room) -> Option<Type> {
     }))
 }
 
-/// The map that dicts should be because their keys are data, not the names of fields.
-fn dict_as_map(record: &Record, rows: u64, room: Room) -> Option<Type> {
-    if !record.owner.is_dict() {
-        return None;
-    }
+/// The map that records should be because their keys are data, not the names of fields.
+fn keys_as_data(record: &Record, rows: u64, room: Room) -> Option<Type> {
     let keys = record.fields.len();
-    let entries = record
-        .fields
-        .values()
-        .map(|member| u128::from(member.node.values) + u128::from(member.node.nulls));
-    let sparse = keys > MANY_KEYS && entries.sum::<u128>() * 10 < keys as u128 * u128::from(rows);
-    let data_like = sparse
-        || record.owner == Owner::Counter
-        || record.fields.keys().all(|key| is_identifier(key))
-        || !distinct_names(&record.fields).is_empty();
-    if !data_like {
+    let entries = record.fields.values().map(|member| present(&member.node));
+    let sparse = is_sparse(keys, entries.sum(), rows);
+    let has_odd_keys = || {
+        record.owner == Owner::Counter
+            || record.fields.keys().all(|key| is_identifier(key))
+            || !distinct_names(&record.fields).is_empty()
+    };
+    if !(sparse || (record.owner.is_dict() && has_odd_keys())) {
         return None;
     }
-    let chosen = map(&record.clone().into_entry(), room)?;
+    let chosen = as_map(record, room)?;
     (!chosen.has_json() || (sparse && keys > VERY_MANY_KEYS)).then_some(chosen)
+}
+
+/// The map of dicts, or of the attributes of instances of one class.
+fn as_map(record: &Record, room: Room) -> Option<Type> {
+    let owner = match &record.owner {
+        Owner::Dict | Owner::Counter => None,
+        Owner::Class(class) => Some(class.clone()),
+        Owner::Classes | Owner::Structured | Owner::Rich(_) => return None,
+    };
+    let mut chosen = map(&record.clone().into_entry(), room)?;
+    if let Type::Map { class, .. } = &mut chosen {
+        *class = owner;
+    }
+    Some(chosen)
+}
+
+/// Whether there are many columns, and the rows fill under a tenth of their cells.
+fn is_sparse(columns: usize, filled: u128, rows: u64) -> bool {
+    columns > MANY_KEYS && filled.saturating_mul(10) < columns as u128 * u128::from(rows)
+}
+
+/// How many records have the field that `node` describes, be it null or not.
+fn present(node: &Node) -> u128 {
+    u128::from(node.values) + u128::from(node.nulls)
+}
+
+/// How many cells of the columns of the struct `chosen` are not null for lack of their key.
+fn filled_cells(record: &Record, chosen: &Type) -> u128 {
+    let Type::Struct(chosen) = chosen else {
+        return 0;
+    };
+    let filled = |(key, field): (&String, &Type)| {
+        let node = &record.fields.get(key)?.node;
+        let columns = field.leaves() as u128;
+        Some(match (&node.shape, field) {
+            (Shape::Record(inner), Type::Struct(_)) => {
+                filled_cells(inner, field) + u128::from(node.nulls) * columns
+            }
+            _ => present(node) * columns,
+        })
+    };
+    chosen.fields.iter().filter_map(filled).sum()
 }
 
 /// Whether a key is a number, a date, a UUID or a hash.

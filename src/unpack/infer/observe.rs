@@ -193,7 +193,19 @@ impl<'g> Observer<'_, 'g> {
             _ => shape.merge(Shape::List(Box::default())),
         }
         match shape {
-            Shape::List(node) => items.iter().try_for_each(|item| self.value(node, item)),
+            Shape::List(node) => {
+                // Every float tells the same, so a run of them is noted once.
+                let mut run = 0;
+                if let Shape::Number(numbers) = &mut node.shape {
+                    run = items.iter().map_while(|item| item.as_f64()).count();
+                    if run > 0 {
+                        numbers.note_type(Number::Float64);
+                    }
+                }
+                node.values += run as u64;
+                self.walk.budget.spend_values(run)?;
+                (items.iter().skip(run)).try_for_each(|item| self.value(node, item))
+            }
             Shape::Tuple(nodes) => nodes
                 .iter_mut()
                 .zip(items)
