@@ -21,21 +21,28 @@ fn read(path: &str) -> ParquetRecordBatchReader {
     builder.unwrap().build().unwrap()
 }
 
+fn timed(job: impl FnOnce()) -> f64 {
+    let start = clock();
+    job();
+    (clock() - start) as f64 / 1e6
+}
+
 /// The CPU time that the parquet crate takes to read `input` once, and to write the rows of
-/// `unpacked` to `out`. Those rows are read beforehand. The writer has its defaults, and Snappy.
+/// `unpacked` to `out`. Those rows are read beforehand. They are written with Snappy, once with
+/// dictionaries and once without, and the faster counts.
 pub(crate) fn cpu_seconds(input: &str, unpacked: &str, out: &str) -> f64 {
     let ready = Vec::from_iter(read(unpacked).map(Result::unwrap));
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-
-    let start = clock();
-    for batch in read(input) {
-        black_box(batch.unwrap());
-    }
-    let (out, schema) = (File::create(out).unwrap(), ready[0].schema());
-    let mut writer = ArrowWriter::try_new(out, schema, Some(properties.build())).unwrap();
-    for batch in &ready {
-        writer.write(batch).unwrap();
-    }
-    writer.close().unwrap();
-    (clock() - start) as f64 / 1e6
+    let reading = timed(|| read(input).for_each(|batch| drop(black_box(batch.unwrap()))));
+    let writing = |dictionaries| {
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_enabled(dictionaries);
+        let (out, schema) = (File::create(out).unwrap(), ready[0].schema());
+        timed(|| {
+            let mut writer = ArrowWriter::try_new(out, schema, Some(properties.build())).unwrap();
+            ready.iter().for_each(|batch| writer.write(batch).unwrap());
+            writer.close().unwrap();
+        })
+    };
+    reading + writing(true).min(writing(false))
 }
