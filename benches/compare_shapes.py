@@ -116,6 +116,7 @@ def run_once(
     arrow_type = arrow_type_of(name, source)
     cells = peers.cells_of(pq.read_table(source)["obj"])
 
+    job: Callable[[], object]
     ours = scratch / "ours.parquet"
     yield "`unpack`", seconds(lambda: output_of(command, "unpack", source, ours), children_cpu)
     yield "our bytes", ours.stat().st_size
