@@ -114,7 +114,7 @@ CLEAN = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 @pytest.mark.parametrize(
     "data",
     [
-        *(CLEAN.encode(codec) for codec in ("utf-8-sig", "utf-16", "utf-16-be")),
+        *(("\ufeff" + CLEAN).encode(codec) for codec in ("utf-8", "utf-16-le", "utf-16-be")),
         *(CLEAN.replace("\n", end).encode() for end in ("\r\n", "\r", "\n \n\n", " \t\n")),
         CLEAN.strip().encode(),
         ("\ufeff\n" + CLEAN).encode(),
@@ -125,6 +125,20 @@ def test_however_the_file_was_saved(cli, tmp_path, data):
     cli("pack", tmp_path / "in.txt", tmp_path / "out.arrow", "--columns=v")
     assert read(tmp_path / "out.arrow", "id").to_pylist() == [1, 2]
     assert loads(read(tmp_path / "out.arrow")) == [ROWS[0]["v"], None]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'{"v": "caf\xe9"}',
+        b'\xef\xbb\xbf{"v": "caf\xe9"}',
+        *(CLEAN.encode(codec) for codec in ("utf-16-le", "utf-16-be")),
+    ],
+)
+def test_latin_1_and_utf_16_without_a_mark_are_refused(cli, tmp_path, data):
+    (tmp_path / "in.txt").write_bytes(data)
+    done = cli("pack", tmp_path / "in.txt", tmp_path / "out.arrow", "--columns=v", check=False)
+    assert done.returncode == 2 and "line 1" in done.stderr
 
 
 def tagged(value):

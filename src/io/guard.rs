@@ -65,3 +65,13 @@ pub(super) fn from_parquet(error: ParquetError) -> Error {
 pub(super) fn to_parquet(error: Error) -> ParquetError {
     ParquetError::External(Box::new(error))
 }
+
+/// The error of a decoder that reads from a file. Decoders report bad input as I/O errors too, but
+/// a failure of the storage is either this crate's error or has the system's code.
+pub(super) fn from_decoder(error: std::io::Error) -> Error {
+    match error.downcast() {
+        Ok(ours) => ours,
+        Err(error) if error.raw_os_error().is_some() => error.into(),
+        Err(error) => Error::malformed(format_args!("the file is damaged: {error}")),
+    }
+}

@@ -1,31 +1,23 @@
-//! The lines of a text file, however it was saved.
+//! The lines of a text file.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-/// Splits at LF, CRLF and CR, skips blank lines, and takes UTF-8 or UTF-16.
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Splits at LF, CRLF and CR, and skips blank lines. It takes UTF-8, or UTF-16 with a byte order
+/// mark. UTF-8 is passed on unchecked, so that the parser can say where it is invalid.
 pub(super) struct Lines<'a> {
-    input: Box<dyn BufRead + Send + 'a>,
+    input: BufReader<Box<dyn Read + Send + 'a>>,
     line: Vec<u8>,
     number: u64,
     after_cr: bool,
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn try_new(mut input: impl Read + Send + 'a) -> io::Result<Self> {
-        let mut head = Vec::new();
-        input.by_ref().take(2).read_to_end(&mut head)?;
-        // JSON starts with an ASCII character, so UTF-16 shows even without its byte order mark.
-        let unit: Option<fn([u8; 2]) -> u16> = match head[..] {
-            [0xff, 0xfe] | [1..=0x7f, 0] => Some(u16::from_le_bytes),
-            [0xfe, 0xff] | [0, 1..=0x7f] => Some(u16::from_be_bytes),
-            _ => None,
-        };
-        let input = BufReader::with_capacity(256 << 10, Cursor::new(head).chain(input));
+    pub(super) fn try_new(input: impl Read + Send + 'a) -> io::Result<Self> {
+        let text = (DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true)).build(input);
         Ok(Self {
-            input: match unit {
-                Some(unit) => Box::new(BufReader::new(Utf16 { input, unit })),
-                None => Box::new(input),
-            },
+            input: BufReader::with_capacity(256 << 10, Box::new(text)),
             line: Vec::new(),
             number: 0,
             after_cr: false,
@@ -35,6 +27,7 @@ impl<'a> Lines<'a> {
     /// The next line that is not blank, and its number from 1.
     pub(super) fn next(&mut self) -> io::Result<Option<(u64, &[u8])>> {
         while self.read_line()? {
+            // Files that were joined end to end have a byte order mark inside.
             let text = self.line.strip_prefix("\u{feff}".as_bytes());
             if !text.unwrap_or(&self.line).trim_ascii_start().is_empty() {
                 return Ok(Some((self.number, &self.line)));
@@ -64,32 +57,5 @@ impl<'a> Lines<'a> {
                 return Ok(true);
             }
         }
-    }
-}
-
-/// Gives UTF-16 as UTF-8, to a reader with room for a character.
-struct Utf16<R> {
-    input: R,
-    unit: fn([u8; 2]) -> u16,
-}
-
-impl<R: BufRead> Read for Utf16<R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let mut len = 0;
-        while len + char::MAX_LEN_UTF8 <= out.len() && !self.input.fill_buf()?.is_empty() {
-            let mut units = std::iter::from_fn(|| {
-                let mut pair = [0; 2];
-                self.input
-                    .read_exact(&mut pair)
-                    .ok()
-                    .map(|()| (self.unit)(pair))
-            });
-            let Some(Ok(c)) = char::decode_utf16(&mut units).next() else {
-                let kind = io::ErrorKind::InvalidData;
-                return Err(io::Error::new(kind, "the text is not valid UTF-16"));
-            };
-            len += c.encode_utf8(&mut out[len..]).len();
-        }
-        Ok(len)
     }
 }

@@ -9,7 +9,7 @@ use arrow_schema::{Field, FieldRef, Schema};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use super::metadata::ExportedSchema;
+use super::metadata::export_field;
 use super::{ARRAY, SCHEMA};
 use crate::error::{Error, Result, raise};
 
@@ -91,7 +91,7 @@ struct Exported {
 #[pymethods]
 impl Exported {
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        let schema = ExportedSchema::try_new(marked(&self.field)?.as_ref())?;
+        let schema = export_field(marked(&self.field)?.as_ref())?;
         Ok(PyCapsule::new_with_value(py, schema, SCHEMA)?)
     }
 
@@ -122,8 +122,8 @@ impl Batches {
         this
     }
 
-    // `this` is a reference of this call's own. pyarrow drops its one when any thread reaches the
-    // end, even while another is waiting here.
+    // Taking `this` by value keeps the object alive. pyarrow drops its own reference as soon as one
+    // thread reaches the end, even while another is waiting here.
     fn __next__(this: Bound<'_, Self>) -> Result<Option<Bound<'_, PyAny>>> {
         let (py, Self { batches, process }) = (this.py(), this.get());
         py.check_signals()?;
@@ -143,16 +143,9 @@ impl Batches {
 
 impl Drop for Batches {
     fn drop(&mut self) {
-        if self
-            .process
-            .get()
-            .is_some_and(|&id| id != std::process::id())
-        {
+        let batches = self.batches.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if (self.process.get()).is_some_and(|&id| id != std::process::id()) {
             // Dropping them could wait for a lock that a thread of the parent held.
-            let batches = self
-                .batches
-                .get_mut()
-                .unwrap_or_else(PoisonError::into_inner);
             std::mem::forget(std::mem::replace(batches, Box::new(std::iter::empty())));
         }
     }

@@ -16,7 +16,7 @@ use pyo3::types::PyCapsule;
 
 use super::metadata::import_field;
 use super::{ARRAY, SCHEMA, STREAM};
-use crate::error::{Error, Result, raise};
+use crate::error::{Result, raise};
 
 /// The chunks of an array, a chunked array or a series. Iterate without the GIL.
 pub(crate) struct ColumnStream {
@@ -27,11 +27,13 @@ pub(crate) struct ColumnStream {
 enum Source {
     One(Option<FFI_ArrowArray>),
     Stream(FFI_ArrowArrayStream),
+    Lib(Box<dyn arrow_array::ArrayReader + Send>), //TMP
 }
 
 impl ColumnStream {
     /// Takes anything with `__arrow_c_array__` or `__arrow_c_stream__`.
     pub(crate) fn import(data: &Bound<'_, PyAny>) -> Result<Self> {
+        if std::env::var_os("X_LIB").is_some() && (data.hasattr("__arrow_c_array__")? || data.hasattr("__arrow_c_stream__")?) { let r = data.extract::<pyo3_arrow::input::AnyArray>()?.into_reader()?; return Ok(Self { field: r.field().clone(), source: Source::Lib(r) }); } //TMP
         let (field, source) = if data.hasattr("__arrow_c_array__")? {
             let (schema, array) = data.call_method0("__arrow_c_array__")?.extract()?;
             // SAFETY: a capsule of this name holds an `ArrowArray`, which its consumer moves out.
@@ -59,6 +61,7 @@ impl ColumnStream {
 
     fn next_chunk(&mut self) -> Result<Option<ArrayRef>, ArrowError> {
         let array = match &mut self.source {
+            Source::Lib(r) => return r.next().transpose(), //TMP
             Source::One(array) => array.take(),
             Source::Stream(stream) => stream_next(stream)?,
         };
@@ -175,10 +178,8 @@ fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> PyResult<*mut T> {
 }
 
 fn field_in(capsule: &Bound<'_, PyAny>) -> Result<Field> {
-    // SAFETY: a capsule of this name holds an `ArrowSchema`, which is its consumer's alone, and
-    // outlives this borrow.
-    let schema: &mut FFI_ArrowSchema = unsafe { &mut *pointer(capsule, SCHEMA)? };
-    import_field(schema).map_err(Error::from)
+    // SAFETY: a capsule of this name holds an `ArrowSchema`, which outlives this borrow.
+    Ok(import_field(unsafe { &*pointer(capsule, SCHEMA)? })?)
 }
 
 fn stream_field(stream: &mut FFI_ArrowArrayStream) -> Result<Field, ArrowError> {
@@ -186,7 +187,7 @@ fn stream_field(stream: &mut FFI_ArrowArrayStream) -> Result<Field, ArrowError> 
     let mut schema = FFI_ArrowSchema::empty();
     // SAFETY: the stream is not released, and `schema` is room for the result.
     match get_schema.map(|get| unsafe { get(stream, &raw mut schema) }) {
-        Some(0) => import_field(&mut schema),
+        Some(0) => import_field(&schema),
         _ => Err(stream_error(stream)),
     }
 }

@@ -14,7 +14,7 @@ use arrow_pickle::{ErrorKind, PickledObjectType, bindings};
 use arrow_schema::extension::{
     EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY, ExtensionType,
 };
-use arrow_schema::ffi::FFI_ArrowSchema;
+use arrow_schema::ffi::{FFI_ArrowSchema, Flags};
 use arrow_schema::{ArrowError, Field};
 
 type Entries = Vec<(Vec<u8>, Vec<u8>)>;
@@ -22,7 +22,7 @@ type Entries = Vec<(Vec<u8>, Vec<u8>)>;
 /// Changes the metadata of one field and, if it is a dictionary, that of its values.
 type Rewrite = fn(&mut Entries, Option<&mut Entries>) -> arrow_pickle::Result<()>;
 
-/// Starts a text that stands for bytes, each as the character of that number.
+/// Starts a text that stands for bytes, as Latin-1.
 static BYTES: LazyLock<String> = LazyLock::new(|| prefix("bytes"));
 /// Starts a key that belongs to a dictionary's values.
 static VALUES: LazyLock<String> = LazyLock::new(|| prefix("values"));
@@ -33,40 +33,54 @@ fn prefix(meaning: &str) -> String {
     format!("arrow_pickle:{meaning}:{random:x}:")
 }
 
-/// The field that a producer's schema describes. The schema is left as it was.
-pub(super) fn import_field(schema: &mut FFI_ArrowSchema) -> Result<Field, ArrowError> {
-    let mut replaced = Vec::new();
-    let header = std::ptr::from_mut(schema).cast();
-    // SAFETY: the schema is valid, and ours to change while it is borrowed.
-    let rewritten = unsafe { replace_metadata(header, escape, &mut replaced) };
-    let field = match rewritten {
-        Ok(()) => Field::try_from(&*schema),
-        Err(error) => Err(error.into()),
-    };
-    // The producer may free its metadata through these pointers.
-    for Replaced { node, original, .. } in replaced.into_iter().rev() {
-        // SAFETY: the node is part of the schema, which is still borrowed.
-        unsafe { (*node).metadata = original };
-    }
-    field
+/// The field that a producer's schema describes.
+pub(super) fn import_field(schema: &FFI_ArrowSchema) -> Result<Field, ArrowError> {
+    Field::try_from(&Rewritten::try_new(schema, escape)?.schema)
 }
 
-/// A C schema, followed by the metadata that it points to. A consumer must have finished with the
-/// schema before this is dropped, as pyarrow has when its import returns.
+pub(super) fn export_field(field: &Field) -> Result<Rewritten, ArrowError> {
+    Rewritten::try_new(&FFI_ArrowSchema::try_from(field)?, unescape)
+}
+
+/// A copy of a C schema, followed by the metadata that it points to. A consumer must have finished
+/// with the schema before this is dropped, as pyarrow has when its import returns.
 #[repr(C)]
-pub(super) struct ExportedSchema {
+pub(super) struct Rewritten {
     schema: FFI_ArrowSchema,
     metadata: Vec<Vec<u8>>,
 }
 
-impl ExportedSchema {
-    pub(super) fn try_new(field: &Field) -> Result<Self, ArrowError> {
-        let (mut schema, mut replaced) = (FFI_ArrowSchema::try_from(field)?, Vec::new());
-        // SAFETY: the schema is valid and ours. arrow-rs frees its metadata by another pointer.
-        unsafe { replace_metadata((&raw mut schema).cast(), unescape, &mut replaced) }?;
-        let metadata = replaced.into_iter().map(|node| node.encoded).collect();
+impl Rewritten {
+    fn try_new(original: &FFI_ArrowSchema, rewrite: Rewrite) -> Result<Self, ArrowError> {
+        let mut metadata = Vec::new();
+        let schema = copy(original, decode(original), rewrite, &mut metadata)?;
         Ok(Self { schema, metadata })
     }
+}
+
+/// Copies a node whose metadata is `entries`. The copy's metadata points into `buffers`.
+fn copy(
+    node: &FFI_ArrowSchema,
+    mut entries: Entries,
+    rewrite: Rewrite,
+    buffers: &mut Vec<Vec<u8>>,
+) -> Result<FFI_ArrowSchema, ArrowError> {
+    let mut of_values = node.dictionary().map(decode);
+    rewrite(&mut entries, of_values.as_mut())?;
+    let values = node.dictionary().zip(of_values);
+    let values = values.map(|(values, entries)| copy(values, entries, rewrite, buffers));
+    let children = node.children().map(|c| copy(c, decode(c), rewrite, buffers));
+    let children = children.collect::<Result<_, _>>()?;
+    let mut copied = FFI_ArrowSchema::try_new(node.format(), children, values.transpose()?)?
+        .with_name(node.name().unwrap_or_default())?
+        .with_flags(node.flags().unwrap_or(Flags::empty()))?;
+    if !entries.is_empty() {
+        let encoded = encode(&entries);
+        // SAFETY: `Header` is how every schema starts. arrow-rs does not free through this pointer.
+        unsafe { (*(&raw mut copied).cast::<Header>()).metadata = encoded.as_ptr() };
+        buffers.push(encoded);
+    }
+    Ok(copied)
 }
 
 fn escape(entries: &mut Entries, values: Option<&mut Entries>) -> arrow_pickle::Result<()> {
@@ -137,75 +151,15 @@ struct Header {
     format: *const c_char,
     name: *const c_char,
     metadata: *const u8,
-    flags: i64,
-    n_children: i64,
-    children: *mut *mut Header,
-    dictionary: *mut Header,
 }
 
-/// A node of a schema whose metadata now points into `encoded`.
-struct Replaced {
-    node: *mut Header,
-    original: *const u8,
-    encoded: Vec<u8>,
-}
-
-/// Applies `rewrite` to each field of a schema, and adds the nodes that changed to `replaced`.
-///
-/// # Safety
-///
-/// `node` is a valid schema that nobody else is using. It stays valid only while `replaced` lives.
-unsafe fn replace_metadata(
-    node: *mut Header,
-    rewrite: Rewrite,
-    replaced: &mut Vec<Replaced>,
-) -> arrow_pickle::Result<()> {
-    // SAFETY: the caller's promise. A valid schema's metadata, dictionary and children are valid.
-    unsafe {
-        let dictionary = (*node).dictionary;
-        let mut entries = decode((*node).metadata);
-        let mut values = dictionary.as_ref().map(|values| decode(values.metadata));
-        rewrite(&mut entries, values.as_mut())?;
-        set_metadata(node, &entries, replaced);
-        if let Some(values) = values {
-            set_metadata(dictionary, &values, replaced);
-            replace_metadata(dictionary, rewrite, replaced)?;
-        }
-        for index in 0..(*node).n_children as usize {
-            replace_metadata(*(*node).children.add(index), rewrite, replaced)?;
-        }
-    }
-    Ok(())
-}
-
-/// # Safety
-///
-/// As for [`replace_metadata`].
-unsafe fn set_metadata(node: *mut Header, entries: &Entries, replaced: &mut Vec<Replaced>) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let original = (*node).metadata;
-        if decode(original) == *entries {
-            return;
-        }
-        let encoded = encode(entries);
-        (*node).metadata = encoded.as_ptr();
-        replaced.push(Replaced {
-            node,
-            original,
-            encoded,
-        });
-    }
-}
-
-/// # Safety
-///
-/// `metadata` is null, or a count and that many keys and values, each after its length.
-unsafe fn decode(metadata: *const u8) -> Entries {
+fn decode(schema: &FFI_ArrowSchema) -> Entries {
+    // SAFETY: `Header` is how every schema starts.
+    let metadata = unsafe { (*std::ptr::from_ref(schema).cast::<Header>()).metadata };
     if metadata.is_null() {
         return Entries::new();
     }
-    // SAFETY: the caller's promise keeps each read within the metadata.
+    // SAFETY: a schema's metadata is a count and that many keys and values, each after its length.
     unsafe {
         let number = |at: *const u8| at.cast::<i32>().read_unaligned().max(0) as usize;
         let mut at = metadata.add(4);

@@ -388,19 +388,8 @@ fn starts_like_data(storage: &Storage, path: &Path, kind: Kind, also: Accept) ->
 
 /// Compares name by name, and runs of digits as numbers: `x-2` comes before `x-10`.
 pub(super) fn natural_order(a: &Path, b: &Path) -> Ordering {
-    fn keys(path: &Path) -> impl Iterator<Item = (u8, usize, &[u8])> {
-        path.iter().flat_map(|name| {
-            let both_digits = |a: &u8, b: &u8| a.is_ascii_digit() && b.is_ascii_digit();
-            let runs = name.as_encoded_bytes().chunk_by(both_digits);
-            let keys = runs.map(|run| match run[0] {
-                b'0'..=b'9' => {
-                    let digits = &run[run.iter().take_while(|&&d| d == b'0').count()..];
-                    (b'0', digits.len(), digits)
-                }
-                other => (other, 0, &run[..0]),
-            });
-            keys.chain([(0, 0, &[][..])])
-        })
-    }
-    keys(a).cmp(keys(b)).then_with(|| a.cmp(b))
+    let mut names = (a.iter().zip(b))
+        .map(|(a, b)| alphanumeric_sort::compare_str(a.to_string_lossy(), b.to_string_lossy()));
+    let first_difference = names.find(|order| order.is_ne());
+    first_difference.unwrap_or_else(|| a.cmp(b))
 }

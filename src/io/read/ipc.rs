@@ -10,6 +10,7 @@ use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_ipc::{Message, MessageHeader, root_as_footer, root_as_message};
 use arrow_schema::{Schema, SchemaRef};
 
+use super::inflation::{check_inflated, most_inflated};
 use super::ipc_rows::RowReader;
 use super::repair::{Repaired, Repairs, damaged};
 use super::{Batches, Contents, KeyPlaces};
@@ -199,7 +200,12 @@ fn contents(
                 dictionaries: HashMap::new(),
                 large: None,
             };
-            Ok(Box::new(move || scan.next()) as Batches)
+            let mut rows = 0;
+            Ok(Box::new(move || {
+                let batch = scan.next().map_err(|error| error.after_rows(rows))?;
+                rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+                Ok(batch)
+            }) as Batches)
         }),
     }
 }
@@ -219,7 +225,7 @@ impl Scan {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             if let Some(large) = &mut self.large {
-                match large.next(self.batch_bytes)? {
+                match large.next(self.batch_bytes, most_inflated(&*self.source))? {
                     Some(batch) => return Ok(Some(batch)),
                     None => self.large = None,
                 }
@@ -230,19 +236,25 @@ impl Scan {
             let header = read(&*self.source, &frame.header)?;
             let message = parse(&header)?;
             let version = message.version();
+            let (source, schema) = (&self.source, &self.schema);
             if let Some(dictionary) = message.header_as_dictionary_batch() {
-                let body = read(&*self.source, &frame.body)?;
-                let known = &mut self.dictionaries;
-                read_dictionary(&body, dictionary, &self.schema, known, &version)?;
+                if let Some(values) = dictionary.data() {
+                    let size = RowReader::decoded_size(&**source, &frame.body, values)?;
+                    check_inflated("a dictionary", size, &**source)?;
+                }
+                let body = read(&**source, &frame.body)?;
+                read_dictionary(&body, dictionary, schema, &mut self.dictionaries, &version)?;
             } else if let Some(batch) = message.header_as_record_batch() {
-                let (schema, columns, known) = (&self.schema, &self.columns, &self.dictionaries);
-                let whole = self.batch_bytes.saturating_mul(4) as u64;
-                if RowReader::decoded_size(&*self.source, &frame.body, batch)? > whole {
-                    self.large =
-                        RowReader::new(&self.source, &frame.body, batch, schema, columns, known)?;
+                let (columns, known) = (&self.columns, &self.dictionaries);
+                let size = RowReader::decoded_size(&**source, &frame.body, batch)?;
+                if size > self.batch_bytes.saturating_mul(4) as u64
+                    && std::env::var_os("X_NO_LARGE").is_none() //TMP
+                {
+                    self.large = RowReader::new(source, &frame.body, batch, schema, columns, known)?;
                 }
                 if self.large.is_none() {
-                    let (body, schema) = (read(&*self.source, &frame.body)?, schema.clone());
+                    check_inflated("a batch", size, &**source)?;
+                    let (body, schema) = (read(&**source, &frame.body)?, schema.clone());
                     let batch =
                         read_record_batch(&body, batch, schema, known, Some(columns), &version)?;
                     return Ok(Some(batch));

@@ -16,8 +16,10 @@ use arrow_ipc::{CompressionType, FieldNode};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use super::BATCH_ROWS;
+use super::inflation::{check_inflated, too_inflated};
 use crate::column::nested::{batch_of, children};
 use crate::error::{Error, Result};
+use crate::io::guard::from_decoder;
 use crate::io::store::{Cursor, Source};
 
 fn damaged() -> Error {
@@ -85,7 +87,8 @@ impl RowReader {
         }))
     }
 
-    pub(super) fn next(&mut self, budget: usize) -> Result<Option<RecordBatch>> {
+    /// The next rows that fit in `budget` bytes, or one row if no cell of it is over `largest_cell`.
+    pub(super) fn next(&mut self, budget: usize, largest_cell: u64) -> Result<Option<RecordBatch>> {
         if self.rows.is_empty() {
             return Ok(None);
         }
@@ -96,7 +99,17 @@ impl RowReader {
             for column in &mut self.columns {
                 column.spend(&rows, &mut left)?;
             }
-            if left.is_some() || self.step == 1 {
+            if left.is_some() {
+                break rows;
+            }
+            if self.step == 1 {
+                for (column, field) in self.columns.iter_mut().zip(self.schema.fields()) {
+                    let mut left = Some(largest_cell);
+                    column.spend(&rows, &mut left)?;
+                    if left.is_none() {
+                        return Err(too_inflated("a cell").at_row(0).in_column(field.name()));
+                    }
+                }
                 break rows;
             }
             self.step /= 2;
@@ -433,10 +446,14 @@ impl Part {
                 let passed = range.start.min(decoded) - self.window_start;
                 self.window.drain(..passed as usize);
                 self.window_start = range.start;
-                decoded += io::copy(&mut decoder.by_ref().take(gap), &mut io::sink())?;
+                let skipped = io::copy(&mut decoder.by_ref().take(gap), &mut io::sink());
+                decoded += skipped.map_err(from_decoder)?;
             }
-            let mut wanted = decoder.by_ref().take(range.end - decoded);
-            if decoded + wanted.read_to_end(&mut self.window)? as u64 != range.end {
+            check_inflated("a buffer", range.end - self.window_start, &*self.source)?;
+            let missing = range.end - decoded;
+            (self.window.try_reserve(missing as usize)).map_err(io::Error::from)?;
+            let read = decoder.by_ref().take(missing).read_to_end(&mut self.window);
+            if read.map_err(from_decoder)? as u64 != missing {
                 return Err(damaged());
             }
             // A view column has many buffers, and each decoder holds megabytes.

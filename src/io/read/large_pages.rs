@@ -5,19 +5,18 @@
 //! decompressed as a stream and handed on as small plain pages. A dictionary is read in any order,
 //! so it goes to a temporary file.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Result};
 use std::ops::Range;
 use std::sync::Arc;
 
 use parquet::basic::{Compression, Encoding, Type};
-use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::inflation::check_inflated;
 use super::snappy::SnappyReader;
 use super::thrift::{self, Value, byte, varint};
-use crate::error::{Error, ErrorKind, Result};
-use crate::io::guard::to_parquet;
+use crate::error::Error;
 use crate::io::store::{self, Cursor, Source};
 
 /// The numbers that Parquet's Thrift definition gives to page types and encodings.
@@ -29,19 +28,8 @@ const PLAIN_DICTIONARY: i64 = 2;
 const RLE: i64 = 3;
 const RLE_DICTIONARY: i64 = 8;
 
-fn damaged() -> Error {
-    Error::malformed("a Parquet page is damaged")
-}
-
-/// Decoders report bad input as I/O errors, but only the system's have a code.
-fn blame_input(error: Error) -> Error {
-    let source = std::error::Error::source(&error);
-    match source.and_then(|source| source.downcast_ref::<io::Error>()) {
-        Some(io) if error.kind() == ErrorKind::Io && io.raw_os_error().is_none() => {
-            Error::malformed(format_args!("a Parquet page is damaged: {io}"))
-        }
-        _ => error,
-    }
+fn damaged() -> io::Error {
+    io::Error::other(Error::malformed("a Parquet page is damaged"))
 }
 
 pub(super) struct LargePages {
@@ -73,7 +61,9 @@ impl LargePages {
     ) -> Result<Option<Self>> {
         use Compression::{SNAPPY, UNCOMPRESSED, ZSTD};
         let batches = |count: u64| (batch_bytes as u64).saturating_mul(count);
-        // By default this leaves Ray's blocks of 128 MiB, which fit, to the faster path.
+        // By default this leaves Ray's blocks of 128 MiB to the Parquet crate, which is faster.
+        if std::env::var_os("X_NO_LARGE").is_some() { return Ok(None); } //TMP
+        if std::env::var_os("X_NO_SNAPPY").is_some() && chunk.compression() == SNAPPY { return Ok(None); } //TMP
         if chunk.uncompressed_size() as u64 <= batches(18)
             || chunk.column_type() != Type::BYTE_ARRAY
             || !matches!(chunk.compression(), UNCOMPRESSED | SNAPPY | ZSTD(_))
@@ -85,8 +75,7 @@ impl LargePages {
         let (mut at, len) = chunk.byte_range();
         let (end, mut headers) = (at.saturating_add(len), Vec::new());
         while at < end {
-            let header = Header::read(source, at..end, max_levels);
-            let Some(header) = header.map_err(blame_input)? else {
+            let Some(header) = Header::read(source, at..end, max_levels)? else {
                 return Ok(None);
             };
             at = header.body.end;
@@ -125,6 +114,7 @@ impl LargePages {
     }
 
     fn load_dictionary(&mut self, header: &Header) -> Result<()> {
+        self.check("a dictionary", header.values * 8)?;
         let (values, range) = match self.codec {
             Compression::UNCOMPRESSED if !self.source.is_remote() => {
                 (self.source.clone(), header.body.clone())
@@ -136,7 +126,7 @@ impl LargePages {
         };
         let (mut at, mut starts) = (range.start, vec![range.start]);
         for _ in 0..header.values {
-            at += 4 + u64::from(word(&mut values.read(at, 4)?.as_slice())?);
+            at += 4 + u64::from(word(&mut buffered(&values, at..range.end, 0))?);
             if at > range.end {
                 return Err(damaged());
             }
@@ -160,12 +150,13 @@ impl LargePages {
                 buffered(&self.source, ranges[kind].clone(), 0).read_to_end(&mut encoded)?;
             } else {
                 let len = word(&mut bytes)?;
-                append(&mut bytes, len, &mut encoded)?;
+                self.append(&mut bytes, len.into(), &mut encoded)?;
             }
             levels[kind] = Some(Runs::new(encoded, max.ilog2() + 1));
         }
         let mut indices = None;
         if !header.is_plain {
+            self.check("a page", header.size)?;
             let mut encoded = Vec::new();
             bytes.read_to_end(&mut encoded)?;
             let width = if encoded.is_empty() {
@@ -189,16 +180,17 @@ impl LargePages {
         if let Some((range, expected)) = header.checksum.clone() {
             let mut checksum = crc32fast::Hasher::new();
             for at in range.clone().step_by(1 << 20) {
-                checksum.update(&self.source.read(at, (range.end - at).min(1 << 20))?);
+                let bytes = self.source.read(at, (range.end - at).min(1 << 20));
+                checksum.update(&bytes.map_err(io::Error::other)?);
             }
             if checksum.finalize() != expected {
-                return Err(Error::malformed("Page CRC checksum mismatch"));
+                return Err(io::Error::other("Page CRC checksum mismatch"));
             }
         }
         Ok(header)
     }
 
-    fn next_page(&mut self) -> Result<Option<Page>> {
+    pub(super) fn next_page(&mut self) -> Result<Option<Page>> {
         if self.values_left == 0 {
             return Ok(None);
         }
@@ -252,40 +244,28 @@ impl LargePages {
         let Some(indices) = &mut page.indices else {
             let len = word(&mut page.bytes)?;
             out.extend(len.to_le_bytes());
-            return append(&mut page.bytes, len, out);
+            return self.append(&mut page.bytes, len.into(), out);
         };
         let (values, starts) = self.dictionary.as_ref().ok_or_else(damaged)?;
         let Some(&[start, end, ..]) = starts.get(indices.next()? as usize..) else {
             return Err(damaged());
         };
-        out.extend_from_slice(&values.read(start, end - start)?);
-        Ok(())
-    }
-}
-
-impl PageReader for LargePages {
-    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
-        self.next_page().map_err(blame_input).map_err(to_parquet)
+        self.append(&mut buffered(values, start..end, 0), end - start, out)
     }
 
-    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
-        Ok((self.values_left > 0).then_some(PageMetadata {
-            num_rows: None,
-            num_levels: None,
-            is_dict: false,
-        }))
+    /// Appends exactly `len` bytes of `input`.
+    fn append(&self, input: &mut impl Read, len: u64, out: &mut Vec<u8>) -> Result<()> {
+        self.check("a cell", len)?;
+        // Growing step by step would copy a large cell several times.
+        out.try_reserve(len as usize)?;
+        match input.take(len).read_to_end(out)? as u64 == len {
+            true => Ok(()),
+            false => Err(damaged()),
+        }
     }
 
-    fn skip_next_page(&mut self) -> ParquetResult<()> {
-        self.get_next_page().map(drop)
-    }
-}
-
-impl Iterator for LargePages {
-    type Item = Result<Page, ParquetError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.get_next_page().transpose()
+    fn check(&self, what: &str, bytes: u64) -> Result<()> {
+        check_inflated(what, bytes, &*self.source).map_err(io::Error::other)
     }
 }
 
@@ -294,18 +274,10 @@ fn buffered(source: &Arc<dyn Source>, range: Range<u64>, capacity: usize) -> Buf
     BufReader::with_capacity(capacity, Cursor { source, range })
 }
 
-fn word(input: &mut impl Read) -> io::Result<u32> {
+fn word(input: &mut impl Read) -> Result<u32> {
     let mut word = [0; 4];
     input.read_exact(&mut word)?;
     Ok(u32::from_le_bytes(word))
-}
-
-/// Grows `out` only by bytes that are really there.
-fn append(input: &mut impl Read, len: u32, out: &mut Vec<u8>) -> Result<()> {
-    match input.take(len.into()).read_to_end(out)? == len as usize {
-        true => Ok(()),
-        false => Err(damaged()),
-    }
 }
 
 /// Parquet's mix of repeated and bit-packed runs, in which levels and dictionary indices come.

@@ -1,6 +1,7 @@
 //! Reading one file.
 
 mod footer;
+mod inflation;
 mod int96;
 mod ipc;
 mod ipc_rows;

@@ -1,7 +1,7 @@
 //! The pages of one Parquet column chunk, checked before anything is allocated for them.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parquet::column::page::{Page, PageMetadata, PageReader};
@@ -10,9 +10,11 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::inflation::check_inflated;
 use super::large_pages::LargePages;
+use super::thrift::varint;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::guard::{from_parquet, to_parquet};
+use crate::io::guard::{from_decoder, from_parquet, to_parquet};
 use crate::io::store::{Cursor, Source};
 
 /// A page may have this size whatever the footer says of its chunk.
@@ -24,24 +26,25 @@ pub(in crate::io) fn pages(
     chunk: &ColumnChunkMetaData,
     rows: usize,
     batch_bytes: usize,
-) -> Result<Box<dyn PageReader>> {
+) -> Result<Box<CheckedPages>> {
     let column = chunk.column_path().string();
-    let open = || -> Result<Box<dyn PageReader>> {
-        if let Some(pages) = LargePages::new(source, chunk, batch_bytes)? {
-            return Ok(Box::new(pages));
+    let large = LargePages::new(source, chunk, batch_bytes).map_err(from_decoder);
+    let pages = match large.map_err(|error| locate(error, &column))? {
+        Some(pages) => Pages::Streamed(pages),
+        None => {
+            let bytes = ChunkBytes {
+                source: source.clone(),
+                largest_page: (chunk.uncompressed_size().max(0) as u64).max(HARMLESS_PAGE),
+            };
+            let pages = SerializedPageReader::new(Arc::new(bytes), chunk, rows, None);
+            Pages::Whole(pages.map_err(|error| locate(from_parquet(error), &column))?)
         }
-        let bytes = ChunkBytes {
-            source: source.clone(),
-            largest_page: (chunk.uncompressed_size().max(0) as u64).max(HARMLESS_PAGE),
-        };
-        let pages = SerializedPageReader::new(Arc::new(bytes), chunk, rows, None);
-        Ok(Box::new(pages.map_err(from_parquet)?))
     };
     Ok(Box::new(CheckedPages {
-        pages: open().map_err(|error| locate(error, &column))?,
+        pages,
         values_left: chunk.num_values(),
-        source: source.clone(),
         column,
+        failure: Arc::default(),
     }))
 }
 
@@ -54,16 +57,26 @@ fn locate(error: Error, column: &str) -> Error {
 }
 
 /// Checks the counts that pages declare, by which the Parquet crate allocates.
-struct CheckedPages {
-    pages: Box<dyn PageReader>,
+pub(in crate::io) struct CheckedPages {
+    pages: Pages,
     values_left: i64,
-    source: Arc<dyn Source>,
     column: String,
+    /// Gets the first error, because the crate's Arrow reader passes on only its text.
+    pub(super) failure: Arc<OnceLock<Error>>,
+}
+
+enum Pages {
+    Whole(SerializedPageReader<ChunkBytes>),
+    Streamed(LargePages),
 }
 
 impl CheckedPages {
     fn next_page(&mut self) -> Result<Option<Page>> {
-        let Some(page) = self.pages.get_next_page().map_err(from_parquet)? else {
+        let page = match &mut self.pages {
+            Pages::Whole(pages) => pages.get_next_page().map_err(from_parquet)?,
+            Pages::Streamed(pages) => pages.next_page().map_err(from_decoder)?,
+        };
+        let Some(page) = page else {
             return Ok(None);
         };
         let count = page.num_values();
@@ -80,27 +93,32 @@ impl CheckedPages {
             ))),
         }
     }
+
+    fn fail(&self, error: Error) -> ParquetError {
+        let first = self.failure.get_or_init(|| locate(error, &self.column));
+        to_parquet(first.clone())
+    }
 }
 
 impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
-        self.next_page().map_err(|error| {
-            let error = locate(error, &self.column);
-            self.source.note_failure(&error);
-            to_parquet(error)
-        })
+        self.next_page().map_err(|error| self.fail(error))
     }
 
     fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
-        self.pages.peek_next_page()
+        let next = match &mut self.pages {
+            Pages::Whole(pages) => pages.peek_next_page(),
+            Pages::Streamed(_) => Ok((self.values_left > 0).then_some(PageMetadata {
+                num_rows: None,
+                num_levels: None,
+                is_dict: false,
+            })),
+        };
+        next.map_err(|error| self.fail(from_parquet(error)))
     }
 
     fn skip_next_page(&mut self) -> ParquetResult<()> {
-        self.pages.skip_next_page()
-    }
-
-    fn at_record_boundary(&mut self) -> ParquetResult<bool> {
-        self.pages.at_record_boundary()
+        self.get_next_page().map(drop)
     }
 }
 
@@ -152,15 +170,15 @@ impl Read for PageHeader {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         // In Thrift's compact form: field 1, the page type; field 2, the size as a zigzag varint.
         if let Some(largest) = self.largest_page.take()
-            && let [0x15, _, 0x15, varint @ ..] = self.bytes.fill_buf()?
+            && let [0x15, _, 0x15, zigzag @ ..] = self.bytes.fill_buf()?
         {
-            let len = 1 + varint.iter().take(4).take_while(|&&b| b >= 0x80).count();
-            let digits = varint.iter().take(len).rev();
-            let size = digits.fold(0, |size, byte| size << 7 | u64::from(byte & 0x7f)) >> 1;
+            let size = varint(&mut &*zigzag).unwrap_or(u64::MAX) >> 1;
             if size > largest {
                 let message = format!("a page declares {size} bytes, more than its column has");
                 return Err(io::Error::other(Error::malformed(message)));
             }
+            let file = &*self.bytes.get_ref().source;
+            check_inflated("a page", size, file).map_err(io::Error::other)?;
         }
         self.bytes.read(out)
     }

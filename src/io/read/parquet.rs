@@ -5,7 +5,7 @@
 //! read as views, which cost 16 bytes each and point into the page or the dictionary. Their lengths
 //! then say where to cut, and only one batch at a time is copied into the type the schema asks for.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 use crate::io::cast::cast_exactly;
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::size;
-use crate::io::store::{Source, Watched};
+use crate::io::store::Source;
 
 /// A row group up to this size may be held whole, so any number of its rows can be read at once.
 const SMALL_ROW_GROUP: u64 = 48 << 20;
@@ -39,7 +39,7 @@ const CAUTIOUS_ROWS: usize = 32;
 const ANNOUNCED_BYTES: u64 = 8 << 20;
 const ANNOUNCED_CHUNKS: usize = 1024;
 
-/// `known` spares a file that was opened before the reading of its INT96 columns.
+/// If the file was opened before, the `known` units save reading its INT96 columns again.
 pub(super) fn open(
     source: Arc<dyn Source>,
     options: &ReadOptions,
@@ -62,15 +62,13 @@ pub(super) fn open(
         int96: units.clone(),
         start: Box::new(move |columns, batch_bytes| {
             units.check(&footer, &columns)?;
-            let source = Arc::new(Watched::new(source));
-            let mut scan = Scan::new(source.clone(), footer, &schema, &columns, batch_bytes)?;
-            let next = move || scan.next().map_err(|error| source.cause_of(error));
-            Ok(Box::new(next) as Batches)
+            let mut scan = Scan::new(source, footer, &schema, &columns, batch_bytes)?;
+            Ok(Box::new(move || scan.next()) as Batches)
         }),
     })
 }
 
-/// Dictionaries are chosen too, and stay dictionaries, so that a rewrite does not expand them.
+/// Dictionaries match too, and stay dictionaries, so that the rewrite does not expand them.
 fn is_byte_string(_: &[&str], field: &Field) -> bool {
     use DataType::*;
     matches!(
@@ -79,7 +77,7 @@ fn is_byte_string(_: &[&str], field: &Field) -> bool {
     )
 }
 
-/// The crate gives nulls that have no dictionary one with the empty string.
+/// For a chunk of only nulls the crate makes up a dictionary of one empty string. This removes it.
 fn without_placeholder(array: &ArrayRef) -> ArrayRef {
     let values = array
         .as_any_dictionary_opt()
@@ -109,6 +107,8 @@ struct Scan {
     group: Option<(ParquetRecordBatchReader, usize)>,
     /// Rows that have been read as views and not yet given out.
     rest: Option<RecordBatch>,
+    /// Why a page could not be read.
+    failure: Arc<OnceLock<Error>>,
 }
 
 impl Scan {
@@ -149,6 +149,7 @@ impl Scan {
             unannounced: 0,
             group: None,
             rest: None,
+            failure: Arc::default(),
         })
     }
 
@@ -222,12 +223,7 @@ impl Scan {
         };
         let fit = self.batch_bytes as u64 / (bytes / rows as u64).max(1);
         let step = fit.clamp(1, most.min(rows) as u64) as usize;
-        let group = RowGroup {
-            source: &self.source,
-            metadata: &self.footer.metadata,
-            batch_bytes: self.batch_bytes,
-            group,
-        };
+        let group = RowGroup { scan: self, group };
         let reader =
             ParquetRecordBatchReader::try_new_with_row_groups(&self.levels, &group, step, None);
         self.group = Some((reader.map_err(from_parquet)?, rows));
@@ -238,7 +234,8 @@ impl Scan {
     fn gather(&mut self) -> Result<Option<RecordBatch>> {
         let (mut pieces, mut rows, mut bytes) = (Vec::new(), 0, 0usize);
         while let Some((reader, left)) = &mut self.group {
-            let Some(piece) = reader.next().transpose()? else {
+            let cause = |error| (self.failure.get().cloned()).unwrap_or_else(|| Error::from(error));
+            let Some(piece) = reader.next().transpose().map_err(cause)? else {
                 if *left > 0 {
                     return Err(Error::malformed("a row group has fewer rows than declared"));
                 }
@@ -280,9 +277,7 @@ fn size_as_views(chunk: &ColumnChunkMetaData) -> u64 {
 }
 
 struct RowGroup<'a> {
-    source: &'a Arc<dyn Source>,
-    metadata: &'a ParquetMetaData,
-    batch_bytes: usize,
+    scan: &'a Scan,
     group: &'a RowGroupMetaData,
 }
 
@@ -292,9 +287,11 @@ impl RowGroups for RowGroup<'_> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let chunk = self.group.column(leaf);
-        let pages = pages(self.source, chunk, self.num_rows(), self.batch_bytes);
-        Ok(Box::new(OneChunk(Some(pages.map_err(to_parquet)?))))
+        let (scan, chunk) = (self.scan, self.group.column(leaf));
+        let pages = pages(&scan.source, chunk, self.num_rows(), scan.batch_bytes);
+        let mut pages = pages.map_err(to_parquet)?;
+        pages.failure = scan.failure.clone();
+        Ok(Box::new(OneChunk(Some(pages))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -302,7 +299,7 @@ impl RowGroups for RowGroup<'_> {
     }
 
     fn metadata(&self) -> &ParquetMetaData {
-        self.metadata
+        &self.scan.footer.metadata
     }
 }
 

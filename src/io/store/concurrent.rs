@@ -1,39 +1,37 @@
 //! Waiting for many requests at once.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
+use std::{io, thread};
 
-use super::lock;
-use crate::error::Result;
+use rayon::prelude::*;
 
-/// Maps `items` on up to `threads` threads, this one included. Nothing is started after a failure,
-/// and the error is that of the first item that failed.
+use crate::error::{Error, ErrorKind, Result};
+
+/// Maps `items` on up to `threads` threads. The error is that of the first item that fails, and no
+/// later item is started once it has.
 pub(crate) fn concurrently<I: Sync, T: Send>(
     items: &[I],
     threads: usize,
     work: impl Fn(&I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let results = Vec::from_iter(items.iter().map(|_| Mutex::new(None)));
-    let next = AtomicUsize::new(0);
-    let take_items = || {
-        while let index = next.fetch_add(1, Relaxed)
-            && let Some(item) = items.get(index)
-        {
-            if lock(&results[index]).insert(work(item)).is_err() {
-                next.store(items.len(), Relaxed);
-            }
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..threads.min(items.len()) {
-            // Where no more threads can be had, those that run do the work.
-            let _ = thread::Builder::new().spawn_scoped(scope, take_items);
-        }
-        take_items();
+    if threads < 2 || items.len() < 2 {
+        return items.iter().map(work).collect();
+    }
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(items.len()));
+    let pool = pool.build().map_err(io::Error::other)?;
+    let failed = AtomicUsize::new(usize::MAX);
+    let results = (items.par_iter().enumerate().with_max_len(1))
+        .filter(|(index, _)| *index < failed.load(Relaxed))
+        .map(|(index, item)| work(item).inspect_err(|_| _ = failed.fetch_min(index, Relaxed)));
+    let results: Vec<_> = on_new_thread(|| pool.install(|| results.collect()))?;
+    results.into_iter().collect()
+}
+
+/// Waits for `work` in a way that any thread may. A worker of tokio must not block on a future,
+/// and a worker of rayon would run other jobs while it waits, with the caller's locks held.
+pub(super) fn on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+    let outcome = thread::scope(|scope| {
+        io::Result::Ok(thread::Builder::new().spawn_scoped(scope, work)?.join())
     });
-    results
-        .iter()
-        .map_while(|result| lock(result).take())
-        .collect()
+    outcome?.map_err(|_| Error::new(ErrorKind::Io, "a request to the storage panicked"))
 }

@@ -3,13 +3,8 @@
 use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
-use std::path::{MAIN_SEPARATOR, Path, PathBuf};
-use std::sync::Arc;
 
 use arrow_buffer::Buffer;
-
-use super::{Remote, Source};
-use crate::error::{Error, Result};
 
 /// Files to read from somewhere else, for
 /// [`ReadOptions::with_file_system`](crate::io::ReadOptions::with_file_system).
@@ -74,45 +69,4 @@ pub trait FileSystem: Debug + Send + Sync {
     ///
     /// If the storage fails.
     fn read(&self, path: &str, range: Range<u64>) -> io::Result<Buffer>;
-}
-
-pub(super) fn path_text(path: &Path) -> Result<String> {
-    let text = path.to_str().map(|text| text.replace(MAIN_SEPARATOR, "/"));
-    text.ok_or_else(|| Error::invalid_argument("the path is not UTF-8"))
-}
-
-impl Remote for Arc<dyn FileSystem> {
-    fn size(&self, path: &Path) -> Result<Option<u64>> {
-        Ok(FileSystem::size(&**self, &path_text(path)?)?)
-    }
-
-    fn list(&self, directory: &Path) -> Result<Vec<(PathBuf, u64)>> {
-        let files = FileSystem::list(&**self, &path_text(directory)?)?.into_iter();
-        Ok(files.map(|(file, size)| (file.into(), size)).collect())
-    }
-
-    fn open(&self, path: &Path, size: u64) -> Result<Box<dyn Source>> {
-        Ok(Box::new(File {
-            file_system: self.clone(),
-            path: path_text(path)?,
-            size,
-        }))
-    }
-}
-
-struct File {
-    file_system: Arc<dyn FileSystem>,
-    path: String,
-    size: u64,
-}
-
-impl Source for File {
-    fn len(&self) -> u64 {
-        self.size
-    }
-
-    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
-        let range = offset..offset + len as u64;
-        Ok(self.file_system.read(&self.path, range)?)
-    }
 }

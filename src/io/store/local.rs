@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use arrow_buffer::Buffer;
+use walkdir::{DirEntry, WalkDir};
 
-use super::{Kind, Source, changed, hash_of, lock};
+use super::{Filter, Kind, Source, changed, hash_of, lock};
 use crate::error::{Error, Result};
 
 struct LocalFile {
@@ -17,7 +18,7 @@ struct LocalFile {
 }
 
 impl LocalFile {
-    fn open(file: File) -> Result<Arc<dyn Source>> {
+    fn open(file: File) -> io::Result<Arc<dyn Source>> {
         let metadata = file.metadata()?;
         Ok(Arc::new(Self {
             file: Mutex::new(file),
@@ -27,7 +28,7 @@ impl LocalFile {
     }
 }
 
-/// Another file under the same name has another time of creation, where the system keeps that.
+/// The time of creation, where the system keeps it, tells a replaced file from the original.
 fn version_of(metadata: &fs::Metadata) -> u64 {
     let times = (metadata.modified().ok(), metadata.created().ok());
     hash_of((metadata.len(), times))
@@ -44,7 +45,7 @@ impl Source for LocalFile {
         let mut file = lock(&self.file);
         file.seek(SeekFrom::Start(offset))?;
         let read = (&mut *file).take(len as u64).read_to_end(&mut bytes)?;
-        // Asked after the read, so that no byte of a later version is ever handed on.
+        // The version is checked after the read, so that no byte of a later version is returned.
         match read == len && version_of(&file.metadata()?) == self.version {
             true => Ok(Buffer::from_vec(bytes)),
             false => Err(changed()),
@@ -57,29 +58,22 @@ impl Source for LocalFile {
 }
 
 pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {
-    let open = || -> Result<Arc<dyn Source>> {
-        // Asked before opening, because opening a pipe waits for its writer.
-        let metadata = fs::metadata(path)?;
-        if !metadata.is_file() {
-            let found = match metadata.is_dir() {
-                true => "a directory",
-                false => "a pipe or a device",
-            };
-            let message = format_args!("expected a regular file, found {found}");
-            return Err(Error::invalid_argument(message));
-        }
-        LocalFile::open(File::open(path)?)
+    // The kind is checked before opening, because opening a pipe waits for its writer.
+    let found = match fs::metadata(path)? {
+        metadata if metadata.is_file() => return Ok(LocalFile::open(File::open(path)?)?),
+        metadata if metadata.is_dir() => "a directory",
+        _ => "a pipe or a device",
     };
-    open().map_err(|error| error.in_file(path))
+    let message = format_args!("expected a regular file, found {found}");
+    Err(Error::invalid_argument(message))
 }
 
 /// Copies `bytes` to a temporary file that has no name, to be read in any order.
-pub(crate) fn spill(bytes: &mut dyn Read) -> Result<Arc<dyn Source>> {
-    let file = tempfile::tempfile();
-    let file = file.map_err(|error| Error::from(error).context("creating a temporary file"))?;
-    let mut file = io::BufWriter::with_capacity(1 << 20, file);
+pub(crate) fn spill(bytes: &mut dyn Read) -> io::Result<Arc<dyn Source>> {
+    let failed = |error| io::Error::other(Error::from(error).context("creating a temporary file"));
+    let mut file = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile().map_err(failed)?);
     io::copy(bytes, &mut file)?;
-    LocalFile::open(file.into_inner().map_err(io::Error::from)?)
+    LocalFile::open(file.into_inner()?)
 }
 
 /// `None` if nothing has this name.
@@ -92,31 +86,36 @@ pub(super) fn kind(path: &Path) -> Option<Kind> {
     }
 }
 
-/// Everything but directories under `root`, as paths relative to it, in no particular order.
-/// What `enter` refuses by its relative path is left out, with all that is in it.
-pub(super) fn list(
-    root: &Path,
-    enter: &dyn Fn(&Path, Kind) -> bool,
-) -> Result<Vec<(PathBuf, Kind)>> {
-    let mut found = Vec::new();
-    // Each directory comes with the real paths of those above it, so that a link cannot loop.
-    let mut pending = vec![(PathBuf::new(), Vec::new())];
-    while let Some((relative, mut above)) = pending.pop() {
-        let directory = Path::new(".").join(root).join(&relative);
-        let failed = |error: io::Error| Error::from(error).in_file(root.join(&relative));
-        let real = fs::canonicalize(&directory).map_err(failed)?;
-        if above.contains(&real) {
-            continue;
-        }
-        above.push(real);
-        for entry in fs::read_dir(&directory).map_err(failed)? {
-            let entry = entry.map_err(failed)?;
-            let path = relative.join(entry.file_name());
-            match kind(&entry.path()).unwrap_or(Kind::Other) {
-                kind if !enter(&path, kind) => {}
-                Kind::Directory => pending.push((path, above.clone())),
-                kind => found.push((path, kind)),
+/// Everything but directories under `root` that `filter` takes, as paths relative to `root` and in
+/// no particular order. Links are followed, but not back into a directory that is being listed.
+pub(super) fn list(root: &Path, filter: Filter) -> Result<Vec<(PathBuf, Kind)>> {
+    let start = Path::new(".").join(root);
+    let (mut found, mut ancestors) = (Vec::new(), vec![fs::canonicalize(&start)?]);
+    let mut entries = WalkDir::new(&start).min_depth(1).follow_links(true).into_iter();
+    while let Some(entry) = entries.next() {
+        let path = (entry.as_ref()).map_or_else(|e| e.path().unwrap_or(&start), DirEntry::path);
+        let relative = path.strip_prefix(&start).unwrap_or(path).to_owned();
+        let kind = kind(path).unwrap_or(Kind::Other);
+        match (filter(&relative, kind), kind, entry) {
+            (is_taken, Kind::Directory, Ok(entry)) => {
+                // walkdir sees no loop in a link to a directory above the root, and would list
+                // the root's files twice.
+                ancestors.truncate(entry.depth());
+                match fs::canonicalize(entry.path()) {
+                    _ if !is_taken => entries.skip_current_dir(),
+                    Ok(real) if ancestors.contains(&real) => entries.skip_current_dir(),
+                    real => ancestors.push(real?),
+                }
             }
+            (is_taken, Kind::Directory, Err(error)) => {
+                if let Some(error) = error.into_io_error()
+                    && (is_taken || relative.as_os_str().is_empty())
+                {
+                    return Err(Error::from(error).in_file(root.join(relative)));
+                }
+            }
+            (true, ..) => found.push((relative, kind)),
+            (false, ..) => {}
         }
     }
     Ok(found)

@@ -4,27 +4,25 @@
 mod concurrent;
 mod file_system;
 mod local;
+mod local_output;
 #[cfg(feature = "object-store")]
 mod object;
 mod output;
 #[cfg(unix)]
 mod permissions;
 mod read_ahead;
-mod staging;
+mod remote;
+mod source;
 mod url;
-mod watched;
 
-use std::collections::{HashMap, HashSet};
-use std::fmt::Debug;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::io::{self, Read};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_buffer::Buffer;
 
-use self::read_ahead::ReadAhead;
+use self::read_ahead::RemoteFile;
+use self::remote::Remote;
 use self::url::split_url;
 use crate::error::{Error, Result};
 
@@ -33,82 +31,12 @@ pub use file_system::FileSystem;
 pub(super) use local::spill;
 pub use output::discard_unfinished_outputs;
 pub(crate) use output::{Sink, Staging, UNFINISHED_MARKER};
+pub(crate) use source::Source;
+pub(super) use source::{Cursor, past_the_end};
 pub(super) use url::normalized;
-pub(super) use watched::Watched;
 
 /// How many requests one job has under way in remote storage.
 const REQUESTS: usize = 16;
-
-/// Stored bytes that can be read in any order.
-pub(crate) trait Source: Send + Sync {
-    fn len(&self) -> u64;
-
-    /// Reads a range that lies within [`len`](Self::len).
-    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer>;
-
-    /// A number that is another once the file has changed, if the storage tells. A remote file
-    /// has it after its first read.
-    fn version(&self) -> Option<u64> {
-        None
-    }
-
-    /// Tells the source why reading its bytes has failed, before a reader turns that into text.
-    fn note_failure(&self, _error: &Error) {}
-
-    /// Whether each read may cost a request.
-    fn is_remote(&self) -> bool {
-        false
-    }
-
-    /// Announces the ranges that will be read next, side by side and each from start to end. They
-    /// may lie anywhere.
-    fn prefetch(&self, _ranges: Vec<Range<u64>>) -> Result<()> {
-        Ok(())
-    }
-
-    /// Reads a range that the file itself declared, and so may lie anywhere.
-    fn read(&self, offset: u64, len: u64) -> Result<Buffer> {
-        let inside = offset.checked_add(len).is_some_and(|end| end <= self.len());
-        match usize::try_from(len) {
-            Ok(len) if inside => self.fetch(offset, len),
-            _ => Err(past_the_end(offset, len, self.len())),
-        }
-    }
-}
-
-pub(super) fn past_the_end(offset: u64, len: u64, size: u64) -> Error {
-    Error::malformed(format_args!(
-        "cut short or damaged: {len} bytes are declared at offset {offset}, and the file has {size}"
-    ))
-}
-
-impl Source for Buffer {
-    fn len(&self) -> u64 {
-        Buffer::len(self) as u64
-    }
-
-    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
-        Ok(self.slice_with_length(offset as usize, len))
-    }
-}
-
-/// Reads a range of a [`Source`] from start to end.
-pub(super) struct Cursor {
-    pub(super) source: Arc<dyn Source>,
-    pub(super) range: Range<u64>,
-}
-
-impl Read for Cursor {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let left = self.range.end.saturating_sub(self.range.start);
-        let len = left.min(out.len() as u64);
-        let bytes = self.source.read(self.range.start, len);
-        let bytes = bytes.map_err(io::Error::other)?;
-        out[..bytes.len()].copy_from_slice(&bytes);
-        self.range.start += len;
-        Ok(bytes.len())
-    }
-}
 
 /// What a path leads to, through any links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,7 +59,7 @@ impl Kind {
     }
 }
 
-/// What has a given name.
+/// What was found at a path.
 pub(super) enum Found {
     Nothing,
     /// Anything but a directory.
@@ -140,43 +68,29 @@ pub(super) enum Found {
     Directory(Vec<(PathBuf, Kind)>),
 }
 
-/// Storage where each request is slow, and where directories are only the prefixes of names.
-trait Remote: Debug + Send + Sync {
-    /// `None` if no file has this name.
-    fn size(&self, path: &Path) -> Result<Option<u64>>;
+/// Decides, by its relative path, whether a listing takes a file or enters a directory.
+type Filter<'a> = &'a dyn Fn(&Path, Kind) -> bool;
 
-    /// The relative path and the size of each file under `directory`.
-    fn list(&self, directory: &Path) -> Result<Vec<(PathBuf, u64)>>;
-
-    /// A source that makes a request for each read.
-    fn open(&self, path: &Path, size: u64) -> Result<Box<dyn Source>>;
-
-    #[cfg(feature = "object-store")]
-    fn as_objects(&self) -> Option<&object::Objects> {
-        None
-    }
-}
-
-/// Where paths lead: to the storage that the caller gave, or else by their form.
+/// The storage that the caller gave. Without one, a path is an `s3://` address or a local path.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Storage(Option<Arc<dyn Remote>>);
+pub(crate) struct Storage(Option<Remote>);
 
 impl Storage {
     pub(super) fn of_file_system(file_system: Arc<dyn FileSystem>) -> Self {
-        Self(Some(Arc::new(file_system)))
+        Self(Some(Remote::FileSystem(file_system)))
     }
 
     #[cfg(feature = "object-store")]
     pub(super) fn of_object_store(store: Arc<dyn object_store::ObjectStore>) -> Self {
-        Self(Some(Arc::new(object::Objects(store))))
+        Self(Some(Remote::Objects(store)))
     }
 
-    fn remote(&self, path: &Path) -> Result<Option<Arc<dyn Remote>>> {
+    /// `None` if `path` is local.
+    fn remote(&self, path: &Path) -> Result<Option<Remote>> {
         match (&self.0, split_url(path)) {
-            (Some(remote), _) => Ok(Some(remote.clone())),
-            (None, None) => Ok(None),
+            (Some(_), _) | (None, None) => Ok(self.0.clone()),
             #[cfg(feature = "object-store")]
-            (None, Some(url)) if url.is_s3() => Ok(Some(Arc::new(object::Objects::s3(url)?))),
+            (None, Some(url)) if url.is_s3() => Ok(Some(Remote::Objects(object::s3_client(url)?))),
             (None, Some(url)) => Err(url.unsupported()),
         }
     }
@@ -200,7 +114,7 @@ impl Storage {
                 Some(size) => size,
                 None => remote.size(path)?.ok_or_else(not_found)?,
             };
-            Ok(Arc::new(ReadAhead::new(remote.open(path, size)?)))
+            Ok(Arc::new(RemoteFile::new(remote, path, size)))
         };
         open().map_err(|error| error.in_file(path))
     }
@@ -217,57 +131,25 @@ impl Storage {
         root: &Path,
         files: &[PathBuf],
     ) -> Result<Arc<dyn object_store::ObjectStore>> {
-        let read = |file: &PathBuf| self.read_whole(&root.join(file));
-        let contents = concurrently(files, self.concurrency(root), read)?;
-        object::in_memory(files.iter().zip(contents))
+        let store = Arc::new(object_store::memory::InMemory::new());
+        concurrently(files, self.concurrency(root), |file| {
+            let bytes = self.read_whole(&root.join(file))?;
+            object::put(&*store, &object::key(file)?, bytes.into(), true)
+        })?;
+        Ok(store)
     }
 
-    /// What `enter` refuses by its relative path is left out, with all that is in it.
-    pub(super) fn find(&self, path: &Path, enter: &dyn Fn(&Path, Kind) -> bool) -> Result<Found> {
-        let found = match self.remote(path).map_err(|error| error.in_file(path))? {
-            Some(remote) => find_remote(&*remote, path, enter),
+    /// Looks `path` up. If it is a directory, lists the files under it that `filter` takes.
+    pub(super) fn find(&self, path: &Path, filter: Filter) -> Result<Found> {
+        let found = self.remote(path).and_then(|remote| match remote {
+            Some(remote) => remote.find(path, filter),
             None => match local::kind(&Path::new(".").join(path)) {
-                Some(Kind::Directory) => local::list(path, enter).map(Found::Directory),
+                Some(Kind::Directory) => local::list(path, filter).map(Found::Directory),
                 kind => Ok(kind.map_or(Found::Nothing, Found::Single)),
             },
-        };
+        });
         found.map_err(|error| error.in_file(path))
     }
-}
-
-fn find_remote(
-    remote: &dyn Remote,
-    path: &Path,
-    enter: &dyn Fn(&Path, Kind) -> bool,
-) -> Result<Found> {
-    let size = remote.size(path)?;
-    // Some tools stand an empty object in for a directory.
-    let mut files = match size {
-        Some(1..) => Vec::new(),
-        _ => remote.list(path)?,
-    };
-    if files.is_empty() {
-        return Ok(size.map_or(Found::Nothing, |size| Found::Single(Kind::File(size))));
-    }
-    let above = files.iter().flat_map(|(file, _)| directories_above(file));
-    let above = HashSet::<_>::from_iter(above);
-    let entered = above
-        .into_iter()
-        .map(|up| (up.to_owned(), enter(up, Kind::Directory)));
-    let entered = HashMap::<_, _>::from_iter(entered);
-    files.retain(|(file, size)| {
-        (*size > 0 || !entered.contains_key(file))
-            && directories_above(file).all(|up| entered[up])
-            && enter(file, Kind::File(*size))
-    });
-    let mut found = Vec::with_capacity(files.len());
-    for (file, size) in files {
-        // A listing shows the marker `old.parquet/` of an empty directory without its slash.
-        if size > 0 || !has_data_suffix(&file) || remote.size(&path.join(&file))?.is_some() {
-            found.push((file, Kind::File(size)));
-        }
-    }
-    Ok(Found::Directory(found))
 }
 
 /// The directories that a relative path passes through, innermost first.

@@ -1,19 +1,23 @@
-//! An output in the making, wherever it goes, and the rules for what it may replace.
+//! An unfinished output, local or in a store, and the rules for what it may replace.
 
+use std::fmt;
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
 
+use super::local_output::LocalOutput;
 #[cfg(feature = "object-store")]
-use super::object::{self, ObjectStaging};
-use super::staging::{self, LocalStaging};
-use super::{Storage, has_data_suffix, is_hidden, normalized};
-use crate::error::{Error, Result};
+use super::object::ObjectOutput;
+use super::{Kind, Remote, Storage, has_data_suffix, is_hidden, lock, normalized};
+use crate::error::{Error, ErrorKind, Result};
+
+static UNFINISHED: Mutex<Vec<Weak<Output>>> = Mutex::new(Vec::new());
 
 /// Where a new file's bytes go. It must be flushed before the commit.
 pub(crate) type Sink = Box<dyn Write + Send>;
 
-/// Stands in a store's directory while that is incomplete. It has a data file's name and is none,
-/// so that other readers fail on it too.
+/// Marks a directory in a store as incomplete. It is named like a data file but is not one, so
+/// that other programs fail to read the directory too.
 pub(crate) const UNFINISHED_MARKER: &str = "ARROW-PICKLE-UNFINISHED.parquet";
 
 /// Removes the temporary files, and aborts the uploads, of every unfinished output of this process.
@@ -34,28 +38,37 @@ pub(crate) const UNFINISHED_MARKER: &str = "ARROW-PICKLE-UNFINISHED.parquet";
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
 pub fn discard_unfinished_outputs() {
-    staging::discard_all();
-    #[cfg(feature = "object-store")]
-    object::discard_all();
+    let mut unfinished = lock(&UNFINISHED);
+    for output in unfinished.drain(..).filter_map(|output| output.upgrade()) {
+        output.discard();
+    }
 }
 
 /// One file, or a directory of files, that nobody sees before the commit.
-#[derive(Debug)]
 pub(crate) struct Staging {
     /// The target as the user named it.
     name: PathBuf,
-    place: Place,
+    output: Arc<Output>,
 }
 
-#[derive(Debug)]
-enum Place {
-    Local(LocalStaging),
+enum Output {
+    Local(LocalOutput),
     #[cfg(feature = "object-store")]
-    Objects(ObjectStaging),
+    Objects(Arc<ObjectOutput>),
+}
+
+impl Output {
+    fn discard(&self) {
+        match self {
+            Self::Local(output) => output.discard(),
+            #[cfg(feature = "object-store")]
+            Self::Objects(output) => output.discard(),
+        }
+    }
 }
 
 impl Staging {
-    /// As [`begin_in`](Self::begin_in), where the form of `target` says where it goes.
+    /// As [`begin_in`](Self::begin_in), for a local path or an `s3://` address.
     #[cfg(feature = "manifest")]
     pub(crate) fn begin(
         target: &Path,
@@ -74,22 +87,31 @@ impl Staging {
         overwrite: bool,
         inputs: &[PathBuf],
     ) -> Result<Self> {
-        let target = &*normalized(target)?;
-        let place = storage.remote(target).and_then(|remote| {
-            let Some(_remote) = remote else {
-                return LocalStaging::begin(target, directory, overwrite, inputs).map(Place::Local);
-            };
+        let name = normalized(target)?.into_owned();
+        let target = Target {
+            path: name.clone(),
+            directory,
+            overwrite,
+        };
+        let output = storage.remote(&name).and_then(|remote| match remote {
+            None => LocalOutput::new(target, inputs).map(Output::Local),
             #[cfg(feature = "object-store")]
-            if let Some(objects) = _remote.as_objects().cloned() {
-                let staging = ObjectStaging::begin(objects, target, directory, overwrite, inputs);
-                return staging.map(Place::Objects);
+            Some(Remote::Objects(store)) => {
+                ObjectOutput::new(store, target, inputs).map(Output::Objects)
             }
-            Err(Error::unsupported("this storage can only be read"))
+            Some(Remote::FileSystem(_)) => Err(Error::unsupported("this storage can only be read")),
         });
-        Ok(Self {
-            place: place.map_err(|error| error.in_file(target))?,
-            name: target.to_owned(),
-        })
+        let output = Arc::new(output.map_err(|error| error.in_file(&name))?);
+        let mut unfinished = lock(&UNFINISHED);
+        unfinished.retain(|output| output.strong_count() > 0);
+        unfinished.push(Arc::downgrade(&output));
+        // The hidden directory is made only now, so that Ctrl-C cannot miss it.
+        match &*output {
+            Output::Local(local) => local.begin().map_err(|error| error.in_file(&name))?,
+            #[cfg(feature = "object-store")]
+            Output::Objects(_) => {}
+        }
+        Ok(Self { name, output })
     }
 
     pub(crate) fn name(&self) -> &Path {
@@ -102,67 +124,99 @@ impl Staging {
             let message = format_args!("{relative:?} would lie outside the output");
             return Err(Error::invalid_argument(message));
         }
-        match &self.place {
-            Place::Local(staging) => staging.create(relative),
+        match &*self.output {
+            Output::Local(output) => output.create(relative),
             #[cfg(feature = "object-store")]
-            Place::Objects(staging) => staging.create(relative),
+            Output::Objects(output) => output.create(relative),
         }
     }
 
     /// Where a local output is built, for a writer that opens paths itself.
     #[cfg(all(feature = "cli", feature = "datafusion"))]
     pub(crate) fn local_path(&self) -> Option<PathBuf> {
-        match &self.place {
-            Place::Local(staging) => Some(staging.new_output()),
+        match &*self.output {
+            Output::Local(output) => output.new_path().ok(),
             #[cfg(feature = "object-store")]
-            Place::Objects(_) => None,
+            Output::Objects(_) => None,
         }
     }
 
     /// Puts the output in place.
     pub(crate) fn commit(self) -> Result<()> {
-        let committed = match &self.place {
-            Place::Local(staging) => staging.commit(),
+        let committed = match &*self.output {
+            Output::Local(output) => output.commit(),
             #[cfg(feature = "object-store")]
-            Place::Objects(staging) => staging.commit(),
+            Output::Objects(output) => output.commit(),
         };
         committed.map_err(|error| error.in_file(&self.name))
     }
 }
 
-/// A slip of the keyboard must not delete a directory that is not an older output.
-pub(super) fn check_only_output<'a>(mut files: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
-    match files.find(|file| !is_part_of_output(file)) {
-        None => Ok(()),
-        Some(file) => Err(Error::invalid_argument(format_args!(
-            "will not replace a directory that holds {file:?}, which is not a data file"
-        ))),
+impl Drop for Staging {
+    fn drop(&mut self) {
+        self.output.discard();
     }
 }
 
-fn is_part_of_output(file: &Path) -> bool {
+impl fmt::Debug for Staging {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Staging").field(&self.name).finish()
+    }
+}
+
+/// Where an output goes, and what it may replace there.
+pub(super) struct Target {
+    pub(super) path: PathBuf,
+    pub(super) directory: bool,
+    pub(super) overwrite: bool,
+}
+
+impl Target {
+    /// Checks that the output may replace what has its name.
+    pub(super) fn check_replaces(&self, existing: Kind) -> Result<()> {
+        let what = match (existing, self.directory) {
+            (Kind::File(_), false) | (Kind::Directory, true) if self.overwrite => return Ok(()),
+            (Kind::File(_), false) | (Kind::Directory, true) => return Err(exists()),
+            (_, true) => "a directory",
+            (_, false) => "a regular file",
+        };
+        Err(Error::invalid_argument(format_args!(
+            "the output would be {what}, and something else has this name"
+        )))
+    }
+
+    /// Checks that the output does not overlap `input`, whose path is `resolved` as the target's is.
+    pub(super) fn check_apart(&self, input: &Path, resolved: &Path) -> Result<()> {
+        let relation = match (self.path.starts_with(resolved), resolved.starts_with(&self.path)) {
+            (true, true) => "is",
+            (true, false) => "is inside",
+            (false, true) => "contains",
+            (false, false) => return Ok(()),
+        };
+        let message = format_args!("the output {relation} the input {input:?}; write elsewhere");
+        Err(Error::invalid_argument(message))
+    }
+}
+
+/// Checks that a directory of these files is an older output, so that a mistyped name deletes
+/// nothing else.
+pub(super) fn check_only_output(files: &[(PathBuf, Kind)]) -> Result<()> {
     const MARKERS: [&str; 4] = ["_SUCCESS", "_metadata", "_common_metadata", ".DS_Store"];
-    has_data_suffix(file)
-        || MARKERS.iter().any(|marker| file.ends_with(marker))
-        || (is_hidden(file) && file.extension().is_some_and(|suffix| suffix == "crc"))
+    for (file, _) in files {
+        let is_checksum = is_hidden(file) && file.extension().is_some_and(|suffix| suffix == "crc");
+        if !(has_data_suffix(file) || is_checksum || MARKERS.iter().any(|m| file.ends_with(m))) {
+            return Err(Error::invalid_argument(format_args!(
+                "will not replace a directory that holds {file:?}, which is not a data file"
+            )));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn exists() -> Error {
     Error::invalid_argument("already exists; overwrite (--overwrite) replaces it")
 }
 
-pub(super) fn name_taken(directory: bool) -> Error {
-    let what = if directory {
-        "a directory"
-    } else {
-        "a regular file"
-    };
-    Error::invalid_argument(format_args!(
-        "the output would be {what}, and something else has this name"
-    ))
-}
-
-pub(super) fn meets_input(relation: &str, input: &Path) -> Error {
-    let message = format_args!("the output {relation} the input {input:?}; write elsewhere");
-    Error::invalid_argument(message)
+pub(super) fn discarded() -> Error {
+    Error::new(ErrorKind::Io, "the output was discarded")
 }

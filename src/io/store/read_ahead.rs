@@ -1,14 +1,18 @@
-//! Few large requests for many small reads.
+//! A remote file, read with few large requests however small the reads are.
+//!
+//! The Parquet crate's own remote reader holds a whole row group, and arrow-ipc has none. Without
+//! this cache, MEASURE_READ_AHEAD
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
 
 use arrow_buffer::Buffer;
 
-use super::{REQUESTS, Source, concurrently, lock};
-use crate::error::{Error, Result};
+use super::{REQUESTS, Remote, Source, changed, concurrently, lock};
+use crate::error::Result;
 
 /// The least that is asked for. It holds most footers.
 const SMALLEST: u64 = 64 << 10;
@@ -19,125 +23,97 @@ const GAP: u64 = 256 << 10;
 const AHEAD: u64 = 16 << 20;
 const HELD: u64 = 3 * AHEAD;
 
-/// Keeps the blocks that it fetched last. Where reading goes on from one, the next is larger.
-pub(super) struct ReadAhead {
-    remote: Box<dyn Source>,
+pub(super) struct RemoteFile {
+    remote: Remote,
+    path: PathBuf,
+    len: u64,
+    /// The version in the first answer, so that the parts of two versions are never mixed.
+    version: OnceLock<Option<u64>>,
     blocks: Mutex<Blocks>,
 }
 
 #[derive(Default)]
 struct Blocks {
-    /// By offset, with the time of the last use. None overlaps another.
-    by_start: BTreeMap<u64, (Buffer, u64)>,
-    bytes: u64,
-    clock: u64,
-    /// The ranges that were announced last, in order.
+    /// The fetched bytes with their ranges. The block that was used last is at the back.
+    held: VecDeque<(Range<u64>, Buffer)>,
+    /// The ranges that were announced last.
     announced: Vec<Range<u64>>,
     /// How many of them were too large to fetch at once.
     streams: u64,
 }
 
 impl Blocks {
-    /// The last block that starts at or before `at`.
-    fn before(&self, at: u64) -> Option<Range<u64>> {
-        let (&start, (bytes, _)) = self.by_start.range(..=at).next_back()?;
-        Some(start..start + bytes.len() as u64)
-    }
-
-    fn next_start(&self, at: u64) -> u64 {
-        let next = self.by_start.range(at..).next();
-        next.map_or(u64::MAX, |(&start, _)| start)
-    }
-
     /// What is held from `at` to the end of its block.
-    fn held_from(&mut self, at: u64) -> Option<&[u8]> {
-        let (start, (bytes, used)) = self.by_start.range_mut(..=at).next_back()?;
-        let rest = bytes.get(usize::try_from(at - start).ok()?..);
-        let rest = rest.filter(|rest| !rest.is_empty())?;
-        self.clock += 1;
-        *used = self.clock;
+    fn held_from(&mut self, at: u64) -> Option<Buffer> {
+        let index = self.held.iter().rposition(|block| block.0.contains(&at))?;
+        let (range, bytes) = self.held.remove(index)?;
+        let rest = bytes.slice((at - range.start) as usize);
+        self.held.push_back((range, bytes));
         Some(rest)
     }
 
-    fn insert(&mut self, start: u64, bytes: Buffer) {
-        self.bytes += bytes.len() as u64;
-        while self.bytes > HELD
-            && let Some((&oldest, _)) = self.by_start.iter().min_by_key(|(_, (_, used))| *used)
-        {
-            self.remove(oldest);
+    fn insert(&mut self, range: Range<u64>, bytes: Buffer) {
+        self.held.push_back((range, bytes));
+        while self.held.iter().map(|b| b.1.len() as u64).sum::<u64>() > HELD {
+            self.held.pop_front();
         }
-        self.clock += 1;
-        self.by_start.insert(start, (bytes, self.clock));
-    }
-
-    fn remove(&mut self, start: u64) {
-        let removed = self.by_start.remove(&start);
-        self.bytes -= removed.map_or(0, |(bytes, _)| bytes.len() as u64);
     }
 
     /// What to ask for when the start of `wanted` is not held, in a file of `len` bytes.
     fn request_for(&self, wanted: Range<u64>, len: u64) -> Range<u64> {
-        let (at, before) = (wanted.start, self.before(wanted.start).unwrap_or(0..0));
+        let (at, held) = (wanted.start, self.held.iter().map(|block| &block.0));
+        let before = held.clone().filter(|range| range.end <= at);
+        let before = before.max_by_key(|range| range.end).unwrap_or(&(0..0));
+        let next_start = held.map(|range| range.start).filter(|&start| start > at);
         let share = (AHEAD / self.streams.max(1)).clamp(SMALLEST, LARGEST);
-        let announced = self.announced.partition_point(|range| range.end <= at);
-        let end = match self.announced.get(announced) {
-            Some(range) if range.start <= at => range.end.min(at + share),
-            _ if len <= GAP => len,
-            _ if at - before.end <= GAP => {
+        let end = match self.announced.iter().find(|range| range.contains(&at)) {
+            Some(range) => range.end.min(at + share),
+            None if len <= GAP => len,
+            // While reading goes on from one block to the next, the blocks grow.
+            None if at - before.end <= GAP => {
                 at + (4 * (before.end - before.start)).clamp(SMALLEST, share)
             }
-            _ => at + SMALLEST,
+            None => at + SMALLEST,
         };
-        let end = end.max(wanted.end).min(at + LARGEST).min(len);
-        let end = end.min(self.next_start(at));
+        let end = (end.max(wanted.end).min(at + LARGEST)).min(next_start.min().unwrap_or(len));
         // Footers are read from the end backwards.
-        let start = match end == len {
-            true => at.min(len.saturating_sub(SMALLEST)).max(before.end),
-            false => at,
-        };
-        start..end
-    }
-
-    /// The requests that complete `range`.
-    fn missing(&mut self, range: Range<u64>, requests: &mut Vec<Range<u64>>) {
-        let mut at = range.start;
-        while at < range.end {
-            if let Some(held) = self.held_from(at) {
-                at += held.len() as u64;
-            } else {
-                let end = range.end.min(at + LARGEST).min(self.next_start(at));
-                requests.push(at..end);
-                at = end;
-            }
+        match end == len {
+            true => at.min(len.saturating_sub(SMALLEST)).max(before.end)..end,
+            false => at..end,
         }
     }
 }
 
-impl ReadAhead {
-    pub(super) fn new(remote: Box<dyn Source>) -> Self {
-        let blocks = Mutex::default();
-        Self { remote, blocks }
+impl RemoteFile {
+    pub(super) fn new(remote: Remote, path: &Path, len: u64) -> Self {
+        Self {
+            remote,
+            path: path.to_owned(),
+            len,
+            version: OnceLock::new(),
+            blocks: Mutex::default(),
+        }
     }
 
     fn request(&self, range: &Range<u64>) -> Result<Buffer> {
-        let len = (range.end - range.start) as usize;
-        let bytes = self.remote.fetch(range.start, len)?;
-        match bytes.len() {
-            found if found == len => Ok(bytes),
-            found => Err(Error::malformed(format_args!(
-                "the file changed while it was being read: {found} bytes came instead of {len}"
-            ))),
+        let fetched = self.remote.read(&self.path, range.clone())?;
+        if fetched.bytes.len() as u64 != range.end - range.start
+            || fetched.size.is_some_and(|size| size != self.len)
+            || fetched.version != *self.version.get_or_init(|| fetched.version)
+        {
+            return Err(changed());
         }
+        Ok(fetched.bytes)
     }
 }
 
-impl Source for ReadAhead {
+impl Source for RemoteFile {
     fn len(&self) -> u64 {
-        self.remote.len()
+        self.len
     }
 
     fn version(&self) -> Option<u64> {
-        self.remote.version()
+        *self.version.get()?
     }
 
     fn is_remote(&self) -> bool {
@@ -146,6 +122,7 @@ impl Source for ReadAhead {
 
     /// Copies, so that a small result is aligned and does not keep a large block alive.
     fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
+        if std::env::var_os("X_NO_AHEAD").is_some() { return if len == 0 { Ok(Buffer::default()) } else { self.request(&(offset..offset + len as u64)) }; } //TMP
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(len).map_err(io::Error::from)?;
         let mut blocks = lock(&self.blocks);
@@ -154,8 +131,8 @@ impl Source for ReadAhead {
             if let Some(held) = blocks.held_from(at) {
                 bytes.extend_from_slice(&held[..held.len().min(len - bytes.len())]);
             } else {
-                let range = blocks.request_for(at..offset + len as u64, self.len());
-                blocks.insert(range.start, self.request(&range)?);
+                let range = blocks.request_for(at..offset + len as u64, self.len);
+                blocks.insert(range.clone(), self.request(&range)?);
             }
         }
         Ok(Buffer::from_vec(bytes))
@@ -163,7 +140,7 @@ impl Source for ReadAhead {
 
     /// Fetches the smallest ranges now, and leaves the others to be streamed.
     fn prefetch(&self, mut ranges: Vec<Range<u64>>) -> Result<()> {
-        ranges.retain(|range| range.start < range.end && range.end <= self.len());
+        ranges.retain(|range| range.start < range.end && range.end <= self.len);
         ranges.sort_by_key(|range| range.end - range.start);
         let mut total = 0;
         let fits = |range: &&Range<u64>| {
@@ -174,15 +151,22 @@ impl Source for ReadAhead {
 
         let mut blocks = lock(&self.blocks);
         blocks.streams = (ranges.len() - now.len()) as u64;
-        ranges.sort_by_key(|range| range.start);
         blocks.announced = ranges;
         let mut requests = Vec::new();
-        for range in coalesce(now) {
-            blocks.missing(range, &mut requests);
+        for mut range in coalesce(now) {
+            while !range.is_empty() {
+                range.start += match blocks.held_from(range.start) {
+                    Some(held) => held.len() as u64,
+                    None => {
+                        requests.push(range.start..range.end.min(range.start + LARGEST));
+                        LARGEST
+                    }
+                };
+            }
         }
         let fetched = concurrently(&requests, REQUESTS, |range| self.request(range))?;
         for (range, bytes) in requests.into_iter().zip(fetched) {
-            blocks.insert(range.start, bytes);
+            blocks.insert(range, bytes);
         }
         Ok(())
     }
@@ -211,6 +195,23 @@ mod tests {
 
     use super::*;
 
+    #[derive(Debug)]
+    struct OneFile(Buffer);
+
+    impl crate::io::FileSystem for OneFile {
+        fn size(&self, _: &str) -> io::Result<Option<u64>> {
+            Ok(Some(self.0.len() as u64))
+        }
+
+        fn list(&self, _: &str) -> io::Result<Vec<(String, u64)>> {
+            Ok(Vec::new())
+        }
+
+        fn read(&self, _: &str, range: Range<u64>) -> io::Result<Buffer> {
+            (self.0.read(range.start, range.end - range.start)).map_err(io::Error::other)
+        }
+    }
+
     proptest! {
         #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
 
@@ -220,7 +221,8 @@ mod tests {
         ) {
             static FILE: std::sync::LazyLock<Buffer> =
                 std::sync::LazyLock::new(|| Buffer::from_iter(0..15u32 << 20));
-            let source = ReadAhead::new(Box::new(FILE.clone()));
+            let remote = Remote::FileSystem(std::sync::Arc::new(OneFile(FILE.clone())));
+            let source = RemoteFile::new(remote, Path::new("file"), FILE.len() as u64);
             let mut announced = Vec::new();
             for (start, bits, announce) in steps {
                 announced.push(start..start + (1 << bits));
@@ -229,7 +231,8 @@ mod tests {
                 }
                 let read = |source: &dyn Source| source.read(start, 1 << bits).ok();
                 prop_assert!(read(&source) == read(&*FILE));
-                prop_assert!(lock(&source.blocks).bytes <= HELD);
+                let held: usize = lock(&source.blocks).held.iter().map(|b| b.1.len()).sum();
+                prop_assert!(held as u64 <= HELD);
             }
         }
     }

@@ -1,54 +1,79 @@
 //! Files in an [`ObjectStore`].
 
-mod failure;
-mod runtime;
+mod output;
+mod request;
 mod s3;
-mod staging;
 mod upload;
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
+use std::path::Path;
 
-use arrow_buffer::Buffer;
 use futures::TryStreamExt;
 use object_store::path::Path as Key;
 use object_store::{Error as StoreError, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use self::runtime::run;
-use super::file_system::path_text;
-use super::url::Url;
-use super::{Remote, Source, changed, hash_of, is_hidden, split_url};
+use self::request::run;
+use super::remote::{Fetched, path_text};
+use super::{hash_of, is_hidden, split_url};
 use crate::error::{Error, Result};
 
-pub(super) use staging::{ObjectStaging, discard_all};
+pub(super) use output::ObjectOutput;
+pub(super) use s3::s3_client;
+pub(super) use upload::put;
 
-#[derive(Clone, Debug)]
-pub(super) struct Objects(pub(super) Arc<dyn ObjectStore>);
-
-impl Objects {
-    pub(super) fn s3(url: Url<'_>) -> Result<Self> {
-        s3::client(url.bucket, url.settings).map(Self)
-    }
-
-    /// Every object under `prefix`, with the rest of its key. The store pages the listing.
-    fn below(&self, prefix: &Key) -> Result<Vec<(PathBuf, ObjectMeta)>> {
-        let (store, owned) = (self.0.clone(), prefix.clone());
-        let objects: Vec<_> = run(async move {
-            match store.list(Some(&owned)).try_collect().await {
-                Err(StoreError::InvalidPath { .. }) => list_by_levels(&*store, owned).await,
-                listed => listed,
-            }
-        })?;
-        let relative = |object: ObjectMeta| {
-            let rest = Key::from_iter(object.location.prefix_match(prefix)?);
-            (!rest.is_root()).then(|| (rest.as_ref().into(), object))
-        };
-        Ok(objects.into_iter().filter_map(relative).collect())
-    }
+/// The key of a path, which may have `scheme://bucket/` in front.
+pub(super) fn key(path: &Path) -> Result<Key> {
+    let text = path_text(path)?;
+    let key = split_url(Path::new(&text)).map_or(&*text, |url| url.key);
+    Key::parse(key).map_err(|error| Error::invalid_argument(format_args!("not a key: {error}")))
 }
 
-/// One key that the client refuses, such as one with `//`, fails a whole listing. Listing each
-/// directory by itself lets such a key lie in a hidden one, of which then only the name is known.
+pub(super) fn size(store: &dyn ObjectStore, path: &Path) -> Result<Option<u64>> {
+    let key = key(path)?;
+    if key.is_root() || path_text(path)?.ends_with('/') {
+        return Ok(None);
+    }
+    run(async {
+        match store.head(&key).await {
+            Ok(object) => Ok(Some(object.size)),
+            // A policy may allow only what is under a directory. A refused HEAD gives no reason,
+            // so it is left to the listing that follows to succeed or to say why not.
+            Err(StoreError::NotFound { .. } | StoreError::PermissionDenied { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    })
+}
+
+pub(super) fn read(store: &dyn ObjectStore, path: &Path, range: Range<u64>) -> Result<Fetched> {
+    let (key, options) = (key(path)?, GetOptions::new().with_range(Some(range)));
+    run(async {
+        let answer = store.get_opts(&key, options).await?;
+        Ok(Fetched {
+            size: Some(answer.meta.size),
+            version: answer.meta.e_tag.as_ref().map(hash_of),
+            bytes: answer.bytes().await?.into(),
+        })
+    })
+}
+
+/// The rest of the key, and the size, of every object under `directory`.
+pub(super) fn list(store: &dyn ObjectStore, directory: &Path) -> Result<Vec<(String, u64)>> {
+    let prefix = key(directory)?;
+    let objects: Vec<_> = run(async {
+        match store.list(Some(&prefix)).try_collect().await {
+            Err(StoreError::InvalidPath { .. }) => list_by_levels(store, prefix.clone()).await,
+            listed => listed,
+        }
+    })?;
+    let relative = |object: ObjectMeta| {
+        let rest = Key::from_iter(object.location.prefix_match(&prefix)?);
+        (!rest.is_root()).then(|| (rest.into(), object.size))
+    };
+    Ok(objects.into_iter().filter_map(relative).collect())
+}
+
+/// Lists each directory by itself. One key that the client refuses, such as one with `//`, fails
+/// a whole listing; this way it is an error only if it lies outside the hidden directories.
 async fn list_by_levels(
     store: &dyn ObjectStore,
     root: Key,
@@ -69,91 +94,4 @@ async fn list_by_levels(
         }
     }
     Ok(objects)
-}
-
-/// These files as a store.
-#[cfg(feature = "delta")]
-pub(super) fn in_memory<'a>(
-    files: impl Iterator<Item = (&'a PathBuf, Buffer)>,
-) -> Result<Arc<dyn ObjectStore>> {
-    let store: Arc<dyn ObjectStore> = Arc::new(object_store::memory::InMemory::new());
-    for (path, bytes) in files {
-        upload::put(&store, &key(path)?, bytes::Bytes::from(bytes).into(), true)?;
-    }
-    Ok(store)
-}
-
-/// The key of a path, which may have `scheme://bucket/` in front.
-fn key(path: &Path) -> Result<Key> {
-    let text = path_text(path)?;
-    let key = split_url(Path::new(&text)).map_or(&*text, |url| url.key);
-    Key::parse(key).map_err(|error| Error::invalid_argument(format_args!("not a key: {error}")))
-}
-
-impl Remote for Objects {
-    fn size(&self, path: &Path) -> Result<Option<u64>> {
-        let (store, key) = (self.0.clone(), key(path)?);
-        if key.is_root() || path_text(path)?.ends_with('/') {
-            return Ok(None);
-        }
-        run(async move {
-            match store.head(&key).await {
-                Ok(object) => Ok(Some(object.size)),
-                // A policy may allow only what is under a directory, and this refusal has no
-                // reason in it. If the listing that follows is refused too, that one has.
-                Err(StoreError::NotFound { .. } | StoreError::PermissionDenied { .. }) => Ok(None),
-                Err(error) => Err(error),
-            }
-        })
-    }
-
-    fn list(&self, directory: &Path) -> Result<Vec<(PathBuf, u64)>> {
-        let objects = self.below(&key(directory)?)?.into_iter();
-        Ok(objects.map(|(file, object)| (file, object.size)).collect())
-    }
-
-    fn open(&self, path: &Path, size: u64) -> Result<Box<dyn Source>> {
-        Ok(Box::new(Object {
-            store: self.0.clone(),
-            key: key(path)?,
-            size,
-            e_tag: OnceLock::new(),
-        }))
-    }
-
-    fn as_objects(&self) -> Option<&Objects> {
-        Some(self)
-    }
-}
-
-struct Object {
-    store: Arc<dyn ObjectStore>,
-    key: Key,
-    size: u64,
-    /// That of the first answer, so that the parts of two versions are never mixed.
-    e_tag: OnceLock<Option<String>>,
-}
-
-impl Source for Object {
-    fn len(&self) -> u64 {
-        self.size
-    }
-
-    fn version(&self) -> Option<u64> {
-        self.e_tag.get()?.as_ref().map(hash_of)
-    }
-
-    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
-        let (store, key) = (self.store.clone(), self.key.clone());
-        let options = GetOptions::new().with_range(Some(offset..offset + len as u64));
-        let (object, bytes) = run(async move {
-            let answer = store.get_opts(&key, options).await?;
-            Ok((answer.meta.clone(), answer.bytes().await?))
-        })?;
-        let first = self.e_tag.get_or_init(|| object.e_tag.clone());
-        match object.size == self.size && object.e_tag == *first {
-            true => Ok(bytes.into()),
-            false => Err(changed()),
-        }
-    }
 }

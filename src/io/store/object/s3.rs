@@ -1,7 +1,6 @@
 //! S3 clients, set up by the environment and by the address.
 
 use std::env;
-use std::ffi::OsString;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,36 +8,25 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 use percent_encoding::percent_decode_str;
 
-use super::failure::failure;
+use super::request::failure;
 use crate::error::{Error, Result};
 use crate::io::store::lock;
-
-/// All that a client depends on. The child of a fork must not share its parent's connections.
-#[derive(PartialEq)]
-struct Settings {
-    bucket: String,
-    in_address: String,
-    variables: Vec<(OsString, OsString)>,
-    process: u32,
-}
+use crate::io::store::url::Url;
 
 const KEPT_CLIENTS: usize = 16;
 
-/// A client for `bucket`. Recent ones are kept, with their connections and credentials.
-pub(super) fn client(bucket: &str, in_address: &str) -> Result<Arc<dyn ObjectStore>> {
-    static CLIENTS: Mutex<Vec<(Settings, Arc<dyn ObjectStore>)>> = Mutex::new(Vec::new());
-    let is_aws = |name: &OsString| name.as_encoded_bytes().starts_with(b"AWS_");
-    let settings = Settings {
-        bucket: bucket.to_owned(),
-        in_address: in_address.to_owned(),
-        variables: env::vars_os().filter(|(name, _)| is_aws(name)).collect(),
-        process: std::process::id(),
-    };
+/// A client for the bucket of `url`. Recent ones are kept, with their connections and credentials.
+pub(in crate::io::store) fn s3_client(url: Url<'_>) -> Result<Arc<dyn ObjectStore>> {
+    static CLIENTS: Mutex<Vec<(String, Arc<dyn ObjectStore>)>> = Mutex::new(Vec::new());
+    let variables = env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_"));
+    // The child of a fork must not share its parent's connections.
+    let (variables, process) = (Vec::from_iter(variables), std::process::id());
+    let settings = format!("{:?}", (url.bucket, url.settings, variables, process));
     let mut clients = lock(&CLIENTS);
     if let Some((_, client)) = clients.iter().find(|(known, _)| *known == settings) {
         return Ok(client.clone());
     }
-    let client = connect(bucket, in_address)?;
+    let client = connect(url.bucket, url.settings)?;
     clients.insert(0, (settings, client.clone()));
     clients.truncate(KEPT_CLIENTS);
     Ok(client)
@@ -54,7 +42,7 @@ fn connect(bucket: &str, in_address: &str) -> Result<Arc<dyn ObjectStore>> {
     let endpoint = builder.get_config_value(&AmazonS3ConfigKey::S3Endpoint);
     let endpoint = endpoint.or_else(|| builder.get_config_value(&AmazonS3ConfigKey::Endpoint));
     match endpoint.as_ref().map(|url| url.split_once("://")) {
-        // To the AWS tools, naming such an endpoint is consent enough.
+        // As in the AWS tools, an `http://` endpoint needs no further setting.
         Some(Some(("http", _))) if env::var_os("AWS_ALLOW_HTTP").is_none() => {
             let allow_http = AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp);
             builder = builder.with_config(allow_http, "true");

@@ -1,28 +1,30 @@
 //! One object, sent in parts that nobody sees until it is published.
+//!
+//! `object_store`'s `WriteMultipart` cannot send the last part without also publishing the object,
+//! so the files of a directory would each hold up to 8 MiB until the whole job ends.
 
-use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use object_store::path::Path as Key;
-use object_store::{
-    Error as StoreError, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
-};
+use object_store::{Error as StoreError, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode};
+use tokio::task::JoinSet;
 
-use super::runtime::{Task, run};
-use crate::error::{Error, ErrorKind, Result};
-use crate::io::store::output::exists;
+use super::request::run;
+use crate::error::Result;
+use crate::io::store::output::{discarded, exists};
 
 const PARTS_IN_FLIGHT: usize = 3;
 
 pub(super) struct Upload {
     store: Arc<dyn ObjectStore>,
-    key: Key,
+    pub(super) key: Key,
     /// What has not been sent yet.
     rest: Vec<u8>,
     multipart: Option<Box<dyn MultipartUpload>>,
     parts: usize,
-    in_flight: VecDeque<Task<()>>,
+    in_flight: JoinSet<object_store::Result<()>>,
     /// Set by a failure or an abort, so that an object that lacks a part is never published.
     broken: bool,
 }
@@ -35,13 +37,9 @@ impl Upload {
             rest: Vec::new(),
             multipart: None,
             parts: 0,
-            in_flight: VecDeque::new(),
+            in_flight: JoinSet::new(),
             broken: false,
         }
-    }
-
-    pub(super) fn key(&self) -> &Key {
-        &self.key
     }
 
     /// The memory that [`send_rest`](Self::send_rest) would free.
@@ -77,24 +75,16 @@ impl Upload {
             if !upload.rest.is_empty() {
                 upload.send_part()?;
             }
-            upload.in_flight.drain(..).try_for_each(Task::wait)
+            run(upload.wait_for_parts(0))
         })
     }
 
-    /// Makes the object appear. One with parts must have sent the rest, and replaces whatever has
-    /// its key: stores take no condition for that.
+    /// Makes the object appear. If it has parts, the rest must have been sent, and it replaces any
+    /// object of the same key, because stores take no condition for a multipart upload.
     pub(super) fn publish(&mut self, overwrite: bool) -> Result<()> {
-        self.step(|upload| {
-            let Some(mut multipart) = upload.multipart.take() else {
-                let bytes = take(&mut upload.rest).into();
-                return put(&upload.store, &upload.key, bytes, overwrite);
-            };
-            let (multipart, completed) = run(async move {
-                let completed = multipart.complete().await;
-                Ok((multipart, completed))
-            })?;
-            upload.multipart = completed.is_err().then_some(multipart);
-            completed.map(drop).map_err(super::failure::failure)
+        self.step(|upload| match &mut upload.multipart {
+            None => put(&*upload.store, &upload.key, take(&mut upload.rest).into(), overwrite),
+            Some(multipart) => run(multipart.complete()).map(|_| upload.multipart = None),
         })
     }
 
@@ -104,76 +94,67 @@ impl Upload {
         let Some(mut multipart) = self.multipart.take() else {
             return Ok(());
         };
-        // A part that arrives after the abort would stay.
-        for part in self.in_flight.drain(..) {
-            let _ = part.wait();
-        }
-        run(async move { multipart.abort().await })
+        run(async {
+            // A part that arrives after the abort would stay.
+            while self.in_flight.join_next().await.is_some() {}
+            multipart.abort().await
+        })
     }
 
     fn step<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.broken {
-            return Err(Error::new(ErrorKind::Io, "the output was discarded"));
+            return Err(discarded());
         }
         step(self).inspect_err(|_| self.broken = true)
     }
 
-    fn send_part(&mut self) -> Result<()> {
-        if self.in_flight.len() == PARTS_IN_FLIGHT {
-            self.in_flight.pop_front().map_or(Ok(()), Task::wait)?;
+    async fn wait_for_parts(&mut self, most_in_flight: usize) -> object_store::Result<()> {
+        while self.in_flight.len() > most_in_flight
+            && let Some(sent) = self.in_flight.join_next().await
+        {
+            sent??;
         }
-        let (store, key, started) = (self.store.clone(), self.key.clone(), self.multipart.take());
-        let bytes = take(&mut self.rest).into();
-        // Even starting a part may need a runtime.
-        let (multipart, part) = run(async move {
-            let mut multipart = match started {
-                Some(multipart) => multipart,
-                None => store.put_multipart(&key).await?,
-            };
-            let part = multipart.put_part(bytes);
-            Ok((multipart, part))
-        })?;
-        self.multipart = Some(multipart);
-        self.parts += 1;
-        self.in_flight.push_back(Task::start(part)?);
         Ok(())
+    }
+
+    fn send_part(&mut self) -> Result<()> {
+        run(async {
+            self.wait_for_parts(PARTS_IN_FLIGHT - 1).await?;
+            let multipart = match &mut self.multipart {
+                Some(multipart) => multipart,
+                none => none.insert(self.store.put_multipart(&self.key).await?),
+            };
+            let part = multipart.put_part(take(&mut self.rest).into());
+            self.in_flight.spawn(part);
+            self.parts += 1;
+            Ok(())
+        })
     }
 }
 
 /// Writes an object with one request.
-pub(super) fn put(
-    store: &Arc<dyn ObjectStore>,
-    key: &Key,
-    bytes: PutPayload,
-    overwrite: bool,
-) -> Result<()> {
-    let (store, key) = (store.clone(), key.clone());
-    let written = run(async move {
-        if !overwrite {
-            match store
-                .put_opts(&key, bytes.clone(), PutMode::Create.into())
-                .await
-            {
-                // If an answer is lost and the client tries again, it finds its own object.
-                Err(StoreError::AlreadyExists { .. }) => {
-                    return Ok(has_content(&*store, &key, bytes).await.unwrap_or(false));
-                }
-                // The store has no conditional writes. The caller has just looked.
-                Err(StoreError::NotImplemented { .. } | StoreError::NotSupported { .. }) => {}
-                outcome => return outcome.map(|_| true),
-            }
-        }
-        store.put(&key, bytes).await.map(|_| true)
-    })?;
-    written.then_some(()).ok_or_else(exists)
-}
-
-async fn has_content(
+pub(in crate::io::store) fn put(
     store: &dyn ObjectStore,
     key: &Key,
-    content: PutPayload,
-) -> object_store::Result<bool> {
-    let found = store.get(key).await?;
-    Ok(found.meta.size == content.content_length() as u64
-        && found.bytes().await? == bytes::Bytes::from(content))
+    bytes: Bytes,
+    overwrite: bool,
+) -> Result<()> {
+    let mode = if overwrite { PutMode::Overwrite } else { PutMode::Create };
+    let written = run(async {
+        match store.put_opts(key, bytes.clone().into(), mode.into()).await {
+            // If an answer is lost and the client tries again, it finds its own object.
+            Err(StoreError::AlreadyExists { .. }) => Ok(match store.get(key).await {
+                Ok(found) if found.meta.size == bytes.len() as u64 => {
+                    found.bytes().await.is_ok_and(|found| found == bytes)
+                }
+                _ => false,
+            }),
+            // The store has no conditional writes. The caller has just checked the name.
+            Err(StoreError::NotImplemented { .. } | StoreError::NotSupported { .. }) => {
+                store.put(key, bytes.clone().into()).await.map(|_| true)
+            }
+            outcome => outcome.map(|_| true),
+        }
+    })?;
+    if written { Ok(()) } else { Err(exists()) }
 }

@@ -1,0 +1,77 @@
+//! The bytes of one file, wherever it is stored.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::Buffer;
+
+use crate::error::{Error, Result};
+
+/// Stored bytes that can be read in any order.
+pub(crate) trait Source: Send + Sync {
+    fn len(&self) -> u64;
+
+    /// Reads a range that lies within [`len`](Self::len).
+    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer>;
+
+    /// A number that changes when the file does, if the storage reports one. A remote file has
+    /// it after its first read.
+    fn version(&self) -> Option<u64> {
+        None
+    }
+
+    /// Whether each read may cost a request.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Announces the ranges that will be read next, in turns and each from start to end. A range
+    /// that lies outside the file is ignored.
+    fn prefetch(&self, _ranges: Vec<Range<u64>>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads a range that comes from the file's own metadata, and fails if it lies outside the file.
+    fn read(&self, offset: u64, len: u64) -> Result<Buffer> {
+        let inside = offset.checked_add(len).is_some_and(|end| end <= self.len());
+        match usize::try_from(len) {
+            Ok(len) if inside => self.fetch(offset, len),
+            _ => Err(past_the_end(offset, len, self.len())),
+        }
+    }
+}
+
+pub(in crate::io) fn past_the_end(offset: u64, len: u64, size: u64) -> Error {
+    Error::malformed(format_args!(
+        "cut short or damaged: {len} bytes are declared at offset {offset}, and the file has {size}"
+    ))
+}
+
+impl Source for Buffer {
+    fn len(&self) -> u64 {
+        Buffer::len(self) as u64
+    }
+
+    fn fetch(&self, offset: u64, len: usize) -> Result<Buffer> {
+        Ok(self.slice_with_length(offset as usize, len))
+    }
+}
+
+/// Reads a range of a [`Source`] from start to end.
+pub(in crate::io) struct Cursor {
+    pub(in crate::io) source: Arc<dyn Source>,
+    pub(in crate::io) range: Range<u64>,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let left = self.range.end.saturating_sub(self.range.start);
+        let len = left.min(out.len() as u64);
+        let bytes = self.source.read(self.range.start, len);
+        let bytes = bytes.map_err(io::Error::other)?;
+        out[..bytes.len()].copy_from_slice(&bytes);
+        self.range.start += len;
+        Ok(bytes.len())
+    }
+}
