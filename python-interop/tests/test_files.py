@@ -248,3 +248,34 @@ def test_damage_gives_rows_or_an_error_in_2_gb(cli, tmp_path, writer):
     with ThreadPoolExecutor(2) as pool:
         outcomes = set(pool.map(outcome, range(int(os.environ.get("DAMAGE_ROUNDS", 100)))))
     assert outcomes == {0, 2}
+
+
+def write_dictionary(table, path):
+    column = pa.DictionaryArray.from_arrays([0], table["obj"].chunk(0).slice(1))
+    write_ipc(pa.table({"obj": column}), path, "zstd")
+
+
+INFLATING = {
+    # The Parquet crate decompresses an LZ4 page whole, and we read a zstd page as a stream.
+    'column "obj": a page': lambda table, path: pq.write_table(
+        table, path, compression="lz4", use_dictionary=False, write_statistics=False
+    ),
+    'column "obj": a cell': lambda table, path: pq.write_table(
+        table, path, compression="zstd", use_dictionary=False, write_statistics=False
+    ),
+    'column "obj", row 1: a cell': lambda table, path: write_ipc(table, path, "zstd"),
+    "a dictionary": write_dictionary,
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+@pytest.mark.parametrize("what", INFLATING)
+def test_a_cell_that_inflates_past_1_gib_is_refused_before_it_is_allocated(cli, tmp_path, what):
+    ends = np.array([0, 1, 2**30 + 2])
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(np.zeros(ends[-1], "u1"))]
+    path = tmp_path / "inflating"
+    INFLATING[what](pa.table({"obj": pa.Array.from_buffers(pa.large_binary(), 2, buffers)}), path)
+    script = 'ulimit -d 800000 && exec "$0" cat "$1" --format jsonl'
+    done = type(cli)("/bin/sh")("-c", script, cli, path, check=False)
+    assert done.returncode == 2
+    assert f"{path}: {what} decompresses to more than 1 GiB" in done.stderr

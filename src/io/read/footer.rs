@@ -49,6 +49,7 @@ impl Footer {
         let mut bytes = footer_bytes(source)?;
         let (mut metadata, binary_pairs) = match ParquetMetaDataReader::decode_metadata(&bytes) {
             Ok(metadata) => (metadata, BTreeSet::new()),
+            Err(e) if std::env::var_os("X_NO_THRIFT").is_some() => return Err(from_parquet(e)), //TMP
             Err(_) => {
                 hide_foreign_fields(&mut bytes);
                 let binary_pairs = blank_binary_strings(&mut bytes);
