@@ -15,7 +15,10 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub(super) fn try_new(input: impl Read + Send + 'a) -> io::Result<Self> {
-        let text = (DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true)).build(input);
+        let text = (DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true))
+        .build(input);
         Ok(Self {
             input: BufReader::with_capacity(256 << 10, Box::new(text)),
             line: Vec::new(),

@@ -1,4 +1,7 @@
 //! Lays out cells of text in aligned columns, a page at a time.
+//!
+//! `comfy-table` cannot let a cell overflow its column, which output to a pipe needs. One cell of
+//! 10,000 characters among 256 short rows gives 2.6 MB of padding, or is wrapped over 170 lines.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 

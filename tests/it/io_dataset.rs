@@ -149,7 +149,10 @@ fn strays_are_ignored_and_broken_data_files_are_named() {
 fn a_link_to_a_directory_above_the_dataset_repeats_no_file() {
     let directory = directory_of(&["in/a.parquet"]);
     std::os::unix::fs::symlink("..", directory.path().join("in/up")).unwrap();
-    assert_eq!(names(&open(directory.path().join("in")).unwrap()), ["a.parquet"]);
+    assert_eq!(
+        names(&open(directory.path().join("in")).unwrap()),
+        ["a.parquet"]
+    );
 }
 
 #[test]

@@ -143,7 +143,10 @@ impl Batches {
 
 impl Drop for Batches {
     fn drop(&mut self) {
-        let batches = self.batches.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let batches = self
+            .batches
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
         if (self.process.get()).is_some_and(|&id| id != std::process::id()) {
             // Dropping them could wait for a lock that a thread of the parent held.
             std::mem::forget(std::mem::replace(batches, Box::new(std::iter::empty())));

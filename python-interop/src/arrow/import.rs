@@ -27,13 +27,11 @@ pub(crate) struct ColumnStream {
 enum Source {
     One(Option<FFI_ArrowArray>),
     Stream(FFI_ArrowArrayStream),
-    Lib(Box<dyn arrow_array::ArrayReader + Send>), //TMP
 }
 
 impl ColumnStream {
     /// Takes anything with `__arrow_c_array__` or `__arrow_c_stream__`.
     pub(crate) fn import(data: &Bound<'_, PyAny>) -> Result<Self> {
-        if std::env::var_os("X_LIB").is_some() && (data.hasattr("__arrow_c_array__")? || data.hasattr("__arrow_c_stream__")?) { let r = data.extract::<pyo3_arrow::input::AnyArray>()?.into_reader()?; return Ok(Self { field: r.field().clone(), source: Source::Lib(r) }); } //TMP
         let (field, source) = if data.hasattr("__arrow_c_array__")? {
             let (schema, array) = data.call_method0("__arrow_c_array__")?.extract()?;
             // SAFETY: a capsule of this name holds an `ArrowArray`, which its consumer moves out.
@@ -61,7 +59,6 @@ impl ColumnStream {
 
     fn next_chunk(&mut self) -> Result<Option<ArrayRef>, ArrowError> {
         let array = match &mut self.source {
-            Source::Lib(r) => return r.next().transpose(), //TMP
             Source::One(array) => array.take(),
             Source::Stream(stream) => stream_next(stream)?,
         };

@@ -69,7 +69,9 @@ fn copy(
     rewrite(&mut entries, of_values.as_mut())?;
     let values = node.dictionary().zip(of_values);
     let values = values.map(|(values, entries)| copy(values, entries, rewrite, buffers));
-    let children = node.children().map(|c| copy(c, decode(c), rewrite, buffers));
+    let children = node
+        .children()
+        .map(|c| copy(c, decode(c), rewrite, buffers));
     let children = children.collect::<Result<_, _>>()?;
     let mut copied = FFI_ArrowSchema::try_new(node.format(), children, values.transpose()?)?
         .with_name(node.name().unwrap_or_default())?

@@ -1,4 +1,8 @@
 //! Arrow data in and out through the PyCapsule interface, without a copy.
+//!
+//! `pyo3-arrow` converts a producer's schema and arrays before its caller can see them. With its
+//! import in place of this one, 78 tests of `test_other_columns.py` fail, on metadata that is not
+//! UTF-8 and on extension types in a dictionary, and a Null column from Polars is refused.
 
 mod export;
 mod import;

@@ -56,7 +56,7 @@ pub struct Listing {
     /// The directories whose every data file was taken.
     pub(super) directories: Vec<PathBuf>,
     pub(super) declared: Declared,
-    /// What errors about the whole dataset name.
+    /// The path that errors about the whole dataset give.
     name: PathBuf,
 }
 

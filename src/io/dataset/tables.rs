@@ -15,7 +15,7 @@ pub(super) const DELTA_LOG: &str = "_delta_log";
 pub(super) const BY_GLOB: &str = "a glob such as DIR/**/*.parquet reads its files as they are, \
     with the rows that it has deleted or replaced";
 
-/// What the indexes of a listing say beside the names of its files.
+/// What the indexes of tables say, apart from the names of their files.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Declared {
     /// A Delta table's columns, which its partitions and its older files do not tell.
@@ -38,7 +38,7 @@ enum Table {
 }
 
 impl Indexes {
-    /// Looks at a name in the directory, hidden or not.
+    /// Records `path` if it is the index of a table. It is shown hidden names too.
     pub(super) fn see(&self, path: &Path, kind: Kind) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let parent = path.parent().unwrap_or(path);

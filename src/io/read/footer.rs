@@ -49,7 +49,6 @@ impl Footer {
         let mut bytes = footer_bytes(source)?;
         let (mut metadata, binary_pairs) = match ParquetMetaDataReader::decode_metadata(&bytes) {
             Ok(metadata) => (metadata, BTreeSet::new()),
-            Err(e) if std::env::var_os("X_NO_THRIFT").is_some() => return Err(from_parquet(e)), //TMP
             Err(_) => {
                 hide_foreign_fields(&mut bytes);
                 let binary_pairs = blank_binary_strings(&mut bytes);
@@ -121,7 +120,7 @@ fn footer_bytes(source: &dyn Source) -> Result<Vec<u8>> {
 }
 
 /// Some writers put fields of their own in a chunk's metadata, under ids that the format has since
-/// given out. Thrift passes over a field of the wrong type, and the Parquet crate over an unknown id.
+/// given out. The Parquet crate fails on those, so each gets an unknown id, which it skips.
 fn hide_foreign_fields(footer: &mut [u8]) {
     const I32: u8 = 5;
     const I64: u8 = 6;

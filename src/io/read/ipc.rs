@@ -247,10 +247,9 @@ impl Scan {
             } else if let Some(batch) = message.header_as_record_batch() {
                 let (columns, known) = (&self.columns, &self.dictionaries);
                 let size = RowReader::decoded_size(&**source, &frame.body, batch)?;
-                if size > self.batch_bytes.saturating_mul(4) as u64
-                    && std::env::var_os("X_NO_LARGE").is_none() //TMP
-                {
-                    self.large = RowReader::new(source, &frame.body, batch, schema, columns, known)?;
+                if size > self.batch_bytes.saturating_mul(4) as u64 {
+                    self.large =
+                        RowReader::new(source, &frame.body, batch, schema, columns, known)?;
                 }
                 if self.large.is_none() {
                     check_inflated("a batch", size, &**source)?;

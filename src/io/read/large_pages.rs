@@ -1,9 +1,11 @@
 //! Cuts huge Parquet pages of byte strings into small ones.
 //!
-//! pyarrow looks at a page's size only every 1,024 values, so cells of 500 kB make pages and
-//! dictionaries of 500 MB, and the Parquet crate would hold three of them. Here such a page is
-//! decompressed as a stream and handed on as small plain pages. A dictionary is read in any order,
-//! so it goes to a temporary file.
+//! pyarrow checks a page's size only every 1,024 values, so cells of 500 kB make pages and
+//! dictionaries of 500 MB. Here such a page is decompressed as a stream and handed on as small
+//! plain pages. A dictionary is read in any order, so it goes to a temporary file.
+//!
+//! The Parquet crate reads only whole pages, and keeps its decoders of headers and levels private.
+//! On 2,048 such cells as pyarrow 27 writes them, it holds 1,000 MiB, and this reader 30 MiB.
 
 use std::io::{self, BufReader, Read, Result};
 use std::ops::Range;
@@ -62,8 +64,6 @@ impl LargePages {
         use Compression::{SNAPPY, UNCOMPRESSED, ZSTD};
         let batches = |count: u64| (batch_bytes as u64).saturating_mul(count);
         // By default this leaves Ray's blocks of 128 MiB to the Parquet crate, which is faster.
-        if std::env::var_os("X_NO_LARGE").is_some() { return Ok(None); } //TMP
-        if std::env::var_os("X_NO_SNAPPY").is_some() && chunk.compression() == SNAPPY { return Ok(None); } //TMP
         if chunk.uncompressed_size() as u64 <= batches(18)
             || chunk.column_type() != Type::BYTE_ARRAY
             || !matches!(chunk.compression(), UNCOMPRESSED | SNAPPY | ZSTD(_))
@@ -228,9 +228,9 @@ impl LargePages {
             buf.extend((levels.len() as u32).to_le_bytes());
             buf.extend(levels);
         }
-        buf.extend(values);
+        values.splice(..0, buf);
         Ok(Some(Page::DataPage {
-            buf: buf.into(),
+            buf: values.into(),
             num_values: count as u32,
             encoding: Encoding::PLAIN,
             def_level_encoding: Encoding::RLE,
@@ -256,9 +256,12 @@ impl LargePages {
     /// Appends exactly `len` bytes of `input`.
     fn append(&self, input: &mut impl Read, len: u64, out: &mut Vec<u8>) -> Result<()> {
         self.check("a cell", len)?;
-        // Growing step by step would copy a large cell several times.
-        out.try_reserve(len as usize)?;
-        match input.take(len).read_to_end(out)? as u64 == len {
+        // Growing step by step would copy a large cell several times. The spare room is for levels.
+        out.try_reserve(len as usize + 1024)?;
+        let (mut input, end) = (input.take(len), out.len() + len as usize);
+        // Short reads, because a `Cursor` holds a copy of each.
+        while (&mut input).take(1 << 20).read_to_end(out)? > 0 {}
+        match out.len() == end {
             true => Ok(()),
             false => Err(damaged()),
         }
@@ -348,7 +351,8 @@ impl Header {
         range: Range<u64>,
         max_levels: [u32; 2],
     ) -> Result<Option<Self>> {
-        // For the header and for the struct inside it, each integer by its id, and 1 for a `false`.
+        // The integers of the header, and of the struct inside it, by field id. A `false` is
+        // stored as 1, because the one flag, `is_compressed`, is true if it is absent.
         let (mut fields, mut checksum) = ([[0; 8]; 2], None);
         let input = buffered(source, range.clone(), 1024);
         let len = thrift::walk(input, |ids, value| {

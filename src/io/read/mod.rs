@@ -143,7 +143,7 @@ impl ReadOptions {
         found.map_err(Error::invalid_argument)
     }
 
-    /// Checks that each name given as pickled is among `objects`, the dotted paths that took it.
+    /// Checks that each name given as pickled is among `objects`, the paths of the object columns.
     pub(super) fn check_pickled(&self, objects: &HashSet<String>, schema: &Schema) -> Result<()> {
         let Some(name) = self.pickled.iter().find(|name| !objects.contains(*name)) else {
             return Ok(());
@@ -165,7 +165,7 @@ pub(super) fn object_names(schema: &Schema) -> impl Iterator<Item = String> + us
 /// Gives batches of any size, with the columns that it was asked for, in that order.
 type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
 
-/// What a format's footer or headers say, and the way to its rows.
+/// What a format's footer or headers say, and the function that starts reading its rows.
 struct Contents {
     schema: SchemaRef,
     rows: u64,
@@ -182,7 +182,7 @@ struct Contents {
 /// Starts reading some columns, given the size that batches should have.
 type Start = Box<dyn FnOnce(Vec<usize>, usize) -> Result<Batches> + Send>;
 
-/// What opening a file found. Opening it again starts from this, and must find the same.
+/// What was found when a file was first opened, by which a later change of it is detected.
 #[derive(Clone, Debug)]
 pub(super) struct Seen {
     pub(super) rows: u64,

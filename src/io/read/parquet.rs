@@ -8,7 +8,9 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, RecordBatch, new_null_array};
+use arrow_buffer::OffsetBuffer;
+use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::concat::concat_batches;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
@@ -88,6 +90,25 @@ fn without_placeholder(array: &ArrayRef) -> ArrayRef {
         }
         _ => array.clone(),
     }
+}
+
+/// A cell that is a batch of its own and most of its page, as an array that shares the page.
+fn single_cell(array: &ArrayRef) -> Option<ArrayRef> {
+    let cells = array.as_binary_view_opt()?;
+    let (&[view], 0) = (&cells.views()[..], cells.null_count()) else {
+        return None;
+    };
+    let view = ByteView::from(view);
+    let (start, len) = (view.offset as usize, view.length as usize);
+    let page = cells.data_buffers().get(view.buffer_index as usize)?;
+    if view.length <= MAX_INLINE_VIEW_LEN || len < page.len() / 2 {
+        return None;
+    }
+    let (ends, bytes) = (
+        OffsetBuffer::from_lengths([len]),
+        page.slice_with_length(start, len),
+    );
+    Some(Arc::new(LargeBinaryArray::new(ends, bytes, None)))
 }
 
 struct Scan {
@@ -171,7 +192,8 @@ impl Scan {
         let mut types = self.string_types.iter();
         let batch = nested::rewrite_batch(&views, &is_byte_string, &mut |_, field, array| {
             let data_type = types.next().unwrap_or(field.data_type());
-            let array = cast_exactly(&without_placeholder(array), data_type)?;
+            let array = single_cell(array).unwrap_or_else(|| without_placeholder(array));
+            let array = cast_exactly(&array, data_type)?;
             Ok((retyped(field, data_type.clone()), array))
         })?;
         Ok(Some(batch))

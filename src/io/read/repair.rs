@@ -18,7 +18,7 @@ use crate::io::fields::unreadable;
 use crate::limits::MAX_BINARY_METADATA;
 use crate::pickle::{Graph, Value};
 
-/// What was not as arrow-rs wants it in a file's metadata.
+/// The metadata that had to be converted or left out for arrow-rs to accept a schema.
 #[derive(Debug, Default)]
 pub(super) struct Repaired {
     pub(super) pickles: Vec<PickledMetadata>,

@@ -1,7 +1,9 @@
 //! Thrift's compact form, in which Parquet has its page headers and its footer.
 //!
-//! The Parquet crate keeps its own reader private, and shows neither a page's header before it has
-//! loaded the page nor a footer that has a string which is not UTF-8.
+//! The Parquet crate keeps its own reader private. It shows a page's header only after it has
+//! loaded the page, which takes 1,000 MiB where streaming takes 30. It also refuses footers that
+//! pyarrow reads: those with a string that is not UTF-8, and parquet-testing's
+//! `dict-page-offset-zero.parquet`.
 
 use std::io::{self, Read, Take};
 use std::ops::Range;

@@ -91,7 +91,10 @@ pub(super) fn kind(path: &Path) -> Option<Kind> {
 pub(super) fn list(root: &Path, filter: Filter) -> Result<Vec<(PathBuf, Kind)>> {
     let start = Path::new(".").join(root);
     let (mut found, mut ancestors) = (Vec::new(), vec![fs::canonicalize(&start)?]);
-    let mut entries = WalkDir::new(&start).min_depth(1).follow_links(true).into_iter();
+    let mut entries = WalkDir::new(&start)
+        .min_depth(1)
+        .follow_links(true)
+        .into_iter();
     while let Some(entry) = entries.next() {
         let path = (entry.as_ref()).map_or_else(|e| e.path().unwrap_or(&start), DirEntry::path);
         let relative = path.strip_prefix(&start).unwrap_or(path).to_owned();

@@ -187,7 +187,10 @@ impl Target {
 
     /// Checks that the output does not overlap `input`, whose path is `resolved` as the target's is.
     pub(super) fn check_apart(&self, input: &Path, resolved: &Path) -> Result<()> {
-        let relation = match (self.path.starts_with(resolved), resolved.starts_with(&self.path)) {
+        let relation = match (
+            self.path.starts_with(resolved),
+            resolved.starts_with(&self.path),
+        ) {
             (true, true) => "is",
             (true, false) => "is inside",
             (false, true) => "contains",

@@ -12,7 +12,10 @@ use walkdir::WalkDir;
 pub(super) fn inherit(new: &Path, old: &Path) -> Result<()> {
     let root = fs::metadata(old)?;
     let (mut file_mode, mut directory_mode) = (0o7777, 0o7777);
-    let older = WalkDir::new(old).min_depth(1).follow_links(true).into_iter();
+    let older = WalkDir::new(old)
+        .min_depth(1)
+        .follow_links(true)
+        .into_iter();
     for older in older.flatten().flat_map(|entry| entry.metadata()) {
         match older.is_dir() {
             true => directory_mode &= older.mode(),

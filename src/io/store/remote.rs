@@ -44,7 +44,10 @@ impl Remote {
             #[cfg(feature = "object-store")]
             Self::Objects(store) => object::list(&**store, directory)?,
         };
-        Ok(files.into_iter().map(|(f, size)| (f.into(), size)).collect())
+        Ok(files
+            .into_iter()
+            .map(|(f, size)| (f.into(), size))
+            .collect())
     }
 
     pub(super) fn read(&self, path: &Path, range: Range<u64>) -> Result<Fetched> {

@@ -12,8 +12,8 @@ const SETTINGS: [&str; 3] = ["region", "endpoint_override", "scheme"];
 #[derive(Clone, Copy)]
 pub(super) struct Url<'a> {
     scheme: &'a str,
-    /// What stands before an `@`: `anonymous`, and each `name=value` that [`normalized`] moved
-    /// there, joined with `&`.
+    /// The text before an `@`: `anonymous`, and each `name=value` that [`normalized`] moved there,
+    /// joined with `&`.
     pub(super) settings: &'a str,
     pub(super) bucket: &'a str,
     pub(super) key: &'a str,

@@ -1,4 +1,8 @@
 //! numpy's `.npy` format, for dtypes that a code describes.
+//!
+//! The `npyz` crate is not safe on a stranger's file. Its header parser takes twice as long for each
+//! nested bracket, over 5 s on a file of 126 bytes, and it allocates the declared length of the
+//! header, up to 4 GiB, before it reads any.
 
 use crate::error::{Error, Result};
 use crate::tensor::{DType, Tensor};

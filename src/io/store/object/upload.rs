@@ -83,7 +83,12 @@ impl Upload {
     /// object of the same key, because stores take no condition for a multipart upload.
     pub(super) fn publish(&mut self, overwrite: bool) -> Result<()> {
         self.step(|upload| match &mut upload.multipart {
-            None => put(&*upload.store, &upload.key, take(&mut upload.rest).into(), overwrite),
+            None => put(
+                &*upload.store,
+                &upload.key,
+                take(&mut upload.rest).into(),
+                overwrite,
+            ),
             Some(multipart) => run(multipart.complete()).map(|_| upload.multipart = None),
         })
     }
@@ -139,7 +144,11 @@ pub(in crate::io::store) fn put(
     bytes: Bytes,
     overwrite: bool,
 ) -> Result<()> {
-    let mode = if overwrite { PutMode::Overwrite } else { PutMode::Create };
+    let mode = if overwrite {
+        PutMode::Overwrite
+    } else {
+        PutMode::Create
+    };
     let written = run(async {
         match store.put_opts(key, bytes.clone().into(), mode.into()).await {
             // If an answer is lost and the client tries again, it finds its own object.
