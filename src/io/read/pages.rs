@@ -48,11 +48,12 @@ pub(in crate::io) fn pages(
     }))
 }
 
-/// A failure of the storage has nothing to do with the column that was being read.
+/// Names the column, unless the storage failed or the file changed, which has nothing to do with it.
 fn locate(error: Error, column: &str) -> Error {
-    match error.kind() {
-        ErrorKind::Io => error,
-        _ => error.in_column(column),
+    let cause = std::error::Error::source(&error);
+    match error.kind() == ErrorKind::Io || cause.is_some_and(|cause| cause.is::<io::Error>()) {
+        true => error,
+        false => error.in_column(column),
     }
 }
 

@@ -24,7 +24,7 @@ use arrow_buffer::Buffer;
 use self::read_ahead::RemoteFile;
 use self::remote::Remote;
 use self::url::split_url;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub(super) use concurrent::concurrently;
 pub use file_system::FileSystem;
@@ -167,7 +167,8 @@ fn hash_of(value: impl Hash) -> u64 {
 }
 
 fn changed() -> Error {
-    Error::malformed("the file changed while it was being read")
+    let cause = std::io::Error::other("the file changed while it was being read");
+    Error::from_source(ErrorKind::Malformed, cause)
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
