@@ -16,7 +16,7 @@ use pyo3::types::PyCapsule;
 
 use super::metadata::import_field;
 use super::{ARRAY, SCHEMA, STREAM};
-use crate::error::{Error, Result, raise};
+use crate::error::{Result, raise};
 
 /// The chunks of an array, a chunked array or a series. Iterate without the GIL.
 pub(crate) struct ColumnStream {
@@ -175,10 +175,8 @@ fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> PyResult<*mut T> {
 }
 
 fn field_in(capsule: &Bound<'_, PyAny>) -> Result<Field> {
-    // SAFETY: a capsule of this name holds an `ArrowSchema`, which is its consumer's alone, and
-    // outlives this borrow.
-    let schema: &mut FFI_ArrowSchema = unsafe { &mut *pointer(capsule, SCHEMA)? };
-    import_field(schema).map_err(Error::from)
+    // SAFETY: a capsule of this name holds an `ArrowSchema`, which outlives this borrow.
+    Ok(import_field(unsafe { &*pointer(capsule, SCHEMA)? })?)
 }
 
 fn stream_field(stream: &mut FFI_ArrowArrayStream) -> Result<Field, ArrowError> {
@@ -186,7 +184,7 @@ fn stream_field(stream: &mut FFI_ArrowArrayStream) -> Result<Field, ArrowError> 
     let mut schema = FFI_ArrowSchema::empty();
     // SAFETY: the stream is not released, and `schema` is room for the result.
     match get_schema.map(|get| unsafe { get(stream, &raw mut schema) }) {
-        Some(0) => import_field(&mut schema),
+        Some(0) => import_field(&schema),
         _ => Err(stream_error(stream)),
     }
 }
