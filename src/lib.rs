@@ -40,7 +40,6 @@ mod de;
 mod error;
 #[cfg(feature = "parquet")]
 pub mod io;
-#[cfg(feature = "parquet")]
 mod jobs;
 pub mod json;
 mod limits;

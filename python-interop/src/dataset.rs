@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use arrow_array::RecordBatch;
-use arrow_pickle::checkpoint::{CheckpointOptions, TensorReader};
+use arrow_pickle::checkpoint::TensorReader;
 use arrow_pickle::io::{self, Encoder, Format, Listing, ReadOptions, Reader, WriteOptions};
 use arrow_pickle::unpack::{self, Report, Unpacker};
 use arrow_pickle::{ErrorKind, bindings};
@@ -107,13 +107,6 @@ impl Dataset {
         Ok(Summary(summary?))
     }
 
-    /// The inspection as JSON.
-    fn inspect(&self, job: &Bound<'_, PyAny>) -> Result<String> {
-        let options = options::job(job)?;
-        let inspect = |progress: Progress<'_>| unpack::inspect(&self.0, &options, progress);
-        Ok(interruptibly(job.py(), inspect)?.to_json())
-    }
-
     /// The rows unpacked, by threads that start at the first read and stay a few batches ahead.
     fn unpack<'py>(&self, plan: &Plan, job: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
         let options = options::job(job)?;
@@ -163,31 +156,52 @@ pub(crate) fn unpacked_schema<'py>(
     export_schema(job.py(), &unpacker.schema())
 }
 
-#[pyfunction]
-pub(crate) fn is_checkpoint(py: Python<'_>, path: PathBuf) -> Result<bool> {
-    py.detach(|| Ok(path.is_file() && arrow_pickle::checkpoint::is_checkpoint(&path)?))
-}
+/// A dataset, a checkpoint, or whatever else some paths hold.
+#[pyclass(frozen, module = "arrow_pickle._native")]
+pub(crate) struct Input(io::Input);
 
-/// A row for each tensor of a checkpoint.
-#[pyfunction]
-pub(crate) fn read_checkpoint<'py>(
-    path: PathBuf,
-    job: &Bound<'py, PyAny>,
-) -> Result<Bound<'py, PyAny>> {
-    let (limits, on_error) = options::cell_rules(job)?;
-    let open = || TensorReader::try_new(&CheckpointOptions::new().with_limits(limits).open(path)?);
-    let tensors = job.py().detach(open)?.with_on_error(on_error);
-    reporting(tensors, job, |tensors, reporter, progress| {
-        reporter.add_bad_cells(tensors.take_errors(), progress)
-    })
-}
+#[pymethods]
+impl Input {
+    /// Several paths are always one dataset.
+    #[new]
+    fn new(
+        paths: Vec<PathBuf>,
+        reading: &Bound<'_, PyAny>,
+        job: &Bound<'_, PyAny>,
+    ) -> Result<Self> {
+        let [path] = &paths[..] else {
+            let dataset = Files::find(paths, reading)?.open(job.py(), None)?;
+            return Ok(Self(io::Input::Dataset(dataset.0)));
+        };
+        let (options, (limits, _)) = (read_options(reading)?, options::cell_rules(job)?);
+        Ok(Self(
+            job.py()
+                .detach(|| io::Input::open(path, &options, limits))?,
+        ))
+    }
 
-/// The inspection of a checkpoint as JSON.
-#[pyfunction]
-pub(crate) fn inspect_checkpoint(path: PathBuf, job: &Bound<'_, PyAny>) -> Result<String> {
-    let options = CheckpointOptions::new().with_limits(options::cell_rules(job)?.0);
-    job.py()
-        .detach(|| Ok(unpack::inspect_checkpoint(&options.open(path)?)?.to_json()))
+    fn dataset(&self) -> Option<Dataset> {
+        self.0.clone().into_dataset().ok().map(Dataset)
+    }
+
+    /// A row for each tensor of a checkpoint.
+    fn tensors<'py>(&self, job: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let io::Input::Checkpoint(checkpoint) = &self.0 else {
+            return Err(raise(ErrorKind::InvalidArgument, "expected a checkpoint"));
+        };
+        let tensors = job.py().detach(|| TensorReader::try_new(checkpoint))?;
+        let tensors = tensors.with_on_error(options::cell_rules(job)?.1);
+        reporting(tensors, job, |tensors, reporter, progress| {
+            reporter.add_bad_cells(tensors.take_errors(), progress)
+        })
+    }
+
+    /// The inspection as JSON.
+    fn inspect(&self, job: &Bound<'_, PyAny>) -> Result<String> {
+        let options = options::job(job)?;
+        let inspect = |progress: Progress<'_>| self.0.inspect(&options, progress);
+        Ok(interruptibly(job.py(), inspect)?.to_json())
+    }
 }
 
 type Progress<'a> = &'a mut dyn FnMut(usize) -> arrow_pickle::Result<()>;

@@ -42,15 +42,13 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     manifest::register(module)?;
     #[cfg(feature = "vision")]
     module.add_class::<vision::Processor>()?;
-    module.add_function(wrap_pyfunction!(dataset::inspect_checkpoint, module)?)?;
-    module.add_function(wrap_pyfunction!(dataset::is_checkpoint, module)?)?;
-    module.add_function(wrap_pyfunction!(dataset::read_checkpoint, module)?)?;
     module.add_function(wrap_pyfunction!(dataset::unpacked_schema, module)?)?;
     module.add_function(wrap_pyfunction!(unpack::extract, module)?)?;
     module.add_function(wrap_pyfunction!(unpack::pack_table, module)?)?;
     module.add_function(wrap_pyfunction!(unpack::unpack_table, module)?)?;
     module.add_class::<dataset::Dataset>()?;
     module.add_class::<dataset::Files>()?;
+    module.add_class::<dataset::Input>()?;
     module.add_class::<unpack::Plan>()?;
     module.add_class::<unpack::Summary>()?;
     module.add_function(wrap_pyfunction!(arrow::collect, module)?)?;

@@ -1,20 +1,11 @@
 //! The formats that can hold pickles and that an audit does not read.
 
-#[cfg(feature = "parquet")]
-use std::path::Path;
-
-#[cfg(feature = "parquet")]
-use serde_json::Value as Json;
-
 use crate::error::Error;
 
-/// How the data files and the manifests of a Lance dataset end. Their starts have no signature.
-#[cfg(feature = "parquet")]
-pub(super) const LANCE_MAGIC: &[u8] = b"LANC";
-pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The error for input that is in such a format.
-pub(super) fn not_audited(format: &str) -> Error {
+pub(crate) fn not_audited(format: &str) -> Error {
     Error::unsupported(format_args!(
         "not audited: {format} can hold pickles, and this format is not read"
     ))
@@ -23,7 +14,7 @@ pub(super) fn not_audited(format: &str) -> Error {
 /// The format that the first bytes of a file announce, if it is one that can hold pickles.
 ///
 /// The name of the file has no say, since joblib and numpy also go by these bytes.
-pub(super) fn container(head: &[u8]) -> Option<&'static str> {
+pub(crate) fn container(head: &[u8]) -> Option<&'static str> {
     const SIGNATURES: [(&[u8], &str); 22] = [
         (b"\x1f\x8b", "gzip-compressed data"),
         (b"\x1f\x9d", "data compressed by Unix compress"),
@@ -80,33 +71,6 @@ fn is_text(head: &[u8]) -> bool {
         .err()
         .is_none_or(|cut| cut.error_len().is_none());
     is_utf8 && !head.iter().any(is_control)
-}
-
-/// Whether a file of this name says how the chunks of Zarr arrays are encoded.
-#[cfg(feature = "parquet")]
-pub(super) fn is_zarr_metadata(path: &Path) -> bool {
-    [".zarray", ".zmetadata", "zarr.json"]
-        .iter()
-        .any(|name| path.ends_with(name))
-}
-
-/// The format of the arrays that Zarr's metadata describes, unless it rules out pickles.
-#[cfg(feature = "parquet")]
-pub(super) fn zarr_container(metadata: &[u8]) -> Option<&'static str> {
-    fn names_pickle(json: &Json) -> bool {
-        let is_pickle = |key| matches!(json[key].as_str(), Some("pickle" | "numcodecs.pickle"));
-        match json {
-            Json::Object(members) => {
-                is_pickle("id") || is_pickle("name") || members.values().any(names_pickle)
-            }
-            Json::Array(items) => items.iter().any(names_pickle),
-            _ => false,
-        }
-    }
-    match serde_json::from_slice(metadata) {
-        Ok(json) => names_pickle(&json).then_some("a Zarr array with the pickle codec"),
-        Err(_) => Some("a Zarr array whose metadata is not plain JSON"),
-    }
 }
 
 /// Whether the header of a `.npy` file rules out objects, which numpy stores as a pickle.

@@ -18,34 +18,22 @@
 //! ```
 
 mod allowlist;
-#[cfg(all(feature = "checkpoint", feature = "parquet"))]
-mod archive;
 mod auditor;
-#[cfg(feature = "checkpoint")]
-mod checkpoint;
 mod columns;
-mod containers;
+pub(crate) mod containers;
 mod definitions;
-#[cfg(feature = "parquet")]
-mod files;
 mod forms;
-#[cfg(feature = "parquet")]
-mod headless;
 mod judge;
-mod outline;
+pub(crate) mod outline;
 mod permission;
 mod reach;
 mod report;
-mod sniff;
+pub(crate) mod sniff;
+// The features of a build decide which of these steps a job takes.
+#[allow(dead_code)]
+mod steps;
 mod text;
-
-/// Runs the manual's example.
-#[cfg(all(doctest, feature = "parquet"))]
-#[doc = include_str!("../../docs/audit.md")]
-struct Manual;
 
 pub use auditor::Auditor;
 pub(crate) use permission::{Permission, Refused};
 pub use report::{Entry, Report, Verdict};
-#[cfg(feature = "parquet")]
-pub(crate) use sniff::looks_pickled;

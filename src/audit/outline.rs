@@ -51,7 +51,7 @@ impl Outline {
 }
 
 /// Copies of the five pickles with which torch's legacy layout starts. Raw storages follow them.
-pub(super) fn legacy_pickles(mut file: &[u8]) -> Result<Vec<Vec<u8>>> {
+pub(crate) fn legacy_pickles(mut file: &[u8]) -> Result<Vec<Vec<u8>>> {
     let next = |number| {
         let outline = Outline::of(file)
             .map_err(|error| error.context(format_args!("pickle {number} of torch's 5")))?;
@@ -60,38 +60,4 @@ pub(super) fn legacy_pickles(mut file: &[u8]) -> Result<Vec<Vec<u8>>> {
         Ok(pickle.to_vec())
     };
     (1..=5).map(next).collect()
-}
-
-/// Refuses a file that is also a tar archive. `torch.load` tries that first, and would unpickle
-/// its members.
-#[cfg(any(feature = "checkpoint", feature = "parquet"))]
-pub(super) fn refuse_tar(file: &[u8]) -> Result<()> {
-    let Some(header) = file.first_chunk::<512>() else {
-        return Ok(());
-    };
-    let field = &header[148..156];
-    let stated = match field {
-        [0x80, digits @ ..] => digits.iter().fold(0, |n, &byte| n << 8 | i64::from(byte)),
-        [0xff, digits @ ..] => digits.iter().fold(-1, |n, &byte| n << 8 | i64::from(byte)),
-        _ => {
-            // As leniently as Python's `int`, which takes signs, spaces and underscores.
-            let text = field.iter().take_while(|&&byte| byte != 0);
-            let sign = if text.clone().any(|&b| b == b'-') {
-                -1
-            } else {
-                1
-            };
-            let digits = text.filter(|byte| matches!(byte, b'0'..=b'7'));
-            sign * digits.fold(0, |n, &byte| n << 3 | i64::from(byte - b'0'))
-        }
-    };
-    let rest = || header[..148].iter().chain(&header[156..]);
-    let unsigned: i64 = rest().map(|&byte| i64::from(byte)).sum();
-    let signed: i64 = rest().map(|&byte| i64::from(byte as i8)).sum();
-    match [unsigned, signed].contains(&(stated - 256)) {
-        true => Err(Error::unsupported(
-            "the file starts with a tar header, and tar archives cannot be audited",
-        )),
-        false => Ok(()),
-    }
 }

@@ -282,7 +282,6 @@ impl Tally {
         }
     }
 
-    #[cfg(any(feature = "checkpoint", feature = "parquet"))]
     pub(super) fn start_file(&mut self, path: &Path) {
         self.report.files += 1;
         self.place = Place {

@@ -8,7 +8,7 @@ use crate::pickle::opcode::{PROTO, STOP};
 use crate::pickle::{Decoder, Graph};
 
 /// Whether `bytes` start as a pickle of protocol 2 or later does.
-pub(super) fn starts_like_pickle(bytes: &[u8]) -> bool {
+pub(crate) fn starts_like_pickle(bytes: &[u8]) -> bool {
     matches!(bytes, [PROTO, 2..=5, ..])
 }
 
@@ -24,7 +24,7 @@ pub(crate) fn looks_pickled(cell: &[u8], decoder: &mut Decoder) -> bool {
 }
 
 /// Whether a load would have called something, and not merely met text that starts with `c`.
-pub(super) fn makes_call(graph: &Graph<'_>) -> bool {
+pub(crate) fn makes_call(graph: &Graph<'_>) -> bool {
     let is_module = |name: &str| (name.chars()).all(|c| c.is_alphanumeric() || "._".contains(c));
     let mut globals = graph.imports().filter_map(|import| import.as_global());
     graph.calls().next().is_some() && globals.any(|global| is_module(global.module()))

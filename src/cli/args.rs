@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::checkpoint::is_checkpoint;
-use crate::io::{Compression, Dataset, ReadOptions, WriteOptions};
+use crate::io::{Compression, Dataset, Input, ReadOptions, WriteOptions};
+use crate::jobs::driver::default_threads;
+use crate::unpack::Options;
 use crate::{Limits, OnError, Result};
 
 use super::report::note;
@@ -38,7 +39,7 @@ impl LimitArgs {
 
 /// What to read.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Input {
+pub(crate) struct Source {
     /// A file, a directory or a glob
     pub(crate) path: PathBuf,
     /// Treat an untagged binary column as pickled; name a nested one with dots
@@ -46,30 +47,36 @@ pub(crate) struct Input {
     pub(crate) pickled: Vec<String>,
 }
 
-impl Input {
+impl Source {
     pub(crate) fn options(&self) -> ReadOptions {
         ReadOptions::new().with_pickled(&self.pickled)
     }
 
-    pub(crate) fn is_checkpoint(&self) -> Result<bool> {
-        Ok(self.path.is_file() && is_checkpoint(&self.path)?)
+    /// Opens the input with all its columns, for a job that reads only datasets.
+    pub(crate) fn dataset(&self, limits: Limits) -> Result<Dataset> {
+        self.open(None, limits)?.into_dataset()
     }
 
-    /// Opens the dataset with all its columns.
-    pub(crate) fn open(&self) -> Result<Dataset> {
-        self.open_columns(None)
-    }
-
-    /// Opens the dataset, and says so if a column seems to want `--pickled`.
-    pub(crate) fn open_columns(&self, columns: Option<&[String]>) -> Result<Dataset> {
-        let options = (columns.into_iter()).fold(self.options(), ReadOptions::with_columns);
-        let dataset = Dataset::open(&self.path, &options)?;
-        for name in dataset.untagged_pickles() {
-            note(format_args!(
-                "hint: column {name:?} looks pickled but is not tagged so; pass --pickled {name}"
-            ));
+    /// Opens the input, and says so if a column seems to want `--pickled`.
+    pub(crate) fn open(&self, columns: Option<&[String]>, limits: Limits) -> Result<Input> {
+        let options = match columns {
+            Some(columns) => self.options().with_columns(columns),
+            None => self.options(),
+        };
+        let input = Input::open(&self.path, &options, limits)?;
+        if let Input::Dataset(dataset) = &input {
+            hint_untagged(dataset, "");
         }
-        Ok(dataset)
+        Ok(input)
+    }
+}
+
+/// Names the columns that seem to want `--pickled`. `whose` follows each name.
+pub(crate) fn hint_untagged(dataset: &Dataset, whose: &str) {
+    for name in dataset.untagged_pickles() {
+        note(format_args!(
+            "hint: column {name:?}{whose} looks pickled but is not tagged so; pass --pickled {name}"
+        ));
     }
 }
 
@@ -121,12 +128,8 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(crate) fn options(&self) -> WriteOptions {
-        let options = WriteOptions::new().with_overwrite(self.overwrite);
-        match self.compression {
-            Some(compression) => options.with_compression(compression),
-            None => options,
-        }
+    pub(crate) fn options(&self, threads: &Threads) -> WriteOptions {
+        threads.writing(self.compression, self.overwrite)
     }
 }
 
@@ -139,11 +142,29 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    pub(crate) fn count(&self) -> Option<usize> {
-        self.threads.map(usize::from)
+    pub(crate) fn count(&self) -> usize {
+        self.threads.map_or_else(default_threads, usize::from)
     }
 
-    pub(crate) fn writing(&self, options: WriteOptions) -> WriteOptions {
-        (self.count().into_iter()).fold(options, WriteOptions::with_threads)
+    /// The options of a job that infers or unpacks.
+    pub(crate) fn unpacking(&self, limits: Limits, errors: &Errors) -> Options {
+        let options = Options::new()
+            .with_limits(limits)
+            .with_on_error(errors.on_error());
+        options.with_threads(self.count())
+    }
+
+    pub(crate) fn writing(
+        &self,
+        compression: Option<Compression>,
+        overwrite: bool,
+    ) -> WriteOptions {
+        let options = WriteOptions::new()
+            .with_overwrite(overwrite)
+            .with_threads(self.count());
+        match compression {
+            Some(compression) => options.with_compression(compression),
+            None => options,
+        }
     }
 }

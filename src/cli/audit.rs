@@ -5,7 +5,7 @@ use std::io::{Write, stdout};
 use crate::audit::Auditor;
 use crate::{Error, Limits};
 
-use super::args::{Errors, Input};
+use super::args::{Errors, Source};
 use super::report::{self, FAILURE, Outcome, SUCCESS, note};
 
 /// The exit code of an audit that has findings.
@@ -14,7 +14,7 @@ const FINDINGS: u8 = 1;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: Source,
     /// Trust `module.name` in any form, or with `package.*` the names of a package
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     allow: Vec<String>,

@@ -2,13 +2,13 @@
 
 use std::io::{IsTerminal, StdoutLock, stdout};
 
-use crate::checkpoint::CheckpointOptions;
+use crate::io::{Dataset, Input};
 use crate::json::{self, ArrayMode};
 use crate::print::Printer;
 use crate::{Limits, PickledObjectType, Result};
 use arrow_schema::Schema;
 
-use super::args::{Errors, Input, RowFormat};
+use super::args::{Errors, RowFormat, Source};
 use super::report::{self, BadCells, Outcome, note};
 
 /// The one column of a checkpoint.
@@ -17,7 +17,7 @@ const CHECKPOINT: &str = "checkpoint";
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: Source,
     /// How to print rows [default: table, or jsonl with --tagged or --array-mode]
     #[arg(long)]
     format: Option<RowFormat>,
@@ -49,30 +49,27 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     }
     let mut bad = BadCells::default();
     let (mut printer, printed);
-    if args.input.is_checkpoint()? {
-        if (args.columns.as_ref()).is_some_and(|columns| columns != &[CHECKPOINT]) {
-            return report::refuse(format_args!("a checkpoint's one column is {CHECKPOINT:?}"));
+    match args.input.open(args.columns.as_deref(), limits)? {
+        Input::Dataset(dataset) => {
+            printer = args.printer(&dataset.schema(), limits)?;
+            printed = print_rows(&dataset, args.limit, &mut printer, &mut bad);
         }
-        let options = CheckpointOptions::new().with_limits(limits);
-        let checkpoint = options.open(&args.input.path)?;
-        checkpoint.verify()?;
-        let schema = Schema::new(vec![PickledObjectType::field(CHECKPOINT)]);
-        printer = args.printer(&schema, limits)?;
-        printed = match args.limit {
-            Some(0) => Ok(()),
-            _ => printer.write_values(&[checkpoint.graph()?.root()]),
+        Input::Checkpoint(checkpoint) => {
+            if (args.columns.as_ref()).is_some_and(|columns| columns != &[CHECKPOINT]) {
+                return report::refuse(format_args!("a checkpoint's one column is {CHECKPOINT:?}"));
+            }
+            checkpoint.verify()?;
+            let schema = Schema::new(vec![PickledObjectType::field(CHECKPOINT)]);
+            printer = args.printer(&schema, limits)?;
+            let locate = |error| checkpoint.locate(error);
+            printed = match args.limit {
+                Some(0) => Ok(()),
+                _ => printer
+                    .write_values(&[checkpoint.graph()?.root()])
+                    .map_err(locate),
+            };
+            bad.extend(printer.take_errors().into_iter().map(locate));
         }
-        .map_err(|error| checkpoint.locate(error));
-        bad.extend(
-            printer
-                .take_errors()
-                .into_iter()
-                .map(|e| checkpoint.locate(e)),
-        );
-    } else {
-        let dataset = args.input.open_columns(args.columns.as_deref())?;
-        printer = args.printer(&dataset.schema(), limits)?;
-        printed = print_rows(&dataset, args.limit, &mut printer, &mut bad);
     }
     printed.and(printer.flush())?;
     if let hidden @ 1.. = printer.hidden_columns() {
@@ -93,7 +90,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
 }
 
 fn print_rows(
-    dataset: &crate::io::Dataset,
+    dataset: &Dataset,
     limit: Option<usize>,
     printer: &mut Stdout,
     bad: &mut BadCells,

@@ -1,40 +1,26 @@
 //! `arrow-pickle convert`.
 
+use crate::Limits;
 use crate::io::convert;
 
-use super::args::{Input, Output, Threads};
+use super::args::{Output, Source, Threads};
 use super::report::{self, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: Source,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     threads: Threads,
 }
 
-pub(crate) fn run(
-    Args {
-        input,
-        output,
-        threads,
-    }: Args,
-) -> Outcome {
-    let dataset = input.open()?;
-    let bar = report::progress(dataset.num_rows());
-    let report = convert(
-        &dataset,
-        &output.out,
-        &threads.writing(output.options()),
-        |rows| {
-            bar.inc(rows as u64);
-            Ok(())
-        },
-    )?;
-    drop(bar);
-    report::wrote(dataset.num_rows(), &output.out);
+pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    let (dataset, out) = (args.input.dataset(limits)?, &args.output.out);
+    let (options, rows) = (args.output.options(&args.threads), dataset.num_rows());
+    let report = convert(&dataset, out, &options, report::progress(rows))?;
+    report::wrote(rows, out);
     report::losses(&report);
     Ok(report::SUCCESS)
 }

@@ -6,13 +6,13 @@ use crate::manifest::{ManifestGroup, ManifestOptions};
 use crate::tensor::Scalar;
 use crate::{ErrorKind, Limits, OnError, Result};
 
-use super::args::{Errors, Input};
+use super::args::{Errors, Source};
 use super::report::{self, BadCells, Outcome, count, note};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: Source,
     /// The JSON file of references
     out: PathBuf,
     /// A column or a tensor to take; repeat it for more [default: all that are arrays]
@@ -59,7 +59,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             ErrorKind::Mismatch | ErrorKind::InvalidArgument
         ) {
             // Opening the dataset gives the hint about --pickled, if one is due.
-            drop(args.input.open());
+            drop(args.input.open(None, limits));
         }
     })?;
     if let Some(value) = args.fill_value {

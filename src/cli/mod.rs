@@ -80,7 +80,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Cat(args) => cat::run(args, limits),
         Command::Inspect(args) => inspect::run(args, limits),
         Command::Unpack(args) => unpack::run(args, limits),
-        Command::Convert(args) => convert::run(args),
+        Command::Convert(args) => convert::run(args, limits),
         Command::Manifest(args) => manifest::run(args, limits),
         Command::Pack(args) => pack::run(args, limits),
         #[cfg(feature = "datafusion")]

@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use crate::Limits;
-use crate::io::WriteOptions;
 use crate::vision::{Padding, PaddingSide, PassOrder, Processor, ProcessorOptions};
 
-use super::args::{Errors, Input, Output, Threads};
+use super::args::{Errors, Output, Source, Threads};
 use super::report::{self, BadCells, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: Source,
     #[command(flatten)]
     output: Output,
     /// The column of pickled Pillow images or uint8 arrays
@@ -70,6 +69,7 @@ impl Args {
             .with_padding(self.padding)
             .with_truncation(self.truncate)
             .with_pass_order(order)
+            .with_threads(self.threads.count())
             .with_on_error(self.errors.on_error())
             .with_limits(limits);
         if let Some(column) = &self.suffixes {
@@ -93,26 +93,16 @@ impl Args {
         if let Some(token) = &self.pad_token {
             options = options.with_pad_token(token);
         }
-        if let Some(threads) = self.threads.count() {
-            options = options.with_threads(threads);
-        }
         options
     }
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let mut bad = BadCells::default();
-    let dataset = args.input.open()?;
+    let dataset = args.input.dataset(limits)?;
     let processor = Processor::load(&args.model, &args.options(limits))?;
-    let (out, options) = (&args.output.out, args.output.options());
-    let options = (args.threads.count().into_iter()).fold(options, WriteOptions::with_threads);
-    let bar = report::progress(dataset.num_rows());
-    processor.process_dataset(&dataset, out, &options, |rows, errors| {
-        bad.extend(errors);
-        bar.inc(rows as u64);
-        Ok(())
-    })?;
-    drop(bar);
+    let (out, options) = (&args.output.out, args.output.options(&args.threads));
+    processor.process_dataset(&dataset, out, &options, bad.progress(dataset.num_rows()))?;
     report::wrote(dataset.num_rows(), out);
     bad.report();
     Ok(report::SUCCESS)

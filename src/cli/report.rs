@@ -51,12 +51,17 @@ pub(crate) fn losses(report: &Report) {
     }
 }
 
-/// A bar that is drawn only on a terminal, and that clears itself when it is dropped.
-pub(crate) fn progress(rows: u64) -> ProgressBar {
+/// A bar that is drawn only on a terminal, and that clears itself when it is dropped. Each call
+/// moves it on by some rows.
+pub(crate) fn progress(rows: u64) -> impl FnMut(usize) -> Result<()> {
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
-    ProgressBar::new(rows)
+    let bar = ProgressBar::new(rows)
         .with_style(style.expect("the template is valid"))
-        .with_finish(ProgressFinish::AndClear)
+        .with_finish(ProgressFinish::AndClear);
+    move |rows| {
+        bar.inc(rows as u64);
+        Ok(())
+    }
 }
 
 /// Whether the reader of stdout has gone, as `head` does once it has its lines.
@@ -87,6 +92,15 @@ impl BadCells {
             if self.first.len() < Self::SHOWN {
                 self.first.push(error);
             }
+        }
+    }
+
+    /// As [`progress`], for a job that also gives the errors of its cells.
+    pub(crate) fn progress(&mut self, rows: u64) -> impl FnMut(usize, Vec<Error>) -> Result<()> {
+        let mut progress = progress(rows);
+        move |rows, errors| {
+            self.extend(errors);
+            progress(rows)
         }
     }
 

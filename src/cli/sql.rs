@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use arrow_array::cast::AsArray;
 
-use super::args::{Errors, RowFormat, Threads};
+use super::args::{Errors, RowFormat, Threads, hint_untagged};
 use super::report::{self, Outcome, note};
 use crate::column::nested::{find_fields, is_binary};
-use crate::io::{Compression, Dataset, DatasetWriter, ReadOptions, WriteOptions, sparing};
+use crate::io::{Compression, DatasetWriter, Input, ReadOptions, WriteOptions};
 use crate::print::{Printer, printable};
 use crate::sql::{Rows, Session, Table};
-use crate::unpack::Options;
 use crate::{Error, Limits, Result, json};
 
 #[derive(Debug, clap::Args)]
@@ -55,13 +54,12 @@ fn name_and_path(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
-    let tables = args.open_tables()?;
-    let options = Options::new()
-        .with_limits(limits)
-        .with_on_error(args.errors.on_error());
-    let options = (args.threads.count().into_iter()).fold(options, Options::with_threads);
-    let session = Session::try_new(&tables, &options)?;
-    let writing = args.write_options(&tables);
+    let tables = args.open_tables(limits)?;
+    let session = Session::try_new(&tables, &args.threads.unpacking(limits, &args.errors))?;
+    let mut writing = args.threads.writing(args.compression, args.overwrite);
+    for table in &tables {
+        writing = writing.with_input_dataset(&table.dataset);
+    }
     let rows = session.query(&args.query, &writing)?;
     let mut bad = (0, None);
     match &args.output {
@@ -84,21 +82,18 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
 }
 
 impl Args {
-    fn open_tables(&self) -> Result<Vec<Table>> {
+    fn open_tables(&self, limits: Limits) -> Result<Vec<Table>> {
         let (mut tables, mut binary) = (Vec::new(), Vec::new());
         for (name, path) in &self.tables {
-            let mut dataset = Dataset::open(path, &ReadOptions::new())?;
+            let open = |options| Input::open(path, &options, limits)?.into_dataset();
+            let mut dataset = open(ReadOptions::new())?;
             let found = find_fields(&dataset.schema(), &|_, f| is_binary(f.data_type()));
             let found = Vec::from_iter(found.into_iter().map(|(path, _)| path.join(".")));
             let pickled = Vec::from_iter(self.pickled.iter().filter(|name| found.contains(name)));
             if !pickled.is_empty() {
-                dataset = Dataset::open(path, &ReadOptions::new().with_pickled(pickled))?;
+                dataset = open(ReadOptions::new().with_pickled(pickled))?;
             }
-            for column in dataset.untagged_pickles() {
-                note(format_args!(
-                    "hint: column {column:?} of {name} looks pickled but is not tagged so; pass --pickled {column}"
-                ));
-            }
+            hint_untagged(&dataset, &format!(" of {name}"));
             binary.extend(found);
             let schema = dataset.schema();
             let unpack = (0..schema.fields().len())
@@ -122,12 +117,6 @@ impl Args {
             return Err(Error::invalid_argument(message));
         }
         Ok(tables)
-    }
-
-    fn write_options(&self, tables: &[Table]) -> WriteOptions {
-        let options = (self.threads).writing(WriteOptions::new().with_overwrite(self.overwrite));
-        let options = (self.compression.into_iter()).fold(options, WriteOptions::with_compression);
-        (tables.iter()).fold(options, |options, t| sparing(&t.dataset, &options))
     }
 
     /// `bad` gets the number of cells that were printed as null, and the error of the first.

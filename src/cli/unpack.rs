@@ -2,19 +2,19 @@
 
 use std::path::{PathBuf, absolute};
 
-use arrow_array::RecordBatchReader;
-
-use super::args::{Errors, Input, Output, Threads};
+use super::args::{Errors, Output, Source, Threads};
 use super::report::{self, BadCells, Outcome, note};
 use crate::Limits;
-use crate::checkpoint::{CheckpointOptions, TensorReader};
-use crate::io::{DatasetWriter, SideFile, sparing};
+use crate::Result;
+use crate::checkpoint::{Checkpoint, TensorReader};
+use crate::io::{Dataset, Input, SideFile, WriteOptions};
+use crate::jobs::tensors::unpack_tensors;
 use crate::unpack::{Options, Plan, unpack_dataset};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: Source,
     #[command(flatten)]
     output: Output,
     /// Read and write only these columns, in this order
@@ -56,46 +56,37 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             return report::refuse("--report needs another path than the plan's");
         }
     }
-    if args.input.is_checkpoint()? {
-        return checkpoint(args, limits);
-    }
-    let plan = args
-        .plan
-        .as_ref()
-        .map(|path| Plan::load(path))
-        .transpose()?;
-    let dataset = args.input.open_columns(args.columns.as_deref())?;
-    let options = Options::new()
-        .with_limits(limits)
-        .with_on_error(args.errors.on_error())
+    let options = args.threads.unpacking(limits, &args.errors);
+    let options = options
         .with_keep_pickles(args.keep_pickles)
         .with_strict(args.strict);
-    let (options, writing) = match args.threads.count() {
-        Some(threads) => (
-            options.with_threads(threads),
-            args.output.options().with_threads(threads),
-        ),
-        None => (options, args.output.options()),
-    };
-    let begin = |path: &PathBuf| SideFile::begin(path, &sparing(&dataset, &writing));
-    let plan_file = args.save_plan.as_ref().map(begin).transpose()?;
-    let report_file = args.report.as_ref().map(begin).transpose()?;
+    let writing = args.output.options(&args.threads);
+    match args.input.open(args.columns.as_deref(), limits)? {
+        Input::Dataset(input) => dataset(&args, &input, &options, writing),
+        Input::Checkpoint(input) => checkpoint(&args, &input, &options, writing),
+    }
+}
+
+fn side_file(path: &Option<PathBuf>, writing: &WriteOptions) -> Result<Option<SideFile>> {
+    path.as_ref()
+        .map(|path| SideFile::begin(path, writing))
+        .transpose()
+}
+
+fn dataset(args: &Args, input: &Dataset, options: &Options, writing: WriteOptions) -> Outcome {
+    let plan = args.plan.as_deref().map(Plan::load).transpose()?;
+    let beside = writing.clone().with_input_dataset(input);
+    let plan_file = side_file(&args.save_plan, &beside)?;
+    let report_file = side_file(&args.report, &beside)?;
     let passes = if plan.is_some() { 1 } else { 2 };
-    let bar = report::progress(dataset.num_rows());
-    let mut read = 0;
-    let (plan, unpacked) = unpack_dataset(
-        &dataset,
-        &args.output.out,
-        plan.as_ref(),
-        &options,
-        &writing,
-        |rows| {
-            read += rows as u64;
-            bar.set_position(read / passes);
-            Ok(())
-        },
-    )?;
-    drop(bar);
+    let (mut progress, mut read) = (report::progress(input.num_rows()), 0);
+    let progress = move |rows| {
+        let shown = read / passes;
+        read += rows;
+        progress(read / passes - shown)
+    };
+    let out = &args.output.out;
+    let (plan, unpacked) = unpack_dataset(input, out, plan.as_ref(), options, &writing, progress)?;
     if let Some(file) = plan_file {
         file.commit(plan.to_json().as_bytes())?;
     }
@@ -107,7 +98,12 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     Ok(report::SUCCESS)
 }
 
-fn checkpoint(args: Args, limits: Limits) -> Outcome {
+fn checkpoint(
+    args: &Args,
+    input: &Checkpoint,
+    options: &Options,
+    writing: WriteOptions,
+) -> Outcome {
     if args.plan.is_some()
         || args.save_plan.is_some()
         || args.keep_pickles
@@ -117,30 +113,11 @@ fn checkpoint(args: Args, limits: Limits) -> Outcome {
             "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --keep-pickles or --columns",
         );
     }
-    let checkpoint = CheckpointOptions::new()
-        .with_limits(limits)
-        .open(&args.input.path)?;
-    let mut tensors = TensorReader::try_new(&checkpoint)?.with_on_error(args.errors.on_error());
-    let writing = args.threads.writing(args.output.options());
+    let mut tensors = TensorReader::try_new(input)?.with_on_error(args.errors.on_error());
     let writing = writing.with_input(&args.input.path);
-    let report_file = args
-        .report
-        .as_ref()
-        .map(|path| SideFile::begin(path, &writing));
-    let report_file = report_file.transpose()?;
-    let mut writer = DatasetWriter::create(&args.output.out, &tensors.schema(), &writing)?;
-    let rows = tensors.remaining() as u64;
-    let bar = report::progress(rows);
-    for batch in &mut tensors {
-        let batch = batch?;
-        writer.write(&batch)?;
-        bar.inc(batch.num_rows() as u64);
-    }
-    let mut lost = tensors.report().clone();
-    lost.merge(writer.report().clone());
-    lost.check_strict(&Options::new().with_strict(args.strict))?;
-    writer.finish()?;
-    drop(bar);
+    let report_file = side_file(&args.report, &writing)?;
+    let (out, rows) = (&args.output.out, tensors.remaining() as u64);
+    let lost = unpack_tensors(&mut tensors, out, options, &writing, report::progress(rows))?;
     if let Some(file) = report_file {
         file.commit(lost.to_json().as_bytes())?;
     }

@@ -10,7 +10,6 @@ mod dataset;
 mod fields;
 mod format;
 pub(crate) mod guard;
-pub(crate) mod pipeline;
 mod ragged;
 mod read;
 #[cfg(feature = "cli")]
@@ -20,14 +19,14 @@ mod write;
 
 use crate::column::size;
 
-#[cfg(feature = "cli")]
-pub(crate) use dataset::sparing;
+pub use crate::jobs::convert::convert;
+pub use crate::jobs::input::Input;
 pub use dataset::{
     Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, Listing,
-    convert,
 };
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use dataset::{Derived, Sources};
+pub(crate) use dataset::{Piece, PieceBatch};
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub(crate) use read::OpenFile;

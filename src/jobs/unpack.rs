@@ -5,11 +5,11 @@ use std::path::Path;
 use arrow_array::RecordBatch;
 use arrow_schema::{Field, FieldRef, Schema};
 
+use super::driver::{self, Emit};
 use crate::column::nested::find_fields;
 use crate::column::tensor_type::{RAY_VARIABLE, is_ray_tensor};
 use crate::error::Result;
-use crate::io::pipeline::{self, default_threads};
-use crate::io::{Dataset, DatasetFile, DatasetWriter, WriteOptions};
+use crate::io::{Dataset, DatasetBatch, DatasetFile, DatasetWriter, WriteOptions};
 use crate::unpack::unpacker::{Remainder, changes, holds_objects};
 use crate::unpack::{Options, Plan, Report, Summary, Unpacker};
 
@@ -46,7 +46,7 @@ pub fn summarize_dataset(
 }
 
 /// Shows each batch of the columns that hold objects to one of several `T`, and gives those.
-pub(super) fn scan_objects<T: Default + Send>(
+pub(crate) fn scan_objects<T: Default + Send>(
     dataset: &Dataset,
     options: &Options,
     update: impl Fn(&mut T, &RecordBatch) -> Result<()> + Sync,
@@ -70,8 +70,8 @@ fn scan<T: Default + Send>(
         let mut rows = dataset.files().iter().map(|file| file.num_rows() as usize);
         return rows.try_for_each(progress).map(|()| Vec::new());
     }
-    let mut parts = Vec::from_iter((0..threads(options)).map(|_| T::default()));
-    pipeline::run(
+    let mut parts = driver::workers(options.threads, || Ok(T::default()))?;
+    driver::read(
         &dataset.project(columns)?,
         &mut parts,
         |part, batch, emit| {
@@ -106,44 +106,39 @@ pub fn read_with_reports(
     dataset: &Dataset,
     plan: &Plan,
     options: &Options,
-    consume: impl FnMut(&DatasetFile, RecordBatch, &Report) -> Result<()>,
-) -> Result<Report> {
-    let mut report = apply_plan(dataset, plan, options, consume)?;
-    report.merge(dataset.report());
-    report.check_strict(options)?;
-    Ok(report)
-}
-
-/// As [`read_with_reports`], with a report of the unpacking alone.
-fn apply_plan(
-    dataset: &Dataset,
-    plan: &Plan,
-    options: &Options,
     mut consume: impl FnMut(&DatasetFile, RecordBatch, &Report) -> Result<()>,
 ) -> Result<Report> {
-    let unpackers =
-        (0..threads(options)).map(|_| Unpacker::try_new(&dataset.schema(), plan, options));
-    let mut unpackers = unpackers.collect::<Result<Vec<_>>>()?;
+    let new = || Unpacker::try_new(&dataset.schema(), plan, options);
+    let mut unpackers = driver::workers(options.threads, new)?;
     let mut report = unpackers[0].take_report();
-    pipeline::run(
+    driver::read(
         dataset,
         &mut unpackers,
-        |unpacker, batch, emit| {
-            let mut rest = Remainder::new(batch.batch().clone(), 0);
-            while let Some(rows) = unpacker.next_piece(&mut rest) {
-                let mut report = unpacker.take_report();
-                report.map_error(|error| batch.locate(error));
-                emit((rows?, report))?;
-            }
-            Ok(())
-        },
+        unpack_batch,
         |file, (rows, later)| {
             consume(file, rows, &later)?;
             report.merge(later);
             Ok(())
         },
     )?;
+    report.merge(dataset.report());
+    report.check_strict(options)?;
     Ok(report)
+}
+
+/// Emits the rows of `batch` unpacked, in one or more parts, each with its report.
+fn unpack_batch(
+    unpacker: &mut Unpacker,
+    batch: &DatasetBatch,
+    emit: Emit<'_, (RecordBatch, Report)>,
+) -> Result<()> {
+    let mut rest = Remainder::new(batch.batch().clone(), 0);
+    while let Some(rows) = unpacker.next_piece(&mut rest) {
+        let mut report = unpacker.take_report();
+        report.map_error(|error| batch.locate(error));
+        emit((rows?, report))?;
+    }
+    Ok(())
 }
 
 /// Unpacks a dataset to `out`, a file or a directory as for [`DatasetWriter`], which appears whole
@@ -184,18 +179,17 @@ pub fn unpack_dataset(
     };
     let schema = Unpacker::try_new(&input.schema(), &plan, options)?.schema();
     let is_untouched = |field: &FieldRef| !changes(&plan, field);
-    let (mut writer, read) =
-        DatasetWriter::copying(out.as_ref(), input, &schema, &is_untouched, writing)?;
-    let mut report = apply_plan(&read, &plan, options, |file, rows, _| {
-        writer.write_from(file, &rows)?;
-        progress(rows.num_rows())
+    let mut writer = DatasetWriter::for_job(out.as_ref(), input, &schema, &is_untouched, writing)?;
+    let read = writer.mirrored().read.schema();
+    let mut unpackers =
+        driver::workers(options.threads, || Unpacker::try_new(&read, &plan, options))?;
+    let mut report = unpackers[0].take_report();
+    driver::write(&mut writer, &mut unpackers, unpack_batch, |rows, later| {
+        report.merge(later);
+        progress(rows)
     })?;
     report.merge(writer.report().clone());
     report.check_strict(options)?;
     writer.finish()?;
     Ok((plan, report))
-}
-
-fn threads(options: &Options) -> usize {
-    options.threads.unwrap_or_else(default_threads)
 }

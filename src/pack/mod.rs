@@ -20,8 +20,6 @@
 //! # Ok::<(), arrow_pickle::Error>(())
 //! ```
 
-#[cfg(feature = "cli")]
-mod dataset;
 mod encode;
 mod json_reader;
 mod json_rows;
@@ -31,8 +29,6 @@ mod packer;
 mod shape;
 mod temporal;
 
-#[cfg(feature = "cli")]
-pub(crate) use dataset::pack_dataset;
 pub(crate) use encode::Context;
 pub use json_reader::{JsonOptions, JsonReader};
 #[cfg(feature = "cli")]

@@ -11,8 +11,8 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use super::Shared;
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
-use crate::io::pipeline::{self, Emit};
 use crate::io::{Dataset, DatasetBatch};
+use crate::jobs::driver::{self, Emit};
 use crate::unpack::{Plan, Unpacker};
 
 /// A column of a table: the dataset's column at this position, as it is or unpacked.
@@ -76,10 +76,9 @@ impl Scan {
 
     fn run(&self, emit: Emit<'_, RecordBatch>) -> Result<()> {
         if self.rows == self.dataset.num_rows() {
-            let unpackers = (0..self.threads).map(|_| self.unpacker());
-            return pipeline::run(
+            return driver::read(
                 &self.dataset,
-                &mut unpackers.collect::<Result<Vec<_>>>()?,
+                &mut driver::workers(Some(self.threads), || self.unpacker())?,
                 |unpacker, batch, emit| self.convert(unpacker, batch, usize::MAX, emit),
                 |_, batch| emit(batch),
             );

@@ -158,7 +158,7 @@ impl Type {
     }
 
     /// The type that unpacks to `field`, or to what casts to it without loss.
-    pub(super) fn from_field(field: &Field) -> Result<Self> {
+    pub(crate) fn from_field(field: &Field) -> Result<Self> {
         let unit = |unit: &TimeUnit| {
             UNITS
                 .iter()

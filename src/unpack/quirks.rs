@@ -3,13 +3,13 @@
 use arrow_array::RecordBatch;
 use foldhash::HashMap;
 
-use super::dataset::scan_objects;
 use super::item::Part;
 use super::{Options, ValuePath};
 use crate::PickledObjectArray;
 use crate::column::nested::{is_object, rewrite_batch};
 use crate::error::Result;
 use crate::io::Dataset;
+use crate::jobs::unpack::scan_objects;
 use crate::limits::Budget;
 use crate::pickle::Value;
 use crate::python::{Elements, SequenceKind, View};

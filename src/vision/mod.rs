@@ -26,7 +26,6 @@
 //! ```
 
 mod cells;
-mod dataset;
 mod model;
 mod options;
 mod pixels;
@@ -37,5 +36,18 @@ mod text;
 mod tokenizer;
 
 pub use options::{Padding, PaddingSide, ProcessorOptions};
+pub(crate) use processor::ROWS_AT_ONCE;
 pub use processor::{Processed, Processor};
 pub use resize::PassOrder;
+
+impl Processor {
+    pub(crate) fn threads(&self) -> Option<usize> {
+        self.options.threads
+    }
+
+    /// About how much output a row makes, if its tokens are padded to `length` or not at all.
+    pub(crate) fn row_bytes(&self, length: Option<usize>) -> usize {
+        // Four columns of `i64`, of which the image tokens are most if there is no padding.
+        self.pixels.row_bytes() + 4 * 8 * length.unwrap_or(self.tokenizer.image_tokens)
+    }
+}

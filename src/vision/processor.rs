@@ -85,7 +85,7 @@ impl Processor {
     }
 
     /// The length of every row of tokens, if they are padded.
-    pub(super) fn padded_length(
+    pub(crate) fn padded_length(
         &self,
         longest: impl FnOnce() -> Result<usize>,
     ) -> Result<Option<usize>> {
@@ -98,7 +98,7 @@ impl Processor {
     }
 
     /// The most tokens in a row. Bad cells are left for the pass that makes the output.
-    pub(super) fn longest(&self, batch: &RecordBatch) -> Result<usize> {
+    pub(crate) fn longest(&self, batch: &RecordBatch) -> Result<usize> {
         (0..batch.num_rows())
             .step_by(ROWS_AT_ONCE)
             .try_fold(0, |most, start| {
@@ -111,7 +111,7 @@ impl Processor {
     }
 
     /// The positions of the prompts and of the suffixes.
-    pub(super) fn text_columns(&self, schema: &Schema) -> Result<(usize, Option<usize>)> {
+    pub(crate) fn text_columns(&self, schema: &Schema) -> Result<(usize, Option<usize>)> {
         let find = |name: &str| {
             let index = find_column(schema, name)?;
             text::check_column(schema.field(index)).map(|()| index)
@@ -136,7 +136,7 @@ impl Processor {
     }
 
     /// The schema of the output, for rows of tokens that are padded to `length` or not at all.
-    pub(super) fn schema(&self, input: &Schema, length: Option<usize>) -> Result<SchemaRef> {
+    pub(crate) fn schema(&self, input: &Schema, length: Option<usize>) -> Result<SchemaRef> {
         let pixels = self
             .pixels
             .field(input.field(find_column(input, &self.options.images)?))?;
@@ -160,7 +160,7 @@ impl Processor {
     }
 
     /// The output for one batch, and the errors of the cells that became null.
-    pub(super) fn process_batch(
+    pub(crate) fn process_batch(
         &self,
         batch: &RecordBatch,
         length: Option<usize>,
@@ -185,7 +185,7 @@ impl Processor {
 }
 
 /// The rows whose tokens are held at once while they are only counted.
-pub(super) const ROWS_AT_ONCE: usize = 256;
+pub(crate) const ROWS_AT_ONCE: usize = 256;
 
 fn find_column(schema: &Schema, name: &str) -> Result<usize> {
     let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));

@@ -130,10 +130,5 @@ class Source:
         ]
         return Source(paths, self.reading)
 
-    def checkpoint(self) -> str | None:
-        """The path, if it is that of one local checkpoint."""
-        is_local_file = len(self.paths) == 1 and self.reading.filesystem is None
-        return self.paths[0] if is_local_file and _native.is_checkpoint(self.paths[0]) else None
-
     def find(self) -> _native.Files:
         return _native.Files.find(self.paths, self.reading)

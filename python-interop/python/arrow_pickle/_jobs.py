@@ -73,11 +73,11 @@ def read_batches(
 def _read(source: Source, unpack: bool, plan: Plan | None, job: Job) -> pa.RecordBatchReader:
     if not unpack and (plan or job.keep_pickles):
         raise InvalidArgumentError("plan and keep_pickles need unpack=True")
-    if checkpoint := source.checkpoint():
+    opened = _native.Input(source.paths, source.reading, job)
+    if (dataset := opened.dataset()) is None:
         if plan or job.keep_pickles or source.reading.columns is not None:
             raise InvalidArgumentError("a checkpoint takes no plan, keep_pickles or columns")
-        return _native.read_checkpoint(checkpoint, job)
-    dataset = source.find().open(None)
+        return opened.tensors(job)
     if not unpack:
         return dataset.read()
     return dataset.unpack(plan or dataset.summarize(job).plan(), job)
@@ -116,9 +116,7 @@ def inspect(
 ) -> dict[str, Any]:
     """What `arrow-pickle inspect --json` tells of a dataset or a checkpoint."""
     source, job = Source.of(path, None, pickled, filesystem), Job(on_error, limits, threads=threads)
-    if checkpoint := source.checkpoint():
-        return dict(json.loads(_native.inspect_checkpoint(checkpoint, job)))
-    return dict(json.loads(source.find().open(None).inspect(job)))
+    return dict(json.loads(_native.Input(source.paths, source.reading, job).inspect(job)))
 
 
 def unpack(

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::file::metadata::SortingColumn;
 use parquet::schema::types::TypePtr;
 
 use super::reader::Opened;
 use super::stored::Stored;
-use super::{Dataset, DatasetFile, pandas};
+use super::{Dataset, DatasetBatch, DatasetFile, Piece, pandas};
 use crate::column::PickledObjectType;
 use crate::column::nested::retyped;
 use crate::column::schema_metadata::{describes_columns, drop_stale_metadata};
@@ -19,20 +19,22 @@ use crate::io::fields::{
     map_fields,
 };
 use crate::io::write::{CopiedFile, Layout, note_format_losses};
-use crate::io::{Format, annotation};
+use crate::io::{Format, WriteOptions, annotation};
 use crate::unpack::{LossKind, Report};
 
 /// The columns of an output that is made from a dataset.
 #[derive(Debug)]
-pub(super) struct Mirror {
+pub(crate) struct Mirror {
     /// The input, with the columns that are not copied.
-    pub(super) read: Dataset,
+    pub(crate) read: Dataset,
+    pub(super) options: WriteOptions,
+    format: Format,
     input: Dataset,
     schema: Schema,
     keys: Vec<ColumnKey>,
     /// For each column that is copied, its Parquet type.
     copied: Vec<Option<TypePtr>>,
-    is_directory: bool,
+    pub(super) is_directory: bool,
     /// Whether each output file is made from one input file, and so can keep its metadata.
     is_one_to_one: bool,
 }
@@ -41,22 +43,24 @@ pub(super) struct Mirror {
 pub(super) struct FilePlan {
     pub(super) layout: Layout,
     pub(super) columns: Vec<usize>,
-    pub(super) batch_schema: Schema,
+    pub(super) schema: SchemaRef,
 }
 
 impl Mirror {
-    /// `may_copy` says which columns of `input` the job leaves as they are, if any may be copied.
+    /// `format` is `None` for a directory. `is_untouched` tells the columns that the job leaves alone.
     pub(super) fn try_new(
         input: &Dataset,
         schema: Schema,
         format: Option<Format>,
-        may_copy: &dyn Fn(&FieldRef) -> bool,
+        is_untouched: &dyn Fn(&FieldRef) -> bool,
+        options: &WriteOptions,
     ) -> Result<Self> {
         let is_parquet = format.is_none_or(|format| format == Format::Parquet);
         let keys = column_keys(&schema);
         let (in_input, fields) = (&input.0.keys, input.0.schema.fields());
-        let untouched = (in_input.iter().zip(fields)).filter(|(_, field)| may_copy(field));
-        let untouched = HashMap::<_, _>::from_iter(untouched.filter(|_| is_parquet));
+        let untouched = (in_input.iter().zip(fields)).filter(|(_, field)| is_untouched(field));
+        let may_copy = is_parquet && options.row_group_bytes.is_none();
+        let untouched = HashMap::<_, _>::from_iter(untouched.filter(|_| may_copy));
         let copied = keys.iter().zip(schema.fields()).map(|(key, field)| {
             let node = input.0.facts.stored.node(key);
             node.filter(|_| untouched.get(key) == Some(&field)).cloned()
@@ -67,6 +71,8 @@ impl Mirror {
         let read = input.project(&Vec::from_iter((0..fields.len()).filter(is_read)))?;
         Ok(Self {
             read,
+            options: options.clone(),
+            format: format.unwrap_or(Format::Parquet),
             input: input.clone(),
             schema,
             keys,
@@ -76,19 +82,17 @@ impl Mirror {
         })
     }
 
-    /// Makes the readers of [`read`](Self::read) leave each file open for the writer.
-    pub(super) fn share_open_files(&mut self) {
-        if self.needs_files() {
-            self.read = self.read.handing_over();
-        }
+    pub(crate) fn is_parquet(&self) -> bool {
+        self.format == Format::Parquet
     }
 
-    /// Whether the writer has to look into each input file.
-    pub(super) fn needs_files(&self) -> bool {
-        self.is_one_to_one || self.copies()
+    /// The input in pieces that can be encoded apart from each other.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = Piece> + Send {
+        let (merges_files, bytes) = (!self.is_directory, self.options.row_group_bytes);
+        self.read.row_group_pieces(&self.input, merges_files, bytes)
     }
 
-    pub(super) fn copies(&self) -> bool {
+    fn copies(&self) -> bool {
         self.copied.iter().any(Option::is_some)
     }
 
@@ -98,7 +102,7 @@ impl Mirror {
     }
 
     /// What the output will not have of the input's columns, beside what the job does to them.
-    pub(super) fn losses(&self, format: Format) -> Report {
+    pub(super) fn losses(&self) -> Report {
         let mut report = self.input.losses(!self.is_one_to_one);
         if self.is_directory {
             // A path has only the text of a value.
@@ -109,20 +113,23 @@ impl Mirror {
         }
         let (stored, mut encoded) = (&self.input.0.facts.stored, Vec::new());
         for ((key, field), node) in self.keys.iter().zip(self.schema.fields()).zip(&self.copied) {
-            let rewrites_int96 =
-                format == Format::Parquet && node.is_none() && stored.has_int96(key);
+            let rewrites_int96 = self.is_parquet() && node.is_none() && stored.has_int96(key);
             let is_lost = rewrites_int96 || stored.has_unknown_type(key);
             report.note(LossKind::Type, field.name(), u64::from(is_lost));
             encoded.extend(node.is_none().then(|| field.clone()));
         }
         let encoded = Schema::new_with_metadata(encoded, self.schema.metadata().clone());
-        note_format_losses(&encoded, format, &mut report);
+        note_format_losses(&encoded, self.format, &mut report);
         report
     }
 
-    /// The output file whose first rows come from `file`, which is `opened` if that is needed.
+    /// The output file whose first rows come from `file`, which may be `opened` already.
     pub(super) fn plan(&self, file: &DatasetFile, opened: Option<&Opened>) -> Result<FilePlan> {
-        let own = opened.filter(|_| self.is_one_to_one);
+        let own = match opened {
+            _ if !self.is_one_to_one => None,
+            Some(opened) => Some(opened),
+            None => Some(&self.read.opened(file)?),
+        };
         // A directory keeps its partitions in its paths, and a file its range in its metadata.
         let range = own.and_then(|own| {
             pandas::range_column(&own.schema, file.num_rows(), &self.input.0.schema)
@@ -157,7 +164,7 @@ impl Mirror {
         Ok(FilePlan {
             layout,
             columns,
-            batch_schema,
+            schema: batch_schema.into(),
         })
     }
 
@@ -198,18 +205,19 @@ impl Mirror {
         own
     }
 
-    /// The columns of `file` that are copied, if there are any.
-    pub(super) fn copied_file(&self, file: &DatasetFile, opened: &Opened) -> Option<CopiedFile> {
+    /// The columns that are copied, if there are any, from the first row of `batch` on.
+    pub(super) fn copied_file(&self, batch: &DatasetBatch, opened: &Opened) -> Option<CopiedFile> {
         let footer = opened.footer.as_ref().filter(|_| self.copies())?;
         let keys = self.keys.iter().zip(&self.copied);
         let keys = keys.filter_map(|(key, node)| node.as_ref().map(|_| key));
         let by_column = opened.leaves_by_column();
         Some(CopiedFile::new(
-            file.path().to_owned(),
+            batch.file().path().to_owned(),
             opened.source.clone(),
             footer.clone(),
             keys.flat_map(|key| by_column[key].clone()).collect(),
             !self.is_one_to_one,
+            batch.first_row(),
         ))
     }
 }

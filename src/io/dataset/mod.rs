@@ -7,6 +7,7 @@ mod conform;
 mod delta;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 mod derived;
+mod encode;
 mod glob;
 mod hidden;
 mod listing;
@@ -15,6 +16,7 @@ mod mixed;
 mod notes;
 mod pandas;
 mod partition;
+mod pieces;
 mod project;
 mod reader;
 mod stored;
@@ -24,16 +26,14 @@ mod unify;
 mod untagged;
 mod writer;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
 
 use self::columns::Merged;
 use self::partition::Partition;
-use self::reader::Opened;
-use self::stored::Stored;
+use self::stored::{GroupSize, Stored};
 use super::Format;
 use super::fields::{ColumnKey, column_keys};
 use super::read::{ReadOptions, Seen};
@@ -43,10 +43,9 @@ use crate::unpack::Report;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use derived::{Derived, Sources};
 pub use listing::Listing;
+pub(crate) use pieces::{Piece, PieceBatch};
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
-#[cfg(feature = "cli")]
-pub(crate) use writer::sparing;
-pub use writer::{DatasetWriter, convert};
+pub use writer::DatasetWriter;
 
 /// A file, a directory or a glob of Parquet and Arrow IPC files, as one table.
 ///
@@ -79,8 +78,8 @@ struct Inner {
     directories: Vec<PathBuf>,
     /// The most rows in a batch.
     batch_rows: usize,
-    /// Where readers leave the files that they open, by index, for a writer that needs them too.
-    handover: Option<Arc<Mutex<HashMap<usize, Opened>>>>,
+    /// For each file, its row groups that have rows.
+    row_groups: Arc<[Arc<[GroupSize]>]>,
 }
 
 /// What opening the files found, beside the schema of the columns that are read.
@@ -159,7 +158,7 @@ impl Dataset {
         listing: &Listing,
         files: Vec<DatasetFile>,
         schema: Schema,
-        facts: Facts,
+        mut facts: Facts,
         options: &ReadOptions,
     ) -> Self {
         Self(Arc::new(Inner {
@@ -168,9 +167,9 @@ impl Dataset {
             files,
             keys: column_keys(&schema),
             schema: schema.into(),
+            row_groups: std::mem::take(&mut facts.stored.row_groups).into(),
             facts: facts.into(),
             directories: listing.directories.clone(),
-            handover: None,
         }))
     }
 
@@ -213,6 +212,12 @@ impl Dataset {
     /// The files, in natural order: `x-2` comes before `x-10`.
     pub fn files(&self) -> &[DatasetFile] {
         &self.0.files
+    }
+
+    /// The paths of the files, and of the directories whose every data file is among them.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let files = self.files().iter().map(|file| &file.path);
+        self.0.directories.iter().chain(files)
     }
 
     /// The names of the columns whose values come from `key=value` directories.

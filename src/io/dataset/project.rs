@@ -20,17 +20,12 @@ impl Dataset {
         })))
     }
 
-    /// The same dataset, whose readers leave each file that has rows open for [`Dataset::opened`].
-    pub(super) fn handing_over(&self) -> Self {
-        Self(Arc::new(Inner {
-            handover: Some(Arc::default()),
-            ..Inner::clone(&self.0)
-        }))
-    }
-
     /// The same columns, from only these of the files.
     #[cfg(feature = "datafusion")]
     pub(crate) fn select_files(&self, files: &[&super::DatasetFile]) -> Self {
+        let row_groups = files
+            .iter()
+            .map(|file| self.0.row_groups[file.index].clone());
         let files = files.iter().zip(0..);
         let files = files.map(|(&file, index)| super::DatasetFile {
             index,
@@ -38,6 +33,7 @@ impl Dataset {
         });
         Self(Arc::new(Inner {
             files: files.collect(),
+            row_groups: row_groups.collect(),
             ..Inner::clone(&self.0)
         }))
     }

@@ -13,7 +13,7 @@ use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
 use crate::io::fields::{ColumnKey, check_readable, column_keys};
 use crate::io::read::{Footer, OpenFile, Reader};
-use crate::io::store::{Source, concurrently, lock};
+use crate::io::store::{Source, concurrently};
 
 /// A batch of a [`Dataset`], and where it comes from. A batch never spans files.
 #[derive(Clone)]
@@ -86,14 +86,29 @@ impl DatasetBatches {
         DatasetReader(self)
     }
 
-    fn advance(&mut self) -> Result<Option<DatasetBatch>> {
+    /// The position of the next row within its file.
+    pub(super) fn next_row(&self) -> u64 {
+        self.open.front().map_or(0, |scan| scan.next_row)
+    }
+
+    /// The next batch, cut so that it ends no later than at row `end` of its file, and that file.
+    pub(super) fn next_before(&mut self, end: u64) -> Option<Result<(DatasetBatch, Arc<Opened>)>> {
+        let next = self.advance(end).map_err(|error| {
+            let file = &self.dataset.files()[self.files.start];
+            (self.open, self.files) = (VecDeque::new(), 0..0);
+            error.in_file(file.path())
+        });
+        next.transpose()
+    }
+
+    fn advance(&mut self, end: u64) -> Result<Option<(DatasetBatch, Arc<Opened>)>> {
         while !self.files.is_empty() {
             if self.open.is_empty() {
                 self.open_more()?;
             }
             let file = &self.dataset.files()[self.files.start];
-            if let Some(batch) = self.open[0].next(&self.dataset, file)? {
-                return Ok(Some(batch));
+            if let Some(batch) = self.open[0].next(&self.dataset, file, end)? {
+                return Ok(Some((batch, self.open[0].opened.clone())));
             }
             self.open.pop_front();
             self.files.start += 1;
@@ -117,12 +132,7 @@ impl Iterator for DatasetBatches {
     type Item = Result<DatasetBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = self.advance().map_err(|error| {
-            let file = &self.dataset.files()[self.files.start];
-            (self.open, self.files) = (VecDeque::new(), 0..0);
-            error.in_file(file.path())
-        });
-        next.transpose()
+        Some(self.next_before(u64::MAX)?.map(|(batch, _)| batch))
     }
 }
 
@@ -181,21 +191,16 @@ impl std::fmt::Debug for Opened {
 }
 
 impl Dataset {
-    /// A file as one of the readers left it, or else opened again.
+    /// Opens a file again, without reading its rows.
     pub(super) fn opened(&self, file: &DatasetFile) -> Result<Opened> {
-        let handover = self.0.handover.as_ref();
-        match handover.and_then(|files| lock(files).remove(&file.index)) {
-            Some(opened) => Ok(opened),
-            None => {
-                OpenFile::reopen(&file.path, &file.seen, &self.0.options).map(|f| Opened::of(&f))
-            }
-        }
+        OpenFile::reopen(&file.path, &file.seen, &self.0.options).map(|open| Opened::of(&open))
     }
 }
 
 #[derive(Debug)]
 struct FileScan {
     reader: Reader,
+    opened: Arc<Opened>,
     /// For each column of the dataset, its position among those read from this file.
     positions: Vec<Option<usize>>,
     /// The column that takes the values of the file's `RangeIndex`.
@@ -210,9 +215,6 @@ impl FileScan {
         let open = OpenFile::reopen(&file.path, &file.seen, &dataset.0.options)?;
         let readable = (dataset.0.schema.fields().iter()).try_for_each(|f| check_readable(f));
         readable.map_err(|error| error.in_file(file.path()))?;
-        if let Some(files) = dataset.0.handover.as_ref().filter(|_| file.num_rows() > 0) {
-            lock(files).insert(file.index, Opened::of(&open));
-        }
         let in_file: HashMap<_, _> = column_keys(&open.schema).into_iter().zip(0..).collect();
         let mut columns = Vec::new();
         let positions = dataset.0.keys.iter().map(|key| {
@@ -221,6 +223,7 @@ impl FileScan {
         });
         Ok(Self {
             positions: positions.collect(),
+            opened: Opened::of(&open).into(),
             index: pandas::range_column(&open.schema, file.num_rows(), &dataset.0.schema),
             reader: open.read(columns).map_err(|e| e.in_file(file.path()))?,
             next_row: 0,
@@ -228,14 +231,19 @@ impl FileScan {
         })
     }
 
-    fn next(&mut self, dataset: &Dataset, file: &DatasetFile) -> Result<Option<DatasetBatch>> {
+    fn next(
+        &mut self,
+        dataset: &Dataset,
+        file: &DatasetFile,
+        end: u64,
+    ) -> Result<Option<DatasetBatch>> {
         if self.rest.is_none() {
             self.rest = self.reader.next_batch()?;
         }
         let Some(mut read) = self.rest.take() else {
             return Ok(None);
         };
-        let most = dataset.0.batch_rows;
+        let most = (end - self.next_row).min(dataset.0.batch_rows as u64) as usize;
         if read.num_rows() > most {
             self.rest = Some(read.slice(most, read.num_rows() - most));
             read = read.slice(0, most);

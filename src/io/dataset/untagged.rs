@@ -5,7 +5,7 @@ use arrow_schema::{Field, Schema};
 use indexmap::IndexMap;
 
 use super::Dataset;
-use crate::audit::looks_pickled;
+use crate::audit::sniff::looks_pickled;
 use crate::column::nested::{find_fields, is_binary, object_column, rewrite_batch};
 use crate::column::{PickledObjectArray, PickledObjectType};
 use crate::pickle::Decoder;

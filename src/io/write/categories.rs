@@ -12,7 +12,6 @@ use arrow_array::{
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
-use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
 use parquet::basic::{PageType, Type as Physical};
 use parquet::column::writer::ColumnCloseResult;
@@ -114,7 +113,7 @@ impl Seed {
     }
 
     /// The bytes of `chunk` without the seed's pages, and their description.
-    pub(super) fn cut_from(&self, chunk: ArrowColumnChunk) -> Result<(Bytes, ColumnCloseResult)> {
+    pub(super) fn cut_from(&self, chunk: ArrowColumnChunk) -> Result<(Vec<u8>, ColumnCloseResult)> {
         let (close, rows) = (chunk.close().clone(), self.rows.len() as i64);
         let pages = close.offset_index.as_ref();
         let pages = pages.map_or(&[][..], |index| index.page_locations());
@@ -166,7 +165,7 @@ impl Seed {
             column_index: None,
             offset_index: Some(offsets.build()),
         };
-        Ok((bytes.into(), close))
+        Ok((bytes, close))
     }
 }
 

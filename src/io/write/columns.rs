@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_buffer::Buffer;
 use arrow_schema::{Field, SchemaRef};
-use bytes::Bytes;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
@@ -16,7 +16,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::TypePtr;
 
 use super::categories::{self, Seed};
-use super::guard;
+use super::copy::Stored;
 use crate::column::nested;
 use crate::error::Result;
 use crate::io::guard::from_parquet;
@@ -34,7 +34,8 @@ pub(super) struct ColumnEncoder {
 
 pub(super) enum EncodedChunk {
     Pages(ArrowColumnChunk),
-    Bytes(Bytes, ColumnCloseResult),
+    /// Bytes that lie where their description says.
+    Stored(Stored, ColumnCloseResult),
 }
 
 impl ColumnEncoder {
@@ -57,8 +58,8 @@ impl ColumnEncoder {
         })
     }
 
-    pub(super) fn has_columns(&self) -> bool {
-        !self.schema.fields().is_empty()
+    pub(super) fn schema(&self) -> &SchemaRef {
+        &self.schema
     }
 
     /// A chunk for each leaf. The first batch gives the dictionaries their categories.
@@ -67,39 +68,36 @@ impl ColumnEncoder {
         batches: impl IntoIterator<Item = RecordBatch>,
         has_new_dictionaries: bool,
     ) -> Result<Vec<EncodedChunk>> {
-        guard(|| {
-            let mut batches = batches.into_iter().peekable();
-            let arrays = batches.peek().map_or(&[][..], RecordBatch::columns);
-            let columns = self.schema.fields().iter().zip(arrays);
-            let seeds = Vec::from_iter(
-                columns.flat_map(|(f, array)| Seed::of_leaves(f, array, has_new_dictionaries)),
-            );
-            let mut writers = self.start(&seeds).map_err(from_parquet)?;
-            for mut batch in batches {
-                while batch.num_rows() > 0 {
-                    let piece = size::split_off(&mut batch, PIECE_BYTES);
-                    // Narrow integers are widened a whole array at a time, so lists give up the rest.
-                    let is_narrow = |_: &[&str], field: &Field| {
-                        matches!(field.data_type().primitive_width(), Some(1 | 2))
-                    };
-                    let piece =
-                        nested::rewrite_batch(&piece, &is_narrow, &mut |_, field, array| {
-                            Ok((field.clone(), array.clone()))
-                        })?;
-                    self.write(&mut writers, &piece).map_err(from_parquet)?;
-                }
+        let mut batches = batches.into_iter().peekable();
+        let arrays = batches.peek().map_or(&[][..], RecordBatch::columns);
+        let columns = self.schema.fields().iter().zip(arrays);
+        let seeds = Vec::from_iter(
+            columns.flat_map(|(f, array)| Seed::of_leaves(f, array, has_new_dictionaries)),
+        );
+        let mut writers = self.start(&seeds).map_err(from_parquet)?;
+        for mut batch in batches {
+            while batch.num_rows() > 0 {
+                let piece = size::split_off(&mut batch, PIECE_BYTES);
+                // Narrow integers are widened a whole array at a time, so lists give up the rest.
+                let is_narrow = |_: &[&str], field: &Field| {
+                    matches!(field.data_type().primitive_width(), Some(1 | 2))
+                };
+                let piece = nested::rewrite_batch(&piece, &is_narrow, &mut |_, field, array| {
+                    Ok((field.clone(), array.clone()))
+                })?;
+                self.write(&mut writers, &piece).map_err(from_parquet)?;
             }
-            let chunks = writers.into_iter().zip(&seeds).map(|(writer, seed)| {
-                Ok(match (writer.close()?, seed) {
-                    (chunk, None) => EncodedChunk::Pages(chunk),
-                    (chunk, Some(seed)) => {
-                        let (bytes, close) = seed.cut_from(chunk)?;
-                        EncodedChunk::Bytes(bytes, close)
-                    }
-                })
-            });
-            chunks.collect::<ParquetResult<_>>().map_err(from_parquet)
-        })
+        }
+        let chunks = writers.into_iter().zip(&seeds).map(|(writer, seed)| {
+            Ok(match (writer.close()?, seed) {
+                (chunk, None) => EncodedChunk::Pages(chunk),
+                (chunk, Some(seed)) => {
+                    let (bytes, close) = seed.cut_from(chunk)?;
+                    EncodedChunk::of_bytes(bytes, close)
+                }
+            })
+        });
+        chunks.collect::<ParquetResult<_>>().map_err(from_parquet)
     }
 
     fn start(&self, seeds: &[Option<Seed>]) -> ParquetResult<Vec<ArrowColumnWriter>> {
@@ -129,13 +127,17 @@ impl ColumnEncoder {
 }
 
 impl EncodedChunk {
+    pub(super) fn of_bytes(bytes: Vec<u8>, close: ColumnCloseResult) -> Self {
+        Self::Stored(Stored(Arc::new(Buffer::from_vec(bytes))), close)
+    }
+
     pub(super) fn append_to<W: Write + Send>(
         self,
         group: &mut SerializedRowGroupWriter<'_, W>,
     ) -> ParquetResult<()> {
         match self {
             Self::Pages(chunk) => chunk.append_to_row_group(group),
-            Self::Bytes(bytes, close) => group.append_column(&bytes, close),
+            Self::Stored(bytes, close) => group.append_column(&bytes, close),
         }
     }
 }

@@ -4,34 +4,39 @@
 //! is part of one, or several small ones, their values and levels are written again under the same
 //! Parquet type. Either way, every reader sees the column as it saw it before.
 
+use std::collections::HashMap;
 use std::io::{BufReader, Write};
 use std::mem::discriminant;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow_buffer::Buffer;
 use bytes::Bytes;
-use parquet::basic::{ColumnOrder, Compression as Codec, Type as Physical};
+use parquet::basic::{ColumnOrder, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_typed_column_writer_mut};
+use parquet::column::writer::{
+    ColumnCloseResult, ColumnWriter, get_column_writer, get_typed_column_writer_mut,
+};
 use parquet::data_type::DataType;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
-use parquet::file::writer::SerializedRowGroupWriter;
+use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
 
+use super::columns::EncodedChunk;
+use super::parquet::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::guard::{from_parquet, to_parquet};
 use crate::io::read::{Footer, guard, pages};
-use crate::io::store::{Cursor, Source, lock, past_the_end, spill};
+use crate::io::store::{Cursor, Source, past_the_end, spill};
 
 /// A row group under this size is joined to its neighbours when files are merged.
 const SMALL_GROUP: u64 = 1 << 20;
-/// A chunk up to this size is held in memory between its check and its copy.
-const HELD_CHUNK: u64 = 16 << 20;
+/// The copied chunks of a row group up to this size wait in memory for their turn in the file.
+const HELD_GROUP: usize = 40 << 20;
 /// How many bytes of values are read at a time.
 const STEP_BYTES: usize = 8 << 20;
 
@@ -44,6 +49,8 @@ pub(in crate::io) struct CopiedFile {
     leaves: Vec<usize>,
     joins_small_groups: bool,
     next_group: usize,
+    /// How many more rows come before the first that is written.
+    to_skip: u64,
     /// The row group being written, and how many of its rows are left.
     current: Option<(Arc<Group>, usize)>,
 }
@@ -62,15 +69,20 @@ struct Chunk {
     metadata: ColumnChunkMetaData,
     /// The order by which the input says that its statistics were made.
     order: ColumnOrder,
-    /// Open from the first to the last row group of the output that has a part of the chunk.
-    reader: Mutex<Option<(ColumnReader, usize)>>,
 }
 
 /// The next rows of a group.
 pub(super) struct Segment {
     group: Arc<Group>,
     rows: usize,
+    /// Whether they are its last.
+    is_last: bool,
 }
+
+/// The readers of the chunks that are cut, each from the first to the last row group of the output
+/// that has a part of it, by the number of the copied leaf.
+#[derive(Default)]
+pub(super) struct CutChunks(HashMap<usize, ColumnReader>);
 
 impl CopiedFile {
     pub(in crate::io) fn new(
@@ -79,6 +91,7 @@ impl CopiedFile {
         footer: Arc<Footer>,
         leaves: Vec<usize>,
         joins_small_groups: bool,
+        first_row: u64,
     ) -> Self {
         Self {
             path,
@@ -87,6 +100,7 @@ impl CopiedFile {
             leaves,
             joins_small_groups,
             next_group: 0,
+            to_skip: first_row,
             current: None,
         }
     }
@@ -98,7 +112,7 @@ impl CopiedFile {
                 return Ok((group.clone(), *left));
             }
             let group = guard(|| self.open_group()).map_err(|error| error.in_file(&self.path))?;
-            let rows = group.rows;
+            let rows = group.rows - std::mem::take(&mut self.to_skip) as usize;
             self.current = Some((Arc::new(group), rows));
         }
     }
@@ -107,24 +121,30 @@ impl CopiedFile {
     pub(super) fn take(&mut self, rows: usize, segments: &mut Vec<Segment>) {
         let (group, left) = self.current.as_mut().expect("a group is open");
         *left -= rows;
-        match segments.last_mut() {
-            Some(last) if Arc::ptr_eq(&last.group, group) => last.rows += rows,
-            _ => segments.push(Segment {
-                group: group.clone(),
-                rows,
-            }),
-        }
+        let earlier = segments.pop_if(|last| Arc::ptr_eq(&last.group, group));
+        segments.push(Segment {
+            group: group.clone(),
+            rows: rows + earlier.map_or(0, |earlier| earlier.rows),
+            is_last: *left == 0,
+        });
     }
 
     fn open_group(&mut self) -> Result<Group> {
         let metadata = &self.footer.metadata;
-        let group = metadata.row_groups().get(self.next_group);
-        let group = group.ok_or_else(|| Error::mismatch("the output has more rows than this"))?;
-        self.next_group += 1;
+        let group = loop {
+            let group = metadata.row_groups().get(self.next_group);
+            let group =
+                group.ok_or_else(|| Error::mismatch("the output has more rows than this"))?;
+            self.next_group += 1;
+            match self.to_skip.checked_sub(group.num_rows() as u64) {
+                Some(left) => self.to_skip = left,
+                None => break group,
+            }
+        };
         let sizes = group.columns().iter();
         let sizes = sizes.map(|chunk| chunk.uncompressed_size().max(chunk.compressed_size()));
         let bytes = sizes.fold(0u64, |sum, size| sum.saturating_add(size as u64));
-        let is_joined = self.joins_small_groups && bytes < SMALL_GROUP && group.num_rows() > 0;
+        let is_joined = self.joins_small_groups && bytes < SMALL_GROUP;
         let chunks = self.leaves.iter().map(|&leaf| {
             let chunk = group.column(leaf);
             Ok(Chunk {
@@ -135,7 +155,6 @@ impl CopiedFile {
                 },
                 metadata: chunk.clone(),
                 order: metadata.file_metadata().column_order(leaf),
-                reader: Mutex::new(None),
             })
         });
         Ok(Group {
@@ -153,47 +172,129 @@ impl Group {
     }
 }
 
-/// Writes the next column of `out`, which is the copied leaf number `index` of these `segments`.
-/// A chunk that does not have the `codec` asked for is written again.
-pub(super) fn write_column<W: Write + Send>(
-    out: &mut SerializedRowGroupWriter<'_, W>,
+/// The size of the copied chunks that `segments` have rows of, before compression.
+pub(super) fn bytes_of(segments: &[Segment]) -> usize {
+    let chunks = segments.iter().flat_map(|segment| &segment.group.chunks);
+    let sizes = chunks.map(|c| {
+        c.metadata
+            .uncompressed_size()
+            .max(c.metadata.compressed_size())
+    });
+    sizes.fold(0, |sum, size| sum.saturating_add(size as usize))
+}
+
+/// The chunk of the output's `leaf`, which is the copied leaf number `index` of `segments`, whose
+/// [size](bytes_of) is `bytes`.
+///
+/// `None` leaves it to [`CutChunks::write`]. That is for a part of a chunk, which can only be read
+/// after the part before it, and for what is too large to wait in memory.
+pub(super) fn prepare(
     segments: &[Segment],
     index: usize,
-    codec: Option<Codec>,
-    with_page_index: bool,
-) -> Result<()> {
-    if let [Segment { group, rows }] = segments
-        && let chunk = &group.chunks[index]
-        && (*rows == group.rows && group.held_bytes.is_none())
-        && codec.is_none_or(|c| discriminant(&c) == discriminant(&chunk.metadata.compression()))
+    bytes: usize,
+    leaf: usize,
+    settings: &Settings,
+) -> Result<Option<EncodedChunk>> {
+    let is_small = bytes <= HELD_GROUP;
+    if let Some((group, chunk)) = intact(segments, index, settings) {
+        if !is_small && chunk.source.is_remote() {
+            return Ok(None);
+        }
+        return chunk.check(group, is_small, settings).map(Some);
+    }
+    if !is_small
+        || segments
+            .iter()
+            .any(|segment| segment.rows < segment.group.rows)
     {
-        let checked = guard(|| chunk.check(group, with_page_index));
-        let (source, close) = checked.map_err(|error| error.in_file(&group.path))?;
-        return (out.append_column(&Stored(source), close)).map_err(from_parquet);
+        return Ok(None);
     }
-    let column = out.next_column().map_err(from_parquet)?;
-    let mut column = column.expect("the schema has this leaf");
-    for Segment { group, rows } in segments {
-        group.chunks[index].write_again(group, *rows, column.untyped())?;
+    let mut bytes = TrackedWrite::new(Vec::new());
+    let pages = Box::new(SerializedPageWriter::new(&mut bytes));
+    let mut out = get_column_writer(
+        settings.leaves.column(leaf),
+        settings.properties.clone(),
+        pages,
+    );
+    CutChunks::default().write_again(segments, index, &mut out)?;
+    let close = out.close().map_err(from_parquet)?;
+    let bytes = bytes.into_inner().map_err(from_parquet)?;
+    Ok(Some(EncodedChunk::of_bytes(bytes, close)))
+}
+
+/// The chunk that can be copied as it is, if `segments` are one whole row group of the input and it
+/// has the compression that was asked for.
+fn intact<'a>(
+    segments: &'a [Segment],
+    index: usize,
+    settings: &Settings,
+) -> Option<(&'a Group, &'a Chunk)> {
+    let [Segment { group, rows, .. }] = segments else {
+        return None;
+    };
+    let chunk = &group.chunks[index];
+    let stored = discriminant(&chunk.metadata.compression());
+    let has_codec = settings
+        .codec
+        .is_none_or(|codec| discriminant(&codec) == stored);
+    (has_codec && *rows == group.rows && group.held_bytes.is_none()).then_some((group, chunk))
+}
+
+impl CutChunks {
+    /// Writes the next column of `out`, which is the copied leaf number `index` of `segments`.
+    pub(super) fn write<W: Write + Send>(
+        &mut self,
+        out: &mut SerializedRowGroupWriter<'_, W>,
+        segments: &[Segment],
+        index: usize,
+        settings: &Settings,
+    ) -> Result<()> {
+        if let Some((group, chunk)) = intact(segments, index, settings) {
+            let checked = chunk.check(group, true, settings)?;
+            return checked.append_to(out).map_err(from_parquet);
+        }
+        let column = out.next_column().map_err(from_parquet)?;
+        let mut column = column.expect("the schema has this leaf");
+        self.write_again(segments, index, column.untyped())?;
+        column.close().map_err(from_parquet)
     }
-    column.close().map_err(from_parquet)
+
+    fn write_again(
+        &mut self,
+        segments: &[Segment],
+        index: usize,
+        out: &mut ColumnWriter<'_>,
+    ) -> Result<()> {
+        for segment in segments {
+            let (group, chunk) = (&segment.group, &segment.group.chunks[index]);
+            let mut reader = match self.0.remove(&index) {
+                Some(reader) => reader,
+                None => chunk.open(&chunk.source, group)?,
+            };
+            chunk.read_rows(&mut reader, group, segment.rows, Some(out))?;
+            if !segment.is_last {
+                self.0.insert(index, reader);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Chunk {
-    /// Decodes every value, so that damage is not passed on. Gives the bytes and their description.
-    fn check(
-        &self,
-        group: &Group,
-        with_page_index: bool,
-    ) -> Result<(Arc<dyn Source>, ColumnCloseResult)> {
-        let chunk = &self.metadata;
-        let source = match chunk.byte_range().1 <= HELD_CHUNK || self.source.is_remote() {
-            true => Held::read(&self.source, chunk)?,
-            false => self.source.clone(),
-        };
-        let mut reader = self.open(&source, group)?;
-        self.read_rows(&mut reader, group, group.rows, None)?;
-        Ok((source, self.describe(group.rows, with_page_index)?))
+    /// Decodes every value, so that damage is not passed on. Unless the bytes are `held`, they are
+    /// read again when they are appended.
+    fn check(&self, group: &Group, held: bool, settings: &Settings) -> Result<EncodedChunk> {
+        let checked = guard(|| {
+            let source = match held {
+                true => Held::read(&self.source, &self.metadata)?,
+                false => self.source.clone(),
+            };
+            let mut reader = self.open(&source, group)?;
+            self.read_rows(&mut reader, group, group.rows, None)?;
+            let close = self.describe(group.rows, !settings.properties.offset_index_disabled())?;
+            Ok(EncodedChunk::Stored(Stored(source), close))
+        });
+        checked.map_err(|error| error.in_file(&group.path))
     }
 
     fn describe(&self, rows: usize, with_page_index: bool) -> Result<ColumnCloseResult> {
@@ -245,18 +346,6 @@ impl Chunk {
         let pages = guard(|| pages(source, &self.metadata, group.rows, STEP_BYTES));
         let pages = pages.map_err(|error| error.in_file(&group.path))?;
         Ok(get_column_reader(self.metadata.column_descr_ptr(), pages))
-    }
-
-    /// Writes the next `rows` rows of the chunk to `out`.
-    fn write_again(&self, group: &Group, rows: usize, out: &mut ColumnWriter<'_>) -> Result<()> {
-        let mut open = lock(&self.reader);
-        let (mut reader, left) = match open.take() {
-            Some(open) => open,
-            None => (self.open(&self.source, group)?, group.rows),
-        };
-        self.read_rows(&mut reader, group, rows, Some(out))?;
-        *open = (left > rows).then(|| (reader, left - rows));
-        Ok(())
     }
 
     /// Decodes the next `rows` rows, and writes them to `out` if there is one.
@@ -339,12 +428,12 @@ struct Held {
 impl Held {
     fn read(source: &Arc<dyn Source>, chunk: &ColumnChunkMetaData) -> Result<Arc<dyn Source>> {
         let (start, len) = chunk.byte_range();
-        let bytes = match len <= HELD_CHUNK {
+        let bytes = match len <= HELD_GROUP as u64 {
             true => Arc::new(source.read(start, len)?),
             false => {
                 let (source, range) = (source.clone(), start..start.saturating_add(len));
                 spill(&mut BufReader::with_capacity(
-                    HELD_CHUNK as usize,
+                    STEP_BYTES,
                     Cursor { source, range },
                 ))?
             }
@@ -367,7 +456,7 @@ impl Source for Held {
 }
 
 /// A [`Source`], as the Parquet crate wants it.
-struct Stored(Arc<dyn Source>);
+pub(super) struct Stored(pub(super) Arc<dyn Source>);
 
 impl Length for Stored {
     fn len(&self) -> u64 {

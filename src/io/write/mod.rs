@@ -18,15 +18,17 @@ use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamW
 use arrow_schema::{Schema, SchemaRef};
 
 use self::dictionary::Dictionaries;
-use self::parquet::ParquetEncoder;
+use self::parquet::ParquetFile;
 use super::guard::guarded;
 use super::store::{Sink, Staging, Storage};
-use super::{Compression, Format};
+use super::{Compression, Dataset, Format};
 use crate::column::nested::{self, batch_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json;
 use crate::print::Printer;
 
+pub(crate) use self::parquet::RowGroup;
+pub(super) use self::parquet::RowGroupEncoder;
 pub(super) use copy::CopiedFile;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(in crate::io) use dictionary::with_categories;
@@ -37,7 +39,7 @@ pub(super) use layout::{Layout, note_format_losses};
 pub struct WriteOptions {
     compression: Option<Compression>,
     pub(super) row_group_bytes: Option<usize>,
-    threads: Option<usize>,
+    pub(crate) threads: Option<usize>,
     overwrite: bool,
     inputs: Vec<PathBuf>,
     storage: Storage,
@@ -75,8 +77,8 @@ impl WriteOptions {
         self
     }
 
-    /// Sets how many Parquet row groups are encoded at once, each held in memory by a thread of its
-    /// own. With 1 no thread is started. The default is the number of cores, up to 4.
+    /// Sets how many threads [`convert`](super::convert) works on. With 1 none is started. The
+    /// default is the number of cores. Other jobs have this setting among their own options.
     pub fn with_threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads.max(1));
         self
@@ -93,6 +95,11 @@ impl WriteOptions {
     pub fn with_input(mut self, path: impl Into<PathBuf>) -> Self {
         self.inputs.push(path.into());
         self
+    }
+
+    /// Names all the files and directories of `dataset` as [inputs](Self::with_input).
+    pub(crate) fn with_input_dataset(self, dataset: &Dataset) -> Self {
+        dataset.paths().fold(self, Self::with_input)
     }
 
     /// Takes the output's path for a key of `store`, as
@@ -128,7 +135,7 @@ impl WriteOptions {
 }
 
 enum Container<W: Write + Send> {
-    Parquet(Box<ParquetEncoder<W>>),
+    Parquet(Box<ParquetFile<W>>, Box<RowGroupEncoder>),
     IpcFile(Box<FileWriter<W>>, Dictionaries),
     IpcStream(Box<StreamWriter<W>>),
     JsonLines(W),
@@ -191,7 +198,9 @@ impl<W: Write + Send> Encoder<W> {
         let container = guard(|| {
             Ok(match format {
                 Format::Parquet => {
-                    Container::Parquet(ParquetEncoder::try_new(sink, layout, options)?.into())
+                    let groups = RowGroupEncoder::try_new(schema.clone(), layout, options)?;
+                    let file = ParquetFile::try_new(sink, &groups.settings)?;
+                    Container::Parquet(file.into(), groups.into())
                 }
                 Format::JsonLines => match options.compression {
                     None | Some(Compression::None) => Container::JsonLines(sink),
@@ -225,10 +234,22 @@ impl<W: Write + Send> Encoder<W> {
         })
     }
 
-    /// Takes the copied columns of the next rows from `input`.
-    pub(super) fn copy_from(&mut self, input: CopiedFile) {
-        if let Some(Container::Parquet(encoder)) = &mut self.container {
-            encoder.copy_from(input);
+    /// Starts the Parquet file that `group` was encoded for.
+    pub(super) fn for_row_group(sink: W, group: &RowGroup) -> Result<Self> {
+        let file = guard(|| ParquetFile::try_new(sink, &group.settings))?;
+        let groups = RowGroupEncoder::new(group.settings.clone());
+        Ok(Self {
+            schema: group.settings.schema.clone(),
+            rows: 0,
+            container: Some(Container::Parquet(file.into(), groups.into())),
+        })
+    }
+
+    /// Appends a row group that another thread has encoded.
+    pub(super) fn append(&mut self, group: RowGroup) -> Result<()> {
+        match &mut self.container {
+            Some(Container::Parquet(file, _)) => guard(|| file.append(vec![group])),
+            _ => Err(failed_earlier()),
         }
     }
 
@@ -243,7 +264,7 @@ impl<W: Write + Send> Encoder<W> {
             let batch = self.conform(batch)?;
             match &mut container {
                 _ if batch.num_rows() == 0 => Ok(()),
-                Container::Parquet(encoder) => encoder.write(batch),
+                Container::Parquet(file, groups) => file.append(groups.write(&batch)?),
                 Container::IpcFile(writer, known) => Ok(writer.write(&known.extend(&batch)?)?),
                 Container::IpcStream(writer) => Ok(writer.write(&batch)?),
                 Container::JsonLines(sink) => {
@@ -279,7 +300,10 @@ impl<W: Write + Send> Encoder<W> {
     pub fn finish(self) -> Result<W> {
         let container = self.container.ok_or_else(failed_earlier)?;
         let mut sink = guard(|| match container {
-            Container::Parquet(encoder) => encoder.finish(),
+            Container::Parquet(mut file, groups) => {
+                file.append(groups.finish()?)?;
+                file.finish()
+            }
             Container::IpcFile(writer, _) => Ok(writer.into_inner()?),
             Container::IpcStream(writer) => Ok(writer.into_inner()?),
             Container::JsonLines(sink) => Ok(sink),

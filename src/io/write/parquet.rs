@@ -1,29 +1,26 @@
-//! Parquet, with row groups capped by bytes and encoded on several threads.
+//! Parquet, with row groups capped by bytes.
 //!
-//! Whole row groups go to the threads, and not columns: one object column is often nearly all of
-//! a file. A thread starts on its row group while that is still being filled. If some columns are
-//! copied, row groups also end where those of the input do.
+//! Any thread can encode row groups with a [`RowGroupEncoder`], and a [`ParquetFile`] only appends
+//! them. If some columns are copied, row groups also end where those of the input do.
 
-use std::collections::VecDeque;
 use std::io::Write;
 use std::mem;
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, SchemaRef};
 use parquet::basic::{Compression as Codec, Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::WriteOptions;
 use super::columns::{ColumnEncoder, EncodedChunk};
-use super::copy::{self, CopiedFile, Segment};
+use super::copy::{self, CopiedFile, CutChunks, Segment};
 use super::dictionary::Dictionaries;
 use super::layout::{Layout, needs_portable_type, portable_type};
+use super::{WriteOptions, guard};
 use crate::column::PickledObjectType;
-use crate::column::nested::{self, children, retyped};
+use crate::column::nested::{self, batch_of, children, retyped};
 use crate::error::{Error, Result};
 use crate::io::cast::cast_exactly;
 use crate::io::guard::from_parquet;
@@ -35,25 +32,47 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 /// dictionary takes much time and saves little.
 const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
-pub(super) struct ParquetEncoder<W: Write + Send> {
-    file: SerializedFileWriter<W>,
-    columns: Arc<ColumnEncoder>,
+/// All that is settled about a file before its first row.
+pub(super) struct Settings {
+    /// The schema of the batches.
+    pub(super) schema: SchemaRef,
+    pub(super) leaves: SchemaDescriptor,
+    pub(super) properties: Arc<WriterProperties>,
+    /// The compression that copied chunks must have, if one was asked for.
+    pub(super) codec: Option<Codec>,
+    columns: ColumnEncoder,
     /// For each leaf, whether it is copied.
     is_copied: Vec<bool>,
-    /// The compression that copied chunks must have, if one was asked for.
-    codec: Option<Codec>,
+    row_group_bytes: usize,
+}
+
+/// Cuts batches into row groups, and encodes those.
+pub(in crate::io) struct RowGroupEncoder {
+    pub(super) settings: Arc<Settings>,
     /// The input that has the copied columns of the next rows.
     input: Option<CopiedFile>,
-    row_group_bytes: usize,
-    threads: usize,
     open: OpenGroup,
     /// Of the open row group, and perhaps of some before it.
     dictionaries: Dictionaries,
-    /// The row groups that have ended and are being encoded, oldest first.
-    encoding: VecDeque<(Encoding, Vec<Segment>)>,
+    finished: Vec<RowGroup>,
 }
 
-type Encoding = JoinHandle<Result<Vec<EncodedChunk>>>;
+/// A row group that is ready to be appended to its file.
+pub(crate) struct RowGroup {
+    pub(super) settings: Arc<Settings>,
+    /// A chunk for each leaf, but for the copied ones that only the file can write.
+    chunks: Vec<Option<EncodedChunk>>,
+    /// Where those are.
+    segments: Vec<Segment>,
+    bytes: usize,
+}
+
+impl RowGroup {
+    /// The size before encoding.
+    pub(in crate::io) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
 
 /// The row group that is being filled.
 #[derive(Default)]
@@ -62,20 +81,18 @@ struct OpenGroup {
     bytes: usize,
     /// Whether its first batch has the dictionaries that the row group before it had.
     has_known_dictionaries: bool,
-    /// The rows that no thread has been given.
     batches: Vec<RecordBatch>,
-    thread: Option<(mpsc::Sender<RecordBatch>, Encoding)>,
     /// Where its copied columns are.
     segments: Vec<Segment>,
 }
 
-impl<W: Write + Send> ParquetEncoder<W> {
-    pub(super) fn try_new(sink: W, layout: &Layout, options: &WriteOptions) -> Result<Self> {
+impl Settings {
+    fn try_new(schema: SchemaRef, layout: &Layout, options: &WriteOptions) -> Result<Self> {
         let encoded = Arc::new(layout.encoded_schema()?);
         let [encoded_root, root] = layout
             .parquet_schemas(&encoded)
             .map_err(Error::unsupported)?;
-        let leaves = SchemaDescriptor::new(root.clone());
+        let leaves = SchemaDescriptor::new(root);
         let codec = options.compression.map(codec);
         let base = WriterProperties::builder().set_compression(codec.unwrap_or(Codec::SNAPPY));
         let properties = properties(base.clone(), layout, &leaves);
@@ -87,35 +104,74 @@ impl<W: Write + Send> ParquetEncoder<W> {
         );
         let properties = properties.set_key_value_metadata(layout.footer_keys(&encoded));
         let is_copied = |leaf| layout.copied[leaves.get_column_root_idx(leaf)].is_some();
-        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         Ok(Self {
-            columns: Arc::new(columns.map_err(from_parquet)?),
-            file: SerializedFileWriter::new(sink, root, Arc::new(properties.build()))
-                .map_err(from_parquet)?,
+            schema,
+            columns: columns.map_err(from_parquet)?,
+            properties: Arc::new(properties.build()),
             is_copied: (0..leaves.num_columns()).map(is_copied).collect(),
+            leaves,
             codec,
-            input: None,
             row_group_bytes: options.row_group_bytes.unwrap_or(ROW_GROUP_BYTES),
-            threads: options.threads.unwrap_or_else(cores),
-            open: OpenGroup::default(),
-            dictionaries: Dictionaries::new(&encoded),
-            encoding: VecDeque::new(),
+        })
+    }
+}
+
+impl RowGroupEncoder {
+    /// An encoder for batches of `schema`, to a file that declares what `layout` says.
+    pub(in crate::io) fn try_new(
+        schema: SchemaRef,
+        layout: &Layout,
+        options: &WriteOptions,
+    ) -> Result<Self> {
+        guard(|| {
+            Ok(Self::new(
+                Settings::try_new(schema, layout, options)?.into(),
+            ))
         })
     }
 
+    pub(super) fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            dictionaries: Dictionaries::new(settings.columns.schema()),
+            settings,
+            input: None,
+            open: OpenGroup::default(),
+            finished: Vec::new(),
+        }
+    }
+
+    /// Says that an earlier row group of the file has the dictionaries of the first batch.
+    pub(in crate::io) fn continue_dictionaries(&mut self) {
+        self.open.has_known_dictionaries = true;
+    }
+
     /// Takes the copied columns of the next rows from `input`.
-    pub(super) fn copy_from(&mut self, input: CopiedFile) {
+    pub(in crate::io) fn copy_from(&mut self, input: CopiedFile) {
         self.input = Some(input);
     }
 
-    pub(super) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+    /// Takes a batch, whatever its columns are called, and gives the row groups that have ended.
+    pub(in crate::io) fn write(&mut self, batch: &RecordBatch) -> Result<Vec<RowGroup>> {
+        guard(|| self.add(batch))?;
+        Ok(mem::take(&mut self.finished))
+    }
+
+    /// Ends the last row group, and gives it if it has rows.
+    pub(in crate::io) fn finish(mut self) -> Result<Vec<RowGroup>> {
+        guard(|| self.end_row_group())?;
+        Ok(self.finished)
+    }
+
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (schema, columns) = (self.settings.schema.clone(), batch.columns().to_vec());
+        let batch = batch_of(schema, columns, batch.num_rows())?;
         let mut batch =
             nested::rewrite_batch(&batch, &needs_portable_type, &mut |_, field, array| {
                 let field = retyped(field, portable_type(field.data_type()));
                 let array = cast_exactly(array, field.data_type())?;
                 Ok((field, array))
             })?;
-        if self.is_copied.is_empty() {
+        if self.settings.is_copied.is_empty() {
             return Err(Error::unsupported(
                 "Parquet cannot hold rows without columns",
             ));
@@ -128,7 +184,10 @@ impl<W: Write + Send> ParquetEncoder<W> {
         }
         while batch.num_rows() > 0 {
             let (most_rows, ends_there) = self.rows_to_boundary()?;
-            let room = self.row_group_bytes.saturating_sub(self.open.bytes);
+            let room = self
+                .settings
+                .row_group_bytes
+                .saturating_sub(self.open.bytes);
             let offered = batch.num_rows().min(most_rows);
             let piece = size::split_off(&mut batch.slice(0, offered), room);
             let (mut rows, bytes) = (0, size::batch_bytes(&piece, 0..piece.num_rows()));
@@ -142,13 +201,7 @@ impl<W: Write + Send> ParquetEncoder<W> {
                     input.take(rows, &mut self.open.segments);
                 }
             }
-            let is_full = rows < offered || (rows == most_rows && ends_there);
-            // A file of one batch is not worth a thread.
-            let is_first_batch = self.open.batches.len() == 1 && self.open.thread.is_none();
-            if rows < offered || !is_first_batch || !self.file.flushed_row_groups().is_empty() {
-                self.hand_over()?;
-            }
-            if is_full {
+            if rows < offered || (rows == most_rows && ends_there) {
                 self.end_row_group()?;
             }
         }
@@ -162,82 +215,83 @@ impl<W: Write + Send> ParquetEncoder<W> {
         };
         let (group, left) = input.current()?;
         if left == group.rows() {
-            let is_full = self.open.bytes >= self.row_group_bytes;
+            let is_full = self.open.bytes >= self.settings.row_group_bytes;
             if group.held_bytes.is_none() || is_full || self.open.rows >= ROW_GROUP_ROWS {
                 self.end_row_group()?;
             }
             // Counted only where the group still fits, so that it is never cut for their sake.
             let held = self.open.bytes + group.held_bytes.unwrap_or(0);
-            self.open.bytes = held.min(self.row_group_bytes);
+            self.open.bytes = held.min(self.settings.row_group_bytes);
         }
         Ok((left, group.held_bytes.is_none()))
     }
 
-    pub(super) fn finish(mut self) -> Result<W> {
-        self.end_row_group()?;
-        self.wait_until(0)?;
-        self.file.into_inner().map_err(from_parquet)
-    }
-
-    /// Gives the rows of the open row group to its thread, if there are to be threads.
-    fn hand_over(&mut self) -> Result<()> {
-        if !self.columns.has_columns() {
-            self.open.batches.clear();
-        } else if self.open.thread.is_none() && self.threads > 1 {
-            self.wait_until(self.threads - 1)?;
-            let (columns, (feed, batches)) = (self.columns.clone(), mpsc::channel());
-            let is_new = !self.open.has_known_dictionaries;
-            let thread = thread::Builder::new().spawn(move || columns.encode(batches, is_new))?;
-            self.open.thread = Some((feed, thread));
-        }
-        if let Some((feed, _)) = &self.open.thread {
-            // A thread that has failed takes no more, and gives its error when it is joined.
-            for batch in self.open.batches.drain(..) {
-                let _ = feed.send(batch);
-            }
-        }
-        Ok(())
-    }
-
     fn end_row_group(&mut self) -> Result<()> {
-        let group = mem::take(&mut self.open);
+        let (mut group, settings) = (mem::take(&mut self.open), &self.settings);
         self.open.has_known_dictionaries = group.has_known_dictionaries || group.rows > 0;
-        if let Some((_, thread)) = group.thread {
-            self.encoding.push_back((thread, group.segments));
-        } else if group.rows > 0 {
-            let chunks = self
-                .columns
-                .encode(group.batches, !group.has_known_dictionaries)?;
-            self.wait_until(0)?;
-            self.append(chunks, &group.segments)?;
+        if group.rows == 0 {
+            return Ok(());
         }
+        let is_new = !group.has_known_dictionaries;
+        let mut encoded = settings.columns.encode(group.batches, is_new)?.into_iter();
+        let (mut chunks, mut copied) = (Vec::new(), 0);
+        let copied_bytes = copy::bytes_of(&group.segments);
+        for (leaf, &is_copied) in settings.is_copied.iter().enumerate() {
+            chunks.push(match is_copied {
+                true => copy::prepare(&group.segments, copied, copied_bytes, leaf, settings)?,
+                false => encoded.next(),
+            });
+            copied += usize::from(is_copied);
+        }
+        if chunks.iter().all(Option::is_some) {
+            group.segments.clear();
+        }
+        self.finished.push(RowGroup {
+            settings: settings.clone(),
+            chunks,
+            segments: group.segments,
+            bytes: group.bytes.saturating_add(copied_bytes),
+        });
         Ok(())
     }
+}
 
-    /// Writes finished row groups until at most `running` are left.
-    fn wait_until(&mut self, running: usize) -> Result<()> {
-        while self.encoding.len() > running
-            && let Some((oldest, segments)) = self.encoding.pop_front()
-        {
-            let chunks = oldest.join().expect("the job catches its panics")?;
-            self.append(chunks, &segments)?;
-        }
-        Ok(())
+/// A file that takes finished row groups, in their order.
+pub(super) struct ParquetFile<W: Write + Send> {
+    file: SerializedFileWriter<W>,
+    cut: CutChunks,
+}
+
+impl<W: Write + Send> ParquetFile<W> {
+    pub(super) fn try_new(sink: W, settings: &Settings) -> Result<Self> {
+        let root = settings.leaves.root_schema_ptr();
+        let file = SerializedFileWriter::new(sink, root, settings.properties.clone());
+        Ok(Self {
+            file: file.map_err(from_parquet)?,
+            cut: CutChunks::default(),
+        })
     }
 
-    fn append(&mut self, chunks: Vec<EncodedChunk>, segments: &[Segment]) -> Result<()> {
-        let has_page_index = !self.file.properties().offset_index_disabled();
-        let mut group = self.file.next_row_group().map_err(from_parquet)?;
-        let (mut chunks, mut copied) = (chunks.into_iter(), 0);
-        for &is_copied in &self.is_copied {
-            if is_copied {
-                copy::write_column(&mut group, segments, copied, self.codec, has_page_index)?;
-                copied += 1;
-            } else if let Some(chunk) = chunks.next() {
-                chunk.append_to(&mut group).map_err(from_parquet)?;
+    pub(super) fn append(&mut self, groups: Vec<RowGroup>) -> Result<()> {
+        for group in groups {
+            let mut out = self.file.next_row_group().map_err(from_parquet)?;
+            let (settings, mut copied) = (&group.settings, 0);
+            for (chunk, &is_copied) in group.chunks.into_iter().zip(&settings.is_copied) {
+                match chunk {
+                    Some(chunk) => chunk.append_to(&mut out).map_err(from_parquet)?,
+                    None => self
+                        .cut
+                        .write(&mut out, &group.segments, copied, settings)?,
+                }
+                copied += usize::from(is_copied);
             }
+            out.close().map_err(from_parquet)?;
         }
-        group.close().map(drop).map_err(from_parquet)
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Result<W> {
+        self.file.into_inner().map_err(from_parquet)
     }
 }
 

@@ -24,8 +24,8 @@ use super::copy::{stored_column, stored_field};
 use super::{DatasetTable, Shared, register_shared};
 use crate::column::nested::batch_of;
 use crate::error::{Error, ErrorKind, OnError, Result};
-use crate::io::pipeline::default_threads;
 use crate::io::{Dataset, Derived, Sources, WriteOptions};
+use crate::jobs::driver::default_threads;
 use crate::unpack::{LossKind, Options, Report, holds_objects, summarize_dataset};
 
 /// DataFusion counts a batch in rows. This is how many stored bytes those may stand for.

@@ -134,7 +134,7 @@ impl Times {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::unpack) enum Zones {
+pub(crate) enum Zones {
     Naive,
     Fixed(i32),
     Named(String),

@@ -1,6 +1,6 @@
 //! Recognising a file of pickles that has neither a signature nor a telling name.
 
-use super::sniff::makes_call;
+use crate::audit::sniff::makes_call;
 use crate::error::ErrorKind;
 use crate::pickle::Decoder;
 use crate::pickle::opcode::{self as op, Cursor};

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
+use super::driver;
 use crate::error::{Error, Result};
-use crate::io::pipeline::{self, default_threads};
 use crate::io::{Dataset, DatasetWriter, WriteOptions};
-
-use super::Processor;
-use super::processor::ROWS_AT_ONCE;
+use crate::vision::{Processor, ROWS_AT_ONCE};
 
 /// About how much output one batch makes. The size of the input says nothing of it: a thumbnail
 /// makes as much as a photograph.
@@ -15,7 +13,7 @@ const BATCH_BYTES: usize = 8 << 20;
 
 impl Processor {
     /// Streams a dataset to `out`, a file or a directory as for [`DatasetWriter`], which appears
-    /// whole or not at all. Rows keep their order. [`Padding::Longest`](super::Padding::Longest)
+    /// whole or not at all. Rows keep their order. [`Padding::Longest`](crate::vision::Padding::Longest)
     /// takes a first pass over the text.
     ///
     /// `progress` is given the count of rows that have just been written, which is 0 in the first
@@ -39,20 +37,17 @@ impl Processor {
             self.longest_in(input, || progress(0, Vec::new()))
         })?;
         let schema = self.schema(&input.schema(), length)?;
-        let mut writer = DatasetWriter::mirror(out, input, &schema, writing)?;
-        // Four columns of `i64`, of which the image tokens are most if there is no padding.
-        let token_bytes = 4 * 8 * length.unwrap_or(self.tokenizer.image_tokens);
-        pipeline::run(
-            &input.in_batches_of(BATCH_BYTES / (self.pixels.row_bytes() + token_bytes)),
-            &mut self.workers(),
+        let input = input.in_batches_of(BATCH_BYTES / self.row_bytes(length));
+        let mut writer =
+            DatasetWriter::for_job(out.as_ref(), &input, &schema, &|_| false, writing)?;
+        driver::write(
+            &mut writer,
+            &mut driver::workers(self.threads(), || Ok(()))?,
             |(), batch, emit| {
                 let (rows, errors) = self.process_batch(batch.batch(), length)?;
                 emit((rows, errors.into_iter().map(|e| batch.locate(e)).collect()))
             },
-            |file, (rows, errors)| {
-                writer.write_from(file, &rows)?;
-                progress(rows.num_rows(), errors)
-            },
+            progress,
         )?;
         writer.finish()
     }
@@ -67,9 +62,9 @@ impl Processor {
         let mut columns = Vec::from_iter([prompts].into_iter().chain(suffixes));
         columns.dedup();
         let mut longest = 0;
-        pipeline::run(
+        driver::read(
             &input.project(&columns)?.in_batches_of(ROWS_AT_ONCE),
-            &mut self.workers(),
+            &mut driver::workers(self.threads(), || Ok(()))?,
             |(), batch, emit| emit(self.longest(batch.batch())?),
             |_, tokens| {
                 longest = longest.max(tokens);
@@ -77,10 +72,5 @@ impl Processor {
             },
         )?;
         Ok(longest)
-    }
-
-    /// They keep nothing from one batch to the next.
-    fn workers(&self) -> Vec<()> {
-        vec![(); self.options.threads.unwrap_or_else(default_threads)]
     }
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use zip::ZipArchive;
 
-use super::containers::{container, is_zarr_metadata, not_audited, zarr_container};
-use super::files::{HEAD_BYTES, has_pickle_suffix};
 use super::headless::{Guess, guess};
-use super::sniff::starts_like_pickle;
+use super::path::{HEAD_BYTES, has_pickle_suffix, is_zarr_metadata, zarr_container};
+use crate::audit::containers::{container, not_audited};
+use crate::audit::sniff::starts_like_pickle;
 use crate::error::Result;
 use crate::io::Format;
 use crate::pickle::Decoder;

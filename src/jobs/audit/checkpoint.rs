@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::auditor::{Auditor, Loader};
-use super::outline::{legacy_pickles, refuse_tar};
-use super::report::{Place, Verdict};
+use super::tar::refuse_tar;
+use crate::audit::Auditor;
+use crate::audit::outline::legacy_pickles;
 use crate::checkpoint::{CheckpointOptions, Unchecked};
 use crate::error::Result;
 
@@ -20,26 +20,20 @@ impl Auditor {
     /// If the file or one of its pickles cannot be parsed, or is past a limit.
     pub fn add_checkpoint(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        self.tally.start_file(path);
+        self.start_file(path);
         let (pickles, has_code) = match self.parts(path) {
             Ok(parts) => parts,
-            Err(error) => return self.settle(Err(error)),
+            Err(error) => return self.add_error(error),
         };
-        let faults = self.tally.faults;
-        if has_code {
-            (self.tally).note(Verdict::EmbeddedCode, "(source code in the archive)", 0);
-        }
-        for (member, pickle) in pickles {
-            self.tally.place.member = member;
-            self.pickle(&pickle, Loader::Torch)?;
-        }
-        if self.tally.faults > faults {
-            return Ok(());
-        }
         // A damaged file is not clean. The format's rules come last so that they hide no finding.
-        self.tally.place = Place::default();
-        let opened = CheckpointOptions::new().with_limits(self.limits).open(path);
-        self.settle(opened.map(drop))
+        if self.add_torch_pickles(pickles, has_code)?
+            && let Err(error) = CheckpointOptions::new()
+                .with_limits(self.limits())
+                .open(path)
+        {
+            return self.add_other_error(error);
+        }
+        Ok(())
     }
 
     fn parts(&self, path: &Path) -> Result<Parts> {
@@ -52,7 +46,7 @@ impl Auditor {
         let mut has_code = false;
         // torch finds members whatever their case, and hands an archive that has a constants.pkl
         // to TorchScript.
-        let members = file.members(&self.limits, |name| {
+        let members = file.members(&self.limits(), |name| {
             let name = name.to_ascii_lowercase();
             has_code |= name.ends_with(b".py") || name.ends_with(b"/constants.pkl");
             name.ends_with(b".pkl")

@@ -1,0 +1,17 @@
+//! Audits of files. The auditor itself only sees their bytes and their batches.
+
+#[cfg(all(feature = "checkpoint", feature = "parquet"))]
+mod archive;
+#[cfg(feature = "checkpoint")]
+mod checkpoint;
+#[cfg(feature = "parquet")]
+mod headless;
+#[cfg(feature = "parquet")]
+mod path;
+#[cfg(any(feature = "checkpoint", feature = "parquet"))]
+mod tar;
+
+/// Runs the manual's example.
+#[cfg(all(doctest, feature = "parquet"))]
+#[doc = include_str!("../../../docs/audit.md")]
+struct Manual;

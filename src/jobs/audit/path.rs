@@ -1,0 +1,272 @@
+//! Auditing what a path stands for: datasets, checkpoints and bare pickles.
+
+use std::path::Path;
+
+use arrow_buffer::Buffer;
+use indexmap::IndexSet;
+use serde_json::Value as Json;
+
+use super::headless::{Guess, guess};
+use super::tar::refuse_tar;
+use crate::audit::Auditor;
+use crate::audit::containers::{NPY_MAGIC, container, not_audited};
+use crate::audit::sniff::starts_like_pickle;
+use crate::error::{Error, Result};
+use crate::io::{Format, Listing, OpenFile, ReadOptions, has_data_suffix};
+use crate::pickle::Decoder;
+use crate::python::torch_storage::after_legacy_magic;
+
+/// How much of a file is read to learn its format.
+pub(super) const HEAD_BYTES: u64 = 16 << 10;
+
+/// How the files start in which macOS keeps the attributes of `name`, as `._name`.
+const APPLE_DOUBLE: &[u8] = b"\x00\x05\x16\x07";
+
+/// How the data files and the manifests of a Lance dataset end. Their starts have no signature.
+const LANCE_MAGIC: &[u8] = b"LANC";
+
+enum Content {
+    Table,
+    Checkpoint,
+    Pickle,
+    /// It can hold pickles, and the error says in what format.
+    Unread(Error),
+    NoPickles,
+}
+
+impl Auditor {
+    /// Audits a file, a directory or a glob: Parquet and Arrow IPC files, torch checkpoints and
+    /// bare pickles, hidden ones too. Files in a format that holds no pickles are listed as
+    /// [skipped](crate::audit::Report::skipped), unless they are hidden.
+    ///
+    /// Every column is audited, whichever `options` chooses. Checkpoints must be local files.
+    ///
+    /// # Errors
+    ///
+    /// If there is nothing to audit, a file or a pickle cannot be parsed or is past a limit, or a
+    /// name given as pickled is not that of a binary column. Also, once all other files have been
+    /// audited, if one can hold pickles in a format that is not read, such as gzip or `.npz`.
+    pub fn add_path(&mut self, path: impl AsRef<Path>, options: &ReadOptions) -> Result<()> {
+        let path = path.as_ref();
+        let listing = Listing::find_any(path, options, |_| Ok(false));
+        let listing = listing.map_err(|error| self.give_up(error))?;
+        let hidden = (listing.hidden_files(path, options)).map_err(|error| self.give_up(error))?;
+        let visible = listing.files.iter().chain(&listing.others);
+        let files = visible.map(|file| (file, true));
+
+        let (mut decoder, mut binary) =
+            (Decoder::new().with_limits(self.limits()), IndexSet::new());
+        let (mut has_found_any, mut first_unread) = (false, Ok(()));
+        for (relative, is_visible) in files.chain(hidden.iter().map(|file| (file, false))) {
+            let file = listing.root.join(relative);
+            let content = content(&file, file == path, options, &mut decoder);
+            has_found_any |= !matches!(content, Ok(Content::NoPickles));
+            match content {
+                Ok(Content::Table) => self.table_file(&file, options, &mut binary)?,
+                Ok(Content::Checkpoint) => self.add_checkpoint(&file)?,
+                Ok(Content::Pickle) => self.pickle_file(&file, options)?,
+                Ok(Content::NoPickles) if is_visible => self.skip_file(&file),
+                Ok(Content::NoPickles) => {}
+                // Such a file must not hide the findings in those after it.
+                Ok(Content::Unread(error)) => {
+                    first_unread = first_unread.and(self.add_other_error(error.in_file(file)));
+                }
+                Err(error) => {
+                    self.start_file(&file);
+                    self.add_error(error)?;
+                }
+            }
+        }
+        first_unread?;
+        if !has_found_any {
+            let nothing = "no Parquet files, Arrow IPC files, checkpoints or pickles";
+            return Err(self.give_up(Error::invalid_argument(nothing).in_file(path)));
+        }
+        self.check_names(&options.pickled, &Vec::from_iter(binary))
+    }
+
+    /// Each file is read in its own schema, so that only pickles that it really holds are counted.
+    fn table_file(
+        &mut self,
+        path: &Path,
+        options: &ReadOptions,
+        binary: &mut IndexSet<String>,
+    ) -> Result<()> {
+        self.start_file(path);
+        let file = match OpenFile::open_with_any_metadata(path, options) {
+            Ok(file) => file,
+            Err(error) => return self.add_error(error),
+        };
+        for metadata in file.pickled_metadata() {
+            self.add_metadata(&metadata.column, &metadata.extension, &metadata.bytes)?;
+        }
+        let columns = self.add_schema(&file.schema, binary)?;
+        // The footer of a Parquet summary file tells of the rows of other files.
+        if columns.is_empty() || (path.ends_with("_metadata") && is_only_footer(path, options)) {
+            return Ok(());
+        }
+        match file.read(columns) {
+            Ok(reader) => self.add_rows(reader),
+            Err(error) => self.add_error(error),
+        }
+    }
+
+    fn pickle_file(&mut self, path: &Path, options: &ReadOptions) -> Result<()> {
+        self.start_file(path);
+        match read(path, options, u64::MAX).and_then(|bytes| refuse_tar(&bytes).map(|()| bytes)) {
+            Ok(bytes) => self.add_pickle_file(&bytes),
+            Err(error) => self.add_error(error),
+        }
+    }
+
+    #[cfg(not(feature = "checkpoint"))]
+    fn add_checkpoint(&mut self, path: &Path) -> Result<()> {
+        self.start_file(path);
+        let message = "auditing a torch checkpoint needs the feature `checkpoint`";
+        self.add_error(Error::unsupported(message))
+    }
+}
+
+/// What a file is, by its name and its first bytes. `is_named` if the user gave its path.
+fn content(
+    path: &Path,
+    is_named: bool,
+    options: &ReadOptions,
+    decoder: &mut Decoder,
+) -> Result<Content> {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    if name.starts_with(b"._") && read(path, options, 4)?.starts_with(APPLE_DOUBLE) {
+        return Ok(Content::NoPickles);
+    }
+    // A file can be made to pass for two formats, and its name says who will load it.
+    if has_data_suffix(path) {
+        return Ok(Content::Table);
+    }
+    if is_zarr_metadata(path)
+        && let Some(format) = zarr_container(&read(path, options, u64::MAX)?)
+    {
+        return Ok(Content::Unread(not_audited(format)));
+    }
+    if is_lance(path, options)? {
+        return Ok(Content::Unread(not_audited("a Lance file")));
+    }
+    let head = read(path, options, HEAD_BYTES)?;
+    let is_named_pickle = has_pickle_suffix(path);
+    if (head.starts_with(b"PK") && is_torch_archive(path, options))
+        || after_legacy_magic(&head).is_some()
+    {
+        return Ok(Content::Checkpoint);
+    }
+    if starts_like_pickle(&head) {
+        return Ok(Content::Pickle);
+    }
+    #[cfg(feature = "checkpoint")]
+    if head.starts_with(b"PK\x03\x04") {
+        return Ok(match super::archive::check_no_pickles(path, decoder) {
+            Err(error) => Content::Unread(error),
+            Ok(()) if is_named_pickle => Content::Checkpoint,
+            Ok(()) => Content::NoPickles,
+        });
+    }
+    if let Some(format) = container(&head) {
+        return Ok(Content::Unread(not_audited(format)));
+    }
+    if Format::of_head(&head).is_some() && !is_named_pickle {
+        return Ok(Content::Table);
+    }
+    // Brotli has no signature, and neither have tar archives of the oldest kind.
+    if path.extension().is_some_and(|suffix| suffix == "br") {
+        return Ok(Content::Unread(not_audited("brotli-compressed data")));
+    }
+    if is_named_pickle
+        || (is_named && !head.starts_with(NPY_MAGIC))
+        || is_old_pickle(path, options, decoder)?
+    {
+        return Ok(Content::Pickle);
+    }
+    Ok(refuse_tar(&head).map_or_else(Content::Unread, |()| Content::NoPickles))
+}
+
+/// Whether a file is a pickle of protocol 0 or 1. It is read only as far as its opcodes are sound.
+fn is_old_pickle(path: &Path, options: &ReadOptions, decoder: &mut Decoder) -> Result<bool> {
+    let source = options.storage.open(path, None)?;
+    let mut most = HEAD_BYTES;
+    loop {
+        let head = source.read(0, source.len().min(most))?;
+        match guess(&head, source.len(), decoder) {
+            Guess::ReadMore => most = most.saturating_mul(4),
+            guess => return Ok(guess == Guess::Pickle),
+        }
+    }
+}
+
+/// Whether a file of this name says how the chunks of Zarr arrays are encoded.
+pub(super) fn is_zarr_metadata(path: &Path) -> bool {
+    [".zarray", ".zmetadata", "zarr.json"]
+        .iter()
+        .any(|name| path.ends_with(name))
+}
+
+/// The format of the arrays that Zarr's metadata describes, unless it rules out pickles.
+pub(super) fn zarr_container(metadata: &[u8]) -> Option<&'static str> {
+    fn names_pickle(json: &Json) -> bool {
+        let is_pickle = |key| matches!(json[key].as_str(), Some("pickle" | "numcodecs.pickle"));
+        match json {
+            Json::Object(members) => {
+                is_pickle("id") || is_pickle("name") || members.values().any(names_pickle)
+            }
+            Json::Array(items) => items.iter().any(names_pickle),
+            _ => false,
+        }
+    }
+    match serde_json::from_slice(metadata) {
+        Ok(json) => names_pickle(&json).then_some("a Zarr array with the pickle codec"),
+        Err(_) => Some("a Zarr array whose metadata is not plain JSON"),
+    }
+}
+
+/// A file of such a name is audited whatever it starts with, so that a broken one is reported.
+pub(super) fn has_pickle_suffix(path: &Path) -> bool {
+    const SUFFIXES: [&str; 8] = [
+        "pkl", "pickle", "pck", "dill", "joblib", "pt", "pth", "ckpt",
+    ];
+    let suffix = path.extension().unwrap_or_default();
+    SUFFIXES.iter().any(|s| suffix.eq_ignore_ascii_case(s))
+}
+
+/// Whether a Parquet file has nothing between its signature and its footer.
+fn is_only_footer(path: &Path, options: &ReadOptions) -> bool {
+    let Ok(source) = options.storage.open(path, None) else {
+        return false;
+    };
+    match source.read(source.len().saturating_sub(8), 8).as_deref() {
+        Ok(&[a, b, c, d, b'P', b'A', b'R', b'1']) => {
+            u64::from(u32::from_le_bytes([a, b, c, d])) + 12 == source.len()
+        }
+        _ => false,
+    }
+}
+
+/// Whether a file ends with a version of two small numbers and Lance's signature.
+fn is_lance(path: &Path, options: &ReadOptions) -> Result<bool> {
+    let source = options.storage.open(path, None)?;
+    let tail = source.read(source.len().saturating_sub(8), source.len().min(8))?;
+    Ok(matches!(&tail[..], [_, 0, _, 0, magic @ ..] if magic == LANCE_MAGIC))
+}
+
+/// At most the first `most` bytes of a file.
+fn read(path: &Path, options: &ReadOptions, most: u64) -> Result<Buffer> {
+    let source = options.storage.open(path, None)?;
+    source.read(0, source.len().min(most))
+}
+
+/// An archive that cannot be looked into counts, so that auditing it reports why.
+#[cfg(feature = "checkpoint")]
+fn is_torch_archive(path: &Path, options: &ReadOptions) -> bool {
+    !path.is_file() || crate::jobs::input::holds_checkpoint(path, options).unwrap_or(true)
+}
+
+#[cfg(not(feature = "checkpoint"))]
+fn is_torch_archive(_: &Path, _: &ReadOptions) -> bool {
+    true
+}

@@ -1,0 +1,86 @@
+//! Packing over whole inputs.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use arrow_array::RecordBatchReader;
+use arrow_schema::FieldRef;
+
+use super::driver;
+use crate::error::{Error, Result};
+use crate::io::{Dataset, DatasetWriter, WriteOptions};
+use crate::pack::{JsonOptions, JsonReader, Packer, is_json, packed_schema};
+use crate::unpack::Report;
+
+/// Packs `columns` of `input` into `out`, with a `packer` for each thread. The report names
+/// what the output does not have of the other columns.
+///
+/// `progress` is given the count of rows that have just been written, and the errors of their
+/// cells that became null.
+pub(crate) fn pack_dataset(
+    input: &Dataset,
+    out: &Path,
+    columns: &[String],
+    packer: impl Fn() -> Packer,
+    writing: &WriteOptions,
+    progress: impl FnMut(usize, Vec<Error>) -> Result<()>,
+) -> Result<Report> {
+    let schema = packed_schema(&input.schema(), columns)?;
+    let is_untouched = |field: &FieldRef| !columns.contains(field.name());
+    let mut writer = DatasetWriter::for_job(out, input, &schema, &is_untouched, writing)?;
+    driver::write(
+        &mut writer,
+        &mut driver::workers(writing.threads, || Ok(packer()))?,
+        |packer, batch, emit| {
+            let rows = packer.pack_batch(batch.batch(), columns)?;
+            let errors = packer.take_errors().into_iter();
+            emit((rows, errors.map(|error| batch.locate(error)).collect()))
+        },
+        progress,
+    )?;
+    let report = writer.report().clone();
+    writer.finish()?;
+    Ok(report)
+}
+
+/// Opens `path` if it is JSON: a file of that, a pipe, or stdin if it is `-`.
+pub(crate) fn open_json(path: &Path, options: &JsonOptions) -> Result<Option<JsonReader>> {
+    // The schema takes a pass of its own, so a pipe is read by way of a temporary file.
+    let spooled = |pipe: &mut dyn Read| {
+        let mut file = tempfile::tempfile()?;
+        io::copy(pipe, &mut file)?;
+        JsonReader::try_new(file, options)
+    };
+    if path == Path::new("-") {
+        spooled(&mut io::stdin()).map(Some)
+    } else if path
+        .metadata()
+        .is_ok_and(|found| !found.is_file() && !found.is_dir())
+    {
+        spooled(&mut File::open(path)?).map(Some)
+    } else {
+        is_json(path)
+            .then(|| JsonReader::open([path], options))
+            .transpose()
+    }
+}
+
+/// Writes the rows of `reader` to `out`. Errors name its input as `name`, and `progress` is as for
+/// [`pack_dataset`].
+pub(crate) fn pack_json(
+    reader: &mut JsonReader,
+    name: &Path,
+    out: &Path,
+    writing: &WriteOptions,
+    mut progress: impl FnMut(usize, Vec<Error>) -> Result<()>,
+) -> Result<()> {
+    let mut writer = DatasetWriter::create(out, &reader.schema(), writing)?;
+    while let Some(batch) = reader.next() {
+        let batch = batch.map_err(|error| Error::from(error).in_file(name))?;
+        writer.write(&batch)?;
+        let errors = reader.take_errors().into_iter();
+        progress(batch.num_rows(), errors.map(|e| e.in_file(name)).collect())?;
+    }
+    writer.finish()
+}
