@@ -166,7 +166,7 @@ def test_a_row_group_that_is_cut_keeps_the_columns_beside_its_objects(cli, tmp_p
     rng = random.Random(6)
     at = pa.array([None if row % 7 == 0 else 253402214400_000000 - row for row in range(rows)])
     at = at.cast(pa.timestamp("us"))
-    cells = [pickle.dumps("x" * 50_000)] * rows
+    cells = [pickle.dumps(["x" * 1000] * 50)] * rows
     table = pa.table({"at": at, "obj": cells, "lists": tables.nested(rng, at, "list")})
     pq.write_table(table, source, use_deprecated_int96_timestamps=True)
     assert "nothing was lost" in cli("unpack", source, out, "--pickled", "obj").stderr
