@@ -458,3 +458,24 @@ def test_merged_files_declare_the_type_that_each_declared(cli, tmp_path, write):
     assert pl.read_parquet_schema(tmp_path / "out.parquet") == pl.read_parquet_schema(
         source / "0.parquet"
     )
+
+
+@pytest.mark.parametrize(("keys", "is_map"), [(200, False), (201, True)])
+def test_struct_keys_that_are_data_become_a_map(cli, tmp_path, write, keys, is_map):
+    values = [{f"user{n}_{key}": n * key for key in range(keys)} for n in range(5)]
+    parts = [pa.table({"s": [{"by_user": value, "n": 1}, None]}) for value in values]
+    source, out = write(*parts), tmp_path / "out.parquet"
+    report = cli("convert", source, out).stderr
+    assert ("s.by_user: type not kept" in report) == is_map
+    column = pq.read_table(out)["s"]
+    assert pa.types.is_map(column.type["by_user"].type) == is_map
+    assert column.to_pylist()[1::2] == [None] * 5
+    found = [dict(row["by_user"]) for row in column.to_pylist()[::2]]
+    assert [{k: v for k, v in row.items() if v is not None} for row in found] == values
+
+
+def test_a_wide_struct_that_gains_a_field_stays_a_struct(cli, tmp_path, write):
+    values = [{f"feature{key}": key for key in range(keys)} for keys in (1, 1100, 1101)]
+    source, out = write(*(pa.table({"s": [value]}) for value in values)), tmp_path / "out.parquet"
+    cli("convert", source, out)
+    assert pq.read_table(out)["s"].to_pylist() == pa.array(values).to_pylist()

@@ -406,3 +406,16 @@ def test_the_default_build_has_neither_datafusion_nor_tokio():
     crates = {line.split()[0] for line in tree.splitlines()}
     assert "parquet" in crates
     assert not [crate for crate in crates if crate.startswith(("datafusion", "tokio"))]
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.arrow"])
+def test_copy_to_claims_no_order_of_categories_and_leaves_no_mark(cli, tmp_path, name):
+    levels = pa.DictionaryArray.from_arrays([2, 1, 2], ["low", "mid", "high"], ordered=True)
+    nested = pa.StructArray.from_arrays([levels], ["level"])
+    source, out = tmp_path / "in.parquet", tmp_path / name
+    pq.write_table(pa.table({"level": levels, "nested": nested}), source)
+    cli("sql", f"COPY (SELECT level AS l, nested FROM t) TO '{out}'", "--table", f"t={source}")
+    found = pq.read_table(out) if name == "out.parquet" else pa.ipc.open_file(out).read_all()
+    assert found.to_pydict() == {"l": levels.to_pylist(), "nested": nested.to_pylist()}
+    assert not found["l"].type.ordered and not found["nested"].type["level"].type.ordered
+    assert [field.metadata or {} for field in found.schema] == [{}, {}]

@@ -199,3 +199,45 @@ def test_small_files_are_merged_into_one_row_group(cli, tmp_path):
     file = pq.ParquetFile(tmp_path / "out.parquet")
     assert file.num_row_groups == 1
     assert file.read().to_pylist() == [{"n": n, "tags": ["a"] * n} for n in range(30)]
+
+
+def test_a_dictionary_that_grows_with_every_batch_has_few_deltas(cli, tmp_path):
+    source, out = tmp_path / "in.parquet", tmp_path / "out.arrow"
+    groups = [["same", None, *(f"{group}-{n}" for n in range(98))] for group in range(300)]
+    tables = [pa.table({"d": pa.array(values).dictionary_encode()}) for values in groups]
+    with pq.ParquetWriter(source, tables[0].schema) as writer:
+        for table in tables:
+            writer.write_table(table)
+    cli("convert", source, out)
+    with pa.ipc.open_file(out) as reader:
+        found = reader.read_all()["d"]
+        assert 0 < reader.stats.num_dictionary_deltas < 50
+    assert found.to_pylist() == [value for values in groups for value in values]
+    assert len(found.chunks[-1].dictionary) == 1 + 300 * 98
+
+
+def test_only_values_that_repeat_get_a_dictionary(cli, tmp_path):
+    rng, rows = random.Random(3), 20_000
+    texts = [rng.randbytes(8).hex() for _ in range(rows)]
+    once = {"text": texts, "float": [rng.random() for _ in texts], "list": [[t] for t in texts]}
+    repeated = {
+        "few": [texts[n % 3] for n in range(rows)],
+        "runs": [texts[n // 2] for n in range(rows)],
+        "cycle": texts[: rows // 2] * 2,
+        "sparse": [None if n % 100 else texts[n // 200] for n in range(rows)],
+    }
+    table, source, out = pa.table(once | repeated), tmp_path / "in.arrow", tmp_path / "out.parquet"
+    feather.write_feather(table, source)
+    cli("convert", source, out)
+    group = pq.read_metadata(out).row_group(0)
+    chunks = [group.column(index) for index in range(group.num_columns)]
+    assert [chunk.has_dictionary_page for chunk in chunks] == [False] * 3 + [True] * 4
+    assert (chunks[0].statistics.min, chunks[0].statistics.max) == (min(texts), max(texts))
+    assert pq.read_table(out).to_pydict() == table.to_pydict()
+
+
+def test_thousands_of_columns_are_encoded(cli, tmp_path):
+    table = pa.table({f"c{n}": [n, None, n, n + 1] for n in range(2000)})
+    feather.write_feather(table, tmp_path / "in.arrow")
+    cli("convert", tmp_path / "in.arrow", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet").equals(table)

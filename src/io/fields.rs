@@ -24,17 +24,17 @@ pub(super) fn column_keys(schema: &Schema) -> Vec<ColumnKey> {
 
 /// Where a field is in its schema.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(crate) struct Place<'a> {
     /// As in `a.b[].key`. Writers name list items and map entries differently, so those go unnamed.
     pub(super) path: &'a str,
     /// The position of the top-level column.
-    pub(super) column: usize,
+    pub(crate) column: usize,
     /// The position of the field's first leaf among all leaves, which are Parquet's columns.
     pub(super) leaf: usize,
 }
 
 /// Replaces each field, after those inside it.
-pub(super) fn map_fields(
+pub(crate) fn map_fields(
     schema: &Schema,
     mut map: impl FnMut(Place<'_>, Field) -> Field,
 ) -> Schema {
@@ -96,7 +96,7 @@ fn map_field(
 }
 
 /// The [`Matcher`](crate::column::nested::Matcher) for dictionaries.
-pub(super) fn is_dictionary(_path: &[&str], field: &Field) -> bool {
+pub(crate) fn is_dictionary(_path: &[&str], field: &Field) -> bool {
     matches!(field.data_type(), DataType::Dictionary(..))
 }
 
@@ -113,7 +113,7 @@ pub(super) fn count_leaves(field: &Field) -> usize {
 }
 
 /// Whether `field`, or any field inside it, passes `test`.
-pub(super) fn any_field(field: &Field, test: &dyn Fn(&Field) -> bool) -> bool {
+pub(crate) fn any_field(field: &Field, test: &dyn Fn(&Field) -> bool) -> bool {
     let mut inside = children(field.data_type()).into_iter();
     test(field) || inside.any(|child| any_field(child, test))
 }
@@ -129,7 +129,7 @@ pub(super) fn is_type_key(key: &str) -> bool {
 }
 
 /// `field` with its metadata changed.
-pub(super) fn edit_metadata(field: Field, edit: impl FnOnce(&mut Metadata)) -> Field {
+pub(crate) fn edit_metadata(field: Field, edit: impl FnOnce(&mut Metadata)) -> Field {
     let mut metadata = field.metadata().clone();
     edit(&mut metadata);
     field.with_metadata(metadata)

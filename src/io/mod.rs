@@ -7,7 +7,7 @@
 mod annotation;
 mod cast;
 mod dataset;
-mod fields;
+pub(crate) mod fields;
 mod format;
 pub(crate) mod guard;
 mod ragged;
@@ -24,8 +24,6 @@ pub use crate::jobs::input::Input;
 pub use dataset::{
     Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, Listing,
 };
-#[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(crate) use dataset::{Derived, Sources};
 pub(crate) use dataset::{Piece, PieceBatch};
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
@@ -37,4 +35,6 @@ pub(crate) use side_file::SideFile;
 pub(crate) use store::Staging;
 pub(crate) use store::has_data_suffix;
 pub use store::{FileSystem, discard_unfinished_outputs};
+#[cfg(all(feature = "cli", feature = "datafusion"))]
+pub(crate) use write::with_categories;
 pub use write::{Encoder, WriteOptions, Writer};

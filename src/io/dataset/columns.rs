@@ -12,7 +12,9 @@ use super::unify;
 use crate::column::PickledObjectType;
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, Result};
-use crate::io::fields::{ColumnKey, any_field, column_keys, edit_metadata, is_type_key};
+use crate::io::fields::{
+    ColumnKey, any_field, column_keys, count_leaves, edit_metadata, is_type_key,
+};
 use crate::io::read::{ReadOptions, object_names};
 
 /// The key under which the schema of a part of a dataset carries its [`Notes`].
@@ -21,7 +23,9 @@ const NOTES_KEY: &str = "arrow_pickle.part";
 /// The columns of the files seen so far.
 #[derive(Default)]
 pub(super) struct Columns {
-    all: Vec<(ColumnKey, FieldRef)>,
+    /// For each column, the fields of consecutive runs of files. Only runs of a like size are
+    /// unified at once, as a struct can grow with every file.
+    all: Vec<Vec<FieldRef>>,
     positions: HashMap<ColumnKey, usize>,
     /// What every file agrees on.
     metadata: Metadata,
@@ -58,8 +62,8 @@ impl Columns {
                 absent[position] = false;
             }
         }
-        for ((_, field), _) in self.all.iter_mut().zip(absent).filter(|pair| pair.1) {
-            *field = unify::nullable(field);
+        for (runs, _) in self.all.iter_mut().zip(absent).filter(|pair| pair.1) {
+            runs[0] = unify::nullable(&runs[0]);
         }
         self.objects.extend(object_names(schema));
         self.last = Some(schema.clone());
@@ -68,20 +72,23 @@ impl Columns {
     /// Gives the position of the column if it was known.
     fn add_column(&mut self, key: ColumnKey, field: &FieldRef) -> Option<usize> {
         if let Some(&position) = self.positions.get(&key) {
-            let known = &mut self.all[position].1;
-            *known = unify::unify(known, field);
+            let (runs, mut last) = (&mut self.all[position], field.clone());
+            while let Some(run) = runs.pop_if(|run| count_leaves(run) <= 2 * count_leaves(&last)) {
+                last = unify::unify(&run, &last);
+            }
+            runs.push(last);
             return Some(position);
         }
-        self.positions.insert(key.clone(), self.all.len());
+        self.positions.insert(key, self.all.len());
         self.all.push(match self.last {
-            Some(_) => (key, unify::nullable(field)),
-            None => (key, field.clone()),
+            Some(_) => vec![unify::nullable(field)],
+            None => vec![field.clone()],
         });
         None
     }
 
     fn fields(&self) -> Vec<FieldRef> {
-        self.all.iter().map(|(_, field)| field.clone()).collect()
+        self.all.iter().map(|runs| unified(runs)).collect()
     }
 
     /// All that is known so far, as a schema for [`add_part`](Self::add_part).
@@ -141,9 +148,9 @@ impl Columns {
         for field in &declared.columns {
             let key = (field.name().clone(), 0);
             if let Some(&position) = self.positions.get(&key) {
-                let known = &mut self.all[position].1;
+                let known = Field::clone(&unified(&self.all[position]));
                 let pairs = field.metadata().iter().filter(|(key, _)| !is_type_key(key));
-                *known = edit_metadata(Field::clone(known), |all| all.extend(pairs)).into();
+                self.all[position] = vec![edit_metadata(known, |all| all.extend(pairs)).into()];
             } else if let Some(partition) = in_paths.iter_mut().find(|p| p.name() == field.name()) {
                 typed.extend((partition.data_type() != field.data_type()).then_some(key.0));
                 *partition = Field::clone(field).with_nullable(true);
@@ -161,6 +168,10 @@ impl Columns {
         let chosen = all.project(&options.select(&names)?)?;
         Ok(drop_stale_metadata(chosen, all))
     }
+}
+
+fn unified(runs: &[FieldRef]) -> FieldRef {
+    (runs[1..].iter()).fold(runs[0].clone(), |all, run| unify::unify(&all, run))
 }
 
 /// Checks that each column of `found` that `schema` has can be read as that. Native values that

@@ -1,11 +1,12 @@
 //! What each file of an output takes over from the input: copied columns, and its own metadata.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema, SchemaRef};
 use parquet::file::metadata::SortingColumn;
 use parquet::schema::types::TypePtr;
+use serde_json::Value;
 
 use super::reader::Opened;
 use super::stored::Stored;
@@ -37,6 +38,18 @@ pub(crate) struct Mirror {
     pub(super) is_directory: bool,
     /// Whether each output file is made from one input file, and so can keep its metadata.
     is_one_to_one: bool,
+    /// For the files that have no column for a `RangeIndex`, which are nearly all.
+    usual: OnceLock<Shared>,
+}
+
+/// What the output files that store the same columns have in common.
+#[derive(Debug)]
+struct Shared {
+    schema: Schema,
+    /// The description that pandas has of them.
+    pandas: Option<Value>,
+    /// The metadata of the whole input, as far as it holds for these columns.
+    unedited: Metadata,
 }
 
 /// One output file: what it declares, and which columns of a batch it takes, under what schema.
@@ -77,6 +90,7 @@ impl Mirror {
             schema,
             keys,
             copied,
+            usual: OnceLock::new(),
             is_directory: format.is_none(),
             is_one_to_one: format.is_none() || (is_parquet && input.files().len() == 1),
         })
@@ -131,12 +145,10 @@ impl Mirror {
             None => Some(&self.read.opened(file)?),
         };
         // A directory keeps its partitions in its paths, and a file its range in its metadata.
-        let range = own.and_then(|own| {
-            pandas::range_column(&own.schema, file.num_rows(), &self.input.0.schema)
-        });
+        let range = own.and_then(|own| own.index.as_ref());
         let is_stored = |name: &String| {
             !(self.is_directory && self.input.partition_columns().contains(name))
-                && range.as_ref().is_none_or(|(index, _)| index != name)
+                && range.is_none_or(|(index, _)| index != name)
         };
         let (mut kept, mut columns, mut position) = (Vec::new(), Vec::new(), 0);
         for (index, field) in self.schema.fields().iter().enumerate() {
@@ -147,13 +159,17 @@ impl Mirror {
             }
             position += usize::from(is_encoded);
         }
-        let shared = drop_stale_metadata(self.schema.project(&kept)?, &self.schema);
+        let projected = self.schema.project(&kept)?;
+        let shared = match range {
+            Some(_) => &self.shared(projected),
+            None => self.usual.get_or_init(|| self.shared(projected)),
+        };
         let schema = match own {
-            Some(own) => self.with_own_metadata(&shared, &own.schema),
-            None => shared.clone(),
+            Some(own) => self.with_own_metadata(shared, &own.schema),
+            None => shared.schema.clone(),
         };
         let (columns, encoded): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-        let batch_schema = with_orders_of(&shared, &schema).project(&encoded)?;
+        let batch_schema = with_orders_of(&shared.schema, &schema).project(&encoded)?;
 
         let mut layout = Layout::new(schema);
         layout.copied = kept.iter().map(|&i| self.copied[i].clone()).collect();
@@ -168,11 +184,20 @@ impl Mirror {
         })
     }
 
-    /// `schema`, with what the file of schema `own` says where the dataset's files disagree.
-    fn with_own_metadata(&self, schema: &Schema, own: &Schema) -> Schema {
+    fn shared(&self, stored: Schema) -> Shared {
+        let schema = drop_stale_metadata(stored, &self.schema);
+        Shared {
+            pandas: pandas::metadata_of(&schema),
+            unedited: metadata_for(&schema, &self.input.schema()),
+            schema,
+        }
+    }
+
+    /// The shared schema, with what the file of schema `own` says where the dataset's files disagree.
+    fn with_own_metadata(&self, shared: &Shared, own: &Schema) -> Schema {
         let input = self.input.schema();
         let (in_file, in_all) = (fields_by_path(own), fields_by_path(&input));
-        let mut schema = map_fields(schema, |place, field| {
+        let schema = map_fields(&shared.schema, |place, field| {
             let (Some(own), Some(all)) = (in_file.get(place.path), in_all.get(place.path)) else {
                 return field;
             };
@@ -186,13 +211,8 @@ impl Mirror {
                 _ => field,
             }
         });
-        let described = |original: &Schema| {
-            let fields = schema.fields().clone();
-            let changed = Schema::new_with_metadata(fields, original.metadata().clone());
-            drop_stale_metadata(changed, original).metadata
-        };
         // What the job itself has set or removed holds for every file.
-        let (mut metadata, unedited) = (described(own), described(&input));
+        let (mut metadata, unedited) = (metadata_for(&schema, own), &shared.unedited);
         let is_known = |key: &str| input.metadata().contains_key(key);
         metadata.retain(|key, _| !unedited.contains_key(key) || schema.metadata.contains_key(key));
         for (key, value) in &schema.metadata {
@@ -200,8 +220,10 @@ impl Mirror {
                 metadata.insert(key, value);
             }
         }
-        let mut own = Schema::new_with_metadata(std::mem::take(&mut schema.fields), metadata);
-        pandas::describe_others(&mut own, &schema);
+        let mut own = Schema::new_with_metadata(schema.fields, metadata);
+        if let Some(all) = &shared.pandas {
+            pandas::describe_others(&mut own, all);
+        }
         own
     }
 
@@ -220,6 +242,12 @@ impl Mirror {
             batch.first_row(),
         ))
     }
+}
+
+/// The metadata of `original`, as far as it holds for the columns of `schema`.
+fn metadata_for(schema: &Schema, original: &Schema) -> Metadata {
+    let changed = Schema::new_with_metadata(schema.fields().clone(), original.metadata().clone());
+    drop_stale_metadata(changed, original).metadata
 }
 
 /// `schema`, with its dictionaries ordered where those of `other` are.

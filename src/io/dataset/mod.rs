@@ -5,8 +5,6 @@ mod columns;
 mod conform;
 #[cfg(feature = "delta")]
 mod delta;
-#[cfg(all(feature = "cli", feature = "datafusion"))]
-mod derived;
 mod encode;
 mod glob;
 mod hidden;
@@ -23,6 +21,7 @@ mod stored;
 mod tables;
 mod tensors;
 mod unify;
+#[cfg(feature = "cli")]
 mod untagged;
 mod writer;
 
@@ -40,8 +39,6 @@ use super::read::{ReadOptions, Seen};
 use crate::error::Result;
 use crate::unpack::Report;
 
-#[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(crate) use derived::{Derived, Sources};
 pub use listing::Listing;
 pub(crate) use pieces::{Piece, PieceBatch};
 pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
@@ -207,6 +204,20 @@ impl Dataset {
     /// Whether the footers show that nothing in the column at this position is null.
     pub(crate) fn has_no_nulls(&self, column: usize) -> bool {
         self.0.facts.stored.is_full(&self.0.keys[column])
+    }
+
+    /// For each column and each dictionary in it, the categories if all files order them alike.
+    #[cfg(all(feature = "cli", feature = "datafusion"))]
+    pub(crate) fn ordered_categories(&self) -> Vec<Vec<Option<arrow_array::ArrayRef>>> {
+        let mut categories = vec![Vec::new(); self.0.keys.len()];
+        super::fields::each_field(&self.0.schema, |place, field| {
+            if let Some(is_ordered) = field.dict_is_ordered() {
+                let order = self.0.facts.merged.notes.orders.get(place.path);
+                let order = order.filter(|_| is_ordered);
+                categories[place.column].push(order.and_then(|order| order.categories.clone()));
+            }
+        });
+        categories
     }
 
     /// The files, in natural order: `x-2` comes before `x-10`.

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::categories::Order;
 use super::pandas::PandasNotes;
+use super::unify::mixed_if_keys_are_data;
 use crate::column::schema_metadata::{GEO, PANDAS};
 use crate::io::fields::{each_field, fields_by_path, is_type_key, map_fields};
 use crate::unpack::{LossKind, Report};
@@ -22,6 +23,8 @@ pub(super) struct Notes {
     pub(super) unread: BTreeSet<String>,
     /// By the path of each dictionary.
     pub(super) orders: BTreeMap<String, Order>,
+    /// By the path of each struct, the most fields that it has in one file.
+    widest: BTreeMap<String, usize>,
     /// Whether the files belong to several tables or splits, which only their paths tell apart.
     pub(super) has_several_tables: bool,
     pandas: PandasNotes,
@@ -44,6 +47,9 @@ impl Notes {
         each_field(schema, |place, field| {
             let keys = field.metadata().keys().filter(|key| !is_type_key(key));
             (notes.keys).extend(keys.map(|key| (place.path.to_owned(), key.clone())));
+            if let DataType::Struct(fields) = field.data_type() {
+                notes.widest.insert(place.path.to_owned(), fields.len());
+            }
             if let Some(is_ordered) = field.dict_is_ordered() {
                 (notes.orders).insert(place.path.to_owned(), Order::new(is_ordered));
             }
@@ -63,6 +69,10 @@ impl Notes {
         for (path, order) in later.orders {
             self.orders.entry(path).or_default().merge(order);
         }
+        for (path, fields) in later.widest {
+            let widest = self.widest.entry(path).or_default();
+            *widest = fields.max(*widest);
+        }
         self.pandas.merge(later.pandas);
         self.geo = (self.geo.take().zip(later.geo)).and_then(|(a, b)| merge_geo(a, b));
     }
@@ -78,6 +88,9 @@ impl Notes {
             let is_ordered = self.orders.get(place.path).is_some_and(Order::holds);
             match field.data_type() {
                 DataType::Dictionary(..) => field.with_dict_is_ordered(is_ordered),
+                DataType::Struct(_) if let Some(&widest) = self.widest.get(place.path) => {
+                    mixed_if_keys_are_data(field, widest)
+                }
                 _ => field,
             }
         });

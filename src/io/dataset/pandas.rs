@@ -34,19 +34,32 @@ impl Range {
     }
 }
 
-fn metadata_of(schema: &Schema) -> Option<Value> {
+pub(super) fn metadata_of(schema: &Schema) -> Option<Value> {
     serde_json::from_str(schema.metadata().get(PANDAS)?).ok()
 }
 
 /// A file's `RangeIndex`, with the name of the column that takes its values in a dataset of schema
 /// `all`, if one does.
 pub(super) fn range_column(file: &Schema, rows: u64, all: &Schema) -> Option<(String, Range)> {
-    let indexes = metadata_of(file)?["index_columns"].take();
+    let indexes = indexes_of(file)?;
     if let Some(named) = named_range_in(&indexes, file, rows) {
         return Some(named);
     }
-    let range = Range::of(&indexes[0], rows).filter(|_| file.fields().find(UNNAMED).is_none())?;
-    (metadata_of(all)?["index_columns"] == json!([UNNAMED])).then(|| (UNNAMED.into(), range))
+    if file.fields().find(UNNAMED).is_some() || all.fields().find(UNNAMED).is_none() {
+        return None;
+    }
+    let range = Range::of(&indexes[0], rows)?;
+    (indexes_of(all)? == json!([UNNAMED])).then(|| (UNNAMED.into(), range))
+}
+
+/// The index alone, which spares building the description of every column.
+fn indexes_of(schema: &Schema) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Description {
+        index_columns: Value,
+    }
+    let description = serde_json::from_str::<Description>(schema.metadata().get(PANDAS)?);
+    Some(description.ok()?.index_columns)
 }
 
 fn named_range_in(indexes: &Value, schema: &Schema, rows: u64) -> Option<(String, Range)> {
@@ -57,16 +70,19 @@ fn named_range_in(indexes: &Value, schema: &Schema, rows: u64) -> Option<(String
     }
 }
 
-/// Adds to the description in `own` what that in `all` says of the columns that it lacks. pandas
+/// Adds to the description in `own` what the description `all` says of the columns that it lacks. pandas
 /// reads a whole directory by the description in its first file.
-pub(super) fn describe_others(own: &mut Schema, all: &Schema) -> Option<()> {
-    let mut shared = metadata_of(all)?;
-    let mut others = std::mem::take(shared.get_mut("columns")?.as_array_mut()?);
-    shared["index_columns"] = json!([]);
-    let mut metadata = metadata_of(own).unwrap_or(shared);
+pub(super) fn describe_others(own: &mut Schema, all: &Value) -> Option<()> {
+    let mut metadata = metadata_of(own).or_else(|| {
+        let mut shared = all.as_object()?.clone();
+        shared.extend(["columns", "index_columns"].map(|key| (key.to_owned(), json!([]))));
+        Some(shared.into())
+    })?;
     let entries = metadata.get_mut("columns")?.as_array_mut()?;
     let known = BTreeSet::from_iter(entries.iter().map(|entry| entry["field_name"].to_string()));
-    others.retain(|entry| !known.contains(&entry["field_name"].to_string()));
+    let others = all["columns"].as_array()?.iter();
+    let others = others.filter(|entry| !known.contains(&entry["field_name"].to_string()));
+    let others = Vec::from_iter(others.cloned());
     if !others.is_empty() {
         entries.extend(others);
         own.metadata.insert(PANDAS, metadata.to_string());

@@ -81,8 +81,7 @@ impl DatasetBatches {
         }
     }
 
-    /// The remaining rows as a plain [`RecordBatchReader`].
-    pub fn into_reader(self) -> DatasetReader {
+    pub(super) fn into_reader(self) -> DatasetReader {
         DatasetReader(self)
     }
 
@@ -160,11 +159,14 @@ pub(super) struct Opened {
     pub(super) schema: Schema,
     pub(super) source: Arc<dyn Source>,
     pub(super) footer: Option<Arc<Footer>>,
+    /// The column that takes the values of the file's `RangeIndex`.
+    pub(super) index: Option<(String, pandas::Range)>,
 }
 
 impl Opened {
-    fn of(file: &OpenFile) -> Self {
+    fn of(file: &OpenFile, dataset: &Dataset) -> Self {
         Self {
+            index: pandas::range_column(&file.schema, file.seen().rows, &dataset.0.schema),
             schema: file.schema.clone(),
             source: file.source.clone(),
             footer: file.footer().cloned(),
@@ -193,7 +195,8 @@ impl std::fmt::Debug for Opened {
 impl Dataset {
     /// Opens a file again, without reading its rows.
     pub(super) fn opened(&self, file: &DatasetFile) -> Result<Opened> {
-        OpenFile::reopen(&file.path, &file.seen, &self.0.options).map(|open| Opened::of(&open))
+        OpenFile::reopen(&file.path, &file.seen, &self.0.options)
+            .map(|open| Opened::of(&open, self))
     }
 }
 
@@ -203,8 +206,6 @@ struct FileScan {
     opened: Arc<Opened>,
     /// For each column of the dataset, its position among those read from this file.
     positions: Vec<Option<usize>>,
-    /// The column that takes the values of the file's `RangeIndex`.
-    index: Option<(String, pandas::Range)>,
     next_row: u64,
     /// What the last batch read had beyond the dataset's most rows.
     rest: Option<RecordBatch>,
@@ -223,8 +224,7 @@ impl FileScan {
         });
         Ok(Self {
             positions: positions.collect(),
-            opened: Opened::of(&open).into(),
-            index: pandas::range_column(&open.schema, file.num_rows(), &dataset.0.schema),
+            opened: Opened::of(&open, dataset).into(),
             reader: open.read(columns).map_err(|e| e.in_file(file.path()))?,
             next_row: 0,
             rest: None,
@@ -255,7 +255,7 @@ impl FileScan {
             let column = match *position {
                 Some(at) => conform(&read.schema_ref().fields()[at], read.column(at), field),
                 None if file.partition.has(field.name()) => from_path(file, field, rows),
-                None if let Some((name, range)) = &self.index
+                None if let Some((name, range)) = &self.opened.index
                     && name == field.name() =>
                 {
                     from_index(range, first_row..first_row + rows as u64, field)

@@ -5,6 +5,7 @@
 //! a native type once its values have been seen. The outcome does not depend on the order of the
 //! files, but for the order of a struct's fields.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_schema::{
@@ -51,6 +52,21 @@ pub(super) fn unify(a: &FieldRef, b: &FieldRef) -> FieldRef {
             metadata.insert(MIXED_KEY, "");
         }
     }))
+}
+
+/// A struct whose keys are data, such as the ids of users, as a mixed column, which then becomes a
+/// map. Its keys are data if there are over 1,000 in all, and `widest`, the most that one file has,
+/// is under a quarter of that. As a struct it would cost each row and each file all the keys.
+pub(super) fn mixed_if_keys_are_data(field: Field, widest: usize) -> Field {
+    let keys = children(field.data_type()).len();
+    let is_special = |field: &Field| {
+        (field.extension_type_name().is_some() && !is_mixed(field)) || parquet_type(field).is_some()
+    };
+    if keys <= 1000 || keys <= 4 * widest || any_field(&field, &is_special) {
+        return field;
+    }
+    let objects = with_agreed_metadata(PickledObjectType::field(field.name()), &field, &field);
+    edit_metadata(objects, |metadata| drop(metadata.insert(MIXED_KEY, "")))
 }
 
 /// Whether `found` has pickles where `target` has native values.
@@ -257,17 +273,15 @@ pub(super) fn list_item(data_type: &DataType) -> Option<&FieldRef> {
 }
 
 fn merge_by_name(a: &Fields, b: &Fields) -> Option<Fields> {
-    let repeats = |fields: &Fields| {
-        let mut positions = fields.iter().map(|f| fields.find(f.name())).enumerate();
-        positions.any(|(index, first)| first.is_some_and(|(first, _)| first != index))
-    };
-    if repeats(a) || repeats(b) {
+    let [in_a, in_b] = [a, b].map(|f| HashMap::<_, _>::from_iter(f.iter().map(|f| (f.name(), f))));
+    if in_a.len() < a.len() || in_b.len() < b.len() {
+        // A name comes twice.
         return None;
     }
-    let merged = a.iter().map(|field| match b.find(field.name()) {
-        Some((_, other)) => unify(field, other),
+    let merged = a.iter().map(|field| match in_b.get(field.name()) {
+        Some(other) => unify(field, other),
         None => nullable(field),
     });
-    let added = b.iter().filter(|field| a.find(field.name()).is_none());
+    let added = b.iter().filter(|field| !in_a.contains_key(field.name()));
     Some(merged.chain(added.map(nullable)).collect())
 }

@@ -20,7 +20,7 @@ impl Dataset {
     /// DuckDB, and pandas without Ray, drop the extension name, and Daft has one of its own. This is
     /// a guess from the first cells of each such column that are not null. No other column is read.
     /// A batch that cannot be read ends the search.
-    pub fn untagged_pickles(&self) -> Vec<String> {
+    pub(crate) fn untagged_pickles(&self) -> Vec<String> {
         let mut guesses = IndexMap::new();
         let mut columns = Vec::new();
         for (index, field) in self.schema().fields().iter().enumerate() {

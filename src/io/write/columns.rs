@@ -5,31 +5,39 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
-use arrow_schema::{Field, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
+use parquet::basic::Type as Physical;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result as ParquetResult;
-use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use parquet::schema::types::TypePtr;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::categories::{self, Seed};
 use super::copy::Stored;
-use crate::column::nested;
+use super::repeats::{leaves_of, may_repeat};
+use crate::column::PickledObjectType;
+use crate::column::nested::{self, batch_of, children};
 use crate::error::Result;
 use crate::io::guard::from_parquet;
 use crate::io::size;
 
 /// How much is encoded at a time. The levels and indices of a list take 16 bytes for each element.
-const PIECE_BYTES: usize = 512 << 10;
+const STEP_BYTES: usize = 512 << 10;
+/// Numbers with more distinct values than fit here are mostly ids and measurements, for which a
+/// dictionary takes much time and saves little.
+const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
+/// Encodes one column after another, because the writer of a leaf takes 90 kB with a dictionary.
 pub(super) struct ColumnEncoder {
     schema: SchemaRef,
-    plain: ArrowRowGroupWriterFactory,
+    root: TypePtr,
+    plain: WriterPropertiesBuilder,
     /// For the leaves that start with a [`Seed`].
-    seeded: ArrowRowGroupWriterFactory,
+    seeded: WriterPropertiesBuilder,
 }
 
 pub(super) enum EncodedChunk {
@@ -40,22 +48,19 @@ pub(super) enum EncodedChunk {
 
 impl ColumnEncoder {
     /// `for_seeds` are properties that give each chunk an offset index.
-    pub(super) fn try_new(
+    pub(super) fn new(
         schema: SchemaRef,
         root: TypePtr,
-        properties: WriterProperties,
+        plain: WriterPropertiesBuilder,
         for_seeds: WriterPropertiesBuilder,
-    ) -> ParquetResult<Self> {
-        // A factory takes its settings from a file, which may have more columns than these.
-        let factory = |properties| {
-            let file = SerializedFileWriter::new(io::sink(), root.clone(), Arc::new(properties))?;
-            ArrowRowGroupWriterFactory::try_new(&file, schema.clone())
-        };
-        Ok(Self {
-            plain: factory(properties)?,
-            seeded: factory(categories::properties(for_seeds).build())?,
+    ) -> Self {
+        let seeded = categories::properties(for_seeds);
+        Self {
             schema,
-        })
+            root,
+            plain,
+            seeded,
+        }
     }
 
     pub(super) fn schema(&self) -> &SchemaRef {
@@ -65,65 +70,141 @@ impl ColumnEncoder {
     /// A chunk for each leaf. The first batch gives the dictionaries their categories.
     pub(super) fn encode(
         &self,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: &[RecordBatch],
         has_new_dictionaries: bool,
     ) -> Result<Vec<EncodedChunk>> {
-        let mut batches = batches.into_iter().peekable();
-        let arrays = batches.peek().map_or(&[][..], RecordBatch::columns);
-        let columns = self.schema.fields().iter().zip(arrays);
-        let seeds = Vec::from_iter(
-            columns.flat_map(|(f, array)| Seed::of_leaves(f, array, has_new_dictionaries)),
-        );
-        let mut writers = self.start(&seeds).map_err(from_parquet)?;
-        for mut batch in batches {
-            while batch.num_rows() > 0 {
-                let piece = size::split_off(&mut batch, PIECE_BYTES);
-                // Narrow integers are widened a whole array at a time, so lists give up the rest.
-                let is_narrow = |_: &[&str], field: &Field| {
-                    matches!(field.data_type().primitive_width(), Some(1 | 2))
-                };
-                let piece = nested::rewrite_batch(&piece, &is_narrow, &mut |_, field, array| {
-                    Ok((field.clone(), array.clone()))
-                })?;
-                self.write(&mut writers, &piece).map_err(from_parquet)?;
+        let mut chunks = Vec::new();
+        for (index, field) in self.schema.fields().iter().enumerate() {
+            let schema = Arc::new(Schema::new([field.clone()]));
+            let of_batch = |batch: &RecordBatch| {
+                batch_of(
+                    schema.clone(),
+                    vec![batch.column(index).clone()],
+                    batch.num_rows(),
+                )
+            };
+            let column = batches.iter().map(of_batch).collect::<Result<Vec<_>>>()?;
+            let seeds = Seed::of_leaves(field, column[0].column(0), has_new_dictionaries);
+            let mut writers = self.start(index, &column, &seeds)?;
+            for batch in column {
+                write(&mut writers, batch)?;
+            }
+            for (writer, seed) in writers.into_iter().zip(seeds) {
+                let chunk = writer.close().map_err(from_parquet)?;
+                chunks.push(match seed {
+                    None => EncodedChunk::Pages(chunk),
+                    Some(seed) => {
+                        let (bytes, close) = seed.cut_from(chunk).map_err(from_parquet)?;
+                        EncodedChunk::of_bytes(bytes, close)
+                    }
+                });
             }
         }
-        let chunks = writers.into_iter().zip(&seeds).map(|(writer, seed)| {
-            Ok(match (writer.close()?, seed) {
-                (chunk, None) => EncodedChunk::Pages(chunk),
-                (chunk, Some(seed)) => {
-                    let (bytes, close) = seed.cut_from(chunk)?;
-                    EncodedChunk::of_bytes(bytes, close)
-                }
-            })
-        });
-        chunks.collect::<ParquetResult<_>>().map_err(from_parquet)
+        Ok(chunks)
     }
 
-    fn start(&self, seeds: &[Option<Seed>]) -> ParquetResult<Vec<ArrowColumnWriter>> {
-        // The number of the row group matters only to encryption.
-        let mut writers = self.plain.create_column_writers(0)?;
+    /// A writer for each leaf of the column at `index`, whose rows are `column`.
+    fn start(
+        &self,
+        index: usize,
+        column: &[RecordBatch],
+        seeds: &[Option<Seed>],
+    ) -> Result<Vec<ArrowColumnWriter>> {
+        let fields = &self.schema.fields()[index..=index];
+        let root = Type::group_type_builder(self.root.name());
+        let root = root.with_fields(vec![self.root.get_fields()[index].clone()]);
+        let root = Arc::new(root.build().map_err(from_parquet)?);
+        let leaves = SchemaDescriptor::new(root.clone());
+        let mut plain = with_leaf_properties(self.plain.clone(), fields, &leaves);
+        let values = Vec::from_iter(column.iter().map(|batch| leaves_of(batch.column(0))));
+        for (position, (leaf, is_opaque)) in leaves.columns().iter().zip(opaque(fields)).enumerate()
+        {
+            let values = Option::<Vec<_>>::from_iter(values.iter().map(|v| v[position].as_ref()));
+            if !is_opaque
+                && let Some(values) = values
+                && !may_repeat(&values)?
+            {
+                plain = plain.set_column_dictionary_enabled(leaf.path().clone(), false);
+            }
+        }
+        let writers = |properties: WriterPropertiesBuilder| {
+            // A factory takes its settings from a file. The row group matters only to encryption.
+            let file =
+                SerializedFileWriter::new(io::sink(), root.clone(), properties.build().into())?;
+            ArrowRowGroupWriterFactory::try_new(&file, Schema::new(fields).into())?
+                .create_column_writers(0)
+        };
+        let mut all = writers(plain).map_err(from_parquet)?;
         if seeds.iter().any(Option::is_some) {
-            let seeded = self.seeded.create_column_writers(0)?.into_iter();
-            for ((mut seeded, seed), writer) in seeded.zip(seeds).zip(&mut writers) {
+            let seeded = writers(self.seeded.clone()).map_err(from_parquet)?;
+            for ((mut seeded, seed), writer) in seeded.into_iter().zip(seeds).zip(&mut all) {
                 if let Some(seed) = seed {
-                    seed.write(&mut seeded)?;
+                    seed.write(&mut seeded).map_err(from_parquet)?;
                     *writer = seeded;
                 }
             }
         }
-        Ok(writers)
+        Ok(all)
     }
+}
 
-    fn write(&self, writers: &mut [ArrowColumnWriter], batch: &RecordBatch) -> ParquetResult<()> {
-        let mut writers = writers.iter_mut();
-        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
-                writer.write(leaf)?;
-            }
+/// Writes a batch of one column to the `writers` of its leaves.
+fn write(writers: &mut [ArrowColumnWriter], mut batch: RecordBatch) -> Result<()> {
+    while batch.num_rows() > 0 {
+        let step = size::split_off(&mut batch, STEP_BYTES);
+        // Narrow integers are widened a whole array at a time, so lists give up the rest.
+        let is_narrow =
+            |_: &[&str], field: &Field| matches!(field.data_type().primitive_width(), Some(1 | 2));
+        let step = nested::rewrite_batch(&step, &is_narrow, &mut |_, field, array| {
+            Ok((field.clone(), array.clone()))
+        })?;
+        let leaves = compute_leaves(step.schema_ref().field(0), step.column(0));
+        for (leaf, writer) in leaves.map_err(from_parquet)?.iter().zip(&mut *writers) {
+            writer.write(leaf).map_err(from_parquet)?;
         }
-        Ok(())
     }
+    Ok(())
+}
+
+/// Adds what the types of `fields` decide for their `leaves`.
+pub(super) fn with_leaf_properties(
+    mut builder: WriterPropertiesBuilder,
+    fields: &[FieldRef],
+    leaves: &SchemaDescriptor,
+) -> WriterPropertiesBuilder {
+    for (leaf, is_opaque) in leaves.columns().iter().zip(opaque(fields)) {
+        let path = || leaf.path().clone();
+        if is_opaque {
+            builder = builder
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_statistics_enabled(path(), EnabledStatistics::None);
+        } else if leaf.physical_type() != Physical::BYTE_ARRAY {
+            builder =
+                builder.set_column_dictionary_page_size_limit(path(), NUMBER_DICTIONARY_BYTES);
+        }
+    }
+    builder
+}
+
+/// For each Parquet leaf of `fields`, whether it holds pickles or a list's floats. Those seldom
+/// repeat and nobody filters by them, so a dictionary and statistics would only cost time.
+fn opaque(fields: &[FieldRef]) -> Vec<bool> {
+    fn visit(field: &Field, in_list: bool, leaves: &mut Vec<bool>) {
+        let data_type = field.data_type();
+        let children = children(data_type);
+        if children.is_empty() {
+            leaves.push(PickledObjectType::tags(field) || (in_list && data_type.is_floating()));
+        }
+        let is_list = !matches!(data_type, DataType::Struct(_) | DataType::RunEndEncoded(..));
+        for child in children {
+            visit(child, is_list, leaves);
+        }
+    }
+    let mut leaves = Vec::new();
+    for field in fields {
+        visit(field, false, &mut leaves);
+    }
+    leaves
 }
 
 impl EncodedChunk {

@@ -19,6 +19,51 @@ const MOST_VALUES: usize = 1 << 20;
 /// The dictionaries written so far, in schema order.
 pub(super) struct Dictionaries(Vec<Dictionary>);
 
+/// The batches that wait to be written to an IPC file.
+///
+/// Each time that a dictionary grows, the IPC writer compares all of it. So batches wait until they
+/// have a quarter of its size, which keeps the work in proportion to the output.
+pub(super) struct Backlog {
+    dictionaries: Dictionaries,
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+}
+
+impl Backlog {
+    pub(super) fn new(schema: &Schema) -> Self {
+        Self {
+            dictionaries: Dictionaries::new(schema),
+            batches: Vec::new(),
+            bytes: 0,
+        }
+    }
+
+    /// Takes a batch, and gives those that are due.
+    pub(super) fn push(&mut self, batch: RecordBatch) -> Result<Vec<RecordBatch>> {
+        self.bytes = self.bytes.saturating_add(batch.get_array_memory_size());
+        self.batches.push(batch);
+        let values = self
+            .dictionaries
+            .0
+            .iter()
+            .flat_map(|dictionary| &dictionary.values);
+        if self.bytes
+            < values
+                .map(|values| values.get_array_memory_size())
+                .sum::<usize>()
+                / 4
+        {
+            return Ok(Vec::new());
+        }
+        self.drain()
+    }
+
+    pub(super) fn drain(&mut self) -> Result<Vec<RecordBatch>> {
+        self.bytes = 0;
+        self.dictionaries.extend(&std::mem::take(&mut self.batches))
+    }
+}
+
 /// Rewriting a dictionary would expand the runs around it, which the file has already declared.
 pub(super) fn check_not_in_runs(schema: &Schema) -> Result<()> {
     let is_runs = |field: &Field| matches!(field.data_type(), DataType::RunEndEncoded(..));
@@ -46,13 +91,30 @@ impl Dictionaries {
 
     pub(super) fn clear(&mut self) {
         for dictionary in &mut self.0 {
-            *dictionary = Dictionary::new(dictionary.values.data_type(), dictionary.is_ordered);
+            *dictionary = Dictionary::new(dictionary.values[0].data_type(), dictionary.is_ordered);
         }
     }
 
-    /// The same rows, over dictionaries that start with those of the batch before.
-    pub(super) fn extend(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
-        self.each(batch, Dictionary::encode)
+    /// The same rows, all over the same dictionaries, which start with those of the call before.
+    fn extend(&mut self, batches: &[RecordBatch]) -> Result<Vec<RecordBatch>> {
+        let mut keys = Vec::new();
+        for batch in batches {
+            self.each(batch, |dictionary, array| {
+                keys.push(dictionary.keys_of(array)?);
+                Ok(array.clone())
+            })?;
+        }
+        let mut keys = keys.into_iter();
+        let mut encode = |dictionary: &mut Dictionary, array: &ArrayRef| {
+            dictionary.array_of(
+                keys.next().expect("the array has been met"),
+                array.data_type(),
+            )
+        };
+        batches
+            .iter()
+            .map(|batch| self.each(batch, &mut encode))
+            .collect()
     }
 
     /// Takes in the dictionaries of `batch`, and says whether it can share a Parquet row group with
@@ -69,7 +131,7 @@ impl Dictionaries {
             if dictionary.was_last(values) {
                 return Ok(array.clone());
             }
-            let known = dictionary.values.len();
+            let known = dictionary.len;
             if dictionary.is_ordered || values.len() > MOST_VALUES {
                 dictionary.last.0 = values.clone();
                 fit &= is_first;
@@ -79,8 +141,7 @@ impl Dictionaries {
             let bytes = key.primitive_width().unwrap_or(4).min(4);
             let most = (1 << (8 * bytes - usize::from(key.is_signed_integer()))).min(MOST_VALUES);
             fit &= is_first
-                || (dictionary.values.len() < most
-                    && dictionary.uses_new_values_in_order(array, known));
+                || (dictionary.len < most && dictionary.uses_new_values_in_order(array, known));
             Ok(array.clone())
         })?;
         Ok(fit)
@@ -101,12 +162,12 @@ impl Dictionaries {
 
 /// `array`, with the dictionary `categories`. It fails if those lack one of its values.
 #[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(in crate::io) fn with_categories(array: &ArrayRef, categories: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn with_categories(array: &ArrayRef, categories: &ArrayRef) -> Result<ArrayRef> {
     let mut dictionary = Dictionary::new(categories.data_type(), false);
     dictionary.meet(categories)?;
-    let array = dictionary.encode(array)?;
-    match dictionary.values.len() <= categories.len() {
-        true => Ok(array),
+    let keys = dictionary.keys_of(array)?;
+    match dictionary.len <= categories.len() {
+        true => dictionary.array_of(keys, array.data_type()),
         false => Err(Error::mismatch("a value is none of the ordered categories")),
     }
 }
@@ -114,7 +175,9 @@ pub(in crate::io) fn with_categories(array: &ArrayRef, categories: &ArrayRef) ->
 struct Dictionary {
     is_ordered: bool,
     is_met: bool,
-    values: ArrayRef,
+    /// The values in one or more parts, which are joined only when an array needs them.
+    values: Vec<ArrayRef>,
+    len: usize,
     positions: HashMap<Option<Vec<u8>>, u64>,
     /// The last dictionary met, and where each of its values is in `values`.
     last: (ArrayRef, UInt64Array),
@@ -127,7 +190,8 @@ impl Dictionary {
             is_ordered,
             is_met: false,
             last: (values.clone(), UInt64Array::new_null(0)),
-            values,
+            values: vec![values],
+            len: 0,
             positions: HashMap::new(),
         }
     }
@@ -140,7 +204,7 @@ impl Dictionary {
     /// Whether the rows of `array` use each value after the `known` ones, and first use them in order.
     fn uses_new_values_in_order(&self, array: &ArrayRef, known: usize) -> bool {
         let mut next = known as u64;
-        if known < self.values.len() {
+        if known < self.len {
             let keys = array
                 .as_any_dictionary()
                 .normalized_keys()
@@ -153,14 +217,14 @@ impl Dictionary {
                 }
             }
         }
-        next == self.values.len() as u64
+        next == self.len as u64
     }
 
     fn meet(&mut self, values: &ArrayRef) -> Result<()> {
         if self.was_last(values) {
             return Ok(());
         }
-        let is_first = self.values.is_empty();
+        let is_first = self.len == 0;
         self.last = (values.clone(), self.add(values)?);
         // Only a dictionary that starts as all the others did says where its new values belong.
         let mut positions = self.last.1.values().iter().zip(0..);
@@ -173,7 +237,8 @@ impl Dictionary {
         Ok(())
     }
 
-    fn encode(&mut self, array: &ArrayRef) -> Result<ArrayRef> {
+    /// Takes in the dictionary of `array`, and gives the keys that its rows have in this one.
+    fn keys_of(&mut self, array: &ArrayRef) -> Result<ArrayRef> {
         let encoded = array.as_any_dictionary();
         self.meet(encoded.values())?;
         let key_type = encoded.keys().data_type();
@@ -182,15 +247,22 @@ impl Dictionary {
             ..Default::default()
         };
         let keys = take(&self.last.1, encoded.keys(), None)?;
-        let keys = cast_with_options(&keys, key_type, &exact).map_err(|_| {
+        cast_with_options(&keys, key_type, &exact).map_err(|_| {
             Error::unsupported(format_args!(
                 "more distinct values than {key_type} keys can number in one Arrow IPC file; \
                  write Parquet or an IPC stream"
             ))
-        })?;
-        let data = keys.into_data().into_builder();
-        let data = data.data_type(array.data_type().clone());
-        let data = data.child_data(vec![self.values.to_data()]);
+        })
+    }
+
+    fn array_of(&mut self, keys: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+        if self.values.len() > 1 {
+            self.values = vec![concat(&Vec::from_iter(
+                self.values.iter().map(|part| &**part),
+            ))?];
+        }
+        let data = keys.into_data().into_builder().data_type(data_type.clone());
+        let data = data.child_data(vec![self.values[0].to_data()]);
         Ok(make_array(data.build()?))
     }
 
@@ -199,7 +271,7 @@ impl Dictionary {
         let mut identities = identities(values)?.into_iter().flatten();
         let mut fresh = Vec::new();
         let positions = (0..values.len() as u64).map(|index| {
-            let end = (self.values.len() + fresh.len()) as u64;
+            let end = (self.len + fresh.len()) as u64;
             let position = match identities.next() {
                 Some(identity) => *self.positions.entry(identity).or_insert(end),
                 None => end,
@@ -211,15 +283,16 @@ impl Dictionary {
         });
         let positions = UInt64Array::from_iter_values(positions);
         if !fresh.is_empty() {
-            let fresh = take(values, &UInt64Array::from(fresh), None)?;
-            self.values = concat(&[&self.values, &fresh])?;
+            self.len += fresh.len();
+            self.values
+                .push(take(values, &UInt64Array::from(fresh), None)?);
         }
         Ok(positions)
     }
 }
 
 /// For each value, bytes that only equal values share. `None` for types that have no such form.
-fn identities(values: &ArrayRef) -> Result<Option<Vec<Option<Vec<u8>>>>> {
+pub(super) fn identities(values: &ArrayRef) -> Result<Option<Vec<Option<Vec<u8>>>>> {
     let data_type = values.data_type();
     if let Some(width) = data_type.primitive_width() {
         let data = values.to_data();

@@ -6,6 +6,7 @@ mod copy;
 mod dictionary;
 mod layout;
 mod parquet;
+mod repeats;
 
 use std::fmt;
 use std::io::Write;
@@ -17,7 +18,7 @@ use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
 use arrow_schema::{Schema, SchemaRef};
 
-use self::dictionary::Dictionaries;
+use self::dictionary::Backlog;
 use self::parquet::ParquetFile;
 use super::guard::guarded;
 use super::store::{Sink, Staging, Storage};
@@ -31,7 +32,7 @@ pub(crate) use self::parquet::RowGroup;
 pub(super) use self::parquet::RowGroupEncoder;
 pub(super) use copy::CopiedFile;
 #[cfg(all(feature = "cli", feature = "datafusion"))]
-pub(in crate::io) use dictionary::with_categories;
+pub(crate) use dictionary::with_categories;
 pub(super) use layout::{Layout, note_format_losses};
 
 /// How to write an output.
@@ -136,7 +137,7 @@ impl WriteOptions {
 
 enum Container<W: Write + Send> {
     Parquet(Box<ParquetFile<W>>, Box<RowGroupEncoder>),
-    IpcFile(Box<FileWriter<W>>, Dictionaries),
+    IpcFile(Box<FileWriter<W>>, Backlog),
     IpcStream(Box<StreamWriter<W>>),
     JsonLines(W),
 }
@@ -219,7 +220,7 @@ impl<W: Write + Send> Encoder<W> {
                         writer.write_metadata(key, value);
                     }
                     dictionary::check_not_in_runs(&schema)?;
-                    Container::IpcFile(writer.into(), Dictionaries::new(&schema))
+                    Container::IpcFile(writer.into(), Backlog::new(&schema))
                 }
                 Format::IpcStream => {
                     let writer = StreamWriter::try_new_with_options(sink, &schema, options.ipc()?)?;
@@ -265,7 +266,9 @@ impl<W: Write + Send> Encoder<W> {
             match &mut container {
                 _ if batch.num_rows() == 0 => Ok(()),
                 Container::Parquet(file, groups) => file.append(groups.write(&batch)?),
-                Container::IpcFile(writer, known) => Ok(writer.write(&known.extend(&batch)?)?),
+                Container::IpcFile(writer, backlog) => {
+                    Ok((backlog.push(batch)?.iter()).try_for_each(|batch| writer.write(batch))?)
+                }
                 Container::IpcStream(writer) => Ok(writer.write(&batch)?),
                 Container::JsonLines(sink) => {
                     let mut printer = Printer::json_lines(sink, &self.schema, json::Options::new());
@@ -304,7 +307,10 @@ impl<W: Write + Send> Encoder<W> {
                 file.append(groups.finish()?)?;
                 file.finish()
             }
-            Container::IpcFile(writer, _) => Ok(writer.into_inner()?),
+            Container::IpcFile(mut writer, mut backlog) => {
+                (backlog.drain()?.iter()).try_for_each(|batch| writer.write(batch))?;
+                Ok(writer.into_inner()?)
+            }
             Container::IpcStream(writer) => Ok(writer.into_inner()?),
             Container::JsonLines(sink) => Ok(sink),
         })?;

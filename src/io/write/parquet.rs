@@ -8,19 +8,18 @@ use std::mem;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, SchemaRef};
-use parquet::basic::{Compression as Codec, Type};
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use arrow_schema::SchemaRef;
+use parquet::basic::Compression as Codec;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::columns::{ColumnEncoder, EncodedChunk};
+use super::columns::{ColumnEncoder, EncodedChunk, with_leaf_properties};
 use super::copy::{self, CopiedFile, CutChunks, Segment};
 use super::dictionary::Dictionaries;
 use super::layout::{Layout, needs_portable_type, portable_type};
 use super::{WriteOptions, guard};
-use crate::column::PickledObjectType;
-use crate::column::nested::{self, batch_of, children, retyped};
+use crate::column::nested::{self, batch_of, retyped};
 use crate::error::{Error, Result};
 use crate::io::cast::cast_exactly;
 use crate::io::guard::from_parquet;
@@ -28,9 +27,6 @@ use crate::io::{Compression, size};
 
 const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
-/// Numbers with more distinct values than fit here are mostly ids and measurements, for which a
-/// dictionary takes much time and saves little.
-const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
 /// All that is settled about a file before its first row.
 pub(super) struct Settings {
@@ -95,18 +91,18 @@ impl Settings {
         let leaves = SchemaDescriptor::new(root);
         let codec = options.compression.map(codec);
         let base = WriterProperties::builder().set_compression(codec.unwrap_or(Codec::SNAPPY));
-        let properties = properties(base.clone(), layout, &leaves);
-        let columns = ColumnEncoder::try_new(
-            encoded.clone(),
-            encoded_root,
-            properties.clone().build(),
-            base,
-        );
+        let mut shared = base.clone().set_sorting_columns(layout.sorting.clone());
+        if !layout.has_page_index {
+            shared = shared.set_statistics_enabled(EnabledStatistics::Chunk);
+            shared = shared.set_offset_index_disabled(true);
+        }
+        let columns = ColumnEncoder::new(encoded.clone(), encoded_root, shared.clone(), base);
+        let properties = with_leaf_properties(shared, layout.schema.fields(), &leaves);
         let properties = properties.set_key_value_metadata(layout.footer_keys(&encoded));
         let is_copied = |leaf| layout.copied[leaves.get_column_root_idx(leaf)].is_some();
         Ok(Self {
             schema,
-            columns: columns.map_err(from_parquet)?,
+            columns,
             properties: Arc::new(properties.build()),
             is_copied: (0..leaves.num_columns()).map(is_copied).collect(),
             leaves,
@@ -233,7 +229,7 @@ impl RowGroupEncoder {
             return Ok(());
         }
         let is_new = !group.has_known_dictionaries;
-        let mut encoded = settings.columns.encode(group.batches, is_new)?.into_iter();
+        let mut encoded = settings.columns.encode(&group.batches, is_new)?.into_iter();
         let (mut chunks, mut copied) = (Vec::new(), 0);
         let copied_bytes = copy::bytes_of(&group.segments);
         for (leaf, &is_copied) in settings.is_copied.iter().enumerate() {
@@ -303,48 +299,5 @@ fn codec(compression: Compression) -> Codec {
         Compression::Brotli => Codec::BROTLI(Default::default()),
         Compression::Lz4 => Codec::LZ4_RAW,
         Compression::Zstd => Codec::ZSTD(Default::default()),
-    }
-}
-
-fn properties(
-    mut builder: WriterPropertiesBuilder,
-    layout: &Layout,
-    leaves: &SchemaDescriptor,
-) -> WriterPropertiesBuilder {
-    builder = builder.set_sorting_columns(layout.sorting.clone());
-    if !layout.has_page_index {
-        builder = builder.set_statistics_enabled(EnabledStatistics::Chunk);
-        builder = builder.set_offset_index_disabled(true);
-    }
-    let mut opaque = Vec::new();
-    for field in layout.schema.fields() {
-        mark_opaque(field, false, &mut opaque);
-    }
-    for (leaf, opaque) in leaves.columns().iter().zip(opaque) {
-        if opaque {
-            builder = builder
-                .set_column_dictionary_enabled(leaf.path().clone(), false)
-                .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
-        } else if leaf.physical_type() != Type::BYTE_ARRAY {
-            builder = builder.set_column_dictionary_page_size_limit(
-                leaf.path().clone(),
-                NUMBER_DICTIONARY_BYTES,
-            );
-        }
-    }
-    builder
-}
-
-/// Notes for each Parquet leaf of `field` whether it holds pickles or a list's floats. Those seldom
-/// repeat and nobody filters by them, so a dictionary and statistics would only cost time.
-fn mark_opaque(field: &Field, in_list: bool, leaves: &mut Vec<bool>) {
-    let data_type = field.data_type();
-    let children = children(data_type);
-    if children.is_empty() {
-        leaves.push(PickledObjectType::tags(field) || (in_list && data_type.is_floating()));
-    }
-    let is_list = !matches!(data_type, DataType::Struct(_) | DataType::RunEndEncoded(..));
-    for child in children {
-        mark_opaque(child, is_list, leaves);
     }
 }

@@ -1,5 +1,7 @@
 //! Makes `COPY TO` write object columns in the one form that Ray reads, whole or not at all.
 
+#[cfg(feature = "cli")]
+mod derived;
 mod sink;
 mod store;
 
@@ -16,14 +18,20 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
+#[cfg(feature = "cli")]
+pub(super) use self::derived::{Derived, Sources};
 use self::sink::Whole;
 use super::SqlResult;
 use super::by_value::{has_unknown_offset, retype};
 use crate::column::nested::{self, is_object};
 use crate::error::Result;
+use crate::io::fields::{any_field, edit_metadata, is_dictionary};
 
 /// How the keys of field metadata start that tie a column to its tables during a query.
 pub(super) const SOURCE_KEY: &str = "arrow_pickle.sql_source.";
+
+/// The key of field metadata by which an ordered categorical is known after a query has renamed it.
+const ORDER_KEY: &str = "arrow_pickle.ordered_source";
 
 /// `field` as it is to be stored.
 pub(super) fn stored_field(field: &FieldRef) -> Result<FieldRef> {
@@ -33,6 +41,15 @@ pub(super) fn stored_field(field: &FieldRef) -> Result<FieldRef> {
     let mut metadata = field.metadata().clone();
     metadata.retain(|key, _| !key.starts_with(SOURCE_KEY));
     Ok(Arc::new(Field::clone(&field).with_metadata(metadata)))
+}
+
+/// `field` as `COPY TO` stores it. DataFusion's writers list categories as the rows bring them, so
+/// to call them ordered would claim a wrong order.
+fn copied_field(field: &FieldRef) -> Result<FieldRef> {
+    let field = nested::rewrite_field(&stored_field(field)?, &is_dictionary, &mut |_, field| {
+        Ok(Field::clone(field).with_dict_is_ordered(false).into())
+    })?;
+    Ok(edit_metadata(Field::clone(&field), |keys| drop(keys.remove(ORDER_KEY))).into())
 }
 
 /// A column of `field`, in the type of [`stored_field`].
@@ -76,7 +93,9 @@ impl AnalyzerRule for CopyForRay {
         let store = ScalarUDF::from(Store(Signature::any(1, Volatility::Immutable)));
         let columns = copy.input.schema().iter().map(|(table, field)| {
             let column = Expr::Column((table, field).into());
-            Ok(match stored_field(field)? == *field {
+            // Fields are equal whether or not they are ordered.
+            let is_ordered = any_field(field, &|field| field.dict_is_ordered() == Some(true));
+            Ok(match copied_field(field)? == *field && !is_ordered {
                 true => column,
                 false => (store.call(vec![column])).alias_qualified(table.cloned(), field.name()),
             })
@@ -108,7 +127,7 @@ impl ScalarUDFImpl for Store {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> SqlResult<FieldRef> {
-        Ok(stored_field(&args.arg_fields[0])?)
+        Ok(copied_field(&args.arg_fields[0])?)
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> SqlResult<ColumnarValue> {

@@ -20,11 +20,11 @@ use tokio::runtime::Runtime;
 use self::dots::Dots;
 pub(super) use self::dots::{is_dot, quirks_of};
 use self::own_clock::OwnClock;
-use super::copy::{stored_column, stored_field};
+use super::copy::{Derived, Sources, stored_column, stored_field};
 use super::{DatasetTable, Shared, register_shared};
 use crate::column::nested::batch_of;
 use crate::error::{Error, ErrorKind, OnError, Result};
-use crate::io::{Dataset, Derived, Sources, WriteOptions};
+use crate::io::{Dataset, WriteOptions};
 use crate::jobs::driver::default_threads;
 use crate::unpack::{LossKind, Options, Report, holds_objects, summarize_dataset};
 

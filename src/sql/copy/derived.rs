@@ -7,16 +7,13 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema, SchemaRef};
 use serde_json::Value;
 
-use super::Dataset;
+use super::ORDER_KEY;
 use crate::column::nested::{batch_of, rewrite_column};
 use crate::column::schema_metadata::{PANDAS, drop_stale_metadata};
 use crate::error::Result;
-use crate::io::fields::{each_field, edit_metadata, is_dictionary, map_fields};
-use crate::io::write::with_categories;
+use crate::io::fields::{edit_metadata, is_dictionary, map_fields};
+use crate::io::{Dataset, with_categories};
 use crate::unpack::{LossKind, Report};
-
-/// The key of field metadata by which a column is known after a query has renamed it.
-const ORDER_KEY: &str = "arrow_pickle.ordered_source";
 
 /// The datasets that a query reads.
 #[derive(Debug, Default)]
@@ -37,14 +34,7 @@ pub(crate) struct Derived {
 impl Sources {
     /// Adds a dataset, and marks those of its `fields` that have to be found again in a result.
     pub(crate) fn add(&mut self, dataset: &Dataset, fields: &mut [FieldRef]) {
-        let (schema, orders) = (dataset.schema(), &dataset.0.facts.merged.notes.orders);
-        let mut categories = vec![Vec::new(); schema.fields().len()];
-        each_field(&schema, |place, field| {
-            if let Some(is_ordered) = field.dict_is_ordered() {
-                let order = orders.get(place.path).filter(|_| is_ordered);
-                categories[place.column].push(order.and_then(|order| order.categories.clone()));
-            }
-        });
+        let (schema, categories) = (dataset.schema(), dataset.ordered_categories());
         for ((field, original), categories) in
             fields.iter_mut().zip(schema.fields()).zip(categories)
         {
