@@ -5,7 +5,7 @@ use arrow_schema::{Field, Schema};
 use indexmap::IndexMap;
 
 use super::Dataset;
-use crate::audit::looks_pickled;
+use crate::audit::sniff::looks_pickled;
 use crate::column::nested::{find_fields, is_binary, object_column, rewrite_batch};
 use crate::column::{PickledObjectArray, PickledObjectType};
 use crate::pickle::Decoder;
@@ -20,7 +20,7 @@ impl Dataset {
     /// DuckDB, and pandas without Ray, drop the extension name, and Daft has one of its own. This is
     /// a guess from the first cells of each such column that are not null. No other column is read.
     /// A batch that cannot be read ends the search.
-    pub fn untagged_pickles(&self) -> Vec<String> {
+    pub(crate) fn untagged_pickles(&self) -> Vec<String> {
         let mut guesses = IndexMap::new();
         let mut columns = Vec::new();
         for (index, field) in self.schema().fields().iter().enumerate() {
