@@ -56,7 +56,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let schema = dataset.schema();
     let mut out = stdout().lock();
     for batch in dataset.reader() {
-        let objects = PickledObjectArray::try_new(batch?.column(0), schema.field(0))?;
+        let objects = PickledObjectArray::try_new(schema.field(0), batch?.column(0))?;
         for row in objects.deserialize_iter() {
             let Some(Detection {
                 label,

@@ -116,8 +116,16 @@ impl Error {
 
 /// Constructors, one for each [`ErrorKind`].
 impl Error {
+    /// An error without a position, such as one with which a callback stops a job.
+    ///
+    /// ```
+    /// use arrow_pickle::{Error, ErrorKind};
+    ///
+    /// let error = Error::new(ErrorKind::Mismatch, "no price").at_row(3).in_column("obj");
+    /// assert_eq!(error.to_string(), r#"column "obj", row 3: no price"#);
+    /// ```
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self(Box::new(Inner {
             kind,
             message: message.to_string(),
@@ -170,7 +178,7 @@ impl Error {
     }
 
     /// Names the column. A name given earlier is taken to be a field nested in this one.
-    pub(crate) fn in_column(mut self, name: &str) -> Self {
+    pub fn in_column(mut self, name: &str) -> Self {
         self.0.column = Some(match self.0.column.take() {
             Some(child) => format!("{name}.{child}"),
             None => name.to_owned(),
@@ -179,7 +187,7 @@ impl Error {
     }
 
     /// Sets the row, replacing the index within a nested array if there is one.
-    pub(crate) fn at_row(mut self, row: usize) -> Self {
+    pub fn at_row(mut self, row: usize) -> Self {
         self.0.row = Some(row as u64);
         self
     }
@@ -204,7 +212,7 @@ impl Error {
     }
 
     /// Turns a row within a batch into a row within what the batch is part of.
-    pub(crate) fn after_rows(mut self, earlier_rows: u64) -> Self {
+    pub fn after_rows(mut self, earlier_rows: u64) -> Self {
         if let Some(row) = &mut self.0.row {
             *row += earlier_rows;
         }
@@ -246,7 +254,7 @@ impl Error {
     }
 
     /// Puts what was being done in front of the cause.
-    pub(crate) fn context(mut self, doing: impl Display) -> Self {
+    pub fn context(mut self, doing: impl Display) -> Self {
         self.0.message = format!("{doing}: {}", self.0.message);
         self
     }

@@ -22,14 +22,12 @@
 //! let (field, array) = objects.with_name("token").to_arrow()?;
 //! assert_eq!(field.extension_type_name(), Some("ray.data.arrow_pickled_object"));
 //!
-//! let objects = PickledObjectArray::try_new(&array, &field)?;
+//! let objects = PickledObjectArray::try_new(&field, &array)?;
 //! assert_eq!(objects.deserialize::<Token>()?, [Some(Token { text: "hi" }), None]);
 //! # Ok::<(), arrow_pickle::Error>(())
 //! ```
 
 pub mod audit;
-#[doc(hidden)]
-pub mod bindings;
 #[cfg(feature = "checkpoint")]
 pub mod checkpoint;
 #[cfg(feature = "cli")]
@@ -58,9 +56,10 @@ pub mod vision;
 
 pub use column::PickledObjectType;
 pub use column::TensorArray;
-pub use column::object_columns;
+pub use column::size::rows_within;
 pub use column::{Cell, CellPolicy, CellReader};
 pub use column::{PickledObjectArray, PickledObjectBuilder, PickledObjectScalar};
+pub use column::{holds_objects, map_object_fields, object_columns, tag_objects};
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::{Budget, Limits};
 

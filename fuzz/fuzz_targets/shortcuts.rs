@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_unpacks_alike(&cells, &infer(&cells[..1]));
 
     cells.retain(|cell| decoder().decode(cell).is_ok());
-    let strict = options().with_on_error(OnError::Fail);
+    let strict = options().with_policy(arrow_pickle::CellPolicy::new().with_limits(arrow_pickle_fuzz::LIMITS));
     let mut summary = Summary::new();
     if summary.update(&batch(&cells), &strict).is_ok()
         && let Err(error) = unpack(&batch(&cells), &summary.plan(), &strict)

@@ -24,9 +24,9 @@ pub fn decoder() -> Decoder {
 }
 
 pub fn options() -> Options {
-    Options::new()
+    Options::new().with_policy(arrow_pickle::CellPolicy::new()
         .with_limits(LIMITS)
-        .with_on_error(OnError::Null)
+        .with_on_error(OnError::Null))
 }
 
 /// One object column, `obj`.

@@ -23,8 +23,7 @@ pub(crate) fn audit(
     let mut auditor = Auditor::new()
         .with_allowed(allow)
         .with_pickled(pickled)
-        .with_on_error(options::on_error(on_error)?)
-        .with_limits(options::limits(limits)?);
+        .with_policy(options::policy(limits, on_error)?);
     if let Ok(pickle) = source.cast::<PyBytes>() {
         let pickle = pickle.as_bytes();
         py.detach(|| auditor.add_pickle(pickle))?;

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use arrow_array::RecordBatch;
+use arrow_pickle::ErrorKind;
 use arrow_pickle::checkpoint::TensorReader;
 use arrow_pickle::io::{self, Encoder, Format, Listing, ReadOptions, Reader, WriteOptions};
 use arrow_pickle::unpack::{self, Report, Unpacker};
-use arrow_pickle::{ErrorKind, bindings};
 use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
 
@@ -116,7 +116,7 @@ impl Dataset {
         let (sender, receiver) = mpsc::sync_channel(1);
         let mut work = Some(move || {
             let send = |_: &_, batch, report: &Report| {
-                let closed = |_| bindings::error(ErrorKind::Io, "the reader was closed");
+                let closed = |_| arrow_pickle::Error::new(ErrorKind::Io, "the reader was closed");
                 sender.send((batch, report.clone())).map_err(closed)
             };
             unpack::read_with_reports(&dataset, &plan, &options, send)
@@ -190,7 +190,7 @@ impl Input {
             return Err(raise(ErrorKind::InvalidArgument, "expected a checkpoint"));
         };
         let tensors = job.py().detach(|| TensorReader::try_new(checkpoint))?;
-        let tensors = tensors.with_on_error(options::cell_rules(job)?.1);
+        let tensors = tensors.with_on_error(options::job_policy(job)?.on_error());
         reporting(tensors, job, |tensors, reporter, progress| {
             reporter.add_bad_cells(tensors.take_errors(), progress)
         })
@@ -215,7 +215,7 @@ fn interruptibly<T: Send>(
     let result = py.detach(|| {
         job(&mut |_| {
             signal = Python::attach(|py| py.check_signals()).err();
-            let interrupted = |_| Err(bindings::error(ErrorKind::Io, "interrupted"));
+            let interrupted = |_| Err(arrow_pickle::Error::new(ErrorKind::Io, "interrupted"));
             signal.as_ref().map_or(Ok(()), interrupted)
         })
     });

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use arrow_pickle::ErrorKind;
 use arrow_pickle::manifest::{self, Chunk, ManifestArray, ManifestGroup, ManifestOptions};
 use arrow_pickle::tensor::{DType, Scalar, Tensor};
-use arrow_pickle::{CellPolicy, ErrorKind};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyByteArray, PyBytes};
@@ -209,9 +209,7 @@ fn manifest_open(
     on_error: &str,
     limits: &Bound<'_, PyAny>,
 ) -> Result<(Named, u64, Option<String>)> {
-    let policy = CellPolicy::new()
-        .with_limits(options::limits(limits)?)
-        .with_on_error(options::on_error(on_error)?);
+    let policy = options::policy(limits, on_error)?;
     let mut options = ManifestOptions::new()
         .with_pickled(pickled)
         .with_stored_order(stored_order)

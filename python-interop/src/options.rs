@@ -2,7 +2,7 @@
 
 use arrow_pickle::io::ReadOptions;
 use arrow_pickle::unpack::Options;
-use arrow_pickle::{ErrorKind, Limits, OnError};
+use arrow_pickle::{CellPolicy, ErrorKind, Limits, OnError};
 use pyo3::prelude::*;
 
 use crate::error::{Result, raise};
@@ -37,18 +37,21 @@ pub(crate) fn read_options(columns: Option<Vec<String>>, pickled: Vec<String>) -
     columns.into_iter().fold(options, ReadOptions::with_columns)
 }
 
-/// The limits and the treatment of bad cells of a `_options.Job`.
-pub(crate) fn cell_rules(job: &Bound<'_, PyAny>) -> Result<(Limits, OnError)> {
-    let policy = on_error(job.getattr("on_error")?.extract()?)?;
-    Ok((limits(&job.getattr("limits")?)?, policy))
+/// The policy for cells that the arguments `limits` and `on_error` give.
+pub(crate) fn policy(limits: &Bound<'_, PyAny>, on_error: &str) -> Result<CellPolicy> {
+    let policy = CellPolicy::new().with_limits(self::limits(limits)?);
+    Ok(policy.with_on_error(self::on_error(on_error)?))
+}
+
+/// The policy for cells of a `_options.Job`.
+pub(crate) fn job_policy(job: &Bound<'_, PyAny>) -> Result<CellPolicy> {
+    policy(&job.getattr("limits")?, job.getattr("on_error")?.extract()?)
 }
 
 /// A `_options.Job`.
 pub(crate) fn job(job: &Bound<'_, PyAny>) -> Result<Options> {
-    let (limits, on_error) = cell_rules(job)?;
     let options = Options::new()
-        .with_limits(limits)
-        .with_on_error(on_error)
+        .with_policy(job_policy(job)?)
         .with_keep_pickles(job.getattr("keep_pickles")?.is_truthy()?);
     let threads: Option<usize> = job.getattr("threads")?.extract()?;
     Ok(threads.into_iter().fold(options, Options::with_threads))

@@ -1,7 +1,6 @@
 //! Cuts data that Python holds into pieces of little work, between which Ctrl-C is answered.
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow_pickle::bindings;
 use arrow_schema::{ArrowError, FieldRef, SchemaRef};
 
 /// The most bytes in a piece's columns that are worked on, unless it is a single row.
@@ -30,7 +29,7 @@ impl<R: RecordBatchReader> Pieces<R> {
         if batch.num_rows() == 0 {
             return Ok(batch);
         }
-        let rows = bindings::rows_within(&batch.project(&self.columns)?, PIECE_BYTES);
+        let rows = arrow_pickle::rows_within(&batch.project(&self.columns)?, PIECE_BYTES);
         if rows == batch.num_rows() {
             return Ok(batch);
         }

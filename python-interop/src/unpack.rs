@@ -1,9 +1,9 @@
 //! Plans, and the kernels over Arrow data that Python holds. A `job` is a `_options.Job`.
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_pickle::PickledObjectArray;
 use arrow_pickle::pack::{PackReader, Packer};
 use arrow_pickle::unpack::{self, Extractor, PathCheck, UnpackReader};
-use arrow_pickle::{PickledObjectArray, bindings};
 use pyo3::prelude::*;
 
 use crate::arrow::{BatchStream, ColumnStream, export_chunks, export_reader, import_schema};
@@ -65,7 +65,7 @@ impl Summary {
         let (mut summary, mut rows) = (unpack::Summary::for_schema(&batches.schema()), 0);
         while let Some(batch) = py.detach(|| batches.next()).transpose()? {
             let updated = py.detach(|| summary.update(&batch, &options));
-            updated.map_err(|error| bindings::after_rows(error, rows))?;
+            updated.map_err(|error| error.after_rows(rows))?;
             rows += batch.num_rows() as u64;
             py.check_signals()?;
         }
@@ -105,8 +105,7 @@ pub(crate) fn pack_table<'py>(
     columns: Vec<String>,
     job: &Bound<'py, PyAny>,
 ) -> Result<Bound<'py, PyAny>> {
-    let (limits, on_error) = options::cell_rules(job)?;
-    let packer = Packer::new().with_limits(limits).with_on_error(on_error);
+    let packer = Packer::new().with_policy(options::job_policy(job)?);
     let rows = Pieces::new(BatchStream::import(table)?, |field| {
         columns.contains(field.name())
     });
@@ -135,7 +134,7 @@ pub(crate) fn extract<'py>(
         for cells in pieces_of(chunk)? {
             let cells = PickledObjectArray::try_from_storage(cells.column(0))?;
             let values = py.detach(|| extractor.extract(&cells));
-            chunks.push(values.map_err(|error| bindings::after_rows(error, rows))?);
+            chunks.push(values.map_err(|error| error.after_rows(rows))?);
             if !missing_ok {
                 py.detach(|| check.update(&cells));
             }
@@ -181,8 +180,11 @@ fn tagged(
     pickled: Vec<String>,
 ) -> Result<impl RecordBatchReader + Send + use<>> {
     let batches = BatchStream::import(table)?;
-    let schema = bindings::tag(&RecordBatch::new_empty(batches.schema()), &pickled)?.schema();
-    let batches = batches.map(move |batch| Ok(bindings::tag(&batch?, &pickled)?));
+    let schema =
+        arrow_pickle::tag_objects(&RecordBatch::new_empty(batches.schema()), &pickled)?.schema();
+    let batches = batches.map(move |batch| Ok(arrow_pickle::tag_objects(&batch?, &pickled)?));
     let batches = RecordBatchIterator::new(batches, schema);
-    Ok(Pieces::new(batches, bindings::holds_objects))
+    Ok(Pieces::new(batches, |field| {
+        arrow_pickle::holds_objects(field)
+    }))
 }

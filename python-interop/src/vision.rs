@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_pickle::CellPolicy;
 use arrow_pickle::io::{Dataset, WriteOptions};
 use arrow_pickle::vision::{self, PassOrder, ProcessorOptions};
 use pyo3::prelude::*;
@@ -39,9 +38,7 @@ impl Settings<'_> {
             true => PassOrder::HorizontalFirst,
             false => PassOrder::default(),
         };
-        let policy = CellPolicy::new()
-            .with_limits(options::limits(&self.limits)?)
-            .with_on_error(options::on_error(&self.on_error)?);
+        let policy = options::policy(&self.limits, &self.on_error)?;
         let mut options = ProcessorOptions::new(&self.images, &self.prompts)
             .with_padding(self.padding.parse()?)
             .with_truncation(self.truncation)

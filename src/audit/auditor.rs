@@ -68,18 +68,6 @@ impl Auditor {
         self
     }
 
-    #[doc(hidden)]
-    pub fn with_limits(self, limits: crate::Limits) -> Self {
-        let policy = self.policy.with_limits(limits);
-        self.with_policy(policy)
-    }
-
-    #[doc(hidden)]
-    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
-        let policy = self.policy.with_on_error(on_error);
-        self.with_policy(policy)
-    }
-
     /// Audits one pickle, and any that follow its STOP.
     ///
     /// # Errors

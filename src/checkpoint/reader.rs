@@ -79,18 +79,10 @@ impl TensorReader {
         self
     }
 
-    /// Sets what a tensor that cannot be read does: as a null, its row has no data. The policy's
-    /// limits replace those of the checkpoint as the bound on repeated elements.
-    pub fn with_policy(mut self, policy: CellPolicy) -> Self {
-        self.budget = policy.limits().budget(self.checkpoint.storage_len());
-        self.bad.policy = policy;
+    /// Sets what a tensor that cannot be read does: as a null, its row has no data.
+    pub fn with_on_error(mut self, on_error: crate::OnError) -> Self {
+        self.bad.policy = self.bad.policy.with_on_error(on_error);
         self
-    }
-
-    #[doc(hidden)]
-    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
-        let policy = self.bad.policy.with_on_error(on_error);
-        self.with_policy(policy)
     }
 
     /// Why each row with null data has none, for the rows read since the last call.
@@ -154,7 +146,7 @@ impl TensorReader {
             }
             offsets.push(data.len() as i64);
         }
-        self.report.add_rows(rows);
+        self.report.rows += rows as u64;
         self.checkpoint.release();
         let data = LargeBinaryArray::try_new(
             OffsetBuffer::new(offsets.into()),

@@ -106,6 +106,12 @@ enum Policy {
 }
 
 impl Errors {
+    pub(crate) fn policy(&self, limits: Limits) -> crate::CellPolicy {
+        crate::CellPolicy::new()
+            .with_limits(limits)
+            .with_on_error(self.on_error())
+    }
+
     pub(crate) fn on_error(&self) -> OnError {
         match self.on_error {
             Policy::Fail => OnError::Fail,
@@ -148,9 +154,7 @@ impl Threads {
 
     /// The options of a job that infers or unpacks.
     pub(crate) fn unpacking(&self, limits: Limits, errors: &Errors) -> Options {
-        let options = Options::new()
-            .with_limits(limits)
-            .with_on_error(errors.on_error());
+        let options = Options::new().with_policy(errors.policy(limits));
         options.with_threads(self.count())
     }
 

@@ -28,8 +28,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let mut auditor = Auditor::new()
         .with_allowed(args.allow)
-        .with_limits(limits)
-        .with_on_error(args.errors.on_error());
+        .with_policy(args.errors.policy(limits));
     // The report has the error, and what was found before it.
     _ = auditor.add_path(&args.input.path, &args.input.options());
     let report = auditor.finish();

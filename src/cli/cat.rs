@@ -127,8 +127,6 @@ impl Args {
         } else {
             Printer::table(stdout().lock(), schema, report::terminal_width())
         };
-        Ok(printer
-            .with_limits(limits)
-            .with_on_error(self.errors.on_error()))
+        Ok(printer.with_policy(self.errors.policy(limits)))
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::manifest::{ManifestGroup, ManifestOptions};
 use crate::tensor::Scalar;
-use crate::{ErrorKind, Limits, OnError, Result};
+use crate::{ErrorKind, Limits, Result};
 
 use super::args::{Errors, Source};
 use super::report::{self, BadCells, Outcome, count, note};
@@ -43,15 +43,12 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let mut options = ManifestOptions::new()
         .with_pickled(&args.input.pickled)
         .with_stored_order(args.stored_order)
-        .with_limits(limits);
+        .with_policy(args.errors.policy(limits));
     if !args.column.is_empty() {
         options = options.with_columns(&args.column);
     }
     let mut bad = BadCells::default();
-    let opened = match args.errors.on_error() {
-        OnError::Fail => options.open(&args.input.path),
-        OnError::Null => options.open_skipping(&args.input.path, |error| bad.extend([error])),
-    };
+    let opened = options.open_reporting(&args.input.path, |error| bad.extend([error]));
     bad.report();
     let mut group = opened.inspect_err(|error| {
         if matches!(

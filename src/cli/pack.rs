@@ -39,8 +39,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let path = &args.input.path;
     let options = JsonOptions::new()
         .with_columns(&args.columns)
-        .with_limits(limits)
-        .with_on_error(args.errors.on_error())
+        .with_policy(args.errors.policy(limits))
         .with_allowed(&args.allow)
         .with_trusted(args.trusted)
         .with_tagged(!args.no_tagged);
@@ -78,11 +77,7 @@ fn pack_native(args: &Args, limits: Limits) -> Outcome {
     if args.columns.is_empty() {
         return report::refuse("name the columns to pack with --columns");
     }
-    let packer = || {
-        Packer::new()
-            .with_limits(limits)
-            .with_on_error(args.errors.on_error())
-    };
+    let packer = || Packer::new().with_policy(args.errors.policy(limits));
     let (out, options) = (&args.output.out, args.output.options(&args.threads));
     let progress = bad.progress(dataset.num_rows());
     let lost = pack_dataset(&dataset, out, &args.columns, packer, &options, progress)?;

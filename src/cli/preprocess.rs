@@ -70,8 +70,7 @@ impl Args {
             .with_truncation(self.truncate)
             .with_pass_order(order)
             .with_threads(self.threads.count())
-            .with_on_error(self.errors.on_error())
-            .with_limits(limits);
+            .with_policy(self.errors.policy(limits));
         if let Some(column) = &self.suffixes {
             options = options.with_suffixes(column);
         }

@@ -59,6 +59,10 @@ pub(crate) fn progress(rows: u64) -> impl FnMut(usize) -> Result<()> {
         .with_style(style.expect("the template is valid"))
         .with_finish(ProgressFinish::AndClear);
     move |rows| {
+        // A job that starts again counts its rows again.
+        if rows > 0 && bar.length() == Some(bar.position()) {
+            bar.reset();
+        }
         bar.inc(rows as u64);
         Ok(())
     }

@@ -133,9 +133,7 @@ impl Args {
             Some(RowFormat::Jsonl) => Printer::json_lines(out, &schema, json::Options::new()),
             _ => Printer::table(out, &schema, report::terminal_width()),
         };
-        let mut printer = printer
-            .with_limits(limits)
-            .with_on_error(self.errors.on_error());
+        let mut printer = printer.with_policy(self.errors.policy(limits));
         let printed = first.map(Ok).into_iter().chain(rows).try_for_each(|batch| {
             printer.write(&batch?)?;
             for error in printer.take_errors() {

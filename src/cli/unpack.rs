@@ -1,15 +1,17 @@
 //! `arrow-pickle unpack`.
 
-use std::path::{PathBuf, absolute};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf, absolute};
 
 use super::args::{Errors, Output, Source, Threads};
 use super::report::{self, BadCells, Outcome, note};
 use crate::Limits;
-use crate::Result;
 use crate::checkpoint::{Checkpoint, TensorReader};
 use crate::io::{Dataset, Input, SideFile, WriteOptions};
 use crate::jobs::tensors::unpack_tensors;
 use crate::unpack::{Options, Plan, unpack_dataset};
+use crate::{Error, Result};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -74,17 +76,11 @@ fn side_file(path: &Option<PathBuf>, writing: &WriteOptions) -> Result<Option<Si
 }
 
 fn dataset(args: &Args, input: &Dataset, options: &Options, writing: WriteOptions) -> Outcome {
-    let plan = args.plan.as_deref().map(Plan::load).transpose()?;
+    let plan = args.plan.as_deref().map(load_plan).transpose()?;
     let beside = writing.clone().with_input_dataset(input);
     let plan_file = side_file(&args.save_plan, &beside)?;
     let report_file = side_file(&args.report, &beside)?;
-    let passes = if plan.is_some() { 1 } else { 2 };
-    let (mut progress, mut read) = (report::progress(input.num_rows()), 0);
-    let progress = move |rows| {
-        let shown = read / passes;
-        read += rows;
-        progress(read / passes - shown)
-    };
+    let progress = report::progress(input.num_rows());
     let out = &args.output.out;
     let (plan, unpacked) = unpack_dataset(input, out, plan.as_ref(), options, &writing, progress)?;
     if let Some(file) = plan_file {
@@ -127,4 +123,17 @@ fn checkpoint(
     bad.extend(tensors.take_errors());
     bad.report();
     Ok(report::SUCCESS)
+}
+
+fn load_plan(path: &Path) -> Result<Plan> {
+    /// Far more than any plan takes, and an end for a device or a data file given by mistake.
+    const MOST_BYTES: u64 = 256 << 20;
+    let load = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MOST_BYTES).read_to_end(&mut bytes)?;
+        let text = str::from_utf8(&bytes)
+            .map_err(|_| Error::malformed("not a valid plan: it is not UTF-8 text"))?;
+        Plan::from_json(text)
+    };
+    load().map_err(|error| error.in_file(path))
 }

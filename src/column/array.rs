@@ -28,7 +28,7 @@ use crate::pickle::Value;
 /// let objects = PickledObjectArray::try_from_serialize([Some("a"), None, Some("bc")])?;
 /// let (field, array) = objects.with_name("obj").to_arrow()?;
 ///
-/// let objects = PickledObjectArray::try_new(&array, &field)?;
+/// let objects = PickledObjectArray::try_new(&field, &array)?;
 /// let lengths = objects.map_values(|value| value.as_str().map_or(0, str::len));
 /// assert_eq!(lengths.collect::<Result<Vec<_>, _>>()?, [Some(1), None, Some(2)]);
 /// # Ok::<(), arrow_pickle::Error>(())
@@ -46,7 +46,7 @@ impl PickledObjectArray {
     /// # Errors
     ///
     /// If the field has another extension name or none, or the array is not binary.
-    pub fn try_new(array: &dyn Array, field: &Field) -> Result<Self> {
+    pub fn try_new(field: &Field, array: &dyn Array) -> Result<Self> {
         let objects = check_tag(field).and_then(|()| Self::try_from_storage(array));
         Ok(Self {
             field: Some(Arc::new(field.clone())),

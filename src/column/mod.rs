@@ -17,7 +17,7 @@ pub(crate) mod tensor_type;
 pub use array::PickledObjectArray;
 pub use builder::PickledObjectBuilder;
 pub use extension::PickledObjectType;
-pub use nested::object_columns;
+pub use nested::{holds_objects, map_object_fields, object_columns, tag_objects};
 pub(crate) use policy::BadCells;
 pub use policy::{Cell, CellPolicy, CellReader};
 pub use scalar::PickledObjectScalar;

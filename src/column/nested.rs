@@ -61,8 +61,36 @@ pub(crate) fn is_object(_path: &[&str], field: &Field) -> bool {
 }
 
 /// Whether `field` is an object column, or has one inside at any depth.
-pub(crate) fn holds_objects(field: &Field) -> bool {
+pub fn holds_objects(field: &Field) -> bool {
     holds_match(field, &is_object)
+}
+
+/// `field`, with each object column in it, at any depth, replaced by what `map` makes of it.
+///
+/// # Errors
+///
+/// If an object column is inside a type that cannot hold one, such as a union.
+pub fn map_object_fields(field: &FieldRef, map: impl Fn(&Field) -> Field) -> Result<FieldRef> {
+    rewrite_field(field, &is_object, &mut |_, field| Ok(map(field).into()))
+}
+
+/// `batch`, with the binary columns that `pickled` names tagged as object columns. The names of
+/// nested fields are joined by dots.
+///
+/// # Errors
+///
+/// If there is no such column, or it is not binary.
+pub fn tag_objects(batch: &RecordBatch, pickled: &[String]) -> Result<RecordBatch> {
+    let is_named = |path: &[&str], _: &Field| pickled.contains(&path.join("."));
+    let found = find_fields(batch.schema_ref(), &is_named);
+    let is_found = |name: &&String| found.iter().any(|(path, _)| path.join(".") == **name);
+    if let Some(name) = pickled.iter().find(|name| !is_found(name)) {
+        let message = format_args!("no column {name:?} to treat as pickled");
+        return Err(Error::invalid_argument(message));
+    }
+    rewrite_batch(batch, &is_named, &mut |_, field, array| {
+        object_column(field, array)
+    })
 }
 
 /// Whether `matches` chooses the top-level `field`, or a field inside it.

@@ -14,6 +14,11 @@ pub(crate) fn batch_bytes(batch: &RecordBatch, rows: Range<usize>) -> usize {
     sum(batch.columns().iter().map(|c| bytes(c, rows.clone())))
 }
 
+/// How many of the first rows of `batch`, which has some, fit in `bytes`. It is at least one.
+pub fn rows_within(batch: &RecordBatch, bytes: usize) -> usize {
+    split_off(&mut batch.clone(), bytes).num_rows()
+}
+
 /// Takes from the front of `batch`, which has rows, as many as fit in `budget`, and at least one.
 pub(crate) fn split_off(batch: &mut RecordBatch, budget: usize) -> RecordBatch {
     let total = batch.num_rows();

@@ -6,6 +6,7 @@ pub(crate) mod convert;
 #[cfg(feature = "parquet")]
 pub(crate) mod driver;
 #[cfg(feature = "parquet")]
+pub(crate) mod infer;
 pub(crate) mod input;
 #[cfg(feature = "parquet")]
 pub(crate) mod inspect;

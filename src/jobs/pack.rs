@@ -61,7 +61,7 @@ pub(crate) fn open_json(path: &Path, options: &JsonOptions) -> Result<Option<Jso
         spooled(&mut File::open(path)?).map(Some)
     } else {
         is_json(path)
-            .then(|| JsonReader::open([path], options))
+            .then(|| JsonReader::try_new(File::open(path)?, options))
             .transpose()
     }
 }

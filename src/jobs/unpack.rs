@@ -1,87 +1,16 @@
-//! Inference and unpacking over whole datasets, on all cores.
+//! Unpacking over whole datasets, on all cores.
 
 use std::path::Path;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{Field, FieldRef, Schema};
+use arrow_schema::FieldRef;
 
 use super::driver::{self, Emit};
-use crate::column::nested::find_fields;
-use crate::column::nested::holds_objects;
-use crate::column::tensor_type::{RAY_VARIABLE, is_ray_tensor};
-use crate::error::Result;
+use super::infer::{guess_plan, summarize_after};
+use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Dataset, DatasetBatch, DatasetFile, DatasetWriter, WriteOptions};
 use crate::unpack::unpacker::Remainder;
 use crate::unpack::{Options, Plan, Report, Summary, Unpacker};
-
-/// Summarises every row of a dataset. Only columns that hold objects or Ray's tensors are read.
-///
-/// `progress` is given each batch's row count, and can stop the job with an error.
-///
-/// # Errors
-///
-/// If a file cannot be read, or as for [`Summary::update`].
-pub fn summarize_dataset(
-    dataset: &Dataset,
-    options: &Options,
-    progress: impl FnMut(usize) -> Result<()>,
-) -> Result<Summary> {
-    let mut all = Summary::for_schema(&dataset.schema());
-    let schema = dataset.schema();
-    let is_needed = |&index: &usize| {
-        let field = &schema.fields()[index];
-        // The footers can show that tensors of one shape are all there, and then none is read.
-        let may_be_irregular = |_: &[&str], tensors: &Field| {
-            is_ray_tensor(tensors)
-                && (tensors.extension_type_name() == Some(RAY_VARIABLE)
-                    || !dataset.has_no_nulls(index))
-        };
-        let column = Schema::new(vec![field.clone()]);
-        holds_objects(field) || !find_fields(&column, &may_be_irregular).is_empty()
-    };
-    let columns = Vec::from_iter((0..schema.fields().len()).filter(is_needed));
-    let update = |part: &mut Summary, batch: &RecordBatch| part.update(batch, options);
-    let parts = scan(dataset, &columns, options, update, progress)?;
-    parts.into_iter().for_each(|part| all.merge(part));
-    Ok(all)
-}
-
-/// Shows each batch of the columns that hold objects to one of several `T`, and gives those.
-pub(crate) fn scan_objects<T: Default + Send>(
-    dataset: &Dataset,
-    options: &Options,
-    update: impl Fn(&mut T, &RecordBatch) -> Result<()> + Sync,
-    progress: impl FnMut(usize) -> Result<()>,
-) -> Result<Vec<T>> {
-    let schema = dataset.schema();
-    let columns = Vec::from_iter(
-        (0..schema.fields().len()).filter(|&index| holds_objects(&schema.fields()[index])),
-    );
-    scan(dataset, &columns, options, update, progress)
-}
-
-fn scan<T: Default + Send>(
-    dataset: &Dataset,
-    columns: &[usize],
-    options: &Options,
-    update: impl Fn(&mut T, &RecordBatch) -> Result<()> + Sync,
-    mut progress: impl FnMut(usize) -> Result<()>,
-) -> Result<Vec<T>> {
-    if columns.is_empty() {
-        let mut rows = dataset.files().iter().map(|file| file.num_rows() as usize);
-        return rows.try_for_each(progress).map(|()| Vec::new());
-    }
-    let mut parts = driver::workers(options.threads, || Ok(T::default()))?;
-    driver::read(
-        &dataset.project(columns)?,
-        &mut parts,
-        |part, batch, emit| {
-            update(part, batch.batch()).and_then(|()| emit(batch.batch().num_rows()))
-        },
-        |_, rows| progress(rows),
-    )?;
-    Ok(parts)
-}
 
 /// Applies `plan` to a dataset, and gives each batch to `consume` with the file that it came from,
 /// in row order and on the calling thread. [`Unpacker::schema`] is the schema of the batches.
@@ -116,7 +45,7 @@ pub fn read_with_reports(
         dataset,
         &mut unpackers,
         unpack_batch,
-        |file, (rows, later)| {
+        |file, (rows, (later, _))| {
             consume(file, rows, &later)?;
             report.merge(later);
             Ok(())
@@ -127,25 +56,28 @@ pub fn read_with_reports(
     Ok(report)
 }
 
-/// Emits the rows of `batch` unpacked, in one or more parts, each with its report.
+/// Emits the rows of `batch` unpacked, in one or more parts, each with its report and its summary.
 fn unpack_batch(
     unpacker: &mut Unpacker,
     batch: &DatasetBatch,
-    emit: Emit<'_, (RecordBatch, Report)>,
+    emit: Emit<'_, (RecordBatch, (Report, Summary))>,
 ) -> Result<()> {
     let mut rest = Remainder::new(batch.batch().clone(), 0);
     while let Some(rows) = unpacker.next_piece(&mut rest) {
         let mut report = unpacker.take_report();
         report.map_error(|error| batch.locate(error));
-        emit((rows?, report))?;
+        emit((rows?, (report, unpacker.take_summary())))?;
     }
     Ok(())
 }
 
 /// Unpacks a dataset to `out`, a file or a directory as for [`DatasetWriter`], which appears whole
-/// or not at all. Without a `plan`, a first pass infers one. Gives the plan and the report.
+/// or not at all. Gives the plan and the report.
 ///
-/// `progress` is given each batch's row count, in both passes, and can stop the job with an error.
+/// Without a `plan`, one is guessed from the first rows and checked on the way. If other rows need
+/// a wider one, the job starts again with that, so the plan is always that of [`summarize_dataset`](crate::unpack::summarize_dataset).
+///
+/// `progress` is given each batch's row count, again if the job starts again, and can stop the job with an error.
 ///
 /// ```
 /// use arrow_pickle::io::{Dataset, ReadOptions, WriteOptions};
@@ -162,7 +94,7 @@ fn unpack_batch(
 ///
 /// # Errors
 ///
-/// As for [`summarize_dataset`], [`read_dataset`] and [`DatasetWriter::mirror`].
+/// As for [`Summary::update`], [`read_dataset`] and [`DatasetWriter::mirror`].
 pub fn unpack_dataset(
     input: &Dataset,
     out: impl AsRef<Path>,
@@ -171,26 +103,99 @@ pub fn unpack_dataset(
     writing: &WriteOptions,
     mut progress: impl FnMut(usize) -> Result<()>,
 ) -> Result<(Plan, Report)> {
-    let plan = match plan {
-        Some(plan) => plan.clone(),
-        None => {
-            DatasetWriter::check(out.as_ref(), input, writing)?;
-            summarize_dataset(input, options, &mut progress)?.plan()
-        }
+    let job = Job {
+        input,
+        out: out.as_ref(),
+        options,
+        writing,
     };
-    let schema = Unpacker::try_new(&input.schema(), &plan, options)?.schema();
-    let is_untouched = |field: &FieldRef| !plan.changes(field);
-    let mut writer = DatasetWriter::for_job(out.as_ref(), input, &schema, &is_untouched, writing)?;
-    let read = writer.mirrored().read.schema();
-    let mut unpackers =
-        driver::workers(options.threads, || Unpacker::try_new(&read, &plan, options))?;
-    let mut report = unpackers[0].take_report();
-    driver::write(&mut writer, &mut unpackers, unpack_batch, |rows, later| {
-        report.merge(later);
-        progress(rows)
-    })?;
+    let (plan, staged) = match plan {
+        Some(plan) => (plan.clone(), None),
+        None => job.infer(&mut progress)?,
+    };
+    let (writer, mut report) = match staged {
+        Some(staged) => staged,
+        None => job.stage(&plan, false, |rows, _| progress(rows))?,
+    };
     report.merge(writer.report().clone());
     report.check_strict(options)?;
     writer.finish()?;
     Ok((plan, report))
+}
+
+struct Job<'a> {
+    input: &'a Dataset,
+    out: &'a Path,
+    options: &'a Options,
+    writing: &'a WriteOptions,
+}
+
+/// A whole output that is not yet in its place, and the report of its rows.
+type Staged = (DatasetWriter, Report);
+
+impl Job<'_> {
+    /// The plan of all rows, with the output if the guess of that plan was right.
+    fn infer(
+        &self,
+        mut progress: impl FnMut(usize) -> Result<()>,
+    ) -> Result<(Plan, Option<Staged>)> {
+        DatasetWriter::check(self.out, self.input, self.writing)?;
+        let guess = guess_plan(self.input, self.options)?;
+        // Plans are compared as text, since the order of a struct's fields counts too.
+        let (guessed, mut summary) = (guess.to_json(), Summary::for_schema(&self.input.schema()));
+        let (mut seen, mut next_check, mut is_stopped) = (0, 0, false);
+        let staged = self.stage(&guess, true, |rows, later| {
+            summary.merge(later);
+            seen += rows as u64;
+            progress(rows).inspect_err(|_| is_stopped = true)?;
+            // Choosing types takes time, so the checks get rarer.
+            if seen >= next_check {
+                next_check = seen * 2;
+                if summary.plan().to_json() != guessed {
+                    return Err(Error::mismatch("the rows need another plan"));
+                }
+            }
+            Ok(())
+        });
+        match staged {
+            Ok(staged) => {
+                let plan = summary.plan();
+                let staged = (plan.to_json() == guessed).then_some(staged);
+                return Ok((plan, staged));
+            }
+            Err(error) if is_stopped || error.kind() == ErrorKind::Io => return Err(error),
+            // Any other error may be the guess's fault. If it is not, it comes again.
+            Err(_) => {}
+        }
+        summary.merge(summarize_after(self.input, seen, self.options, progress)?);
+        Ok((summary.plan(), None))
+    }
+
+    /// Unpacks all rows by `plan`. `progress` gets their counts in order, each with a summary of
+    /// those rows if the job `summarises`.
+    fn stage(
+        &self,
+        plan: &Plan,
+        summarises: bool,
+        mut progress: impl FnMut(usize, Summary) -> Result<()>,
+    ) -> Result<Staged> {
+        let schema = Unpacker::try_new(&self.input.schema(), plan, self.options)?.schema();
+        let is_untouched = |field: &FieldRef| !plan.changes(field);
+        let mut writer =
+            DatasetWriter::for_job(self.out, self.input, &schema, &is_untouched, self.writing)?;
+        let read = writer.mirrored().read.schema();
+        let new = || Ok(Unpacker::try_new(&read, plan, self.options)?.with_summary(summarises));
+        let mut unpackers = driver::workers(self.options.threads, new)?;
+        let mut report = unpackers[0].take_report();
+        driver::write(
+            &mut writer,
+            &mut unpackers,
+            unpack_batch,
+            |rows, (later, summary)| {
+                report.merge(later);
+                progress(rows, summary)
+            },
+        )?;
+        Ok((writer, report))
+    }
 }

@@ -65,18 +65,6 @@ impl ManifestOptions {
         self
     }
 
-    #[doc(hidden)]
-    pub fn with_limits(self, limits: crate::Limits) -> Self {
-        let policy = self.policy.with_limits(limits);
-        self.with_policy(policy)
-    }
-
-    #[doc(hidden)]
-    pub fn open_skipping(&self, path: &Path, report: impl FnMut(Error)) -> Result<ManifestGroup> {
-        let policy = self.policy.with_on_error(crate::OnError::Null);
-        (self.clone().with_policy(policy)).open_reporting(path, report)
-    }
-
     /// As [`ManifestGroup::open`].
     ///
     /// # Errors

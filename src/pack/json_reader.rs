@@ -61,18 +61,6 @@ impl JsonOptions {
         self
     }
 
-    #[doc(hidden)]
-    pub fn with_limits(self, limits: crate::Limits) -> Self {
-        let policy = self.policy.with_limits(limits);
-        self.with_policy(policy)
-    }
-
-    #[doc(hidden)]
-    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
-        let policy = self.policy.with_on_error(on_error);
-        self.with_policy(policy)
-    }
-
     /// As [`json::Reader::with_tagged`](crate::json::Reader::with_tagged).
     pub fn with_tagged(mut self, tagged: bool) -> Self {
         self.rules.refuses_tagged = !tagged;
@@ -178,11 +166,6 @@ impl JsonReader {
             },
             failed: false,
         })
-    }
-
-    #[doc(hidden)]
-    pub fn open([path]: [impl AsRef<std::path::Path>; 1], options: &JsonOptions) -> Result<Self> {
-        Self::try_new(std::fs::File::open(path)?, options)
     }
 
     /// The number of rows in all.

@@ -14,7 +14,7 @@
 //! let array: ArrayRef = Arc::new(Int64Array::from(vec![Some(7), None]));
 //! let (field, array) = pack(&Field::new("n", DataType::Int64, true), &array)?;
 //!
-//! let objects = PickledObjectArray::try_new(&array, &field)?;
+//! let objects = PickledObjectArray::try_new(&field, &array)?;
 //! assert_eq!(objects.value(0).as_bytes(), Some(&b"\x80\x05K\x07."[..]));
 //! assert!(objects.is_null(1));
 //! # Ok::<(), arrow_pickle::Error>(())

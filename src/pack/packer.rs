@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 ///
 /// let names: ArrayRef = Arc::new(StringArray::from(vec!["Ada"]));
 /// let (field, array) = pack(&Field::new("name", DataType::Utf8, true), &names)?;
-/// let objects = PickledObjectArray::try_new(&array, &field)?;
+/// let objects = PickledObjectArray::try_new(&field, &array)?;
 /// assert_eq!(objects.deserialize::<&str>()?, [Some("Ada")]);
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
@@ -69,18 +69,6 @@ impl Packer {
     /// cannot be packed does.
     pub fn with_policy(self, policy: CellPolicy) -> Self {
         Self(Context::new(policy))
-    }
-
-    #[doc(hidden)]
-    pub fn with_limits(self, limits: crate::Limits) -> Self {
-        let policy = self.0.bad.policy.with_limits(limits);
-        self.with_policy(policy)
-    }
-
-    #[doc(hidden)]
-    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
-        let policy = self.0.bad.policy.with_on_error(on_error);
-        self.with_policy(policy)
     }
 
     /// The error of each cell that the policy has made null since the last call.

@@ -136,18 +136,6 @@ impl<W: Write> Printer<W> {
         self
     }
 
-    #[doc(hidden)]
-    pub fn with_limits(self, limits: crate::Limits) -> Self {
-        let policy = self.context.bad.policy.with_limits(limits);
-        self.with_policy(policy)
-    }
-
-    #[doc(hidden)]
-    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
-        let policy = self.context.bad.policy.with_on_error(on_error);
-        self.with_policy(policy)
-    }
-
     /// The error of each cell that the policy has made null since the last call.
     pub fn take_errors(&mut self) -> Vec<Error> {
         std::mem::take(&mut self.context.bad.errors)

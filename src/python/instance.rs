@@ -8,6 +8,7 @@ use super::reduction::Reduction;
 use super::repeats::{as_assigned, has_repeats};
 use super::temporal::TimeZone;
 use crate::pickle::{Entries, EntriesIter, Items, ItemsIter, Kind, Object, Value};
+use crate::tensor::{ByteOrder, DType};
 
 /// The name under which forms without types give an instance's class.
 pub(crate) const CLASS: &str = "__class__";
@@ -353,6 +354,11 @@ impl<'g> Instance<'g> {
     /// The zone, if this is a `tzinfo` of `datetime`, `zoneinfo` or pytz.
     pub fn as_time_zone(&self) -> Option<TimeZone<'g>> {
         super::types::datetime::zone(self.value).map(|zone| zone.zone)
+    }
+
+    /// The type of elements, if this is a `numpy.dtype`.
+    pub fn as_dtype(&self) -> Option<(DType, ByteOrder)> {
+        super::types::numpy::dtype::dtype(self.value)
     }
 
     /// Whether the class is embedded in the pickle, and derives from the builtin `name`.

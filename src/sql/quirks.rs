@@ -7,7 +7,7 @@ use crate::PickledObjectArray;
 use crate::column::nested::{is_object, rewrite_batch};
 use crate::error::Result;
 use crate::io::Dataset;
-use crate::jobs::unpack::scan_objects;
+use crate::jobs::infer::scan_objects;
 use crate::limits::Budget;
 use crate::pickle::Value;
 use crate::python::{Data, Elements, Leaf, SequenceKind};

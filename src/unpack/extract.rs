@@ -92,12 +92,11 @@ impl Extractor {
         // Taken in any case, so that a call that fails leaves nothing for the next to report.
         let mut report = Report {
             rows: objects.len() as u64,
-            first_error: self.filler.take_error().map(|error| objects.locate(error)),
+            first_error: self.filler.take_error(),
             ..Report::default()
         };
         self.filler.take_losses(&mut report);
-        let filled = filled.map_err(|error| objects.locate(error))?;
-        let array = filled.expect("there is no bound on the room");
+        let array = filled?.expect("there is no bound on the room");
         self.report.merge(report);
         let exact = CastOptions {
             safe: false,

@@ -43,7 +43,10 @@ pub use crate::jobs::inspect::inspect_checkpoint;
 #[cfg(feature = "parquet")]
 pub use crate::jobs::inspect::{Inspection, inspect};
 #[cfg(feature = "parquet")]
-pub use crate::jobs::unpack::{read_dataset, read_with_reports, summarize_dataset, unpack_dataset};
+pub use crate::jobs::{
+    infer::summarize_dataset,
+    unpack::{read_dataset, read_with_reports, unpack_dataset},
+};
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
 pub use infer::Summary;

@@ -35,18 +35,6 @@ impl Options {
         self
     }
 
-    /// TEMP
-    pub fn with_limits(mut self, limits: crate::Limits) -> Self {
-        self.policy = self.policy.with_limits(limits);
-        self
-    }
-
-    /// TEMP
-    pub fn with_on_error(mut self, on_error: crate::OnError) -> Self {
-        self.policy = self.policy.with_on_error(on_error);
-        self
-    }
-
     /// Sets whether each column that holds objects is followed by its original, named
     /// `<name>_pickle`.
     pub fn with_keep_pickles(mut self, keep: bool) -> Self {

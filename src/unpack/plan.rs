@@ -108,27 +108,8 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Reads a file of such text.
-    #[cfg(feature = "cli")]
-    pub(crate) fn load(path: &std::path::Path) -> Result<Self> {
-        use std::io::Read;
-        /// Far more than any plan takes, and an end for a device or a data file given by mistake.
-        const MOST_BYTES: u64 = 256 << 20;
-        let load = || {
-            let mut bytes = Vec::new();
-            std::fs::File::open(path)?
-                .take(MOST_BYTES)
-                .read_to_end(&mut bytes)?;
-            let text = str::from_utf8(&bytes)
-                .map_err(|_| Error::malformed("not a valid plan: it is not UTF-8 text"))?;
-            Self::from_json(text)
-        };
-        load().map_err(|error| error.in_file(path))
-    }
-
     /// The plan, with each object column of `schema` that it lacks staying pickled.
-    #[cfg(all(feature = "cli", feature = "datafusion"))]
-    pub(crate) fn keeping_others(mut self, schema: &arrow_schema::Schema) -> Self {
+    pub fn keeping_others(mut self, schema: &arrow_schema::Schema) -> Self {
         for column in crate::object_columns(schema) {
             if self.target(&column).is_none() {
                 let target = Type::Pickle;

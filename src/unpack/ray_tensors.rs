@@ -8,12 +8,11 @@ use arrow_array::{
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_data::ArrayData;
-use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{DataType, Field};
 use arrow_select::take::take;
 
 use crate::TensorArray;
-use crate::column::nested::{children, rewrite_column};
+use crate::column::nested::{children, rewrite_column, without_extension};
 use crate::column::tensor_elements::without_nat;
 use crate::column::tensor_type::{
     TensorShape, TensorType, canonical_field, is_ray_tensor, item_field,
@@ -65,13 +64,6 @@ pub(super) fn irregular_field(field: &Field) -> Result<Field> {
         .iter()
         .fold(element, |item, _| DataType::new_list(item, true));
     Ok(without_extension(canonical.with_data_type(lists)))
-}
-
-fn without_extension(field: Field) -> Field {
-    let mut metadata = field.metadata().clone();
-    metadata.remove(EXTENSION_TYPE_NAME_KEY);
-    metadata.remove(EXTENSION_TYPE_METADATA_KEY);
-    field.with_metadata(metadata)
 }
 
 /// A column of Ray's tensors as [`irregular_field`] says, with null for NaT.

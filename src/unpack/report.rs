@@ -159,11 +159,6 @@ impl Report {
         )))
     }
 
-    #[cfg(feature = "checkpoint")]
-    pub(crate) fn add_rows(&mut self, rows: usize) {
-        self.rows += rows as u64;
-    }
-
     /// Keeps `error` if it is the first.
     pub(crate) fn note_error(&mut self, error: Option<Error>) {
         self.first_error = self.first_error.take().or(error);

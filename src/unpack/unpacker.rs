@@ -225,10 +225,10 @@ impl Unpacker {
         std::mem::replace(&mut self.report, empty)
     }
 
-    /// Makes the unpacker summarise the rows that it unpacks, with no second decoding. If the
+    /// Sets whether the unpacker summarises the rows that it unpacks, with no second decoding. If the
     /// summary of all rows gives the plan that they were unpacked by, a guessed plan was right.
-    pub fn with_summary(mut self) -> Self {
-        self.summary = Some(Summary::new());
+    pub fn with_summary(mut self, summarises: bool) -> Self {
+        self.summary = summarises.then(Summary::new);
         self
     }
 

@@ -180,18 +180,6 @@ impl ProcessorOptions {
         self
     }
 
-    #[doc(hidden)]
-    pub fn with_limits(self, limits: crate::Limits) -> Self {
-        let policy = self.policy.with_limits(limits);
-        self.with_policy(policy)
-    }
-
-    #[doc(hidden)]
-    pub fn with_on_error(self, on_error: crate::OnError) -> Self {
-        let policy = self.policy.with_on_error(on_error);
-        self.with_policy(policy)
-    }
-
     /// Sets how many threads work on a dataset. The default is the number of cores.
     pub fn with_threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads.max(1));

@@ -89,7 +89,7 @@ impl<'a> Texts<'a> {
     pub(super) fn try_new(field: &'a Field, array: &ArrayRef, policy: CellPolicy) -> Result<Self> {
         let cells = if PickledObjectType::tags(field) {
             let reader = CellReader::new(policy).into();
-            Cells::Pickled(PickledObjectArray::try_new(array, field)?, reader)
+            Cells::Pickled(PickledObjectArray::try_new(field, array)?, reader)
         } else {
             let texts = arrow_cast::cast(array, &DataType::Utf8View)?;
             Cells::Native(texts.as_string_view().clone())

@@ -30,7 +30,7 @@ fn field(data_type: &DataType, name: &str, metadata: Option<&str>) -> Field {
 }
 
 fn wrap(array: &dyn Array) -> PickledObjectArray {
-    PickledObjectArray::try_new(array, &field(array.data_type(), NAME, None)).unwrap()
+    PickledObjectArray::try_new(&field(array.data_type(), NAME, None), array).unwrap()
 }
 
 /// The cells in each binary layout, and in dictionaries with null keys and with null values.
@@ -134,7 +134,7 @@ fn a_wrong_tag_or_layout_is_refused() {
         (&text, field(&DataType::Utf8, NAME, None), "Utf8"),
     ];
     for (array, field, found) in cases {
-        let error = PickledObjectArray::try_new(array, &field).unwrap_err();
+        let error = PickledObjectArray::try_new(&field, array).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Mismatch);
         assert_eq!(error.column(), Some("obj"));
         assert!(error.to_string().ends_with(found), "{error}");
@@ -187,7 +187,7 @@ fn the_field_keeps_its_name_and_metadata() {
     field
         .metadata_mut()
         .insert("unit".to_owned(), "m".to_owned());
-    let objects = PickledObjectArray::try_new(&BinaryArray::from_vec(vec![NONE]), &field);
+    let objects = PickledObjectArray::try_new(&field, &BinaryArray::from_vec(vec![NONE]));
     let (back, _) = objects.unwrap().to_arrow().unwrap();
     assert_eq!((back.name().as_str(), back.is_nullable()), ("obj", false));
     assert_eq!(back.metadata().get("unit").unwrap(), "m");

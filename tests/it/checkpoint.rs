@@ -12,7 +12,7 @@ use arrow_pickle::checkpoint::{
 };
 use arrow_pickle::pickle::Value;
 use arrow_pickle::python::View;
-use arrow_pickle::{CellPolicy, Error, ErrorKind, Limits, OnError};
+use arrow_pickle::{Error, ErrorKind, Limits, OnError};
 use serde_json::{Value as Json, json};
 
 use crate::corpus_arrays::torch_text;
@@ -437,7 +437,7 @@ fn the_reader_fails_on_an_unreadable_tensor_unless_told_otherwise() {
 
     let mut reader = TensorReader::try_new(&checkpoint)
         .unwrap()
-        .with_policy(CellPolicy::new().with_on_error(OnError::Null));
+        .with_on_error(OnError::Null);
     let batch = reader.next().unwrap().unwrap();
     assert_eq!(
         (

@@ -20,7 +20,7 @@ fn cell(field: &Field, array: &ArrayRef, row: usize) -> Option<String> {
     if array.is_null(row) {
         return None;
     }
-    if let Ok(objects) = PickledObjectArray::try_new(array, field) {
+    if let Ok(objects) = PickledObjectArray::try_new(field, array) {
         return Some(describe(objects.value(row).decode().unwrap()?.root()));
     }
     if TensorArray::supports(field) {

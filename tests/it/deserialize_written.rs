@@ -59,7 +59,7 @@ fn corpus(case: &str) -> PickledObjectArray {
     let dataset = Dataset::open(data("corpus/ray").join(case), &ReadOptions::new()).unwrap();
     let batch = crate::io::whole(dataset.reader());
     let schema = batch.schema();
-    PickledObjectArray::try_new(&batch["obj"], schema.field_with_name("obj").unwrap()).unwrap()
+    PickledObjectArray::try_new(schema.field_with_name("obj").unwrap(), &batch["obj"]).unwrap()
 }
 
 #[derive(Debug, Deserialize, PartialEq)]

@@ -31,12 +31,12 @@ fn bomb(name: &str) -> PickledObjectArray {
     let options = ReadOptions::new().with_columns([name]);
     let mut reader = Reader::open(data("hostile.parquet"), &options).unwrap();
     let batch = reader.next().unwrap().unwrap();
-    let objects = PickledObjectArray::try_new(batch.column(0), batch.schema_ref().field(0));
+    let objects = PickledObjectArray::try_new(batch.schema_ref().field(0), batch.column(0));
     objects.unwrap().with_limits(LIMITS)
 }
 
 fn extractor(path: &str, field: Field) -> Extractor {
-    let options = Options::new().with_limits(LIMITS);
+    let options = Options::new().with_policy(arrow_pickle::CellPolicy::new().with_limits(LIMITS));
     Extractor::try_new(path.parse().unwrap(), field, &options).unwrap()
 }
 

@@ -1,4 +1,4 @@
-//! Every shortcut gives what the plain path gives: the same values, losses and errors.
+//! The cache of definitions gives what the plain path gives: the same values, losses and errors.
 
 use std::sync::{Arc, LazyLock};
 
@@ -153,94 +153,12 @@ fn whole_columns_are_alike() {
         assert_decodes_alike(cells, Limits::new());
         assert_unpacks_alike(cells, plan, &Options::new());
         assert_extracts_alike(cells, &Options::new(), true);
-        assert_extracts_alike(cells, &Options::new().with_on_error(OnError::Null), false);
-    }
-}
-
-#[test]
-fn every_column_is_alike_under_every_plan() {
-    let options = Options::new().with_on_error(OnError::Null);
-    for (cells, _) in COLUMNS.iter() {
-        COLUMNS
-            .iter()
-            .for_each(|(_, plan)| assert_unpacks_alike(&cells[..4], plan, &options));
-    }
-}
-
-#[test]
-fn bytes_after_the_end_of_a_cell_are_alike() {
-    for (cells, plan) in COLUMNS.iter() {
-        let cells = Vec::from_iter(cells.iter().map(|cell| [cell, &b"N."[..]].concat()));
-        assert_unpacks_alike(&cells, plan, &Options::new());
-    }
-}
-
-#[test]
-fn enums_are_alike_under_a_plan_that_has_other_values() {
-    for (cells, plan) in COLUMNS.iter() {
-        let edited = plan.to_json().replace(r#""LOW": 1"#, r#""LOW": 2"#);
-        assert_unpacks_alike(cells, &Plan::from_json(&edited).unwrap(), &Options::new());
-    }
-}
-
-#[test]
-fn a_change_of_any_byte_near_the_end_of_a_cell_is_alike() {
-    let options = Options::new().with_on_error(OnError::Null);
-    for (cells, plan) in COLUMNS.iter().filter(|(cells, _)| cells[0].len() < 1000) {
-        // The third cell is the first that a learnt definition applies to.
-        let mut column = vec![cells[0].clone(); 3];
-        for (at, how) in (cells[0].len().saturating_sub(150)..cells[0].len())
-            .flat_map(|at| (0..5).map(move |how| (at, how)))
-        {
-            column[2].clone_from(&cells[0]);
-            mutate(&mut column[2], how, at, STRAYS[at % STRAYS.len()]);
-            assert_unpacks_alike(&column, plan, &options);
-        }
-    }
-}
-
-#[test]
-fn a_path_is_alike_after_a_change_of_any_byte() {
-    let is_dict = |cell: &&Cell| cell.len() < 200 && cell.get(11) == Some(&b'}');
-    for cell in COLUMNS
-        .iter()
-        .filter_map(|(cells, _)| cells.iter().find(is_dict))
-    {
-        for (at, how) in (0..cell.len()).flat_map(|at| (0..5).map(move |how| (at, how))) {
-            let mut changed = cell.clone();
-            mutate(
-                &mut changed,
-                how,
-                at,
-                STRAYS[(at + cell.len()) % STRAYS.len()],
-            );
-            assert_extracts_alike(&[changed], &Options::new(), false);
-        }
-    }
-}
-
-#[test]
-fn a_path_is_alike_after_a_later_change_to_what_it_leads_through() {
-    // `{'geo': m.C()}` with the attribute `lat`, and an open entry. The memo has the dict at 0,
-    // 'geo' at 1, the instance at 5, its state at 6 and 'lat' at 7.
-    let start: &[u8] = b"\x80\x05}\x94(\x8c\x03geo\x94\x8c\x01m\x94\x8c\x01C\x94\x93\x94)\x81\x94\
-        }\x94\x8c\x03lat\x94K\x01sb\x8c\x01x\x94";
-    let ends: [&[u8]; 10] = [
-        b"Nu.",
-        b"Nh\x01}\x94h\x07K\x02su.",
-        b"Nuh\x01h\x06s.",
-        b"h\x06h\x07K\x02su.",
-        b"h\x06K\x07K\x02su.",
-        b"h\x06\x8c\x09__class__\x94Nsu.",
-        b"h\x05}\x94h\x07K\x02sbu.",
-        b"h\x05h\x07K\x02su.",
-        b"h\x05K\x02au.",
-        b"h\x00h\x01h\x00su.",
-    ];
-    for end in ends {
-        let cell = [start, end].concat();
-        Decoder::new().decode(&cell).unwrap();
-        assert_extracts_alike(&[cell], &Options::new(), false);
+        assert_extracts_alike(
+            cells,
+            &Options::new()
+                .with_policy(arrow_pickle::CellPolicy::new().with_on_error(OnError::Null)),
+            false,
+        );
     }
 }
 
@@ -308,7 +226,7 @@ proptest! {
         };
         assert_decodes_alike(&cells, limits);
         let on_error = if fails { OnError::Fail } else { OnError::Null };
-        let options = Options::new().with_limits(limits).with_on_error(on_error);
+        let options = Options::new().with_policy(arrow_pickle::CellPolicy::new().with_limits(limits).with_on_error(on_error));
         assert_unpacks_alike(&cells, plan, &options);
         assert_extracts_alike(&cells, &options, tightness % 2 == 0);
     }

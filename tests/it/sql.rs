@@ -206,7 +206,12 @@ fn a_corrupt_cell_is_an_error_unless_it_is_to_be_null() {
         let error = failure(&context, &query);
         let found = (error.kind(), error.column(), error.row());
         assert_eq!(found, (ErrorKind::Malformed, Some("obj"), None), "{query}");
-        register_with_options(&context, &Options::new().with_on_error(OnError::Null)).unwrap();
+        register_with_options(
+            &context,
+            &Options::new()
+                .with_policy(arrow_pickle::CellPolicy::new().with_on_error(OnError::Null)),
+        )
+        .unwrap();
         assert_eq!(rows(&context, &query), ["true"], "{query}");
     }
 }
@@ -214,7 +219,8 @@ fn a_corrupt_cell_is_an_error_unless_it_is_to_be_null() {
 #[test]
 fn functions_keep_to_the_limits() {
     let context = with_cells(&[Some(DICT)], &DataType::LargeBinary);
-    let options = Options::new().with_limits(Limits::new().with_max_nodes(3));
+    let options = Options::new()
+        .with_policy(arrow_pickle::CellPolicy::new().with_limits(Limits::new().with_max_nodes(3)));
     register_with_options(&context, &options).unwrap();
     for name in ["pickle_get_int", "pickle_length"] {
         let error = failure(&context, &format!("select {name}(obj, 'n') from t"));

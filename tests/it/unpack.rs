@@ -37,7 +37,7 @@ pub(crate) fn shown(array: &dyn Array) -> Vec<String> {
 }
 
 pub(crate) fn lenient() -> Options {
-    Options::new().with_on_error(OnError::Null)
+    Options::new().with_policy(arrow_pickle::CellPolicy::new().with_on_error(OnError::Null))
 }
 
 pub(crate) fn losses(report: &Report) -> Vec<(&str, LossKind, u64)> {
@@ -234,7 +234,7 @@ fn shared_lists_that_expand_without_bound_are_refused() {
     let graph = builder.finish(bomb).unwrap();
     let batch = batch_of(&PickledObjectArray::try_from_values([Some(graph.root())]).unwrap());
     let limits = arrow_pickle::Limits::new().with_max_expansion(1 << 16);
-    let options = Options::new().with_limits(limits);
+    let options = Options::new().with_policy(arrow_pickle::CellPolicy::new().with_limits(limits));
     let error = unpack(batch.schema().field(0), &batch["obj"], &options).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit);
     let lists = (0..6).fold(json!("int64"), |item, _| json!({"list": item}));
@@ -256,7 +256,7 @@ fn an_edited_plan_narrows_renames_and_drops_and_says_so() {
     let (batches, report) = apply(&batch, &plan, &Options::new()).unwrap();
     let rows = batches[0]["obj"].as_struct();
     assert_eq!(*rows["score"], Float32Array::from(vec![0.1, 0.5]));
-    let kept = PickledObjectArray::try_new(&rows["b"], &rows.fields()[1]).unwrap();
+    let kept = PickledObjectArray::try_new(&rows.fields()[1], &rows["b"]).unwrap();
     assert_eq!(
         kept.value(0).decode().unwrap().unwrap().root().to_string(),
         "[1]"

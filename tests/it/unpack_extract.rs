@@ -131,7 +131,7 @@ fn a_part_can_stay_an_object() {
     let field = PickledObjectType::field("part");
     let mut extractor = Extractor::try_new("a".parse().unwrap(), field, &Options::new()).unwrap();
     let array = extractor.extract(&objects(json!([{"a": [1]}, {"a": null}, {}])));
-    let parts = PickledObjectArray::try_new(&array.unwrap(), &extractor.field()).unwrap();
+    let parts = PickledObjectArray::try_new(&extractor.field(), &array.unwrap()).unwrap();
     let texts = parts.iter_bytes().map(|cell| {
         let graph = arrow_pickle::pickle::Graph::decode(cell?).unwrap();
         Some(graph.root().to_string())

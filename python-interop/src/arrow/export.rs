@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow_array::ffi::FFI_ArrowArray;
 use arrow_array::{ArrayRef, RecordBatch, StructArray, new_empty_array};
-use arrow_pickle::{ErrorKind, bindings};
+use arrow_pickle::ErrorKind;
 use arrow_schema::{Field, FieldRef, Schema};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -73,7 +73,7 @@ fn row_field(schema: &Schema) -> Field {
 /// pyarrow would give the name to whichever class is registered. Ray's loads unsafely, and makes
 /// an invalid array of any storage but `LargeBinary`.
 fn marked(field: &FieldRef) -> Result<FieldRef> {
-    Ok(bindings::map_object_fields(field, |field| {
+    Ok(arrow_pickle::map_object_fields(field, |field| {
         let mut field = field.clone();
         let metadata = field.metadata_mut();
         metadata.retain(|key, _| !key.starts_with("ARROW:extension:"));

@@ -10,7 +10,7 @@ use std::ffi::c_char;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use arrow_pickle::{ErrorKind, PickledObjectType, bindings};
+use arrow_pickle::{ErrorKind, PickledObjectType};
 use arrow_schema::extension::{
     EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY, ExtensionType,
 };
@@ -123,19 +123,37 @@ fn unescape(entries: &mut Entries, values: Option<&mut Entries>) -> arrow_pickle
     tensor_parameters_as_json(entries)
 }
 
+const RAY_TENSORS: [&[u8]; 3] = [
+    b"ray.data.arrow_tensor",
+    b"ray.data.arrow_tensor_v2",
+    b"ray.data.arrow_variable_shaped_tensor",
+];
+
+/// `parameters` as JSON, if they are that already or are a pickle of plain data.
+fn as_json(parameters: &[u8]) -> Option<String> {
+    if serde_json::from_slice::<serde_json::Value>(parameters).is_ok() {
+        return String::from_utf8(parameters.to_vec()).ok();
+    }
+    let mut auditor = arrow_pickle::audit::Auditor::new();
+    auditor.add_pickle(parameters).ok()?;
+    let graph = arrow_pickle::pickle::Graph::decode(parameters).ok()?;
+    let json = arrow_pickle::json::to_string(graph.root()).ok();
+    json.filter(|_| auditor.finish().is_clean())
+}
+
 /// Ray 2.49 to 2.54 pickle the parameters of a tensor type, and unpickle whatever pyarrow hands
 /// them. Every version reads JSON, and so does the library.
 fn tensor_parameters_as_json(entries: &mut Entries) -> arrow_pickle::Result<()> {
     let name = get(entries, EXTENSION_TYPE_NAME_KEY).unwrap_or_default();
-    if !bindings::is_ray_tensor(&String::from_utf8_lossy(name)) {
+    if !RAY_TENSORS.contains(&name) {
         return Ok(());
     }
     for (key, value) in entries {
         if key == EXTENSION_TYPE_METADATA_KEY.as_bytes() {
             let message = "the tensor metadata is neither JSON nor a pickle of plain data";
-            let json = bindings::ray_tensor_json(value);
+            let json = as_json(value);
             *value = json
-                .ok_or_else(|| bindings::error(ErrorKind::Malformed, message))?
+                .ok_or_else(|| arrow_pickle::Error::new(ErrorKind::Malformed, message))?
                 .into();
         }
     }

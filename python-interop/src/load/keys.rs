@@ -3,8 +3,8 @@
 //! Only the hashes of text and bytes are salted. For other keys, this follows the slots that
 //! CPython's table will probe, and charges the budget for a search that is too long to be chance.
 
+use arrow_pickle::Budget;
 use arrow_pickle::pickle::{Kind, Value};
-use arrow_pickle::{Budget, bindings};
 
 use crate::error::Result;
 
@@ -72,7 +72,7 @@ impl Probes {
             if let Some(free) = self.taken[slot..slot + run].iter().position(|taken| !taken) {
                 let cost = probes.saturating_sub(FREE_PROBES).saturating_mul(weight);
                 let paid = budget.spend(cost);
-                paid.map_err(|error| bindings::context(error, "the hashes of keys collide"))?;
+                paid.map_err(|error| error.context("the hashes of keys collide"))?;
                 return Ok(slot + free);
             }
             probes += run as u64;

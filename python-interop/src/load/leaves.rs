@@ -1,9 +1,9 @@
 //! The values that hold no others.
 
+use arrow_pickle::Budget;
 use arrow_pickle::ErrorKind;
 use arrow_pickle::pickle::{Items, Kind, Value};
 use arrow_pickle::python::{Image, Missing, Name, TimeZone, View};
-use arrow_pickle::{Budget, bindings};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyComplex, PyTuple};
 use pyo3::{IntoPyObjectExt, ffi, intern};
@@ -95,7 +95,7 @@ impl<'a, 'py> Leaves<'a, 'py> {
             View::Global(name) => self.global(name)?,
             other => {
                 let message = format_args!("Python has no form for {other:.100?}");
-                return Err(bindings::error(ErrorKind::Unsupported, message).into());
+                return Err(arrow_pickle::Error::new(ErrorKind::Unsupported, message).into());
             }
         })
     }
@@ -146,7 +146,7 @@ impl<'a, 'py> Leaves<'a, 'py> {
                     let message = format_args!(
                         "the na_object of a StringDType is {option:.100}, not a scalar"
                     );
-                    return Err(bindings::error(ErrorKind::Unsupported, message).into());
+                    return Err(arrow_pickle::Error::new(ErrorKind::Unsupported, message).into());
                 }
                 _ => self.make(option, &view, budget)?,
             });
@@ -228,7 +228,7 @@ impl<'a, 'py> Leaves<'a, 'py> {
 }
 
 fn args(value: Value<'_>) -> Result<Items<'_>> {
-    let not_a_call = || bindings::error(ErrorKind::Mismatch, "expected a call");
+    let not_a_call = || arrow_pickle::Error::new(ErrorKind::Mismatch, "expected a call");
     Ok(value.as_object().ok_or_else(not_a_call)?.args())
 }
 

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use arrow_pickle::checkpoint::CheckpointOptions;
 use arrow_pickle::pickle::Decoder;
-use arrow_pickle::{ErrorKind, Limits, OnError, PickledObjectArray, bindings};
+use arrow_pickle::{ErrorKind, Limits, OnError, PickledObjectArray};
 use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
@@ -80,7 +80,10 @@ impl Loader {
                     Ok(object) => objects.append(object)?,
                     Err(error) => {
                         let fatal = on_error == OnError::Fail || !blames_data(py, &error);
-                        let locate = |error| bindings::locate(error, name, objects.len());
+                        let locate = |error: arrow_pickle::Error| match name {
+                            "" => error.at_row(objects.len()),
+                            name => error.at_row(objects.len()).in_column(name),
+                        };
                         if fatal {
                             return Err(place(py, error, locate).into());
                         }
@@ -121,9 +124,7 @@ impl Loader {
             let tensor = py.detach(|| named.tensor())?;
             let array = arrays.array(&tensor, &mut budget).map_err(|error| {
                 let doing = format!("tensor {:?}", named.name());
-                place(py, error, |e| {
-                    checkpoint.locate(bindings::context(e, &doing))
-                })
+                place(py, error, |e| checkpoint.locate(e.context(&doing)))
             });
             tensors.set_item(named.name(), array?)?;
         }
@@ -190,7 +191,10 @@ fn place(
         (false, Error::Python(error)) => return error,
         (true, Error::Python(cause)) => {
             let message = format!("cannot build the object: {:.300}", cause.to_string());
-            (bindings::error(ErrorKind::Mismatch, message), Some(cause))
+            (
+                arrow_pickle::Error::new(ErrorKind::Mismatch, message),
+                Some(cause),
+            )
         }
     };
     let placed = exception(py, &locate(error)).map_or_else(|error| error, PyErr::from_value);

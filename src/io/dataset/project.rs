@@ -21,7 +21,6 @@ impl Dataset {
     }
 
     /// The same columns, from only these of the files.
-    #[cfg(feature = "datafusion")]
     pub(crate) fn select_files(&self, files: &[&super::DatasetFile]) -> Self {
         let row_groups = files
             .iter()
@@ -38,8 +37,7 @@ impl Dataset {
         }))
     }
 
-    /// The same rows in batches of at most `rows`, for a job whose output dwarfs its input.
-    #[cfg(feature = "vision")]
+    /// The same rows in batches of at most `rows`.
     pub(crate) fn in_batches_of(&self, rows: usize) -> Self {
         Self(Arc::new(Inner {
             batch_rows: rows.max(1),

@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 use arrow_schema::Field;
 use serde::Serialize;
 
-use super::unpack::scan_objects;
+use super::infer::scan_objects;
 use crate::column::nested::{find_fields, is_object, rewrite_batch};
 use crate::column::tensor_type::{canonical_field, is_tensor};
 use crate::error::{Printable, Result, pretty_json};

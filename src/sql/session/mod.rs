@@ -137,7 +137,9 @@ impl Session {
         if error.file().is_some() || error.offset().is_none() {
             return error;
         }
-        let options = self.shared.options.clone().with_on_error(OnError::Fail);
+        let options = self.shared.options.clone();
+        let strict = options.policy.with_on_error(OnError::Fail);
+        let options = options.with_policy(strict);
         let mut sources = Vec::from_iter(&self.dots.sources);
         // The query may have renamed the column, so the others are tried too.
         sources.sort_by_key(|source| Some(&source.schema().field(0).name()[..]) != error.column());

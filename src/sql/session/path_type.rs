@@ -6,7 +6,7 @@ use arrow_schema::Field;
 use crate::column::nested::{is_object, rewrite_batch};
 use crate::error::{Error, Result};
 use crate::io::Dataset;
-use crate::jobs::unpack::scan_objects;
+use crate::jobs::infer::scan_objects;
 use crate::limits::Budget;
 use crate::pickle::Kind;
 use crate::sql::query_types;

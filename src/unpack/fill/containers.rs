@@ -30,8 +30,12 @@ impl<'g> Appender<'_, 'g> {
         }
         let child = &mut column.children[0];
         let run = match child.target {
-            Target::Float64 => child.store.push_run(items, |item| item.as_f64().map(f64::to_ne_bytes)),
-            Target::Int64 => child.store.push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
+            Target::Float64 => child
+                .store
+                .push_run(items, |item| item.as_f64().map(f64::to_ne_bytes)),
+            Target::Int64 => child
+                .store
+                .push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
             _ => 0,
         };
         self.walk.budget.spend_values(run)?;

@@ -1,11 +1,11 @@
 //! How each kind of value is begun, and what is to be done with its children.
 
+use arrow_pickle::Budget;
 use arrow_pickle::pickle::{Construction, Entries, EntriesIter, Id, ItemsIter, Value};
 use arrow_pickle::python::{
     Elements, Enum, Instance, Mapping, MappingKind, NdArray, Sequence, SequenceKind, View,
 };
 use arrow_pickle::tensor::{ByteOrder, DType};
-use arrow_pickle::{Budget, bindings};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyTuple};
@@ -153,7 +153,7 @@ impl<'py> Walker<'_, 'py> {
                 if let Some(zone) = instance.as_time_zone() {
                     return leaf(self.leaves.zone(Some(zone))?, budget);
                 }
-                match bindings::numpy_dtype(value) {
+                match instance.as_dtype() {
                     Some((DType::String, _)) => {
                         return leaf(self.leaves.string_dtype(value, budget)?, budget);
                     }

@@ -9,9 +9,9 @@
 
 mod frames;
 
+use arrow_pickle::Budget;
 use arrow_pickle::ErrorKind;
 use arrow_pickle::pickle::{Id, Kind, Value};
-use arrow_pickle::{Budget, bindings};
 use foldhash::HashMap;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -299,5 +299,5 @@ fn check_recursion(levels: u32, what: &str) -> Result<()> {
     }
     let message =
         format_args!("more than {MAX_RECURSION} {what}, which could overflow Python's stack");
-    Err(bindings::error(ErrorKind::Limit, message).into())
+    Err(arrow_pickle::Error::new(ErrorKind::Limit, message).into())
 }
