@@ -30,14 +30,15 @@ pub(in crate::io) fn pages(
     let column = chunk.column_path().string();
     let large = LargePages::new(source, chunk, batch_bytes).map_err(from_decoder);
     let pages = match large.map_err(|error| locate(error, &column))? {
-        Some(pages) => Pages::Streamed(pages),
+        Some(pages) => Pages::Streamed(Box::new(pages)),
         None => {
             let bytes = ChunkBytes {
                 source: source.clone(),
                 largest_page: (chunk.uncompressed_size().max(0) as u64).max(HARMLESS_PAGE),
             };
             let pages = SerializedPageReader::new(Arc::new(bytes), chunk, rows, None);
-            Pages::Whole(pages.map_err(|error| locate(from_parquet(error), &column))?)
+            let pages = pages.map_err(|error| locate(from_parquet(error), &column))?;
+            Pages::Whole(Box::new(pages))
         }
     };
     Ok(Box::new(CheckedPages {
@@ -67,8 +68,8 @@ pub(in crate::io) struct CheckedPages {
 }
 
 enum Pages {
-    Whole(SerializedPageReader<ChunkBytes>),
-    Streamed(LargePages),
+    Whole(Box<SerializedPageReader<ChunkBytes>>),
+    Streamed(Box<LargePages>),
 }
 
 impl CheckedPages {

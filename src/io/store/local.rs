@@ -1,4 +1,7 @@
 //! The machine's own files.
+//!
+//! A dataset is not listed with `walkdir`. When that follows links, it gives each file twice if one
+//! leads above the root, and fails without a name on a hidden link to an unreadable directory.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -6,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use arrow_buffer::Buffer;
-use walkdir::{DirEntry, WalkDir};
 
 use super::{Filter, Kind, Source, changed, hash_of, lock};
 use crate::error::{Error, Result};
@@ -89,36 +91,25 @@ pub(super) fn kind(path: &Path) -> Option<Kind> {
 /// Everything but directories under `root` that `filter` takes, as paths relative to `root` and in
 /// no particular order. Links are followed, but not back into a directory that is being listed.
 pub(super) fn list(root: &Path, filter: Filter) -> Result<Vec<(PathBuf, Kind)>> {
-    let start = Path::new(".").join(root);
-    let (mut found, mut ancestors) = (Vec::new(), vec![fs::canonicalize(&start)?]);
-    let mut entries = WalkDir::new(&start)
-        .min_depth(1)
-        .follow_links(true)
-        .into_iter();
-    while let Some(entry) = entries.next() {
-        let path = (entry.as_ref()).map_or_else(|e| e.path().unwrap_or(&start), DirEntry::path);
-        let relative = path.strip_prefix(&start).unwrap_or(path).to_owned();
-        let kind = kind(path).unwrap_or(Kind::Other);
-        match (filter(&relative, kind), kind, entry) {
-            (is_taken, Kind::Directory, Ok(entry)) => {
-                // walkdir sees no loop in a link to a directory above the root, and would list
-                // the root's files twice.
-                ancestors.truncate(entry.depth());
-                match fs::canonicalize(entry.path()) {
-                    _ if !is_taken => entries.skip_current_dir(),
-                    Ok(real) if ancestors.contains(&real) => entries.skip_current_dir(),
-                    real => ancestors.push(real?),
-                }
+    let mut found = Vec::new();
+    // Each directory comes with the real paths of those above it, so that a link cannot loop.
+    let mut pending = vec![(PathBuf::new(), Vec::new())];
+    while let Some((relative, mut above)) = pending.pop() {
+        let directory = Path::new(".").join(root).join(&relative);
+        let failed = |error: io::Error| Error::from(error).in_file(root.join(&relative));
+        let real = fs::canonicalize(&directory).map_err(failed)?;
+        if above.contains(&real) {
+            continue;
+        }
+        above.push(real);
+        for entry in fs::read_dir(&directory).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            let path = relative.join(entry.file_name());
+            match kind(&entry.path()).unwrap_or(Kind::Other) {
+                kind if !filter(&path, kind) => {}
+                Kind::Directory => pending.push((path, above.clone())),
+                kind => found.push((path, kind)),
             }
-            (is_taken, Kind::Directory, Err(error)) => {
-                if let Some(error) = error.into_io_error()
-                    && (is_taken || relative.as_os_str().is_empty())
-                {
-                    return Err(Error::from(error).in_file(root.join(relative)));
-                }
-            }
-            (true, ..) => found.push((relative, kind)),
-            (false, ..) => {}
         }
     }
     Ok(found)
