@@ -173,7 +173,7 @@ impl Input {
             let dataset = Files::find(paths, reading)?.open(job.py(), None)?;
             return Ok(Self(io::Input::Dataset(dataset.0)));
         };
-        let (options, (limits, _)) = (read_options(reading)?, options::cell_rules(job)?);
+        let (options, limits) = (read_options(reading)?, options::job_policy(job)?.limits());
         Ok(Self(
             job.py()
                 .detach(|| io::Input::open(path, &options, limits))?,
