@@ -63,6 +63,18 @@ pub use column::{holds_objects, map_object_fields, object_columns, tag_objects};
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::{Budget, Limits};
 
+/// Runs the Rust examples of the manual.
 #[cfg(all(doctest, feature = "parquet"))]
-#[doc = include_str!("../README.md")]
-struct Readme;
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/datasets.md")]
+    struct Datasets;
+    #[cfg(feature = "datafusion")]
+    #[doc = include_str!("../docs/sql.md")]
+    struct Sql;
+    #[doc = include_str!("../docs/unpack.md")]
+    struct Unpack;
+    #[doc = include_str!("../docs/values.md")]
+    struct Values;
+}

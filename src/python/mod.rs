@@ -54,8 +54,3 @@ pub use types::pillow::Image;
 pub(crate) use types::torch::{self, storage as torch_storage};
 pub use types::uuid::Uuid;
 pub use view::{Missing, View};
-
-/// Runs the examples of the manual.
-#[cfg(all(doctest, feature = "parquet"))]
-#[doc = include_str!("../../docs/values.md")]
-struct ValuesPage;

@@ -1,7 +1,7 @@
 //! Object columns to native columns.
 //!
-//! A [`Summary`] sees every row and gives a [`Plan`], and an [`Unpacker`] applies the plan in one
-//! pass. [`unpack`] does both for one array. An [`Extractor`] takes one path out of each cell
+//! A [`Summary`] sees every row and gives a [`Plan`], and an [`Unpacker`] applies the
+//! plan. [`unpack`] does both for one array. An [`Extractor`] takes one path out of each cell
 //! without inference. `docs/unpack.md` says what each Python type becomes.
 //!
 //! ```
