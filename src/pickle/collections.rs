@@ -49,7 +49,7 @@ impl<'g> Items<'g> {
     }
 
     /// The elements, if there are exactly `N`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exactly<const N: usize>(&self) -> Option<[Value<'g>; N]> {
         let slots: &[Slot; N] = self.slots.try_into().ok()?;
         Some(std::array::from_fn(|index| {
@@ -58,7 +58,7 @@ impl<'g> Items<'g> {
     }
 
     /// The first `N` elements and the rest, if there are that many.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn split<const N: usize>(&self) -> Option<([Value<'g>; N], Self)> {
         let (first, rest) = self.slots.split_at_checked(N)?;
         Some((

@@ -134,10 +134,14 @@ impl<'a> Machine<'a> {
                 let len = cursor.u8()?;
                 self.push(long(cursor, len)?);
             }
-            op::BINFLOAT => self.push(Slot::new(Tag::Float, u64::from_be_bytes(cursor.array()?))),
+            op::BINFLOAT => {
+                self.push(Slot::new(Tag::Float, u64::from_be_bytes(cursor.array()?)));
+                self.more_floats(cursor);
+            }
             op::BINUNICODE => {
                 let len = cursor.u32()?;
-                self.push(unicode(cursor, len)?);
+                let slot = unicode(cursor, len)?;
+                self.push_memoized(cursor, slot)?;
             }
             op::SHORT_BINBYTES => {
                 let len = cursor.u8()?;
@@ -335,6 +339,20 @@ impl Machine<'_> {
             self.memoize(slot)
         } else {
             Ok(())
+        }
+    }
+
+    /// Runs the BINFLOATs that come next without a dispatch for each, up to a batch of a list.
+    #[inline(always)]
+    fn more_floats(&mut self, cursor: &mut Cursor<'_>) {
+        let opcodes = cursor.input[cursor.position..].as_chunks::<9>().0;
+        let is_float = |opcode: &&[u8; 9]| opcode[0] == op::BINFLOAT;
+        let run = opcodes.iter().take(1000).take_while(is_float).count();
+        if run > 0 {
+            let float =
+                |&[_, bytes @ ..]: &[u8; 9]| Slot::new(Tag::Float, u64::from_be_bytes(bytes));
+            self.stacks.values.extend(opcodes[..run].iter().map(float));
+            cursor.position += 9 * run;
         }
     }
 

@@ -52,6 +52,7 @@ pub(crate) use graph::Externals;
 pub use graph::Graph;
 pub(crate) use graph::{bytes_within, str_within};
 pub use object::{Construction, Global, Object};
+pub(crate) use operands::same_bytes;
 pub use text::Text;
 pub use value::{Id, Kind, Value};
 pub(crate) use writer::{Collection, Writer};

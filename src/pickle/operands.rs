@@ -89,3 +89,19 @@ pub(super) fn long(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
             .fold(sign, |sum, &byte| sum << 8 | i64::from(byte)),
     ))
 }
+
+/// `a == b`, without a call for the short names that keys mostly are.
+#[inline(always)]
+pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> [Option<&[u8; N]>; 2] {
+        [bytes.first_chunk(), bytes.last_chunk()]
+    }
+    a.len() == b.len()
+        && match a.len() {
+            2..4 => ends::<2>(a) == ends(b),
+            4..8 => ends::<4>(a) == ends(b),
+            8..=16 => ends::<8>(a) == ends(b),
+            17..=32 => ends::<16>(a) == ends(b),
+            _ => a == b,
+        }
+}

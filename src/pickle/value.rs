@@ -206,12 +206,19 @@ impl<'g> Value<'g> {
         self.as_i64()?.try_into().ok()
     }
 
+    /// The length of [`as_str`](Self::as_str), or 0.
+    #[inline]
+    pub(crate) fn text_len(&self) -> usize {
+        let is_text = self.slot.is(Tag::Str) || self.slot.is(Tag::Py2Text);
+        if is_text { self.slot.len() } else { 0 }
+    }
+
     /// Whether this is the string `text`. It takes no longer than `text` is long.
     #[inline]
     pub(crate) fn is_str(&self, text: &str) -> bool {
         (self.slot.is(Tag::Str) || self.slot.is(Tag::Py2Text))
             && self.slot.len() == text.len()
-            && self.graph.bytes(self.slot) == text.as_bytes()
+            && super::same_bytes(self.graph.bytes(self.slot), text.as_bytes())
     }
 
     /// The bytes that a persistent id stands for, in a graph that has

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::pickle::{Entries, Global, Items, Kind, Object, Value};
+use crate::pickle::{Entries, Global, Items, Kind, Object, Value, same_bytes};
 
 /// No real class has a longer name, and names are copied for each value that bears them.
 const LONGEST_NESTED_NAME: usize = 1024;
@@ -64,10 +64,11 @@ impl<'g> Name<'g> {
     /// Whether this displays as `dotted`.
     #[inline]
     pub(crate) fn is(&self, dotted: &str) -> bool {
-        dotted
-            .strip_prefix(self.module)
-            .and_then(|rest| rest.strip_prefix('.'))
-            == Some(&self.name)
+        let (module, name) = (self.module.as_bytes(), self.name.as_bytes());
+        matches!(
+            dotted.as_bytes().split_at_checked(module.len()),
+            Some((start, [b'.', end @ ..])) if same_bytes(start, module) && same_bytes(end, name)
+        )
     }
 
     /// The name of `value`, if it is a class or a function.

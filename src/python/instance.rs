@@ -7,7 +7,7 @@ use super::pydantic::Model;
 use super::reduction::Reduction;
 use super::repeats::{as_assigned, has_repeats};
 use super::temporal::TimeZone;
-use crate::pickle::{Entries, EntriesIter, Items, ItemsIter, Kind, Object, Value};
+use crate::pickle::{Entries, EntriesIter, Global, Items, Kind, Object, Value};
 use crate::tensor::{ByteOrder, DType};
 
 /// The name under which forms without types give an instance's class.
@@ -36,11 +36,9 @@ const UNNAMED: [&str; 9] = [
 pub struct Instance<'g> {
     value: Value<'g>,
     class: Name<'g>,
-    /// Values that the class gives names to by position.
-    positional: Option<(Names<'g>, Items<'g>)>,
-    /// Dicts of attributes. All their keys are strings.
-    dicts: [Option<Entries<'g>>; 3],
-    /// The attributes, where they had to be picked out of several dicts.
+    /// The attributes, if they are the entries of one dict. All its keys are strings.
+    dict: Option<Entries<'g>>,
+    /// The attributes otherwise: those that the class names by position, or those of several dicts.
     listed: Option<Listed<'g>>,
     is_tuple: bool,
     has_grouping: bool,
@@ -79,10 +77,9 @@ impl<'g> Instance<'g> {
             None => this.unnamed |= 1 << CALLABLE,
         }
         if let Some(args) = call.args.as_tuple().filter(|args| !args.is_empty()) {
-            let names = embedded.and_then(|class| class.attribute("_fields"));
-            let names = names.and_then(|names| Names::new(names, args.len()));
+            let names = embedded.and_then(|class| tuple_names(class, args.len()));
             match names.filter(|_| embedded.is_some_and(is_named_tuple)) {
-                Some(names) => (this.positional, this.is_tuple) = (Some((names, args)), true),
+                Some(names) => (this.listed, this.is_tuple) = (Some(named(names, args)), true),
                 None => this.unnamed |= 1 << ARGS,
             }
         }
@@ -99,6 +96,24 @@ impl<'g> Instance<'g> {
             this.note_rare_parts(object, call);
         }
         this
+    }
+
+    /// The instance that `class.__new__` makes, if its pickle has nothing but one dict of attributes, as most have.
+    /// [`new`](Self::new) gives the same more slowly.
+    #[inline(always)]
+    pub(super) fn usual(object: Object<'g>, class: Global<'g>) -> Option<Self> {
+        let is_bare =
+            object.args().is_empty() && object.kwargs_value().is_none() && !object.is_filled();
+        let state = object
+            .state()
+            .filter(|_| is_bare && object.states().len() == 1)?;
+        // This leaves out a pydantic model, which has its attributes under `__dict__`.
+        let is_plain = |key: Value<'_>| key.as_str().is_some_and(|key| !key.starts_with("__"));
+        let dict = state.as_dict()?;
+        dict.iter().all(|(key, _)| is_plain(key)).then(|| Self {
+            dict: Some(dict),
+            ..Self::bare(object.value(), class.into())
+        })
     }
 
     /// What the pickle gives `object`, whether or not its type is in the table.
@@ -120,8 +135,7 @@ impl<'g> Instance<'g> {
         Self {
             value,
             class,
-            positional: None,
-            dicts: [None; 3],
+            dict: None,
             listed: None,
             is_tuple: false,
             has_grouping: false,
@@ -161,10 +175,11 @@ impl<'g> Instance<'g> {
         }
         let values = state.as_sequence()?;
         if let Some(names) = class.and_then(|class| state_names(class, values.len())) {
-            return self
-                .positional
-                .is_none()
-                .then(|| self.positional = Some((names, values)));
+            if self.listed.is_some() {
+                return None;
+            }
+            self.listed = Some(named(names, values));
+            return Some(());
         }
         let [dict, slots] = state.as_tuple()?.exactly()?;
         let (dict, slots) = (attributes(dict)?, attributes(slots)??);
@@ -179,15 +194,15 @@ impl<'g> Instance<'g> {
     /// Takes the attributes from `dicts`, unless that would give two of them one name.
     #[inline]
     fn take_dicts(&mut self, dicts: [Option<Entries<'g>>; 3]) -> Option<()> {
-        self.dicts = dicts;
-        let sources = dicts
-            .iter()
-            .flatten()
-            .filter(|dict| !dict.is_empty())
-            .count();
-        if sources + usize::from(self.positional.is_some()) > 1 && !self.has_distinct_names() {
-            self.dicts = [None; 3];
-            return None;
+        let mut filled = dicts.iter().flatten().filter(|dict| !dict.is_empty());
+        match (filled.next(), filled.next(), &self.listed) {
+            (None, ..) => {}
+            (Some(only), None, None) => self.dict = Some(*only),
+            _ => {
+                let entries = dicts.into_iter().flatten().flatten();
+                let attributes = entries.filter_map(|(key, value)| Some((key.as_str()?, value)));
+                self.take_list(attributes.collect())?;
+            }
         }
         Some(())
     }
@@ -224,17 +239,15 @@ impl<'g> Instance<'g> {
         self.take_list(as_assigned(all).collect())
     }
 
+    /// Adds `attributes` to those named by position, unless that would give two of them one name.
     fn take_list(&mut self, attributes: Vec<(&'g str, Value<'g>)>) -> Option<()> {
-        self.listed = Some(attributes.into());
-        if self.positional.is_some() && !self.has_distinct_names() {
-            self.listed = None;
+        let all = Listed::from_iter(self.attributes().chain(attributes));
+        let names = || all.iter().map(|(name, _)| *name);
+        if !self.may_compare(names().map(|name| 1 + name.len()).sum()) || has_repeats(names()) {
             return None;
         }
+        self.listed = Some(all);
         Some(())
-    }
-
-    fn has_distinct_names(&mut self) -> bool {
-        self.may_compare(self.names_len()) && !has_repeats(self.attributes().map(|(name, _)| name))
     }
 
     /// Notes `work` for the walk to pay, and tells whether all of it so far is within bounds.
@@ -245,7 +258,11 @@ impl<'g> Instance<'g> {
 
     #[inline]
     fn names_len(&self) -> usize {
-        self.attributes().map(|(name, _)| 1 + name.len()).sum()
+        match (self.dict, &self.listed) {
+            (Some(dict), _) => keys_len(dict),
+            (_, Some(listed)) => listed.iter().map(|(name, _)| 1 + name.len()).sum(),
+            _ => 0,
+        }
     }
 
     /// The class, or the function that makes the object. If what is called has no name, this is
@@ -274,11 +291,7 @@ impl<'g> Instance<'g> {
     pub fn fields(&self) -> Fields<'g> {
         Fields {
             value: self.value,
-            positional: self
-                .positional
-                .map(|(names, values)| (names.iter(), values.iter())),
-            dicts: self.dicts.map(|dict| dict.map(|dict| dict.iter())),
-            next_dict: 0,
+            dict: self.dict.map(|dict| dict.iter()),
             listed: self.listed.clone().map(|listed| (listed, 0)),
             unnamed: self.unnamed,
         }
@@ -292,8 +305,7 @@ impl<'g> Instance<'g> {
             return self.fields();
         }
         Fields {
-            positional: None,
-            dicts: [const { None }; 3],
+            dict: None,
             listed: Some((as_assigned(self.attributes()).collect(), 0)),
             ..self.fields()
         }
@@ -333,9 +345,8 @@ impl<'g> Instance<'g> {
 
     /// The values of a named tuple whose class is embedded in the pickle.
     pub fn as_named_tuple(&self) -> Option<Items<'g>> {
-        self.positional
-            .filter(|_| self.is_tuple)
-            .map(|(_, values)| values)
+        let object = self.value.as_object().filter(|_| self.is_tuple)?;
+        Reduction::of(object).args.as_tuple()
     }
 
     /// The start, stop and step of a `range`, if they fit.
@@ -370,14 +381,18 @@ impl<'g> Instance<'g> {
 
     /// The attributes' names, and as much of the rest as another view may have read before it
     /// declined. A walk that then skips the rest must still pay for that.
-    #[inline]
+    #[inline(always)]
     pub(super) fn scanned_len(&self) -> usize {
         let names = self.names_len().saturating_add(self.compared);
         if self.unnamed == 0 {
             return names;
         }
+        names + self.unnamed_len()
+    }
+
+    fn unnamed_len(&self) -> usize {
         let rest = [self.args(), self.state()].into_iter().flatten();
-        names + rest.map(scanned_len).sum::<usize>()
+        rest.map(scanned_len).sum()
     }
 
     fn unnamed(&self, part: usize) -> Option<Value<'g>> {
@@ -455,7 +470,7 @@ pub(super) fn attributes(value: Value<'_>) -> Option<Option<Entries<'_>>> {
         .then_some(Some(dict))
 }
 
-#[inline]
+#[inline(always)]
 fn is_attribute_name(key: Value<'_>) -> bool {
     key.as_str()
         .is_some_and(|key| !key.starts_with("__") || (key != CLASS && !UNNAMED.contains(&key)))
@@ -478,20 +493,36 @@ fn may_be_slots(slots: Entries<'_>, class: Option<EmbeddedClass<'_>>) -> bool {
 }
 
 /// What it takes to compare the keys of `dict`, in bytes of budget.
+#[inline]
 fn keys_len(dict: Entries<'_>) -> usize {
-    let len = |(key, _): (Value<'_>, _)| 1 + key.as_str().map_or(0, str::len);
+    let len = |(key, _): (Value<'_>, _)| 1 + key.text_len();
     dict.iter().map(len).fold(0, usize::saturating_add)
 }
 
 /// The names for a state that is a bare sequence, as a frozen dataclass with slots writes it.
-fn state_names(class: EmbeddedClass<'_>, len: usize) -> Option<Names<'_>> {
+fn state_names(class: EmbeddedClass<'_>, len: usize) -> Option<Vec<Value<'_>>> {
     let getstate = Name::of(class.attribute("__getstate__")?)?;
     if getstate.parts() != ("dataclasses", "_dataclass_getstate") {
         return None;
     }
     let fields = class.attribute("__dataclass_fields__")?.as_dict();
-    let names = Names::Fields(fields.filter(|fields| fields.len() <= len + MOST_UNSTORED_FIELDS)?);
-    (names.iter().count() == len && names.iter().all(is_attribute_name)).then_some(names)
+    let fields = fields.filter(|fields| fields.len() <= len + MOST_UNSTORED_FIELDS)?;
+    let stored = fields.iter().filter(|(_, field)| is_stored(*field));
+    let names = Vec::from_iter(stored.map(|(name, _)| name));
+    (names.len() == len && names.iter().copied().all(is_attribute_name)).then_some(names)
+}
+
+/// The names of the `len` items of a named tuple.
+fn tuple_names(class: EmbeddedClass<'_>, len: usize) -> Option<Items<'_>> {
+    let names = class.attribute("_fields")?.as_sequence()?;
+    (names.len() == len && names.iter().all(is_attribute_name)).then_some(names)
+}
+
+fn named<'g>(names: impl IntoIterator<Item = Value<'g>>, values: Items<'g>) -> Listed<'g> {
+    let names = names
+        .into_iter()
+        .map(|name| name.as_str().unwrap_or_default());
+    names.zip(values).collect()
 }
 
 /// Whether a `dataclasses.Field` is stored, as a `ClassVar` or an `InitVar` is not.
@@ -509,56 +540,11 @@ fn is_stored(field: Value<'_>) -> bool {
     marker().is_some_and(|name| name.is_str("_FIELD"))
 }
 
-/// Attribute names: the items of a sequence, or the stored ones of a dataclass's fields.
-#[derive(Clone, Copy, Debug)]
-enum Names<'g> {
-    Items(Items<'g>),
-    Fields(Entries<'g>),
-}
-
-impl<'g> Names<'g> {
-    #[inline]
-    fn new(value: Value<'g>, len: usize) -> Option<Self> {
-        let names = Self::Items(value.as_sequence().filter(|items| items.len() == len)?);
-        names.iter().all(is_attribute_name).then_some(names)
-    }
-
-    #[inline]
-    fn iter(self) -> NamesIter<'g> {
-        match self {
-            Self::Items(items) => NamesIter::Items(items.iter()),
-            Self::Fields(entries) => NamesIter::Fields(entries.iter()),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-enum NamesIter<'g> {
-    Items(ItemsIter<'g>),
-    Fields(EntriesIter<'g>),
-}
-
-impl<'g> Iterator for NamesIter<'g> {
-    type Item = Value<'g>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Value<'g>> {
-        match self {
-            Self::Items(items) => items.next(),
-            Self::Fields(entries) => entries
-                .find(|(_, field)| is_stored(*field))
-                .map(|(name, _)| name),
-        }
-    }
-}
-
 /// An iterator over the names and values of an [`Instance`].
 #[derive(Clone, Debug)]
 pub struct Fields<'g> {
     value: Value<'g>,
-    positional: Option<(NamesIter<'g>, ItemsIter<'g>)>,
-    dicts: [Option<EntriesIter<'g>>; 3],
-    next_dict: usize,
+    dict: Option<EntriesIter<'g>>,
     /// With the place of the next.
     listed: Option<(Listed<'g>, usize)>,
     unnamed: u16,
@@ -569,34 +555,23 @@ impl<'g> Iterator for Fields<'g> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        // Most instances have one dict and nothing else.
-        if let (None, Some(dict)) = (&self.positional, &mut self.dicts[0])
-            && let Some((key, value)) = dict.next()
-        {
-            return Some((key.as_str()?, value));
+        match self.dict.as_mut().and_then(Iterator::next) {
+            Some((key, value)) => Some((key.as_str()?, value)),
+            None if self.listed.is_none() && self.unnamed == 0 => None,
+            None => self.next_beside_dict(),
         }
-        self.next_of_any()
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let len = self.remaining();
+        let dict = self.dict.as_ref().map_or(0, ExactSizeIterator::len);
+        let listed = (self.listed.as_ref()).map_or(0, |(listed, next)| listed.len() - next);
+        let len = dict + listed + self.unnamed.count_ones() as usize;
         (len, Some(len))
     }
 }
 
 impl<'g> Fields<'g> {
-    fn next_of_any(&mut self) -> Option<(&'g str, Value<'g>)> {
-        if let Some((names, values)) = &mut self.positional
-            && let Some(value) = values.next()
-        {
-            return Some((names.next()?.as_str()?, value));
-        }
-        while let Some(dict) = self.dicts.get_mut(self.next_dict) {
-            match dict.as_mut().and_then(Iterator::next) {
-                Some((key, value)) => return Some((key.as_str()?, value)),
-                None => self.next_dict += 1,
-            }
-        }
+    fn next_beside_dict(&mut self) -> Option<(&'g str, Value<'g>)> {
         if let Some((listed, next)) = &mut self.listed
             && let Some(&attribute) = listed.get(*next)
         {
@@ -607,25 +582,6 @@ impl<'g> Fields<'g> {
         let name = UNNAMED.get(part)?;
         self.unnamed &= self.unnamed - 1;
         Some((name, unnamed_part(self.value, part)?))
-    }
-
-    #[inline]
-    fn remaining(&self) -> usize {
-        let positional = self
-            .positional
-            .as_ref()
-            .map_or(0, |(_, values)| values.len());
-        let named: usize = self
-            .dicts
-            .iter()
-            .flatten()
-            .map(ExactSizeIterator::len)
-            .sum();
-        let listed = self
-            .listed
-            .as_ref()
-            .map_or(0, |(listed, next)| listed.len() - next);
-        positional + named + listed + self.unnamed.count_ones() as usize
     }
 }
 

@@ -99,9 +99,11 @@ pub(crate) fn unravel(shape: &[usize], mut position: usize) -> Dims {
 /// The state of one walk over one graph.
 pub(crate) struct Walk<'g> {
     pub(crate) budget: Budget,
-    /// Each container that the walk is inside, with the step to its current child. A part of an
-    /// array has no identity, since nothing can refer to it.
-    levels: SmallVec<[(Option<Id>, Step<'g>); 8]>,
+    /// The containers that the walk is inside. A part of an array has no identity, since nothing can
+    /// refer to it.
+    containers: SmallVec<[Option<Id>; 8]>,
+    /// The step from each to its current child, in a walk that [descends](Self::descend).
+    steps: SmallVec<[Step<'g>; 4]>,
     /// The depths of those below [`SHALLOW`].
     deep: Option<HashMap<Id, usize>>,
 }
@@ -111,7 +113,8 @@ impl<'g> Walk<'g> {
     pub(crate) fn new(budget: Budget) -> Self {
         Self {
             budget,
-            levels: SmallVec::new(),
+            containers: SmallVec::new(),
+            steps: SmallVec::new(),
             deep: None,
         }
     }
@@ -119,30 +122,39 @@ impl<'g> Walk<'g> {
     /// How many containers the walk is inside.
     #[inline]
     pub(crate) fn depth(&self) -> usize {
-        self.levels.len()
+        self.containers.len()
     }
 
     /// The depth of the container `id`, if the walk is inside it, so that meeting it is a cycle.
     #[inline]
     pub(crate) fn depth_of(&self, id: Id) -> Option<usize> {
-        let mut shallow = self.levels.iter().take(SHALLOW);
+        let mut shallow = self.containers.iter().take(SHALLOW);
         shallow
-            .position(|level| level.0 == Some(id))
+            .position(|container| *container == Some(id))
             .or_else(|| self.deep.as_ref()?.get(&id).copied())
     }
 
     /// Goes inside a container, for a consumer that needs no steps. Every call is matched by one of
     /// [`leave`](Self::leave).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&mut self, container: Option<Id>) {
-        self.descend(container, Step::Index(0));
+        if self.depth() >= SHALLOW {
+            self.note_deep(container);
+        }
+        self.containers.push(container);
     }
 
-    #[inline]
+    #[cold]
+    fn note_deep(&mut self, container: Option<Id>) {
+        let depth = self.depth();
+        (self.deep.get_or_insert_default()).extend(container.map(|id| (id, depth)));
+    }
+
+    #[inline(always)]
     pub(crate) fn leave(&mut self) {
-        if let Some((Some(id), _)) = self.levels.pop()
-            && let Some(deep) = &mut self.deep
-        {
+        let container = self.containers.pop();
+        self.steps.truncate(self.containers.len());
+        if let (Some(deep), Some(Some(id))) = (&mut self.deep, container) {
             deep.remove(&id);
         }
     }
@@ -151,11 +163,8 @@ impl<'g> Walk<'g> {
     /// [`ascend`](Self::ascend).
     #[inline]
     pub(crate) fn descend(&mut self, container: Option<Id>, step: Step<'g>) {
-        if let Some(id) = container.filter(|_| self.depth() >= SHALLOW) {
-            let depth = self.depth();
-            self.deep.get_or_insert_default().insert(id, depth);
-        }
-        self.levels.push((container, step));
+        self.enter(container);
+        self.steps.push(step);
     }
 
     /// Comes back from a child with its result, and puts the step in front of an error's path.
@@ -171,7 +180,7 @@ impl<'g> Walk<'g> {
     /// The way through the plain JSON form of the root to the value that the walk met at `depth`.
     pub(crate) fn route(&self, depth: usize) -> Vec<Segment<'g>> {
         let mut segments = Vec::new();
-        for (_, step) in &self.levels[..depth] {
+        for step in &self.steps[..depth] {
             step.push_segments(&mut segments);
         }
         segments
@@ -182,7 +191,7 @@ impl<'g> Walk<'g> {
     pub(crate) fn unwind(&mut self, depth: usize, mut error: Error) -> Error {
         while self.depth() > depth {
             if self.depth() <= depth + PATH_STEPS {
-                error = self.levels[self.depth() - 1].1.locate(error);
+                error = self.steps[self.depth() - 1].locate(error);
             }
             self.leave();
         }
@@ -206,7 +215,7 @@ impl<'g> Walk<'g> {
             {
                 visitor.cycle(self, depth)?;
             } else if let Some((children, container)) = visitor.start(self, value, data)? {
-                self.enter(Some(value.id()));
+                self.descend(Some(value.id()), Step::Index(0));
                 open.push((children, container, 0));
             }
             value = loop {
@@ -214,10 +223,7 @@ impl<'g> Walk<'g> {
                     return Ok(());
                 };
                 if let Some((step, child)) = children.next() {
-                    self.levels
-                        .last_mut()
-                        .expect("it is inside the container")
-                        .1 = step;
+                    *self.steps.last_mut().expect("it is inside the container") = step;
                     visitor.separate(self, container, *started, step)?;
                     *started += 1;
                     break child;

@@ -127,6 +127,7 @@ impl<'a, 'g> Block<'a, 'g> {
     }
 
     /// The element at `position` in C order, which must be below [`len`](Self::len).
+    #[inline]
     pub(crate) fn element(&self, position: usize) -> Part<'a, 'g> {
         if self.hides(position) {
             return Part::Item(Item::Null);

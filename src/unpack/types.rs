@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::BuildHasher;
 
 use indexmap::IndexMap;
+use indexmap::map::RawEntryApiV1;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::pickle::{Kind, Value};
+use crate::pickle::{Kind, Value, same_bytes};
 use crate::tensor::DType;
 
 pub(crate) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
@@ -16,23 +18,11 @@ pub(crate) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
 pub(crate) fn index_of<T>(keyed: &Keyed<T>, key: &str, guess: usize) -> Option<usize> {
     match keyed.get_index(guess) {
         Some((expected, _)) if same_bytes(expected.as_bytes(), key.as_bytes()) => Some(guess),
-        _ => keyed.get_index_of(key),
-    }
-}
-
-/// `a == b`, without a call for the short names that keys mostly are.
-#[inline(always)]
-pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    fn ends<const N: usize>(bytes: &[u8]) -> [Option<&[u8; N]>; 2] {
-        [bytes.first_chunk(), bytes.last_chunk()]
-    }
-    a.len() == b.len()
-        && match a.len() {
-            2..4 => ends::<2>(a) == ends(b),
-            4..8 => ends::<4>(a) == ends(b),
-            8..=16 => ends::<8>(a) == ends(b),
-            _ => a == b,
+        _ => {
+            let is_key = |known: &String| same_bytes(known.as_bytes(), key.as_bytes());
+            (keyed.raw_entry_v1()).index_from_hash(keyed.hasher().hash_one(key), is_key)
         }
+    }
 }
 
 /// What the values at one path become.
@@ -258,11 +248,20 @@ impl Number {
     /// The type that holds every value of `dtype`. bfloat16 and float8 widen to `Float32`.
     #[inline]
     pub(crate) fn of(dtype: &DType) -> Option<Self> {
-        let same = NUMBERS
-            .iter()
-            .find(|entry| std::mem::discriminant(&entry.1) == std::mem::discriminant(dtype));
-        same.map(|entry| entry.0)
-            .or_else(|| dtype.is_float().then_some(Self::Float32))
+        Some(match dtype {
+            DType::Int8 => Self::Int8,
+            DType::UInt8 => Self::Uint8,
+            DType::Int16 => Self::Int16,
+            DType::UInt16 => Self::Uint16,
+            DType::Int32 => Self::Int32,
+            DType::UInt32 => Self::Uint32,
+            DType::Int64 => Self::Int64,
+            DType::UInt64 => Self::Uint64,
+            DType::Float16 => Self::Float16,
+            DType::Float64 => Self::Float64,
+            _ if dtype.is_float() => Self::Float32,
+            _ => return None,
+        })
     }
 
     #[inline]

@@ -26,7 +26,7 @@ pub(crate) use self::form::Form;
 use super::class::{EmbeddedClass, is_cloudpickle};
 use super::reduction::Reduction;
 use super::{Data, Instance};
-use crate::pickle::{Global, Object};
+use crate::pickle::{Construction, Global, Object};
 
 const LIBRARIES: &[&[Entry]] = &[
     builtins::ENTRIES,
@@ -97,6 +97,8 @@ struct Table<'a> {
     recognisers: HashMap<(&'a str, &'a str), Recogniser>,
     /// The recognisers of any name, by the start and the end of their module.
     wildcards: Vec<(&'a str, &'a str, Recogniser)>,
+    /// The [`module_bit`] of each module in `recognisers`. It spares most other names the hashing.
+    modules: u128,
 }
 
 static TABLE: LazyLock<Table<'static>> = LazyLock::new(|| {
@@ -106,7 +108,10 @@ static TABLE: LazyLock<Table<'static>> = LazyLock::new(|| {
             table.forms.extend(entry.form.map(|form| (global, form)));
             match (entry.recogniser, global.0.split_once('*')) {
                 (Some(read), Some((start, end))) => table.wildcards.push((start, end, read)),
-                (Some(read), None) => drop(table.recognisers.insert(global, read)),
+                (Some(read), None) => {
+                    table.modules |= module_bit(global.0);
+                    table.recognisers.insert(global, read);
+                }
                 (None, _) => {}
             }
         }
@@ -121,18 +126,43 @@ pub(crate) fn allowed_form(global: Global<'_>) -> Option<Form> {
 }
 
 #[inline]
+fn module_bit(module: &str) -> u128 {
+    let first = module.bytes().next().unwrap_or(0);
+    1 << ((usize::from(first) + 37 * module.len()) % 128)
+}
+
+#[inline(always)]
 fn recogniser(global: Global<'_>) -> Option<Recogniser> {
     let (table, module): (&Table<'_>, _) = (&TABLE, global.module());
-    let wildcard = || {
-        let mut wildcards = table.wildcards.iter();
-        wildcards.find(|(start, end, _)| module.starts_with(start) && module.ends_with(end))
+    if table.modules & module_bit(module) != 0
+        && let Some(read) = table.recognisers.get(&global.parts())
+    {
+        return Some(*read);
+    }
+    // Comparing byte by byte ends at the first, where a call of `memcmp` would cost more.
+    let matches = |(start, end, _): &&(&str, &str, _)| {
+        module.len() >= start.len() + end.len()
+            && start.bytes().zip(module.bytes()).all(|(a, b)| a == b)
+            && (end.bytes().rev().zip(module.bytes().rev())).all(|(a, b)| a == b)
     };
-    let exact = table.recognisers.get(&global.parts()).copied();
-    exact.or_else(|| Some(wildcard()?.2))
+    Some(table.wildcards.iter().find(matches)?.2)
 }
 
 /// What data `object` is.
+#[inline(always)]
 pub(super) fn recognise(object: Object<'_>) -> Data<'_> {
+    if object.construction() == Construction::New
+        && let Some(class) = object.callable().as_global()
+        && recogniser(class).is_none()
+        && let Some(instance) = Instance::usual(object, class)
+    {
+        return Data::Record(instance);
+    }
+    recognise_any(object)
+}
+
+#[inline(never)]
+fn recognise_any(object: Object<'_>) -> Data<'_> {
     let call = Reduction::of(object);
     let Some(callable) = call.callable.as_global() else {
         let class = EmbeddedClass::of(call.callable);

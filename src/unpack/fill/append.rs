@@ -7,7 +7,7 @@ use crate::json::PlainWriter;
 use crate::limits::Budget;
 use crate::pickle::{Encoder, GraphBuilder, Id, Kind, Node, Value};
 use crate::python::walk::{Step, Walk};
-use crate::python::{Data, Instance, Leaf};
+use crate::python::{Data, Instance, Leaf, Mapping, MappingKind, Sequence, SequenceKind};
 use crate::unpack::item::{Item, Part};
 use crate::unpack::report::LossKind;
 
@@ -44,6 +44,12 @@ impl<'g> Appender<'_, 'g> {
     ) -> Result<()> {
         if let Some(appended) = self.plain(column, value) {
             return appended.map_err(|error| step.locate(error));
+        }
+        // Only JSON can refer back to a container, so only JSON needs to know the way here.
+        if !column.has_json {
+            return self
+                .value(column, value)
+                .map_err(|error| step.locate(error));
         }
         self.walk.descend(id, step);
         let appended = self.value(column, value);
@@ -86,8 +92,27 @@ impl<'g> Appender<'_, 'g> {
                 self.walk.budget.spend_values(1)?;
                 return self.null(column);
             }
+            // These have nothing to recognise and nothing to lose.
+            (Target::List, Kind::List(items)) => {
+                self.walk.budget.spend_values(1)?;
+                return self.list(
+                    column,
+                    Sequence::new(SequenceKind::List, items),
+                    Some(value.id()),
+                );
+            }
+            (Target::Struct(_), Kind::Dict(entries)) => {
+                self.walk.budget.spend_values(1)?;
+                let dict = Mapping::new(MappingKind::Dict, entries);
+                return self.dict_as_struct(column, dict, Some(value.id()));
+            }
             _ => {}
         }
+        self.any_value(column, value)
+    }
+
+    #[inline(never)]
+    fn any_value(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
         let data = value.data();
         self.walk.budget.pay(value, &data)?;
         if let Data::Rich(_) | Data::Leaf(Leaf::Formatted(_)) = data
@@ -149,10 +174,13 @@ impl<'g> Appender<'_, 'g> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn null(&mut self, column: &mut Column) -> Result<()> {
         self.walk.budget.spend(column.null_bytes)?;
-        column.push_nulls(1);
+        match column.store.layout {
+            Layout::Repeat(_) => column.push_nulls(1),
+            _ => column.store.push_null(),
+        }
         Ok(())
     }
 

@@ -108,6 +108,8 @@ pub(super) struct Column {
     /// The bytes that one null takes, with those in the children.
     pub(super) null_bytes: u64,
     pub(super) is_renamed: bool,
+    /// Whether this column or one below it is JSON.
+    pub(super) has_json: bool,
     /// Whether the output tells that a list of this column was a numpy array.
     pub(super) is_array: bool,
     pub(super) data_type: DataType,
@@ -156,6 +158,7 @@ impl Column {
             id,
             null_bytes,
             is_renamed: false,
+            has_json: target.has_json(),
             is_array: matches!(target, Type::Array(_) | Type::FixedSizeList { .. }),
             data_type,
             name,

@@ -104,10 +104,16 @@ impl<'g> Appender<'_, 'g> {
         let mut row = Row::of(column);
         match row.keys.class_child {
             Some(index) => {
-                let (child, known) = (&mut row.children[index], self.scratch.losses.len());
-                self.scalar(child, Item::Global(instance.class()))
-                    .map_err(|error| error.under_key(crate::python::CLASS))?;
-                self.scratch.losses.truncate(known);
+                let (child, class) = (&mut row.children[index], instance.class());
+                if !matches!(child.target, Target::Utf8) {
+                    return Err(misfit(child, &Item::Global(class)).under_key(crate::python::CLASS));
+                }
+                child
+                    .store
+                    .bytes
+                    .extend_from_slice(class.module().as_bytes());
+                child.store.bytes.push(b'.');
+                child.store.push_bytes(class.name().as_bytes())?;
                 (row.filled, row.next) = (1, index + 1);
             }
             None if row.keys.class.is_none() => self.scratch.losses.push((row.id, LossKind::Class)),
@@ -202,13 +208,11 @@ impl<'g> Appender<'_, 'g> {
 
     /// Appends a null to each child that has no value for `row`.
     fn fill_missing(&mut self, children: &mut [Column], row: usize) -> Result<()> {
-        children
-            .iter_mut()
-            .filter(|child| child.len() == row)
-            .try_for_each(|child| {
-                self.lose(child, LossKind::MissingKey);
-                self.null(child)
-            })
+        for child in children.iter_mut().filter(|child| child.len() == row) {
+            self.lose(child, LossKind::MissingKey);
+            self.null(child)?;
+        }
+        Ok(())
     }
 
     pub(super) fn map(

@@ -9,7 +9,7 @@ use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, DictionaryArray, FixedSizeListArray, Int32Array,
     LargeBinaryArray, ListArray, MapArray, NullArray, StringArray, StructArray, make_array,
 };
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
@@ -104,6 +104,18 @@ impl Store {
             .push(i32::try_from(end).map_err(|_| too_large())?);
         self.len += 1;
         Ok(())
+    }
+
+    /// Appends a null to a store that has no values in children for it.
+    #[inline(always)]
+    pub(super) fn push_null(&mut self) {
+        match self.layout {
+            Layout::Fixed(8) => self.bytes.extend_from_slice(&[0; 8]),
+            Layout::Variable | Layout::List => self.offsets.push(self.offsets[self.len]),
+            _ => return self.push_nulls(1),
+        }
+        self.nulls.push(self.len..self.len + 1);
+        self.len += 1;
     }
 
     /// Appends nulls, but not what they take in the children.
@@ -265,14 +277,13 @@ fn strings(
 }
 
 fn validity(len: usize, nulls: &[Range<usize>]) -> NullBuffer {
-    let mut bits = BooleanBufferBuilder::new(len);
-    bits.append_n(len, true);
-    nulls
-        .iter()
-        .cloned()
-        .flatten()
-        .for_each(|index| bits.set_bit(index, false));
-    NullBuffer::new(bits.finish())
+    let mut bits = vec![u8::MAX; len.div_ceil(8)];
+    for run in nulls {
+        for index in run.clone() {
+            bits[index / 8] &= !(1 << (index % 8));
+        }
+    }
+    NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(bits), 0, len))
 }
 
 #[cold]

@@ -52,7 +52,6 @@ impl<'g> Observer<'_, 'g> {
         self.item(node, Item::of(&data), Some(value.id()))
     }
 
-    #[inline]
     pub(super) fn part(&mut self, node: &mut Node, part: Part<'_, 'g>) -> Result<()> {
         match part {
             Part::Value(value) => self.value(node, value),
@@ -60,7 +59,7 @@ impl<'g> Observer<'_, 'g> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn item(&mut self, node: &mut Node, item: Item<'_, 'g>, id: Option<Id>) -> Result<()> {
         if let Item::Null = item {
             node.nulls += 1;
@@ -70,6 +69,15 @@ impl<'g> Observer<'_, 'g> {
         let shape = &mut node.shape;
         let alone = match item {
             _ if matches!(shape, Shape::Mixed) => return Ok(()),
+            Item::Bool(_) if matches!(shape, Shape::Bool) => return Ok(()),
+            Item::Int(value, number) if let Shape::Number(numbers) = shape => {
+                numbers.note_int(value, number);
+                return Ok(());
+            }
+            Item::Float(_, number) if let Shape::Number(numbers) = shape => {
+                numbers.note_type(number);
+                return Ok(());
+            }
             Item::Bool(_) => Shape::Bool,
             Item::Int(value, number) => number_shape(|numbers| numbers.note_int(value, number)),
             Item::Float(_, number) => number_shape(|numbers| numbers.note_type(number)),

@@ -50,7 +50,7 @@ struct Descriptor<'g> {
 }
 
 impl<'g> Descriptor<'g> {
-    #[inline]
+    #[inline(always)]
     fn new(value: Value<'g>) -> Option<Self> {
         let object = value.as_object()?;
         if object.callable().as_global()?.parts() != ("numpy", "dtype") {

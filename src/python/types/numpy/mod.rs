@@ -143,7 +143,7 @@ fn flag(value: Value<'_>) -> Option<bool> {
     value.as_bool().or_else(|| Some(value.as_i64()? != 0))
 }
 
-#[inline]
+#[inline(always)]
 fn dense<'g>(
     (dtype, order): (DType, ByteOrder),
     shape: &[usize],
