@@ -104,12 +104,12 @@ impl<'g> Instance<'g> {
     pub(super) fn usual(object: Object<'g>, class: Global<'g>) -> Option<Self> {
         let is_bare =
             object.args().is_empty() && object.kwargs_value().is_none() && !object.is_filled();
-        let state = object
-            .state()
-            .filter(|_| is_bare && object.states().len() == 1)?;
+        if !is_bare || object.states().len() != 1 {
+            return None;
+        }
         // This leaves out a pydantic model, which has its attributes under `__dict__`.
         let is_plain = |key: Value<'_>| key.as_str().is_some_and(|key| !key.starts_with("__"));
-        let dict = state.as_dict()?;
+        let dict = object.state()?.as_dict()?;
         dict.iter().all(|(key, _)| is_plain(key)).then(|| Self {
             dict: Some(dict),
             ..Self::bare(object.value(), class.into())

@@ -33,25 +33,25 @@ pub(super) struct Appender<'a, 'g> {
 }
 
 impl<'g> Appender<'_, 'g> {
-    /// Appends the child at `step` of the container `id`.
+    /// Appends a child of the container `id`. The `step` to it is seldom needed.
     #[inline(always)]
     pub(super) fn child(
         &mut self,
         column: &mut Column,
         value: Value<'g>,
         id: Option<Id>,
-        step: Step<'g>,
+        step: impl Fn() -> Step<'g>,
     ) -> Result<()> {
         if let Some(appended) = self.plain(column, value) {
-            return appended.map_err(|error| step.locate(error));
+            return appended.map_err(|error| step().locate(error));
         }
         // Only JSON can refer back to a container, so only JSON needs to know the way here.
         if !column.has_json {
             return self
                 .value(column, value)
-                .map_err(|error| step.locate(error));
+                .map_err(|error| step().locate(error));
         }
-        self.walk.descend(id, step);
+        self.walk.descend(id, step());
         let appended = self.value(column, value);
         self.walk.ascend(appended)
     }

@@ -100,7 +100,7 @@ impl<'g> Appender<'_, 'g> {
                 self.lose(column, LossKind::Masked);
             }
             match (block.element(position), block.step(position)) {
-                (Part::Value(value), Some(step)) => self.child(column, value, id, step),
+                (Part::Value(value), Some(step)) => self.child(column, value, id, || step),
                 (part, _) => {
                     (self.part(column, part)).map_err(|error| block.locate(position, error))
                 }

@@ -40,7 +40,7 @@ impl<'g> Appender<'_, 'g> {
         };
         self.walk.budget.spend_values(run)?;
         for (index, item) in items.iter().enumerate().skip(run) {
-            self.child(child, item, id, Step::Index(index))?;
+            self.child(child, item, id, || Step::Index(index))?;
         }
         column.end_list()
     }
@@ -57,7 +57,7 @@ impl<'g> Appender<'_, 'g> {
         }
         self.lose(column, LossKind::Container);
         for (index, (child, item)) in column.children.iter_mut().zip(items).enumerate() {
-            self.child(child, item, id, Step::Index(index))?;
+            self.child(child, item, id, || Step::Index(index))?;
         }
         column.store.len += 1;
         Ok(())
@@ -178,7 +178,7 @@ impl<'g> Appender<'_, 'g> {
     ) -> Result<()> {
         self.walk.budget.spend(key.len() as u64)?;
         match row.child(key) {
-            Some(child) => self.child(child, value, id, Step::Key(key)),
+            Some(child) => self.child(child, value, id, || Step::Key(key)),
             None => self.other_key(
                 row,
                 format_args!("the key {:?}", format_args!("{key:.200}").to_string()),
@@ -242,7 +242,7 @@ impl<'g> Appender<'_, 'g> {
         match distinct(keys, start, &mut self.scratch.order) {
             None => {
                 for (index, (key, value)) in entries.iter().enumerate() {
-                    self.child(values, value, id, step(index, key))?;
+                    self.child(values, value, id, || step(index, key))?;
                 }
             }
             Some(kept) => {
@@ -254,7 +254,7 @@ impl<'g> Appender<'_, 'g> {
                 let all = Vec::from_iter(entries);
                 for (first, last) in kept {
                     self.key(keys, all[first].0, id, first)?;
-                    self.child(values, all[last].1, id, step(last, all[last].0))?;
+                    self.child(values, all[last].1, id, || step(last, all[last].0))?;
                 }
             }
         }
@@ -269,7 +269,7 @@ impl<'g> Appender<'_, 'g> {
     ) -> Result<()> {
         for (name, value) in instance.distinct_fields() {
             self.scalar(&mut column.children[0], Item::Text(AnyText::Plain(name)))?;
-            self.child(&mut column.children[1], value, id, Step::Key(name))?;
+            self.child(&mut column.children[1], value, id, || Step::Key(name))?;
         }
         column.end_list()
     }
@@ -282,7 +282,7 @@ impl<'g> Appender<'_, 'g> {
         id: Option<Id>,
         index: usize,
     ) -> Result<()> {
-        self.child(keys, key, id, Step::Index(index))?;
+        self.child(keys, key, id, || Step::Index(index))?;
         match keys.store.ends_with_null() {
             true => Err(Error::mismatch("the key of a map cannot be None").under_index(index)),
             false => Ok(()),

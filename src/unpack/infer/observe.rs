@@ -6,7 +6,7 @@ use super::node::{
 };
 use super::scalars::{Decimals, Numbers, Times, Zones};
 use crate::error::Result;
-use crate::pickle::{Id, Kind, Value};
+use crate::pickle::{Id, Value};
 use crate::python::walk::Walk;
 use crate::python::{Data, Instance, Mapping, MappingKind, RichRecord, Sequence, SequenceKind};
 use crate::tensor::{self, DType, Tensor};
@@ -25,14 +25,19 @@ pub(super) struct Observer<'a, 'g> {
 impl<'g> Observer<'_, 'g> {
     #[inline(always)]
     fn value(&mut self, node: &mut Node, value: Value<'g>) -> Result<()> {
-        match (&mut node.shape, value.kind()) {
-            (_, Kind::None) => {
+        match &mut node.shape {
+            Shape::Number(numbers) if value.as_f64().is_some() => {
+                numbers.note_type(Number::Float64)
+            }
+            Shape::Number(numbers) if let Some(int) = value.as_i64() => {
+                numbers.note_int(int.into(), None);
+            }
+            Shape::Text { .. } if value.text_len() > 0 => {}
+            Shape::Bool if value.as_bool().is_some() => {}
+            _ if value.is_none() => {
                 node.nulls += 1;
                 return self.walk.budget.spend_values(1);
             }
-            (Shape::Number(numbers), Kind::Int(int)) => numbers.note_int(int.into(), None),
-            (Shape::Number(numbers), Kind::Float(_)) => numbers.note_type(Number::Float64),
-            (Shape::Text { .. }, Kind::Str(_)) | (Shape::Bool, Kind::Bool(_)) => {}
             _ => return self.any_value(node, value),
         }
         node.values += 1;
@@ -225,7 +230,11 @@ impl<'g> Observer<'_, 'g> {
     #[inline]
     fn mapping(&mut self, shape: &mut Shape, mapping: Mapping<'g>) -> Result<()> {
         let entries = mapping.entries();
-        let keyed_by_text = || entries.iter().all(|(key, _)| key.as_str().is_some());
+        let keyed_by_text = || {
+            entries
+                .iter()
+                .all(|(key, _)| key.text_len() > 0 || key.is_str(""))
+        };
         if !matches!(shape, Shape::Map(_)) {
             if entries.len() <= MOST_KEYS && keyed_by_text() {
                 let owner = if mapping.kind() == MappingKind::Counter {
