@@ -74,39 +74,7 @@ pub enum LossKind {
 }
 
 impl LossKind {
-    pub(super) const ALL: [Self; Self::MissingKey as usize + 1] = {
-        use LossKind::*;
-        [
-            BadCell,
-            TrailingBytes,
-            DroppedKey,
-            Surrogate,
-            Rounded,
-            Masked,
-            WallClock,
-            Shape,
-            Extras,
-            Json,
-            Type,
-            Metadata,
-            TimeZone,
-            Code,
-            Class,
-            EnumValue,
-            Scale,
-            Fold,
-            Settings,
-            Renamed,
-            Text,
-            IntAsFloat,
-            DType,
-            PythonType,
-            Container,
-            KeyOrder,
-            MissingValue,
-            MissingKey,
-        ]
-    };
+    pub(super) const COUNT: usize = Self::MissingKey as usize + 1;
 
     /// Whether a value is changed or gone, and not only its type or what describes it.
     pub fn is_value_loss(self) -> bool {
@@ -146,17 +114,5 @@ impl fmt::Display for LossKind {
             Self::MissingValue => "NaT or NA became null",
             Self::MissingKey => "missing key became null",
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_kind_is_listed_at_its_own_index() {
-        for (index, kind) in LossKind::ALL.into_iter().enumerate() {
-            assert_eq!(kind as usize, index);
-        }
     }
 }

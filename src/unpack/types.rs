@@ -28,6 +28,8 @@ pub(crate) fn index_of<T>(keyed: &Keyed<T>, key: &str, guess: usize) -> Option<u
 /// What the values at one path become.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
+// Filling asks a column for its type at every value, and a plain tag is the quickest to read.
+#[repr(u8)]
 pub(crate) enum Type {
     Null,
     Bool,
@@ -301,6 +303,15 @@ impl Type {
             .iter()
             .find(|entry| entry.2 == *self)
             .map(|entry| entry.0)
+    }
+
+    /// Whether this is a list, of any of the three kinds.
+    #[inline]
+    pub(crate) fn is_list(&self) -> bool {
+        matches!(
+            self,
+            Self::List(_) | Self::Array(_) | Self::FixedSizeList { .. }
+        )
     }
 
     /// The types directly inside this one.

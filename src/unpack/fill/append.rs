@@ -1,6 +1,6 @@
 //! Appends one value to a [`Column`]: the choice of how, and what every way needs.
 
-use super::column::{Column, Target};
+use super::column::Column;
 use super::store::Layout;
 use crate::error::{Error, Result};
 use crate::json::PlainWriter;
@@ -10,6 +10,7 @@ use crate::python::walk::{Step, Walk};
 use crate::python::{Data, Instance, Leaf, Mapping, MappingKind, Sequence, SequenceKind};
 use crate::unpack::item::{Item, Part};
 use crate::unpack::report::LossKind;
+use crate::unpack::types::{Type, word};
 
 /// What is kept from cell to cell, so that none allocates.
 #[derive(Default)]
@@ -71,10 +72,10 @@ impl<'g> Appender<'_, 'g> {
     fn plain(&mut self, column: &mut Column, value: Value<'g>) -> Option<Result<()>> {
         let (store, budget) = (&mut column.store, &mut self.walk.budget);
         match column.target {
-            Target::Int64 => store.push(value.as_i64()?.to_ne_bytes()),
-            Target::Float64 => store.push(value.as_f64()?.to_ne_bytes()),
-            Target::Bool => store.push([value.as_bool()?.into()]),
-            Target::Utf8 => {
+            Type::Int64 => store.push(value.as_i64()?.to_ne_bytes()),
+            Type::Float64 => store.push(value.as_f64()?.to_ne_bytes()),
+            Type::Bool => store.push([value.as_bool()?.into()]),
+            Type::Utf8 => {
                 let text = value.as_str()?.as_bytes();
                 let paid = budget.spend(Budget::PER_VALUE + text.len() as u64);
                 return Some(paid.and_then(|()| store.push_bytes(text)));
@@ -87,13 +88,13 @@ impl<'g> Appender<'_, 'g> {
     #[inline(never)]
     fn value(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
         match (&column.target, value.kind()) {
-            (Target::Pickle, _) => return self.pickle(column, value),
+            (Type::Pickle, _) => return self.pickle(column, value),
             (_, Kind::None) => {
                 self.walk.budget.spend_values(1)?;
                 return self.null(column);
             }
             // These have nothing to recognise and nothing to lose.
-            (Target::List, Kind::List(items)) => {
+            (Type::List(_), Kind::List(items)) => {
                 self.walk.budget.spend_values(1)?;
                 return self.list(
                     column,
@@ -101,7 +102,7 @@ impl<'g> Appender<'_, 'g> {
                     Some(value.id()),
                 );
             }
-            (Target::Struct(_), Kind::Dict(entries)) => {
+            (Type::Struct(_), Kind::Dict(entries)) => {
                 self.walk.budget.spend_values(1)?;
                 let dict = Mapping::new(MappingKind::Dict, entries);
                 return self.dict_as_struct(column, dict, Some(value.id()));
@@ -134,7 +135,7 @@ impl<'g> Appender<'_, 'g> {
                 self.count_null(column, &data);
                 self.null(column)
             }
-            _ if matches!(column.target, Target::Json) => self.json(column, value),
+            _ if matches!(column.target, Type::Json) => self.json(column, value),
             item => {
                 self.count_data(column, value, &data);
                 self.item(column, item, Some(value.id()))
@@ -151,25 +152,30 @@ impl<'g> Appender<'_, 'g> {
     ) -> Result<()> {
         match (&column.target, item) {
             (_, Item::Null) => self.null(column),
-            (Target::List, Item::Sequence(sequence)) => self.list(column, sequence, id),
-            (Target::List, Item::Array(block)) => {
+            (list, Item::Sequence(sequence)) if list.is_list() => self.list(column, sequence, id),
+            (list, Item::Array(block)) if list.is_list() => {
                 self.count_array(column, block);
                 self.array_as_list(column, block, id)
             }
-            (Target::Tuple, Item::Sequence(sequence)) => self.tuple(column, sequence, id),
-            (Target::Struct(_), Item::Mapping(mapping)) => self.dict_as_struct(column, mapping, id),
-            (Target::Struct(_), Item::Instance(instance)) => self.instance(column, instance, id),
-            (Target::Struct(_), Item::Record(record)) => self.structured(column, record),
-            (Target::Struct(_), Item::Rich(record)) => self.rich(column, record),
-            (Target::Map(None), Item::Mapping(mapping)) => self.map(column, mapping, id),
-            (Target::Map(Some(class)), Item::Instance(instance)) if instance.class().is(class) => {
-                self.instance_as_map(column, instance, id)
+            (Type::Tuple(_), Item::Sequence(sequence)) => self.tuple(column, sequence, id),
+            (Type::Struct(_), Item::Mapping(mapping)) => self.dict_as_struct(column, mapping, id),
+            (Type::Struct(_), Item::Instance(instance)) => self.instance(column, instance, id),
+            (Type::Struct(_), Item::Record(record)) => self.structured(column, record),
+            (Type::Struct(_), Item::Rich(record)) => self.rich(column, record),
+            (Type::Map { class: None, .. }, Item::Mapping(mapping)) => {
+                self.map(column, mapping, id)
             }
-            (Target::Tensor(_), Item::Array(block)) => {
+            (
+                Type::Map {
+                    class: Some(class), ..
+                },
+                Item::Instance(instance),
+            ) if instance.class().is(class) => self.instance_as_map(column, instance, id),
+            (Type::Tensor(_), Item::Array(block)) => {
                 self.count_array(column, block);
                 self.tensor(column, block, id)
             }
-            (Target::Json | Target::Pickle, _) => self.rebuilt(column, item),
+            (Type::Json | Type::Pickle, _) => self.rebuilt(column, item),
             _ => self.scalar(column, item),
         }
     }
@@ -259,38 +265,36 @@ impl<'g> Appender<'_, 'g> {
 /// A lowered value as the instance that its pickle spells, if the column has the fields for that.
 /// A plan that was saved before the value's type joined the table must go on giving its columns.
 fn as_planned_instance<'g>(column: &Column, value: Value<'g>) -> Option<Instance<'g>> {
-    let Target::Struct(keys) = &column.target else {
+    let Type::Struct(keys) = &column.target else {
         return None;
     };
     let instance = Instance::of(value.as_object()?);
     let is_planned = instance
         .fields()
-        .any(|(name, _)| keys.keys.contains_key(name));
+        .any(|(name, _)| keys.fields.contains_key(name));
     is_planned.then_some(instance)
 }
 
 #[cold]
 pub(super) fn misfit(column: &Column, item: &Item<'_, '_>) -> Error {
     let detail = match &column.target {
-        Target::Enum(members) => format!(" {}", members.class),
-        Target::Struct(keys)
-            if let Some(class) = &keys.class
-                && column.name == "struct" =>
-        {
-            format!(" of {class}")
-        }
-        Target::Map(Some(class)) => format!(" of {class}"),
-        Target::Tuple => format!(" of {} items", column.children.len()),
-        Target::Tensor(shape) => {
-            let axes = shape
+        Type::Enum { class, .. } => format!(" {class}"),
+        Type::Struct(record) if let Some(class) = &record.class => format!(" of {class}"),
+        Type::Map {
+            class: Some(class), ..
+        } => format!(" of {class}"),
+        Type::Tuple(_) => format!(" of {} items", column.children.len()),
+        Type::Tensor(tensor) => {
+            let axes = tensor
+                .shape
                 .iter()
                 .map(|len| len.map_or_else(|| "?".to_owned(), |len| len.to_string()));
             format!(" of shape [{}]", Vec::from_iter(axes).join(", "))
         }
-        Target::Decimal { .. } | Target::Timestamp(..) | Target::Time(_) | Target::Duration(_) => {
+        Type::Decimal { .. } | Type::Timestamp { .. } | Type::Time(_) | Type::Duration(_) => {
             format!(" ({})", column.data_type)
         }
-        Target::List if let Layout::Repeat(size) = column.store.layout => {
+        Type::FixedSizeList { size, .. } => {
             format!(" of {size} items")
         }
         _ => String::new(),
@@ -298,6 +302,6 @@ pub(super) fn misfit(column: &Column, item: &Item<'_, '_>) -> Error {
     Error::mismatch(format_args!(
         "{} does not fit the type {}{detail}",
         item.describe(),
-        column.name
+        word(&column.target)
     ))
 }

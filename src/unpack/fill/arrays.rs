@@ -1,7 +1,7 @@
 //! Appends arrays as lists and as tensors.
 
 use super::append::{Appender, misfit};
-use super::column::{Column, Target};
+use super::column::Column;
 use super::store::Layout;
 use crate::error::Result;
 use crate::pickle::Id;
@@ -9,6 +9,7 @@ use crate::tensor::ByteOrder;
 use crate::unpack::block::Block;
 use crate::unpack::item::{Item, Part};
 use crate::unpack::report::LossKind;
+use crate::unpack::types::Type;
 
 impl<'g> Appender<'_, 'g> {
     /// An array as lists, one level for each axis.
@@ -54,7 +55,7 @@ impl<'g> Appender<'_, 'g> {
         let fits = |(&len, fixed): (&usize, &Option<usize>)| {
             fixed.map_or(i32::try_from(len).is_ok(), |fixed| fixed == len)
         };
-        if !matches!(&column.target, Target::Tensor(axes) if axes.len() == shape.len() && shape.iter().zip(axes).all(fits))
+        if !matches!(&column.target, Type::Tensor(of) if of.shape.len() == shape.len() && shape.iter().zip(&of.shape).all(fits))
         {
             return Err(misfit(column, &Item::Array(block)));
         }
@@ -114,7 +115,7 @@ impl Column {
     #[inline]
     fn has_shape(&self, shape: &[usize]) -> bool {
         let innermost = shape.iter().try_fold(self, |column, &len| {
-            (matches!(column.target, Target::List) && column.store.layout == Layout::Repeat(len))
+            matches!(column.target, Type::FixedSizeList { size, .. } if size == len)
                 .then(|| &column.children[0])
         });
         innermost.is_some()

@@ -12,51 +12,12 @@ use crate::column::nested::children;
 use crate::error::{Result, key_step};
 use crate::python::CLASS;
 use crate::unpack::infer::Zones;
-use crate::unpack::types::{Keyed, MemberValue, Number, Type, Unit, word};
+use crate::unpack::types::{Keyed, MemberValue, Number, Type};
 
-/// Which Python values a column takes, and how it stores them.
-pub(super) enum Target {
-    Null,
-    Bool,
-    Int64,
-    Float64,
-    Utf8,
-    /// Any other integer or float type.
-    Number(Number),
-    Complex,
-    Decimal {
-        precision: u8,
-        scale: i8,
-    },
-    StrBytes,
-    Binary,
-    Uuid,
-    Date,
-    Time(Unit),
-    Duration(Unit),
-    Timestamp(Unit, Zones),
-    Enum(Box<Members>),
-    List,
-    Tuple,
-    Struct(Box<Keys>),
-    /// With the class whose instances it takes in place of dicts.
-    Map(Option<String>),
-    /// The length of each axis that has a fixed one.
-    Tensor(Vec<Option<usize>>),
-    Json,
-    Pickle,
-}
-
-/// An enum's name, and the names of the members met in this batch.
-pub(super) struct Members {
-    /// The names that the plan lists.
-    listed: IndexSet<String, foldhash::fast::RandomState>,
-    pub(super) class: String,
-    /// The values that the plan records.
-    values: BTreeMap<String, MemberValue<String>>,
-    /// Each name with its recorded value.
-    names: Keyed<Option<MemberValue<String>>>,
-}
+/// The names of the enum members that a column has met in this batch, each with the value that the
+/// plan records for it.
+#[derive(Default)]
+pub(super) struct Members(Keyed<Option<MemberValue<String>>>);
 
 impl Members {
     /// The dictionary key of a member, and whether the plan records its value.
@@ -65,20 +26,21 @@ impl Members {
         &mut self,
         name: &str,
         value: Option<MemberValue<&str>>,
+        planned: &BTreeMap<String, MemberValue<String>>,
     ) -> Option<(i32, bool)> {
-        let index = self.names.get_index_of(name).unwrap_or_else(|| {
-            let recorded = self.values.get(name).cloned();
-            self.names.insert_full(name.to_owned(), recorded).0
+        let index = self.0.get_index_of(name).unwrap_or_else(|| {
+            let recorded = planned.get(name).cloned();
+            self.0.insert_full(name.to_owned(), recorded).0
         });
-        let recorded = self.names[index].as_ref().map(MemberValue::as_deref);
+        let recorded = self.0[index].as_ref().map(MemberValue::as_deref);
         Some((index.try_into().ok()?, value.is_some() && value == recorded))
     }
 
     /// The listed names and then any others of this batch. Changes `keys` to refer to those.
-    fn take_dictionary(&mut self, keys: &mut [u8]) -> ArrayRef {
-        let mut all = self.listed.clone();
+    fn take_dictionary(&mut self, listed: &[String], keys: &mut [u8]) -> ArrayRef {
+        let mut all = IndexSet::<_, foldhash::fast::RandomState>::from_iter(listed.iter().cloned());
         let places = Vec::from_iter(
-            self.names
+            self.0
                 .drain(..)
                 .map(|(name, _)| all.insert_full(name).0 as i32),
         );
@@ -90,17 +52,15 @@ impl Members {
     }
 }
 
-/// The Python keys of a struct's children, in order.
-pub(super) struct Keys {
-    pub(super) keys: Keyed<()>,
-    pub(super) class: Option<String>,
-    /// The child that takes the name of an instance's class.
-    pub(super) class_child: Option<usize>,
-    pub(super) drop_others: bool,
-}
-
 pub(super) struct Column {
-    pub(super) target: Target,
+    pub(super) target: Type,
+    /// The type again, if it is a number's.
+    pub(super) number: Option<Number>,
+    /// The zone of a timestamp column.
+    pub(super) zones: Zones,
+    pub(super) members: Members,
+    /// The child of a struct that takes the name of an instance's class.
+    pub(super) class_child: Option<usize>,
     pub(super) store: Store,
     pub(super) children: Vec<Column>,
     /// The index of this column's path in the list that [`new`](Self::new) adds to.
@@ -110,17 +70,12 @@ pub(super) struct Column {
     pub(super) is_renamed: bool,
     /// Whether this column or one below it is JSON.
     pub(super) has_json: bool,
-    /// Whether the output tells that a list of this column was a numpy array.
-    pub(super) is_array: bool,
     pub(super) data_type: DataType,
-    /// The type as a plan shows it, for errors.
-    pub(super) name: String,
 }
 
 impl Column {
     /// `field` must be what `target` unpacks to.
     pub(super) fn new(target: &Type, field: &Field, path: String, paths: &mut Vec<String>) -> Self {
-        let name = word(target);
         let spelled = target.as_struct();
         let target = spelled.as_ref().unwrap_or(target);
         let id = paths.len();
@@ -134,7 +89,9 @@ impl Column {
             Vec::from_iter(parts.map(|((step, part), field)| {
                 Self::new(&part, field, format!("{path}{step}"), paths)
             }));
+        let mut class_child = None;
         if let Type::Struct(record) = target {
+            class_child = record.fields.get_index_of(CLASS);
             for ((child, field), key) in children.iter_mut().zip(&fields).zip(record.fields.keys())
             {
                 child.is_renamed = field.name() != key;
@@ -152,22 +109,33 @@ impl Column {
         };
         let data_type = field.data_type().clone();
         Self {
-            target: Target::of(target),
+            target: target.clone(),
+            number: target.as_number(),
+            zones: match target {
+                Type::Timestamp { zone, .. } => Zones::of_column(zone.as_deref()),
+                _ => Zones::Naive,
+            },
+            members: Members::default(),
+            class_child,
             store: Store::new(layout),
             children,
             id,
             null_bytes,
             is_renamed: false,
             has_json: target.has_json(),
-            is_array: matches!(target, Type::Array(_) | Type::FixedSizeList { .. }),
             data_type,
-            name,
         }
     }
 
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.store.len
+    }
+
+    /// Whether the output tells that a list of this column was a numpy array.
+    #[inline]
+    pub(super) fn is_array(&self) -> bool {
+        matches!(self.target, Type::Array(_) | Type::FixedSizeList { .. })
     }
 
     /// The caller has paid [`null_bytes`](Self::null_bytes) for each.
@@ -191,9 +159,7 @@ impl Column {
     pub(super) fn clear(&mut self) {
         self.each(&mut |column| {
             column.store.truncate(0);
-            if let Target::Enum(members) = &mut column.target {
-                members.names.clear();
-            }
+            column.members.0.clear();
         });
     }
 
@@ -209,8 +175,8 @@ impl Column {
             .iter_mut()
             .map(Self::finish)
             .collect::<Result<Vec<_>>>()?;
-        if let Target::Enum(members) = &mut self.target {
-            children.push(members.take_dictionary(&mut self.store.bytes));
+        if let Type::Enum { members, .. } = &self.target {
+            children.push(self.members.take_dictionary(members, &mut self.store.bytes));
         }
         self.store.finish(&self.data_type, children)
     }
@@ -249,50 +215,5 @@ fn parts(target: &Type) -> Vec<(String, Type)> {
             ]
         }
         _ => Vec::new(),
-    }
-}
-
-impl Target {
-    fn of(target: &Type) -> Self {
-        match target {
-            Type::Bool => Self::Bool,
-            Type::Int64 => Self::Int64,
-            Type::Float64 => Self::Float64,
-            Type::Utf8 => Self::Utf8,
-            Type::Complex64 | Type::Complex128 => Self::Complex,
-            &Type::Decimal { precision, scale } => Self::Decimal { precision, scale },
-            Type::StrBytes => Self::StrBytes,
-            Type::Binary => Self::Binary,
-            Type::Uuid => Self::Uuid,
-            Type::Date => Self::Date,
-            Type::Time(unit) => Self::Time(*unit),
-            Type::Duration(unit) => Self::Duration(*unit),
-            Type::Timestamp { unit, zone } => {
-                Self::Timestamp(*unit, Zones::of_column(zone.as_deref()))
-            }
-            Type::Enum {
-                class,
-                members,
-                values,
-            } => Self::Enum(Box::new(Members {
-                listed: members.iter().cloned().collect(),
-                class: class.clone(),
-                values: values.clone(),
-                names: Keyed::default(),
-            })),
-            Type::List(_) | Type::Array(_) | Type::FixedSizeList { .. } => Self::List,
-            Type::Tuple(_) => Self::Tuple,
-            Type::Struct(record) => Self::Struct(Box::new(Keys {
-                keys: record.fields.keys().map(|key| (key.clone(), ())).collect(),
-                class: record.class.clone(),
-                class_child: record.fields.get_index_of(CLASS),
-                drop_others: record.drop_other_keys,
-            })),
-            Type::Map { class, .. } => Self::Map(class.clone()),
-            Type::Tensor(tensor) => Self::Tensor(tensor.shape.clone()),
-            Type::Json => Self::Json,
-            Type::Pickle => Self::Pickle,
-            other => other.as_number().map_or(Self::Null, Self::Number),
-        }
     }
 }

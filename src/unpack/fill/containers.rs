@@ -1,7 +1,7 @@
 //! Appends sequences, dicts and instances.
 
 use super::append::{Appender, misfit};
-use super::column::{Column, Keys, Target};
+use super::column::Column;
 use super::store::Layout;
 use crate::error::{Error, Result};
 use crate::pickle::{Id, Value};
@@ -11,7 +11,7 @@ use crate::tensor::Record;
 use crate::unpack::block::Block;
 use crate::unpack::item::{AnyText, Item};
 use crate::unpack::report::LossKind;
-use crate::unpack::types::index_of;
+use crate::unpack::types::{StructType, Type, index_of};
 
 impl<'g> Appender<'_, 'g> {
     #[inline]
@@ -25,15 +25,15 @@ impl<'g> Appender<'_, 'g> {
         if !column.takes_items(items.len()) {
             return Err(misfit(column, &Item::Sequence(sequence)));
         }
-        if sequence.kind() != SequenceKind::List || column.is_array {
+        if sequence.kind() != SequenceKind::List || column.is_array() {
             self.lose(column, LossKind::Container);
         }
         let child = &mut column.children[0];
         let run = match child.target {
-            Target::Float64 => child
+            Type::Float64 => child
                 .store
                 .push_run(items, |item| item.as_f64().map(f64::to_ne_bytes)),
-            Target::Int64 => child
+            Type::Int64 => child
                 .store
                 .push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
             _ => 0,
@@ -101,11 +101,12 @@ impl<'g> Appender<'_, 'g> {
             return Err(misfit(column, &Item::Instance(instance)));
         }
         let fields = instance.fields();
+        let class_child = column.class_child;
         let mut row = Row::of(column);
-        match row.keys.class_child {
+        match class_child {
             Some(index) => {
                 let (child, class) = (&mut row.children[index], instance.class());
-                if !matches!(child.target, Target::Utf8) {
+                if !matches!(child.target, Type::Utf8) {
                     return Err(misfit(child, &Item::Global(class)).under_key(crate::python::CLASS));
                 }
                 child
@@ -159,8 +160,10 @@ impl<'g> Appender<'_, 'g> {
             };
             // The class tells what an array in the record was, so its Python type is no loss.
             let appended = match (&child.target, Item::of_leaf(leaf)) {
-                (Target::List, Item::Array(block)) => self.array_as_list(child, block, None),
-                (Target::Tensor(_), Item::Array(block)) => self.tensor(child, block, None),
+                (list, Item::Array(block)) if list.is_list() => {
+                    self.array_as_list(child, block, None)
+                }
+                (Type::Tensor(_), Item::Array(block)) => self.tensor(child, block, None),
                 (_, item) => self.item(child, item, None),
             };
             appended.map_err(|error| error.under_key(key))?;
@@ -188,7 +191,7 @@ impl<'g> Appender<'_, 'g> {
 
     #[cold]
     fn other_key(&mut self, row: &Row<'_>, key: impl std::fmt::Display) -> Result<()> {
-        if !row.keys.drop_others {
+        if !row.keys.drop_other_keys {
             return Err(Error::mismatch(format_args!(
                 "{key} is not among the struct's fields"
             )));
@@ -308,7 +311,7 @@ fn distinct(keys: &Column, start: usize, order: &mut Vec<usize>) -> Option<Vec<(
 
 /// The row of a struct that is being filled.
 struct Row<'a> {
-    keys: &'a Keys,
+    keys: &'a StructType,
     children: &'a mut [Column],
     len: &'a mut usize,
     id: usize,
@@ -323,7 +326,7 @@ struct Row<'a> {
 impl<'a> Row<'a> {
     #[inline(always)]
     fn of(column: &'a mut Column) -> Self {
-        let Target::Struct(keys) = &column.target else {
+        let Type::Struct(keys) = &column.target else {
             unreachable!("only a struct has rows");
         };
         Self {
@@ -340,7 +343,7 @@ impl<'a> Row<'a> {
     /// The child for `key`, ready for its value. Of a key that comes twice, the later counts.
     #[inline(always)]
     fn child(&mut self, key: &str) -> Option<&mut Column> {
-        let index = index_of(&self.keys.keys, key, self.next)?;
+        let index = index_of(&self.keys.fields, key, self.next)?;
         self.is_reordered |= index < self.next;
         self.next = index + 1;
         let child = &mut self.children[index];
@@ -354,9 +357,9 @@ impl<'a> Row<'a> {
 
 impl Column {
     #[inline(always)]
-    pub(super) fn keys(&self) -> &Keys {
+    pub(super) fn keys(&self) -> &StructType {
         match &self.target {
-            Target::Struct(keys) => keys,
+            Type::Struct(keys) => keys,
             _ => unreachable!("only a struct has keys"),
         }
     }

@@ -4,13 +4,13 @@
 //! a `FixedSizeList` for a numpy array of its item's dtype. Whatever differs from that is a loss.
 
 use super::append::Appender;
-use super::column::{Column, Target};
+use super::column::Column;
 use crate::pickle::{Kind, Value};
 use crate::python::{ArrayOrigin, Data, DateTime, Leaf, SequenceKind};
 use crate::tensor::{ByteOrder, DType, TimeStep, TimeUnit};
 use crate::unpack::block::Block;
 use crate::unpack::report::LossKind;
-use crate::unpack::types::Unit;
+use crate::unpack::types::{Number, Type, Unit};
 
 impl<'g> Appender<'_, 'g> {
     /// For a value that is not `None` and becomes a null.
@@ -82,8 +82,8 @@ impl<'g> Appender<'_, 'g> {
             return;
         }
         let mut elements = &column.children[0];
-        if let Target::List = column.target {
-            if !column.is_array {
+        if column.target.is_list() {
+            if !column.is_array() {
                 self.lose(column, LossKind::PythonType);
             }
             let outer_axes = &block.shape()[..block.shape().len() - 1];
@@ -118,11 +118,8 @@ impl Column {
     #[inline]
     pub(super) fn plain_dtype(&self) -> Option<&'static DType> {
         match self.target {
-            Target::Bool => Some(&DType::Bool),
-            Target::Int64 => Some(&DType::Int64),
-            Target::Float64 => Some(&DType::Float64),
-            Target::Number(number) => Some(number.dtype()),
-            _ => None,
+            Type::Bool => Some(&DType::Bool),
+            _ => self.number.map(Number::dtype),
         }
     }
 
@@ -139,11 +136,10 @@ impl Column {
             TimeStep::new(unit, 1)
         };
         match (&self.target, dtype) {
-            (Target::Complex, DType::Complex64) => self.children[0].tells(&DType::Float32),
-            (Target::Complex, DType::Complex128) => self.children[0].tells(&DType::Float64),
-            (Target::Date, DType::DateTime64(own)) => *own == TimeStep::new(TimeUnit::Day, 1),
-            (Target::Timestamp(unit, _), DType::DateTime64(own))
-            | (Target::Duration(unit), DType::TimeDelta64(own)) => *own == step(unit),
+            (Type::Complex64, DType::Complex64) | (Type::Complex128, DType::Complex128) => true,
+            (Type::Date, DType::DateTime64(own)) => *own == TimeStep::new(TimeUnit::Day, 1),
+            (Type::Timestamp { unit, .. }, DType::DateTime64(own))
+            | (Type::Duration(unit), DType::TimeDelta64(own)) => *own == step(unit),
             _ => self.plain_dtype() == Some(dtype),
         }
     }

@@ -27,7 +27,16 @@ use crate::{Cell, CellReader, PickledObjectArray};
 /// After this many cells, the buffers get the room that the rest will probably need.
 const SAMPLE_ROWS: usize = 32;
 
-type Counts = [u64; LossKind::ALL.len()];
+/// How often a column has had each kind of loss, at the index of that kind.
+#[derive(Clone, Default)]
+struct Counts([Option<(LossKind, u64)>; LossKind::COUNT]);
+
+impl Counts {
+    #[inline]
+    fn add(&mut self, kind: LossKind, count: u64) {
+        self.0[kind as usize].get_or_insert((kind, 0)).1 += count;
+    }
+}
 
 /// Turns arrays of cells into native arrays of one type, and counts what that loses.
 pub(super) struct Filler {
@@ -114,13 +123,13 @@ impl Filler {
             let spent = match filled {
                 Cell::Value(Some(spent)) => {
                     for &(column, kind) in &self.scratch.losses {
-                        self.losses[column][kind as usize] += 1;
+                        self.losses[column].add(kind, 1);
                     }
                     spent
                 }
                 Cell::Null | Cell::Value(None) => self.null(row)?,
                 Cell::Bad(error) => {
-                    self.losses[self.root.id][LossKind::BadCell as usize] += 1;
+                    self.losses[self.root.id].add(LossKind::BadCell, 1);
                     self.first_error.get_or_insert(error);
                     self.null(row)?
                 }
@@ -129,8 +138,8 @@ impl Filler {
         }
         self.root.each(&mut |column| {
             if column.is_renamed {
-                self.losses[column.id][LossKind::Renamed as usize] +=
-                    (column.len() - column.store.null_count()) as u64;
+                let values = column.len() - column.store.null_count();
+                self.losses[column.id].add(LossKind::Renamed, values as u64);
             }
         });
         self.root.finish().map(Some)
@@ -153,7 +162,7 @@ impl Filler {
     /// Adds to `report` what has been lost since the last call.
     pub(super) fn take_losses(&mut self, report: &mut Report) {
         for (path, counts) in self.paths.iter().zip(&mut self.losses) {
-            let counts = LossKind::ALL.into_iter().zip(std::mem::take(counts));
+            let counts = std::mem::take(counts).0.into_iter().flatten();
             counts.for_each(|(kind, count)| report.note(kind, path, count));
         }
     }

@@ -7,21 +7,21 @@ use arrow_buffer::i256;
 use half::f16;
 
 use super::append::{Appender, misfit};
-use super::column::{Column, Target};
+use super::column::Column;
 use super::store::{Layout, Store};
 use crate::error::Result;
 use crate::python::{Date, Decimal, TimeZone, Uuid};
 use crate::unpack::item::{AnyText, Item};
 use crate::unpack::report::LossKind;
-use crate::unpack::types::{MemberValue, Number, exact_float};
+use crate::unpack::types::{MemberValue, Number, Type, exact_float};
 
 impl<'g> Appender<'_, 'g> {
     #[inline]
     pub(super) fn scalar(&mut self, column: &mut Column, item: Item<'_, 'g>) -> Result<()> {
         let store = &mut column.store;
-        let fits = match (&mut column.target, item) {
-            (Target::Utf8, _) => return self.text(column, item),
-            (Target::StrBytes, Item::Text(text)) => {
+        let fits = match (&column.target, item) {
+            (Type::Utf8, _) => return self.text(column, item),
+            (Type::StrBytes, Item::Text(text)) => {
                 if let AnyText::Formatted(_) = text {
                     self.scratch.losses.push((column.id, LossKind::Text));
                 }
@@ -30,21 +30,19 @@ impl<'g> Appender<'_, 'g> {
                     None => None,
                 }
             }
-            (Target::Binary, Item::Bytes(bytes)) => return store.push_bytes(bytes),
-            (Target::Bool, Item::Bool(value)) => {
+            (Type::Binary, Item::Bytes(bytes)) => return store.push_bytes(bytes),
+            (Type::Bool, Item::Bool(value)) => {
                 store.push([value.into()]);
                 return Ok(());
             }
-            (Target::Int64, _) => return self.number(column, Number::Int64, item),
-            (Target::Float64, _) => return self.number(column, Number::Float64, item),
-            (&mut Target::Number(number), _) => return self.number(column, number, item),
-            (Target::Complex, Item::Complex(re, im, part)) => {
+            _ if let Some(number) = column.number => return self.number(column, number, item),
+            (Type::Complex64 | Type::Complex128, Item::Complex(re, im, part)) => {
                 store.len += 1;
                 let mut parts = column.children.iter_mut().zip([re, im]);
                 return parts
                     .try_for_each(|(child, value)| self.scalar(child, Item::Float(value, part)));
             }
-            (&mut Target::Decimal { precision, scale }, _) => {
+            (&Type::Decimal { precision, scale }, _) => {
                 let loss = decimal_loss(item, scale);
                 self.scratch
                     .losses
@@ -54,29 +52,32 @@ impl<'g> Appender<'_, 'g> {
                     _ => store.push(value.to_le_bytes()),
                 })
             }
-            (Target::Uuid, Item::Uuid(value)) => {
+            (Type::Uuid, Item::Uuid(value)) => {
                 store.push(value.to_be_bytes());
                 return Ok(());
             }
-            (Target::Date, Item::Date(days)) => {
+            (Type::Date, Item::Date(days)) => {
                 store.push(days.to_ne_bytes());
                 return Ok(());
             }
-            (Target::Time(unit), Item::Time(ticks))
-            | (Target::Duration(unit), Item::Duration(ticks)) => {
+            (Type::Time(unit), Item::Time(ticks))
+            | (Type::Duration(unit), Item::Duration(ticks)) => {
                 ticks.to(*unit).map(|count| store.push(count.to_ne_bytes()))
             }
-            (Target::Timestamp(unit, zones), Item::Timestamp(ticks, zone))
-                if zones.is_aware() == zone.is_some() =>
+            (Type::Timestamp { unit, .. }, Item::Timestamp(ticks, zone))
+                if column.zones.is_aware() == zone.is_some() =>
             {
                 let has_label = matches!(zone, Some(TimeZone::Fixed { label: Some(_), .. }));
-                if has_label || !zones.covers(zone) {
+                if has_label || !column.zones.covers(zone) {
                     self.scratch.losses.push((column.id, LossKind::TimeZone));
                 }
                 ticks.to(*unit).map(|count| store.push(count.to_ne_bytes()))
             }
-            (Target::Enum(members), Item::Enum(member)) if member.class().is(&members.class) => {
-                let found = members.key(&member.label(), MemberValue::of(member.value()));
+            (Type::Enum { class, values, .. }, Item::Enum(member)) if member.class().is(class) => {
+                let found =
+                    column
+                        .members
+                        .key(&member.label(), MemberValue::of(member.value()), values);
                 found.map(|(key, is_recorded)| {
                     if !is_recorded {
                         self.scratch.losses.push((column.id, LossKind::EnumValue));
