@@ -16,14 +16,13 @@ pub(crate) fn audit(
     source: &Bound<'_, PyAny>,
     allow: Vec<String>,
     pickled: Vec<String>,
-    on_error: &str,
-    limits: &Bound<'_, PyAny>,
+    job: &Bound<'_, PyAny>,
 ) -> Result<(String, String)> {
     let py = source.py();
     let mut auditor = Auditor::new()
         .with_allowed(allow)
         .with_pickled(pickled)
-        .with_policy(options::policy(limits, on_error)?);
+        .with_policy(options::policy(job)?);
     if let Ok(pickle) = source.cast::<PyBytes>() {
         let pickle = pickle.as_bytes();
         py.detach(|| auditor.add_pickle(pickle))?;

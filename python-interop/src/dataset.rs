@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
-use arrow_array::RecordBatch;
-use arrow_pickle::ErrorKind;
+use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_pickle::checkpoint::TensorReader;
-use arrow_pickle::io::{self, Encoder, Format, Listing, ReadOptions, Reader, WriteOptions};
+use arrow_pickle::io::{self, Encoder, Format, Input, Listing, ReadOptions, Reader, WriteOptions};
 use arrow_pickle::unpack::{self, Report, Unpacker};
+use arrow_pickle::{ErrorKind, Limits};
 use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
 
@@ -15,8 +15,8 @@ use crate::arrow::{export_reader, export_schema};
 use crate::error::{Error, Result, raise};
 use crate::file_system::PythonFileSystem;
 use crate::options;
-use crate::reporter::{self, Reporter};
-use crate::unpack::{Plan, Summary, reporting};
+use crate::reporter::{Losses, reporting};
+use crate::unpack::{Plan, Summary};
 
 /// The files of a dataset, none of them open, and how to read them.
 #[pyclass(frozen, module = "arrow_pickle._native")]
@@ -70,14 +70,11 @@ impl Files {
 
     /// Opens the files on their own, or as part of a dataset that has `schema`.
     fn open(&self, py: Python<'_>, schema: Option<Vec<u8>>) -> Result<Dataset> {
-        py.detach(|| {
-            Ok(Dataset(
-                match schema.map(schema_from_bytes).transpose()? {
-                    Some(schema) => self.listing.open_as(schema, &self.options)?,
-                    None => self.listing.open(&self.options)?,
-                },
-            ))
-        })
+        let dataset = match schema.map(schema_from_bytes).transpose()? {
+            Some(schema) => py.detach(|| self.listing.open_as(schema, &self.options)),
+            None => py.detach(|| self.listing.open(&self.options)),
+        };
+        Ok(Dataset(dataset?))
     }
 }
 
@@ -112,36 +109,48 @@ impl Dataset {
         let options = options::job(job)?;
         let schema = Unpacker::try_new(&self.0.schema(), &plan.0, &options)?.schema();
         let (dataset, plan) = (self.0.clone(), plan.0.clone());
-        let (mut reporter, mut so_far) = (Reporter::new(job)?, dataset.report());
         let (sender, receiver) = mpsc::sync_channel(1);
-        let mut work = Some(move || {
+        let report = dataset.report();
+        let work = move || {
             let send = |_: &_, batch, report: &Report| {
                 let closed = |_| arrow_pickle::Error::new(ErrorKind::Io, "the reader was closed");
                 sender.send((batch, report.clone())).map_err(closed)
             };
             unpack::read_with_reports(&dataset, &plan, &options, send)
-        });
-        let (mut worker, mut open) = (None, Some(receiver));
-        let batches = std::iter::from_fn(move || -> Option<Result<RecordBatch>> {
-            if let Some(work) = work.take() {
-                worker = Some(std::thread::spawn(work));
-            }
-            // The end, or a warning that is raised as an error, leaves the reader closed.
-            let receiver = open.take()?;
-            if let Ok((batch, report)) = receiver.recv() {
-                so_far.merge(report);
-                let told = reporter.report(&so_far, reporter::Progress::Partway);
-                open = told.is_ok().then_some(receiver);
-                return Some(told.map(|()| batch));
-            }
-            let report: arrow_pickle::Result<Report> =
-                (worker.take()?.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            let given = report
-                .map_err(Error::from)
-                .and_then(|report| reporter.report(&report, reporter::Progress::Done));
-            given.err().map(Err)
-        });
-        export_reader(job.py(), &schema, batches)
+        };
+        let rows = Unpacking {
+            work: Some(Box::new(work)),
+            worker: None,
+            receiver,
+            report,
+        };
+        reporting(&schema, rows, job, |rows| Losses::Report(&rows.report))
+    }
+}
+
+/// The batches that another thread unpacks.
+struct Unpacking {
+    work: Option<Box<dyn FnOnce() -> arrow_pickle::Result<Report> + Send>>,
+    worker: Option<std::thread::JoinHandle<arrow_pickle::Result<Report>>>,
+    receiver: mpsc::Receiver<(RecordBatch, Report)>,
+    /// Of the batches that have been given.
+    report: Report,
+}
+
+impl Iterator for Unpacking {
+    type Item = arrow_pickle::Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(work) = self.work.take() {
+            self.worker = Some(std::thread::spawn(work));
+        }
+        if let Ok((batch, report)) = self.receiver.recv() {
+            self.report.merge(report);
+            return Some(Ok(batch));
+        }
+        let done = self.worker.take()?.join();
+        let done = done.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        done.map(|report| self.report = report).err().map(Err)
     }
 }
 
@@ -156,60 +165,55 @@ pub(crate) fn unpacked_schema<'py>(
     export_schema(job.py(), &unpacker.schema())
 }
 
-/// A dataset, a checkpoint, or whatever else some paths hold.
-#[pyclass(frozen, module = "arrow_pickle._native")]
-pub(crate) struct Input(io::Input);
-
-#[pymethods]
-impl Input {
-    /// Several paths are always one dataset.
-    #[new]
-    fn new(
-        paths: Vec<PathBuf>,
-        reading: &Bound<'_, PyAny>,
-        job: &Bound<'_, PyAny>,
-    ) -> Result<Self> {
-        let [path] = &paths[..] else {
-            let dataset = Files::find(paths, reading)?.open(job.py(), None)?;
-            return Ok(Self(io::Input::Dataset(dataset.0)));
-        };
-        let (options, limits) = (read_options(reading)?, options::job_policy(job)?.limits());
-        Ok(Self(
-            job.py()
-                .detach(|| io::Input::open(path, &options, limits))?,
-        ))
-    }
-
-    fn dataset(&self) -> Option<Dataset> {
-        self.0.clone().into_dataset().ok().map(Dataset)
-    }
-
-    /// A row for each tensor of a checkpoint.
-    fn tensors<'py>(&self, job: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        let io::Input::Checkpoint(checkpoint) = &self.0 else {
-            return Err(raise(ErrorKind::InvalidArgument, "expected a checkpoint"));
-        };
-        let tensors = job.py().detach(|| TensorReader::try_new(checkpoint))?;
-        let tensors = tensors.with_on_error(options::job_policy(job)?.on_error());
-        reporting(tensors, job, |tensors, reporter, progress| {
-            reporter.add_bad_cells(tensors.take_errors(), progress)
-        })
-    }
-
-    /// The inspection as JSON.
-    fn inspect(&self, job: &Bound<'_, PyAny>) -> Result<String> {
-        let options = options::job(job)?;
-        let inspect = |progress: Progress<'_>| self.0.inspect(&options, progress);
-        Ok(interruptibly(job.py(), inspect)?.to_json())
+/// What `paths` hold. Several are always one dataset.
+fn input(paths: Vec<PathBuf>, reading: &Bound<'_, PyAny>, limits: Limits) -> Result<Input> {
+    let (py, options) = (reading.py(), read_options(reading)?);
+    match &paths[..] {
+        [path] => Ok(py.detach(|| Input::open(path, &options, limits))?),
+        _ => Ok(Input::Dataset(
+            Files::find(paths, reading)?.open(py, None)?.0,
+        )),
     }
 }
 
-type Progress<'a> = &'a mut dyn FnMut(usize) -> arrow_pickle::Result<()>;
+/// The `Dataset` at `paths`, or a reader with a row for each tensor of a checkpoint.
+#[pyfunction]
+pub(crate) fn open_input<'py>(
+    paths: Vec<PathBuf>,
+    reading: &Bound<'py, PyAny>,
+    job: &Bound<'py, PyAny>,
+) -> Result<Bound<'py, PyAny>> {
+    let (py, policy) = (job.py(), options::policy(job)?);
+    let checkpoint = match input(paths, reading, policy.limits())? {
+        Input::Dataset(dataset) => return Ok(Bound::new(py, Dataset(dataset))?.into_any()),
+        Input::Checkpoint(checkpoint) => checkpoint,
+        _ => return Err(raise(ErrorKind::InvalidArgument, "expected a checkpoint")),
+    };
+    let tensors = py.detach(|| TensorReader::try_new(&checkpoint))?;
+    let tensors = tensors.with_on_error(policy.on_error());
+    let schema = RecordBatchReader::schema(&tensors);
+    reporting(&schema, tensors, job, |rows| {
+        Losses::BadCells(rows.take_errors())
+    })
+}
+
+/// The inspection of `paths` as JSON.
+#[pyfunction]
+pub(crate) fn inspect(
+    paths: Vec<PathBuf>,
+    reading: &Bound<'_, PyAny>,
+    job: &Bound<'_, PyAny>,
+) -> Result<String> {
+    let input = input(paths, reading, options::policy(job)?.limits())?;
+    let options = options::job(job)?;
+    Ok(interruptibly(job.py(), |progress| input.inspect(&options, progress))?.to_json())
+}
 
 /// Runs a job without the GIL, and lets Ctrl-C stop it between batches.
-fn interruptibly<T: Send>(
+pub(crate) fn interruptibly<T: Send>(
     py: Python<'_>,
-    job: impl FnOnce(Progress<'_>) -> arrow_pickle::Result<T> + Send,
+    job: impl FnOnce(&mut dyn FnMut(usize) -> arrow_pickle::Result<()>) -> arrow_pickle::Result<T>
+    + Send,
 ) -> Result<T> {
     let mut signal = None;
     let result = py.detach(|| {
@@ -223,14 +227,18 @@ fn interruptibly<T: Send>(
 }
 
 fn read_options(reading: &Bound<'_, PyAny>) -> PyResult<ReadOptions> {
-    let options = options::read_options(
-        reading.getattr("columns")?.extract()?,
-        reading.getattr("pickled")?.extract()?,
-    );
-    Ok(match reading.getattr("filesystem")?.extract()? {
-        Some(files) => options.with_file_system(Arc::new(PythonFileSystem(files))),
-        None => options,
-    })
+    let mut options = ReadOptions::new();
+    options = options.with_pickled(reading.getattr("pickled")?.extract::<Vec<String>>()?);
+    if let Some(columns) = reading
+        .getattr("columns")?
+        .extract::<Option<Vec<String>>>()?
+    {
+        options = options.with_columns(columns);
+    }
+    if let Some(files) = reading.getattr("filesystem")?.extract()? {
+        options = options.with_file_system(Arc::new(PythonFileSystem(files)));
+    }
+    Ok(options)
 }
 
 fn joined(mut listings: Vec<Listing>) -> Result<Listing> {

@@ -47,12 +47,8 @@ impl From<Error> for PyErr {
 }
 
 /// An error of `kind` that has no position.
-pub(crate) fn raise(kind: ErrorKind, message: impl Into<String>) -> Error {
-    let made = Python::attach(|py| {
-        let exception = class(py, class_name(kind))?.call1((message.into(),))?;
-        PyResult::Ok(PyErr::from_value(exception))
-    });
-    Error::Python(made.unwrap_or_else(|error| error))
+pub(crate) fn raise(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
+    arrow_pickle::Error::new(kind, message).into()
 }
 
 /// The exception object for `error`, with its position as attributes.
@@ -61,25 +57,9 @@ pub(crate) fn exception<'py>(
     error: &arrow_pickle::Error,
 ) -> PyResult<Bound<'py, PyAny>> {
     let cause = error.source().and_then(|e| e.downcast_ref::<io::Error>());
-    let name = match cause.map(io::Error::kind) {
-        Some(io::ErrorKind::NotFound) => "NotFoundError",
-        _ => class_name(error.kind()),
-    };
-    let exception = class(py, name)?.call1((error.to_string(),))?;
-    exception.setattr("file", error.file().map(|path| path.as_os_str()))?;
-    exception.setattr("column", error.column())?;
-    exception.setattr("row", error.row())?;
-    exception.setattr("path", error.path())?;
-    exception.setattr("offset", error.offset())?;
-    Ok(exception)
-}
-
-fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-    py.import("arrow_pickle._errors")?.getattr(name)
-}
-
-fn class_name(kind: ErrorKind) -> &'static str {
-    match kind {
+    let is_missing = cause.is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    let name = match error.kind() {
+        _ if is_missing => "NotFoundError",
         ErrorKind::Malformed => "MalformedError",
         ErrorKind::Limit => "LimitError",
         ErrorKind::Mismatch => "MismatchError",
@@ -87,5 +67,13 @@ fn class_name(kind: ErrorKind) -> &'static str {
         ErrorKind::InvalidArgument => "InvalidArgumentError",
         ErrorKind::Io => "StorageError",
         _ => "Error",
-    }
+    };
+    let class = py.import("arrow_pickle._errors")?.getattr(name)?;
+    let exception = class.call1((error.to_string(),))?;
+    exception.setattr("file", error.file().map(|path| path.as_os_str()))?;
+    exception.setattr("column", error.column())?;
+    exception.setattr("row", error.row())?;
+    exception.setattr("path", error.path())?;
+    exception.setattr("offset", error.offset())?;
+    Ok(exception)
 }

@@ -34,25 +34,28 @@ fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
 }
 
 #[pymodule]
-fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    arrow_pickle::io::silence_caught_panics();
-    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(audit::audit, module)?)?;
-    module.add_function(wrap_pyfunction!(main, module)?)?;
-    manifest::register(module)?;
+mod _native {
+    use pyo3::prelude::*;
+
     #[cfg(feature = "vision")]
-    module.add_class::<vision::Processor>()?;
-    module.add_function(wrap_pyfunction!(dataset::unpacked_schema, module)?)?;
-    module.add_function(wrap_pyfunction!(unpack::extract, module)?)?;
-    module.add_function(wrap_pyfunction!(unpack::pack_table, module)?)?;
-    module.add_function(wrap_pyfunction!(unpack::unpack_table, module)?)?;
-    module.add_class::<dataset::Dataset>()?;
-    module.add_class::<dataset::Files>()?;
-    module.add_class::<dataset::Input>()?;
-    module.add_class::<unpack::Plan>()?;
-    module.add_class::<unpack::Summary>()?;
-    module.add_function(wrap_pyfunction!(arrow::collect, module)?)?;
-    module.add_function(wrap_pyfunction!(arrow::column, module)?)?;
-    module.add_class::<load::Loader>()?;
-    Ok(())
+    #[pymodule_export]
+    use super::vision::Processor;
+    #[pymodule_export]
+    use super::{
+        arrow::{collect, column},
+        audit::audit,
+        dataset::{Dataset, Files, inspect, open_input, unpacked_schema},
+        load::Loader,
+        main,
+        manifest::{
+            Array, from_kerchunk, manifest_open, read_kerchunk, to_kerchunk, write_kerchunk,
+        },
+        unpack::{Plan, Summary, extract, pack_table, unpack_table},
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        arrow_pickle::io::silence_caught_panics();
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
 }

@@ -57,13 +57,17 @@ fn packed<'py>(
     Ok((tensor.shape().to_vec(), PyByteArray::new(py, bytes)))
 }
 
-#[pyclass(frozen, name = "ManifestArray", module = "arrow_pickle._native")]
-struct Array(ManifestArray);
+#[derive(Clone)]
+#[pyclass(
+    frozen,
+    from_py_object,
+    name = "ManifestArray",
+    module = "arrow_pickle._native"
+)]
+pub(crate) struct Array(ManifestArray);
 
-type Arrays = Vec<Py<Array>>;
-
-fn inner(arrays: &Arrays) -> impl Iterator<Item = &ManifestArray> {
-    arrays.iter().map(|array| &array.get().0)
+fn inner(arrays: &[Array]) -> impl Iterator<Item = &ManifestArray> {
+    arrays.iter().map(|array| &array.0)
 }
 
 #[pymethods]
@@ -167,18 +171,18 @@ impl Array {
     }
 
     #[staticmethod]
-    fn concatenate(py: Python<'_>, arrays: Arrays, axis: isize) -> Result<Self> {
+    fn concatenate(py: Python<'_>, arrays: Vec<Self>, axis: isize) -> Result<Self> {
         let joined = py.detach(|| manifest::concatenate(inner(&arrays), axis));
         Ok(Self(joined?))
     }
 
     #[staticmethod]
-    fn stack(py: Python<'_>, arrays: Arrays, axis: isize) -> Result<Self> {
+    fn stack(py: Python<'_>, arrays: Vec<Self>, axis: isize) -> Result<Self> {
         Ok(Self(py.detach(|| manifest::stack(inner(&arrays), axis))?))
     }
 
     #[staticmethod]
-    fn result_type(arrays: Arrays) -> Result<String> {
+    fn result_type(arrays: Vec<Self>) -> Result<String> {
         let (dtype, order) = manifest::result_type(inner(&arrays))?;
         Ok(dtype.numpy_name(order))
     }
@@ -191,34 +195,32 @@ fn named(group: &ManifestGroup) -> Named {
     Vec::from_iter(arrays.map(|(name, array)| (name.to_owned(), Array(array.clone()))))
 }
 
-fn group(arrays: Vec<(String, Py<Array>)>) -> Result<ManifestGroup> {
+fn group(arrays: Named) -> Result<ManifestGroup> {
     let mut group = ManifestGroup::new();
     for (name, array) in arrays {
-        group.insert(name, array.get().0.clone())?;
+        group.insert(name, array.0)?;
     }
     Ok(group)
 }
 
 /// The arrays, how many cells or tensors were skipped, and the error of the first.
 #[pyfunction]
-fn manifest_open(
+pub(crate) fn manifest_open(
     path: PathBuf,
     columns: Option<Vec<String>>,
     pickled: Vec<String>,
     stored_order: bool,
-    on_error: &str,
-    limits: &Bound<'_, PyAny>,
+    job: &Bound<'_, PyAny>,
 ) -> Result<(Named, u64, Option<String>)> {
-    let policy = options::policy(limits, on_error)?;
     let mut options = ManifestOptions::new()
         .with_pickled(pickled)
         .with_stored_order(stored_order)
-        .with_policy(policy);
+        .with_policy(options::policy(job)?);
     if let Some(columns) = columns {
         options = options.with_columns(columns);
     }
     let (mut skipped, mut first) = (0, None);
-    let group = limits.py().detach(|| {
+    let group = job.py().detach(|| {
         options.open_reporting(path, |error| {
             skipped += 1;
             first.get_or_insert_with(|| error.to_string());
@@ -228,19 +230,19 @@ fn manifest_open(
 }
 
 #[pyfunction]
-fn read_kerchunk(py: Python<'_>, path: PathBuf) -> Result<Named> {
+pub(crate) fn read_kerchunk(py: Python<'_>, path: PathBuf) -> Result<Named> {
     Ok(named(&py.detach(|| ManifestGroup::read_kerchunk(path))?))
 }
 
 #[pyfunction]
-fn from_kerchunk(py: Python<'_>, json: &str) -> Result<Named> {
+pub(crate) fn from_kerchunk(py: Python<'_>, json: &str) -> Result<Named> {
     Ok(named(&py.detach(|| ManifestGroup::from_kerchunk(json))?))
 }
 
 #[pyfunction]
-fn write_kerchunk(
+pub(crate) fn write_kerchunk(
     py: Python<'_>,
-    arrays: Vec<(String, Py<Array>)>,
+    arrays: Named,
     path: PathBuf,
     overwrite: bool,
 ) -> Result<()> {
@@ -249,17 +251,8 @@ fn write_kerchunk(
 }
 
 #[pyfunction]
-fn to_kerchunk(py: Python<'_>, arrays: Vec<(String, Py<Array>)>) -> Result<Vec<u8>> {
+pub(crate) fn to_kerchunk(py: Python<'_>, arrays: Named) -> Result<Vec<u8>> {
     let (group, mut json) = (group(arrays)?, Vec::new());
     py.detach(|| group.to_kerchunk(&mut json))?;
     Ok(json)
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Array>()?;
-    module.add_function(wrap_pyfunction!(manifest_open, module)?)?;
-    module.add_function(wrap_pyfunction!(read_kerchunk, module)?)?;
-    module.add_function(wrap_pyfunction!(from_kerchunk, module)?)?;
-    module.add_function(wrap_pyfunction!(write_kerchunk, module)?)?;
-    module.add_function(wrap_pyfunction!(to_kerchunk, module)?)
 }

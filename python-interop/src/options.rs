@@ -1,6 +1,5 @@
 //! Arguments that several functions take.
 
-use arrow_pickle::io::ReadOptions;
 use arrow_pickle::unpack::Options;
 use arrow_pickle::{CellPolicy, ErrorKind, Limits, OnError};
 use pyo3::prelude::*;
@@ -31,27 +30,16 @@ pub(crate) fn on_error(name: &str) -> Result<OnError> {
     }
 }
 
-/// The `columns` to read, or all, and the untagged ones that are `pickled`.
-pub(crate) fn read_options(columns: Option<Vec<String>>, pickled: Vec<String>) -> ReadOptions {
-    let options = ReadOptions::new().with_pickled(pickled);
-    columns.into_iter().fold(options, ReadOptions::with_columns)
-}
-
-/// The policy for cells that the arguments `limits` and `on_error` give.
-pub(crate) fn policy(limits: &Bound<'_, PyAny>, on_error: &str) -> Result<CellPolicy> {
-    let policy = CellPolicy::new().with_limits(self::limits(limits)?);
-    Ok(policy.with_on_error(self::on_error(on_error)?))
-}
-
-/// The policy for cells of a `_options.Job`.
-pub(crate) fn job_policy(job: &Bound<'_, PyAny>) -> Result<CellPolicy> {
-    policy(&job.getattr("limits")?, job.getattr("on_error")?.extract()?)
+/// The policy for cells of a `_options.Job`, or of any object with its `limits` and `on_error`.
+pub(crate) fn policy(job: &Bound<'_, PyAny>) -> Result<CellPolicy> {
+    let policy = CellPolicy::new().with_limits(limits(&job.getattr("limits")?)?);
+    Ok(policy.with_on_error(on_error(job.getattr("on_error")?.extract()?)?))
 }
 
 /// A `_options.Job`.
 pub(crate) fn job(job: &Bound<'_, PyAny>) -> Result<Options> {
     let options = Options::new()
-        .with_policy(job_policy(job)?)
+        .with_policy(policy(job)?)
         .with_keep_pickles(job.getattr("keep_pickles")?.is_truthy()?);
     let threads: Option<usize> = job.getattr("threads")?.extract()?;
     Ok(threads.into_iter().fold(options, Options::with_threads))

@@ -1,116 +1,76 @@
-//! Tells a `_options.Job` what it has lost: as warnings, and at the end as a report.
+//! Tells an `_options.Reporter` what a job has lost, so that it can warn and give the report.
 
+use arrow_array::RecordBatch;
 use arrow_pickle::unpack::{Loss, LossKind, Report};
+use arrow_schema::Schema;
 use pyo3::prelude::*;
 
-use crate::error::{Result, exception};
+use crate::arrow::export_reader;
+use crate::error::{Error, Result, exception};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Progress {
-    /// A batch is about to be handed out.
-    Partway,
-    Done,
+/// What a job has lost, when it is about to hand out a batch or is done.
+pub(crate) enum Losses<'a> {
+    /// The report of all rows so far.
+    Report(&'a Report),
+    /// The errors of the cells that have become null since the last time.
+    BadCells(Vec<arrow_pickle::Error>),
 }
 
-/// A stream may be abandoned, so it warns before the first batch that has each kind of loss at
-/// each path. Any job warns at its end, unless the last warning already gave the totals.
-pub(crate) struct Reporter {
-    job: Py<PyAny>,
-    is_stream: bool,
-    warned_of_losses: Tally,
-    warned_of_bad_cells: Tally,
-    bad_cells: u64,
-    first_bad_cell: Option<arrow_pickle::Error>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    kinds: usize,
-    values: u64,
-}
-
-impl Reporter {
-    pub(crate) fn new(job: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self {
-            job: job.clone().unbind(),
-            is_stream: job.getattr("is_stream")?.extract()?,
-            warned_of_losses: Tally::default(),
-            warned_of_bad_cells: Tally::default(),
-            bad_cells: 0,
-            first_bad_cell: None,
-        })
-    }
-
-    /// Takes the report of all rows so far.
-    pub(crate) fn report(&mut self, report: &Report, progress: Progress) -> Result<()> {
-        if progress == Progress::Done {
-            let losses = Vec::from_iter(report.losses().map(parts));
-            let args = (report.rows(), losses, report.to_string());
-            Python::attach(|py| self.job.call_method1(py, "give_report", args).map(drop))?;
-        }
-        // Bad cells have a warning of their own.
-        let lost = report.losses().filter(|loss| loss.kind().is_value_loss());
-        let (bad, lost): (Vec<_>, Vec<_>) = lost.partition(|loss| loss.kind() == LossKind::BadCell);
-        self.bad_cells = bad.iter().map(Loss::count).sum();
-        self.first_bad_cell = report.first_error().cloned();
-        self.warn_of_bad_cells(progress)?;
-
-        let tally = Tally {
-            kinds: lost.len(),
-            values: lost.iter().map(Loss::count).sum(),
-        };
-        if self.is_due(self.warned_of_losses, tally, progress) {
-            self.warned_of_losses = tally;
-            let args = (Vec::from_iter(lost.into_iter().map(parts)),);
-            Python::attach(|py| {
-                self.job
-                    .call_method1(py, "give_value_losses", args)
-                    .map(drop)
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Takes the errors of the cells that have become null since the last call.
-    pub(crate) fn add_bad_cells(
-        &mut self,
-        errors: Vec<arrow_pickle::Error>,
-        progress: Progress,
-    ) -> Result<()> {
-        self.bad_cells += errors.len() as u64;
-        self.first_bad_cell = self.first_bad_cell.take().or(errors.into_iter().next());
-        self.warn_of_bad_cells(progress)
-    }
-
-    fn warn_of_bad_cells(&mut self, progress: Progress) -> Result<()> {
-        let tally = Tally {
-            kinds: usize::from(self.bad_cells > 0),
-            values: self.bad_cells,
-        };
-        if !self.is_due(self.warned_of_bad_cells, tally, progress) {
+pub(crate) fn tell(reporter: &Bound<'_, PyAny>, losses: Losses<'_>, is_done: bool) -> Result<()> {
+    let exception = |error| exception(reporter.py(), error);
+    let report = match &losses {
+        Losses::Report(report) => report,
+        Losses::BadCells(errors) => {
+            let first = errors.first().map(exception).transpose()?;
+            reporter.call_method1("add_bad_cells", (errors.len(), first, is_done))?;
             return Ok(());
         }
-        self.warned_of_bad_cells = tally;
-        Python::attach(|py| {
-            let first = self.first_bad_cell.as_ref().map(|e| exception(py, e));
-            let args = (self.bad_cells, first.transpose()?);
-            self.job.call_method1(py, "give_bad_cells", args)?;
-            Ok(())
-        })
+    };
+    let parts = |loss: Loss<'_>| {
+        (
+            loss.path().to_owned(),
+            loss.kind().to_string(),
+            loss.count(),
+        )
+    };
+    if is_done {
+        let all = Vec::from_iter(report.losses().map(parts));
+        reporter.call_method1("give_report", (report.rows(), all, report.to_string()))?;
     }
-
-    fn is_due(&self, warned_of: Tally, now: Tally, progress: Progress) -> bool {
-        match progress {
-            Progress::Partway => self.is_stream && now.kinds > warned_of.kinds,
-            Progress::Done => now.values > warned_of.values,
-        }
-    }
+    // Bad cells have a warning of their own.
+    let lost = report.losses().filter(|loss| loss.kind().is_value_loss());
+    let (bad, lost): (Vec<_>, Vec<_>) = lost.partition(|loss| loss.kind() == LossKind::BadCell);
+    let bad: u64 = bad.iter().map(Loss::count).sum();
+    let first = report.first_error().map(exception).transpose()?;
+    let lost = Vec::from_iter(lost.into_iter().map(parts));
+    reporter.call_method1("set_totals", (bad, first, lost, is_done))?;
+    Ok(())
 }
 
-fn parts(loss: Loss<'_>) -> (String, String, u64) {
-    (
-        loss.path().to_owned(),
-        loss.kind().to_string(),
-        loss.count(),
+/// A pyarrow reader of `rows` that tells of their `losses` before each batch, and at the end.
+pub(crate) fn reporting<'py, R, E: Into<Error>>(
+    schema: &Schema,
+    rows: R,
+    job: &Bound<'py, PyAny>,
+    losses: fn(&mut R) -> Losses<'_>,
+) -> Result<Bound<'py, PyAny>>
+where
+    R: Iterator<Item = Result<RecordBatch, E>> + Send + 'static,
+{
+    let (reporter, mut open) = (job.call_method0("reporter")?.unbind(), Some(rows));
+    let mut next = move || -> Result<_> {
+        // The end, or any error, leaves the reader closed.
+        let Some(mut rows) = open.take() else {
+            return Ok(None);
+        };
+        let batch = rows.next().transpose().map_err(E::into)?;
+        Python::attach(|py| tell(reporter.bind(py), losses(&mut rows), batch.is_none()))?;
+        open = batch.is_some().then_some(rows);
+        Ok(batch)
+    };
+    export_reader(
+        job.py(),
+        schema,
+        std::iter::from_fn(move || next().transpose()),
     )
 }

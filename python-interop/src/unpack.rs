@@ -6,11 +6,11 @@ use arrow_pickle::pack::{PackReader, Packer};
 use arrow_pickle::unpack::{self, Extractor, PathCheck, UnpackReader};
 use pyo3::prelude::*;
 
-use crate::arrow::{BatchStream, ColumnStream, export_chunks, export_reader, import_schema};
-use crate::error::{Error, Result, raise};
+use crate::arrow::{BatchStream, ColumnStream, export_chunks, import_schema};
+use crate::error::{Result, raise};
 use crate::options;
-use crate::pieces::{Pieces, pieces_of};
-use crate::reporter::{Progress, Reporter};
+use crate::pieces::pieces;
+use crate::reporter::{Losses, reporting, tell};
 
 /// The type that each object column unpacks to. `infer_plan` makes one.
 #[pyclass(frozen, eq, module = "arrow_pickle")]
@@ -94,8 +94,8 @@ pub(crate) fn unpack_table<'py>(
     job: &Bound<'py, PyAny>,
 ) -> Result<Bound<'py, PyAny>> {
     let rows = UnpackReader::try_new(tagged(table, pickled)?, &plan.0, &options::job(job)?)?;
-    reporting(rows, job, |rows, reporter, progress| {
-        reporter.report(rows.report(), progress)
+    reporting(&rows.schema(), rows, job, |rows| {
+        Losses::Report(rows.report())
     })
 }
 
@@ -105,13 +105,14 @@ pub(crate) fn pack_table<'py>(
     columns: Vec<String>,
     job: &Bound<'py, PyAny>,
 ) -> Result<Bound<'py, PyAny>> {
-    let packer = Packer::new().with_policy(options::job_policy(job)?);
-    let rows = Pieces::new(BatchStream::import(table)?, |field| {
-        columns.contains(field.name())
+    let packer = Packer::new().with_policy(options::policy(job)?);
+    let packed = columns.clone();
+    let rows = pieces(BatchStream::import(table)?, move |f| {
+        packed.contains(f.name())
     });
     let rows = PackReader::try_new(rows, columns)?.with_packer(packer);
-    reporting(rows, job, |rows, reporter, progress| {
-        reporter.add_bad_cells(rows.take_errors(), progress)
+    reporting(&rows.schema(), rows, job, |rows| {
+        Losses::BadCells(rows.take_errors())
     })
 }
 
@@ -131,8 +132,10 @@ pub(crate) fn extract<'py>(
     let mut input = ColumnStream::import(column)?;
     let (mut chunks, mut rows) = (Vec::new(), 0);
     while let Some(chunk) = py.detach(|| input.next()).transpose()? {
-        for cells in pieces_of(chunk)? {
-            let cells = PickledObjectArray::try_from_storage(cells.column(0))?;
+        let batch = RecordBatch::try_from_iter([("", chunk)])?;
+        let whole = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
+        for piece in pieces(whole, |_| true) {
+            let cells = PickledObjectArray::try_from_storage(piece?.column(0))?;
             let values = py.detach(|| extractor.extract(&cells));
             chunks.push(values.map_err(|error| error.after_rows(rows))?);
             if !missing_ok {
@@ -146,32 +149,9 @@ pub(crate) fn extract<'py>(
         let message = format!("{error} (pass missing_ok=True if all rows may lack it)");
         return Err(raise(error.kind(), message));
     }
-    Reporter::new(job)?.report(extractor.report(), Progress::Done)?;
+    let losses = Losses::Report(extractor.report());
+    tell(&job.call_method0("reporter")?, losses, true)?;
     export_chunks(py, &extractor.field(), chunks)
-}
-
-/// A pyarrow reader of `rows` that calls `tell` before it hands out each batch, and at the end.
-pub(crate) fn reporting<'py, R: RecordBatchReader + Send + 'static>(
-    rows: R,
-    job: &Bound<'py, PyAny>,
-    tell: fn(&mut R, &mut Reporter, Progress) -> Result<()>,
-) -> Result<Bound<'py, PyAny>> {
-    let (schema, mut reporter) = (rows.schema(), Reporter::new(job)?);
-    let mut open = Some(rows);
-    let batches = std::iter::from_fn(move || {
-        // The end, or any error, leaves the reader closed.
-        let mut rows = open.take()?;
-        let Some(batch) = rows.next() else {
-            return tell(&mut rows, &mut reporter, Progress::Done)
-                .err()
-                .map(Err);
-        };
-        let told = |batch| tell(&mut rows, &mut reporter, Progress::Partway).map(|()| batch);
-        let batch = batch.map_err(Error::from).and_then(told);
-        open = batch.is_ok().then_some(rows);
-        Some(batch)
-    });
-    export_reader(job.py(), &schema, batches)
 }
 
 /// The batches of `table`, with the columns that are `pickled` tagged so, in short pieces.
@@ -184,7 +164,5 @@ fn tagged(
         arrow_pickle::tag_objects(&RecordBatch::new_empty(batches.schema()), &pickled)?.schema();
     let batches = batches.map(move |batch| Ok(arrow_pickle::tag_objects(&batch?, &pickled)?));
     let batches = RecordBatchIterator::new(batches, schema);
-    Ok(Pieces::new(batches, |field| {
-        arrow_pickle::holds_objects(field)
-    }))
+    Ok(pieces(batches, arrow_pickle::holds_objects))
 }

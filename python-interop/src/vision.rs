@@ -3,73 +3,53 @@
 use std::path::PathBuf;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_pickle::io::{Dataset, WriteOptions};
+use arrow_pickle::io::{Dataset, ReadOptions, WriteOptions};
 use arrow_pickle::vision::{self, PassOrder, ProcessorOptions};
 use pyo3::prelude::*;
 
 use crate::arrow::{BatchStream, export_batch};
+use crate::dataset::interruptibly;
 use crate::error::{Result, exception};
 use crate::options;
 
-/// The fields of an `arrow_pickle.vision.Processor`.
-#[derive(FromPyObject)]
-struct Settings<'py> {
-    model: PathBuf,
-    images: String,
-    prompts: String,
-    suffixes: Option<String>,
-    padding: String,
-    padding_side: Option<String>,
-    max_length: Option<usize>,
-    truncation: bool,
-    image_seq_length: Option<usize>,
-    bos_token: Option<String>,
-    eos_token: Option<String>,
-    pad_token: Option<String>,
-    horizontal_first: bool,
-    on_error: String,
-    limits: Bound<'py, PyAny>,
-    threads: Option<usize>,
-}
-
-impl Settings<'_> {
-    fn options(&self) -> Result<ProcessorOptions> {
-        let order = match self.horizontal_first {
-            true => PassOrder::HorizontalFirst,
-            false => PassOrder::default(),
-        };
-        let policy = options::policy(&self.limits, &self.on_error)?;
-        let mut options = ProcessorOptions::new(&self.images, &self.prompts)
-            .with_padding(self.padding.parse()?)
-            .with_truncation(self.truncation)
-            .with_pass_order(order)
-            .with_policy(policy);
-        if let Some(column) = &self.suffixes {
-            options = options.with_suffixes(column);
-        }
-        if let Some(side) = &self.padding_side {
-            options = options.with_padding_side(side.parse()?);
-        }
-        if let Some(tokens) = self.max_length {
-            options = options.with_max_length(tokens);
-        }
-        if let Some(tokens) = self.image_seq_length {
-            options = options.with_image_seq_length(tokens);
-        }
-        if let Some(token) = &self.bos_token {
-            options = options.with_bos_token(token);
-        }
-        if let Some(token) = &self.eos_token {
-            options = options.with_eos_token(token);
-        }
-        if let Some(token) = &self.pad_token {
-            options = options.with_pad_token(token);
-        }
-        if let Some(threads) = self.threads {
-            options = options.with_threads(threads);
-        }
-        Ok(options)
+/// The options in the fields of an `arrow_pickle.vision.Processor`.
+fn processor_options(settings: &Bound<'_, PyAny>) -> Result<ProcessorOptions> {
+    let text = |name| settings.getattr(name)?.extract::<Option<String>>();
+    let number = |name| settings.getattr(name)?.extract::<Option<usize>>();
+    let flag = |name| settings.getattr(name)?.extract::<bool>();
+    let required = |name| settings.getattr(name)?.extract::<String>();
+    let mut options = ProcessorOptions::new(required("images")?, required("prompts")?)
+        .with_padding(required("padding")?.parse()?)
+        .with_truncation(flag("truncation")?)
+        .with_policy(options::policy(settings)?);
+    if flag("horizontal_first")? {
+        options = options.with_pass_order(PassOrder::HorizontalFirst);
     }
+    if let Some(column) = text("suffixes")? {
+        options = options.with_suffixes(column);
+    }
+    if let Some(side) = text("padding_side")? {
+        options = options.with_padding_side(side.parse()?);
+    }
+    if let Some(tokens) = number("max_length")? {
+        options = options.with_max_length(tokens);
+    }
+    if let Some(tokens) = number("image_seq_length")? {
+        options = options.with_image_seq_length(tokens);
+    }
+    if let Some(token) = text("bos_token")? {
+        options = options.with_bos_token(token);
+    }
+    if let Some(token) = text("eos_token")? {
+        options = options.with_eos_token(token);
+    }
+    if let Some(token) = text("pad_token")? {
+        options = options.with_pad_token(token);
+    }
+    if let Some(threads) = number("threads")? {
+        options = options.with_threads(threads);
+    }
+    Ok(options)
 }
 
 /// How many cells became null, and the exception for the first.
@@ -81,11 +61,10 @@ pub(crate) struct Processor(vision::Processor);
 #[pymethods]
 impl Processor {
     #[new]
-    fn new(py: Python<'_>, settings: Settings<'_>) -> Result<Self> {
-        let (options, model) = (settings.options()?, settings.model);
-        Ok(Self(
-            py.detach(|| vision::Processor::load(model, &options))?,
-        ))
+    fn new(py: Python<'_>, model: PathBuf, settings: &Bound<'_, PyAny>) -> Result<Self> {
+        let options = processor_options(settings)?;
+        let processor = py.detach(|| vision::Processor::load(model, &options));
+        Ok(Self(processor?))
     }
 
     /// Gives at least one batch.
@@ -104,14 +83,9 @@ impl Processor {
             Ok(self.0.process(&batches)?)
         })?;
         let first = made.errors.first().map(|error| exception(py, error));
-        let batches = made
-            .batches
-            .into_iter()
-            .map(|batch| export_batch(py, batch));
-        Ok((
-            batches.collect::<Result<_>>()?,
-            (made.errors.len(), first.transpose()?),
-        ))
+        let bad_cells = (made.errors.len(), first.transpose()?);
+        let batches = made.batches.into_iter().map(|rows| export_batch(py, rows));
+        Ok((batches.collect::<Result<_>>()?, bad_cells))
     }
 
     fn process_dataset<'py>(
@@ -127,21 +101,16 @@ impl Processor {
         if let Some(compression) = compression {
             writing = writing.with_compression(compression.parse()?);
         }
-        let (mut count, mut first, mut interrupt) = (0, None, None);
-        let done = py.detach(|| {
-            let input = Dataset::open(path, &options::read_options(None, pickled))?;
-            self.0.process_dataset(&input, out, &writing, |_, errors| {
-                count += errors.len();
-                first = first.take().or(errors.into_iter().next());
-                interrupt = Python::attach(|py| py.check_signals()).err();
-                match interrupt {
-                    Some(_) => Err(std::io::Error::from(std::io::ErrorKind::Interrupted).into()),
-                    None => Ok(()),
-                }
-            })
-        });
-        interrupt.map_or(Ok(()), Err)?;
-        done?;
+        let (mut count, mut first) = (0, None);
+        interruptibly(py, |progress| {
+            let input = Dataset::open(path, &ReadOptions::new().with_pickled(pickled))?;
+            self.0
+                .process_dataset(&input, out, &writing, |rows, errors| {
+                    count += errors.len();
+                    first = first.take().or(errors.into_iter().next());
+                    progress(rows)
+                })
+        })?;
         Ok((count, first.map(|error| exception(py, &error)).transpose()?))
     }
 }

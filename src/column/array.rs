@@ -1,21 +1,18 @@
 //! An object column over any binary layout.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::builder::LargeBinaryBuilder;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray, LargeBinaryArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::extension::ExtensionType;
 use arrow_schema::{DataType, Field, FieldRef};
 
-use super::array_storage::Storage;
 use super::extension::PickledObjectType;
-use super::policy::{CellPolicy, CellReader};
 use super::scalar::PickledObjectScalar;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::pickle::Value;
 
 /// An array of pickles.
 ///
@@ -29,15 +26,26 @@ use crate::pickle::Value;
 /// let (field, array) = objects.with_name("obj").to_arrow()?;
 ///
 /// let objects = PickledObjectArray::try_new(&field, &array)?;
-/// let lengths = objects.map_values(|value| value.as_str().map_or(0, str::len));
-/// assert_eq!(lengths.collect::<Result<Vec<_>, _>>()?, [Some(1), None, Some(2)]);
+/// assert_eq!(objects.deserialize::<&str>()?, [Some("a"), None, Some("bc")]);
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct PickledObjectArray {
-    storage: Storage,
+    storage: ArrayRef,
+    values: Values,
+    /// For a dictionary, the index in `values` of each row.
+    keys: Option<Arc<[usize]>>,
+    nulls: Option<NullBuffer>,
     field: Option<FieldRef>,
     pub(super) limits: Limits,
+}
+
+/// The storage, or the values of its dictionary, downcast once.
+#[derive(Clone, Debug)]
+enum Values {
+    Binary(BinaryArray),
+    Large(LargeBinaryArray),
+    View(BinaryViewArray),
 }
 
 impl PickledObjectArray {
@@ -60,8 +68,27 @@ impl PickledObjectArray {
     ///
     /// If the array is not binary.
     pub fn try_from_storage(array: &dyn Array) -> Result<Self> {
+        let dictionary = array.as_any_dictionary_opt();
+        let values = dictionary.map_or(array, |dictionary| dictionary.values());
+        // A dictionary without values has only nulls, and Arrow would panic on its keys.
+        let dictionary = dictionary.filter(|_| !values.is_empty());
+        let values = match values.data_type() {
+            DataType::Binary => Values::Binary(values.as_binary().clone()),
+            DataType::LargeBinary => Values::Large(values.as_binary().clone()),
+            DataType::BinaryView => Values::View(values.as_binary_view().clone()),
+            _ => {
+                return Err(Error::mismatch(format_args!(
+                    "pickles are stored as LargeBinary, Binary, BinaryView or a dictionary of \
+                     one of these, found {}",
+                    array.data_type()
+                )));
+            }
+        };
         Ok(Self {
-            storage: Storage::try_new(array)?,
+            storage: array.slice(0, array.len()),
+            values,
+            keys: dictionary.map(|dictionary| dictionary.normalized_keys().into()),
+            nulls: array.logical_nulls(),
             field: None,
             limits: Limits::new(),
         })
@@ -82,7 +109,7 @@ impl PickledObjectArray {
     /// The number of rows.
     #[inline]
     pub fn len(&self) -> usize {
-        self.storage.array.len()
+        self.storage.len()
     }
 
     /// Whether there are no rows.
@@ -92,7 +119,7 @@ impl PickledObjectArray {
 
     /// Which rows are null. In a dictionary, those whose key or whose value is.
     pub fn nulls(&self) -> Option<&NullBuffer> {
-        self.storage.nulls.as_ref()
+        self.nulls.as_ref()
     }
 
     /// The number of null rows. A pickled `None` is not null.
@@ -117,7 +144,7 @@ impl PickledObjectArray {
     #[inline]
     pub fn value(&self, row: usize) -> PickledObjectScalar<'_> {
         PickledObjectScalar {
-            bytes: self.storage.get(row),
+            bytes: self.cell(row),
             limits: self.limits,
             column: self.field.as_ref().map(|field| field.name().as_str()),
             row: Some(row),
@@ -135,20 +162,7 @@ impl PickledObjectArray {
     pub fn iter_bytes(
         &self,
     ) -> impl DoubleEndedIterator<Item = Option<&[u8]>> + ExactSizeIterator + Clone {
-        (0..self.len()).map(|row| self.storage.get(row))
-    }
-
-    /// Decodes each cell in the same memory, and gives what `f` makes of it.
-    ///
-    /// A null gives `Ok(None)`. A bad cell gives an error that names its row, and the rows after
-    /// it can still be read.
-    pub fn map_values<T>(
-        &self,
-        mut f: impl FnMut(Value<'_>) -> T,
-    ) -> impl ExactSizeIterator<Item = Result<Option<T>>> {
-        let mut reader = CellReader::new(CellPolicy::new().with_limits(self.limits));
-        self.iter()
-            .map(move |cell| Ok(reader.read(cell, |value| Ok(f(value)))?.into_value()))
+        (0..self.len()).map(|row| self.cell(row))
     }
 
     /// `len` rows from `offset`, without copying. Rows are then counted from `offset`.
@@ -157,17 +171,17 @@ impl PickledObjectArray {
     ///
     /// If the rows are out of bounds.
     pub fn slice(&self, offset: usize, len: usize) -> Self {
-        let array = self.storage.array.slice(offset, len);
+        let slice = Self::try_from_storage(&self.storage.slice(offset, len));
         Self {
-            storage: Storage::try_new(&array).expect("a slice has the layout of its array"),
             field: self.field.clone(),
             limits: self.limits,
+            ..slice.expect("a slice has the layout of its array")
         }
     }
 
     /// The wrapped array, in the layout it came in.
     pub fn storage(&self) -> &ArrayRef {
-        &self.storage.array
+        &self.storage
     }
 
     /// The column as Ray needs it: a `LargeBinary` array, and the field that marks it as pickled.
@@ -195,6 +209,19 @@ impl PickledObjectArray {
             Some(field) => error.in_column(field.name()),
             None => error,
         }
+    }
+
+    #[inline]
+    fn cell(&self, row: usize) -> Option<&[u8]> {
+        if self.nulls().is_some_and(|nulls| nulls.is_null(row)) {
+            return None;
+        }
+        let index = self.keys.as_ref().map_or(row, |keys| keys[row]);
+        Some(match &self.values {
+            Values::Large(values) => values.value(index),
+            Values::Binary(values) => values.value(index),
+            Values::View(values) => values.value(index),
+        })
     }
 
     fn field(&self) -> Field {
@@ -228,15 +255,4 @@ fn check_tag(field: &Field) -> Result<()> {
     }
     PickledObjectType::deserialize_metadata(field.extension_type_metadata())
         .map_err(Error::mismatch)
-}
-
-impl fmt::Debug for PickledObjectArray {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PickledObjectArray")
-            .field("name", &self.field.as_ref().map(|field| field.name()))
-            .field("storage", self.storage().data_type())
-            .field("len", &self.len())
-            .field("null_count", &self.null_count())
-            .finish()
-    }
 }

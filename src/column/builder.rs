@@ -1,7 +1,5 @@
 //! Making object columns.
 
-use std::fmt;
-
 use arrow_array::LargeBinaryArray;
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use serde::Serialize;
@@ -33,6 +31,7 @@ use crate::pickle::{Decoder, Encoder, Value, Writer};
 /// assert_eq!((field.name().as_str(), array.len()), ("obj", 4));
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct PickledObjectBuilder {
     cells: Vec<u8>,
     offsets: Vec<i64>,
@@ -212,13 +211,5 @@ fn build<T>(
 impl Default for PickledObjectBuilder {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl fmt::Debug for PickledObjectBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PickledObjectBuilder")
-            .field("len", &self.len())
-            .finish_non_exhaustive()
     }
 }

@@ -17,9 +17,8 @@ impl<'a> PickledObjectScalar<'a> {
     /// If the cell cannot be decoded or does not fit `T`. The error names the path inside the
     /// value and, for a scalar from an array, the row.
     pub fn deserialize<T: Deserialize<'a>>(&self) -> Result<Option<T>> {
-        self.deserialize_with(&mut CellReader::new(
-            CellPolicy::new().with_limits(self.limits),
-        ))
+        let mut reader = CellReader::new(CellPolicy::new().with_limits(self.limits));
+        self.deserialize_with(&mut reader)
     }
 
     #[inline]

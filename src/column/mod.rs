@@ -1,7 +1,6 @@
 //! Object columns: the extension type and its adapters.
 
 mod array;
-mod array_storage;
 mod builder;
 mod deserialize;
 mod extension;

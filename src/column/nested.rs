@@ -8,11 +8,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int16Type, Int32Type, Int64Type, RunEndIndexType};
 use arrow_array::{
     Array, ArrayRef, BooleanArray, FixedSizeListArray, GenericListArray, GenericListViewArray,
     MapArray, OffsetSizeTrait, RecordBatch, RecordBatchOptions, StructArray, UInt64Array,
-    UnionArray,
+    UnionArray, downcast_run_array,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
@@ -317,21 +316,13 @@ fn expanded_field(field: &Field) -> Option<FieldRef> {
 
 /// Undoes one dictionary or run-end encoding. Other arrays are returned as they are.
 pub(crate) fn expand(array: &ArrayRef) -> Result<ArrayRef> {
-    fn runs<R: RunEndIndexType>(array: &ArrayRef) -> Result<ArrayRef> {
-        let array = array.as_run::<R>();
-        let indices = (0..array.len()).map(|row| array.get_physical_index(row) as u64);
-        let indices = UInt64Array::from_iter_values(indices);
-        Ok(take(array.values(), &indices, None)?)
+    if let Some(dictionary) = array.as_any_dictionary_opt() {
+        return Ok(take(dictionary.values(), dictionary.keys(), None)?);
     }
-    match array.data_type() {
-        DataType::Dictionary(..) => {
-            let array = array.as_any_dictionary();
-            Ok(take(array.values(), array.keys(), None)?)
-        }
-        DataType::RunEndEncoded(ends, _) => match ends.data_type() {
-            DataType::Int16 => runs::<Int16Type>(array),
-            DataType::Int32 => runs::<Int32Type>(array),
-            _ => runs::<Int64Type>(array),
+    downcast_run_array! {
+        array => {
+            let runs = (0..array.len()).map(|row| array.get_physical_index(row) as u64);
+            Ok(take(array.values(), &UInt64Array::from_iter_values(runs), None)?)
         },
         _ => Ok(array.clone()),
     }

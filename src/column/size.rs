@@ -14,16 +14,19 @@ pub(crate) fn batch_bytes(batch: &RecordBatch, rows: Range<usize>) -> usize {
     sum(batch.columns().iter().map(|c| bytes(c, rows.clone())))
 }
 
-/// How many of the first rows of `batch`, which has some, fit in `bytes`. It is at least one.
-pub fn rows_within(batch: &RecordBatch, bytes: usize) -> usize {
-    split_off(&mut batch.clone(), bytes).num_rows()
-}
-
 /// Takes from the front of `batch`, which has rows, as many as fit in `budget`, and at least one.
 pub(crate) fn split_off(batch: &mut RecordBatch, budget: usize) -> RecordBatch {
+    let rows = rows_within(batch, budget);
+    let front = batch.slice(0, rows);
+    *batch = batch.slice(rows, batch.num_rows() - rows);
+    front
+}
+
+/// How many of the first rows of `batch` fit in `budget` bytes. It is at least one, if there is one.
+pub fn rows_within(batch: &RecordBatch, budget: usize) -> usize {
     let total = batch.num_rows();
     // Steps double until one is too long and then halve, so the work follows the rows taken.
-    let (mut rows, mut used) = (1, batch_bytes(batch, 0..1));
+    let (mut rows, mut used) = (total.min(1), batch_bytes(batch, 0..total.min(1)));
     let (mut step, mut growing) = (1, true);
     while step > 0 && rows < total {
         let end = total.min(rows.saturating_add(step));
@@ -35,9 +38,7 @@ pub(crate) fn split_off(batch: &mut RecordBatch, budget: usize) -> RecordBatch {
         }
         step = if growing { step * 2 } else { step / 2 };
     }
-    let front = batch.slice(0, rows);
-    *batch = batch.slice(rows, total - rows);
-    front
+    rows
 }
 
 fn sum(sizes: impl Iterator<Item = usize>) -> usize {

@@ -9,17 +9,18 @@ use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, Int32Array, Int64Array, ListArray, StructArray,
     new_null_array,
 };
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{ArrowNativeType, OffsetBuffer};
 use arrow_schema::{DataType, Field, FieldRef};
+use arrow_select::concat::concat;
 
 use super::size::span;
-use super::tensor_elements::{Elements, check_offset, text, without_nat};
+use super::tensor_elements::{Elements, check_offset, unpadded_text, without_nat};
 use super::tensor_type::{
     TensorShape, TensorType, canonical_field, is_tensor, item_field, variable_shape_children,
 };
 use crate::error::{Error, Result};
 use crate::limits::{Limits, MAX_RANK};
-use crate::tensor::{DType, Dims, Tensor, element_count};
+use crate::tensor::{Dims, Tensor, element_count};
 
 /// A column of one of Ray's three tensor types or of Arrow's two canonical ones.
 ///
@@ -53,8 +54,8 @@ pub struct TensorArray {
     data: ArrayRef,
     /// If each row has its own shape, the lists of those, and their items as `i64`.
     shapes: Option<(ArrayRef, Int64Array)>,
-    /// `None` if no dtype holds the elements, which can still be converted.
-    source: Option<Elements>,
+    /// An error if no dtype holds the elements, which can still be converted.
+    source: Result<Elements>,
 }
 
 /// The items of a list array whose type [`TensorType`] has accepted.
@@ -100,7 +101,7 @@ impl TensorArray {
                 (rows["data"].clone(), Some((rows["shape"].clone(), lengths)))
             }
         };
-        let source = Elements::try_new(list_items(&data), tensors.padded_text()).ok();
+        let source = Elements::try_new(list_items(&data), tensors.padded_text());
         Ok(Self {
             field,
             array: array.clone(),
@@ -136,7 +137,7 @@ impl TensorArray {
     /// # Errors
     ///
     /// If the row is null, its shape and data disagree, it has null elements other than times,
-    /// or no [`DType`] holds its elements.
+    /// or no [`DType`](crate::tensor::DType) holds its elements.
     ///
     /// # Panics
     ///
@@ -154,12 +155,7 @@ impl TensorArray {
         if self.is_null(row) {
             return Err(Error::mismatch("expected a tensor, found null"));
         }
-        let Some(source) = &self.source else {
-            let element = &self.tensors.element;
-            return Err(Error::unsupported(format_args!(
-                "no dtype holds elements of {element}"
-            )));
-        };
+        let source = self.source.as_ref().map_err(Error::clone)?;
         let (shape, range) = self.locate(row)?;
         let nulls = self.elements().nulls().filter(|_| !source.holds_nulls());
         if nulls.is_some_and(|nulls| nulls.slice(range.start, range.len()).null_count() > 0) {
@@ -193,25 +189,15 @@ impl TensorArray {
         let shape = match (&self.tensors.shape, &self.shapes) {
             (TensorShape::Fixed(shape), _) => Dims::from_slice(shape),
             (&TensorShape::Variable(rank), Some((shapes, lengths))) => {
-                let length = |at| {
-                    usize::try_from(lengths.value(at))
-                        .ok()
-                        .filter(|_| lengths.is_valid(at))
-                };
-                let axes = Some(list_range(shapes, row)?).filter(|axes| {
-                    // Ray's types compare equal whatever their rank, so its blocks can mix ranks.
-                    axes.len() == rank || (self.tensors.ray && axes.len() <= MAX_RANK)
-                });
-                axes.and_then(|axes| axes.map(length).collect())
-                    .ok_or_else(|| {
-                        Error::malformed(format_args!(
-                            "a tensor's shape is not {rank} non-negative lengths"
-                        ))
-                    })?
+                let axes = list_range(shapes, row)?;
+                // Ray's types compare equal whatever their rank, so its blocks can mix ranks.
+                let has_rank = axes.len() == rank || (self.tensors.ray && axes.len() <= MAX_RANK);
+                let length = |at| lengths.is_valid(at).then(|| lengths.value(at).to_usize())?;
+                let shape = has_rank.then(|| axes.map(length).collect()).flatten();
+                let message = || format!("a tensor's shape is not {rank} non-negative lengths");
+                shape.ok_or_else(|| Error::malformed(message()))?
             }
-            (TensorShape::Variable(_), None) => {
-                unreachable!("variable shapes are stored in a struct")
-            }
+            (TensorShape::Variable(_), None) => unreachable!("a struct holds variable shapes"),
         };
         let (range, needed) = (list_range(&self.data, row)?, element_count(&shape, 1)?);
         if range.len() != needed {
@@ -251,43 +237,23 @@ impl TensorArray {
             DataType::FixedSizeBinary(width) => width as usize,
             ref other => other.primitive_width().unwrap_or(8),
         };
-        let filler = self
-            .array
-            .null_count()
-            .saturating_mul(size)
-            .saturating_mul(width.max(1));
+        let (absent, stored) = (self.array.null_count(), self.array.get_buffer_memory_size());
+        let filler = absent.saturating_mul(size).saturating_mul(width.max(1));
         // A batch of images may be nearly all null, so each null row counts as some input.
-        let input = self
-            .array
-            .get_buffer_memory_size()
-            .saturating_add(self.array.null_count() << 14);
+        let input = stored.saturating_add(absent << 14);
         Limits::new().budget(input).spend(filler as u64)?;
-        let mut pieces = Pieces::default();
-        for row in 0..self.len() {
-            match self.is_null(row) {
-                true => pieces.push(Piece::Nulls(size)),
-                false => pieces.push(Piece::Values(
-                    self.locate(row).map_err(|error| error.at_row(row))?.1,
-                )),
-            }
+        let mut rows = vec![None; self.len()];
+        for row in (0..self.len()).filter(|&row| !self.is_null(row)) {
+            rows[row] = Some(self.locate(row).map_err(|error| error.at_row(row))?.1);
         }
-        let values = self.join(pieces)?;
-        let (item, nulls) = (
-            item_field(values.data_type().clone()),
-            self.array.nulls().cloned(),
-        );
-        Ok(Arc::new(FixedSizeListArray::try_new_with_length(
-            item,
-            check_offset(size)?,
-            values,
-            nulls,
-            self.len(),
-        )?))
+        let (values, nulls) = (self.join(&rows, size)?, self.array.nulls().cloned());
+        let (item, size) = (item_field(values.data_type().clone()), check_offset(size)?);
+        let lists = FixedSizeListArray::try_new_with_length(item, size, values, nulls, self.len());
+        Ok(Arc::new(lists?))
     }
 
     fn to_variable(&self, rank: usize) -> Result<ArrayRef> {
-        let (mut pieces, mut lengths, mut offsets, mut end) =
-            (Pieces::default(), Vec::new(), vec![0], 0);
+        let (mut rows, mut lengths, mut offsets, mut end) = (Vec::new(), Vec::new(), vec![0], 0);
         for row in 0..self.len() {
             if !self.is_null(row) {
                 let (shape, range) = self.locate(row).map_err(|error| error.at_row(row))?;
@@ -299,76 +265,38 @@ impl TensorArray {
                     lengths.push(check_offset(len).map_err(|error| error.at_row(row))?);
                 }
                 end += range.len();
-                pieces.push(Piece::Values(range));
+                rows.push(Some(range));
             }
             lengths.resize((row + 1) * rank, 0);
             offsets.push(check_offset(end)?);
         }
-        let values = self.join(pieces)?;
+        let (values, offsets) = (self.join(&rows, 0)?, OffsetBuffer::new(offsets.into()));
         let (element, nulls) = (values.data_type().clone(), self.array.nulls().cloned());
-        let data = ListArray::try_new(
-            item_field(element.clone()),
-            OffsetBuffer::new(offsets.into()),
-            values,
-            None,
-        )?;
-        let (item, lengths) = (
-            item_field(DataType::Int32),
-            Arc::new(Int32Array::from(lengths)),
-        );
+        let data = ListArray::try_new(item_field(element.clone()), offsets, values, None)?;
+        let (item, lengths) = (item_field(DataType::Int32), Int32Array::from(lengths));
+        let (size, lengths) = (rank as i32, Arc::new(lengths));
         let shapes =
-            FixedSizeListArray::try_new_with_length(item, rank as i32, lengths, None, self.len())?;
+            FixedSizeListArray::try_new_with_length(item, size, lengths, None, self.len())?;
         let children = variable_shape_children(element, rank);
-        Ok(Arc::new(StructArray::try_new(
-            children,
-            vec![Arc::new(data), Arc::new(shapes)],
-            nulls,
-        )?))
+        let columns: Vec<ArrayRef> = vec![Arc::new(data), Arc::new(shapes)];
+        Ok(Arc::new(StructArray::try_new(children, columns, nulls)?))
     }
 
-    /// The pieces as one array of the canonical element type.
-    fn join(&self, Pieces(pieces): Pieces) -> Result<ArrayRef> {
+    /// The elements of `rows` as one array of the canonical type. A `None` gives `size` nulls.
+    fn join(&self, rows: &[Option<Range<usize>>], size: usize) -> Result<ArrayRef> {
         let stored = self.elements();
-        let arrays = Vec::from_iter(pieces.into_iter().map(|piece| match piece {
-            Piece::Values(range) => stored.slice(range.start, range.len()),
-            Piece::Nulls(len) => new_null_array(stored.data_type(), len),
+        let runs = rows.chunk_by(|a, b| a.as_ref().map(|a| a.end) == b.as_ref().map(|b| b.start));
+        let runs = Vec::from_iter(runs.map(|run| match (&run[0], &run[run.len() - 1]) {
+            (Some(first), Some(last)) => stored.slice(first.start, last.end - first.start),
+            _ => new_null_array(stored.data_type(), run.len() * size),
         }));
-        let values = match arrays.is_empty() {
+        let values = match runs.is_empty() {
             true => stored.slice(0, 0),
-            false => {
-                arrow_select::concat::concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?
-            }
+            false => concat(&Vec::from_iter(runs.iter().map(AsRef::as_ref)))?,
         };
-        let Some(chars) = self.tensors.padded_text() else {
-            return without_nat(&values);
-        };
-        let source = Elements::try_new(&values, Some(chars))?;
-        let padded = Tensor::try_new(
-            DType::Unicode(chars),
-            &[values.len()],
-            source.slice(0..values.len())?.1,
-        )?;
-        text(&padded, |index| values.is_valid(index))
-    }
-}
-
-/// Stretches of elements, with neighbours merged.
-#[derive(Default)]
-struct Pieces(Vec<Piece>);
-
-enum Piece {
-    Values(Range<usize>),
-    Nulls(usize),
-}
-
-impl Pieces {
-    fn push(&mut self, piece: Piece) {
-        match (self.0.last_mut(), piece) {
-            (Some(Piece::Values(last)), Piece::Values(next)) if last.end == next.start => {
-                last.end = next.end
-            }
-            (Some(Piece::Nulls(last)), Piece::Nulls(next)) => *last += next,
-            (_, piece) => self.0.push(piece),
+        match self.tensors.padded_text() {
+            Some(_) => unpadded_text(values.as_fixed_size_binary()),
+            None => without_nat(&values),
         }
     }
 }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, BooleanArray, LargeStringArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, FixedSizeBinaryArray, LargeStringArray};
 use arrow_buffer::{BooleanBuffer, Buffer};
 use arrow_schema::{DataType, TimeUnit as ArrowUnit};
 use arrow_select::nullif::nullif;
 
 use crate::error::{Error, Result};
-use crate::tensor::{DType, Scalar, Tensor, TimeStep, TimeUnit};
+use crate::tensor::{ByteOrder, DType, TimeStep, TimeUnit, Utf32};
 
 /// The types that have the same little-endian bytes on both sides.
 const SAME: [(DType, DataType); 11] = [
@@ -35,19 +35,14 @@ pub(crate) fn element_type(dtype: &DType) -> Option<DataType> {
     Some(SAME.iter().find(|(same, _)| same == dtype)?.1.clone())
 }
 
-/// The elements of a `U` tensor as `Utf8`, with null where `is_valid` is false.
-pub(super) fn text(tensor: &Tensor<'_>, is_valid: impl Fn(usize) -> bool) -> Result<ArrayRef> {
+/// Ray's padded UTF-32 as `Utf8`.
+pub(super) fn unpadded_text(values: &FixedSizeBinaryArray) -> Result<ArrayRef> {
     let (mut builder, mut text) = (StringBuilder::new(), String::new());
-    for (index, scalar) in tensor.prepaid_scalars().enumerate() {
-        match scalar {
-            Scalar::Text(padded) if is_valid(index) => {
-                text.clear();
-                padded.append_to(&mut text)?;
-                check_offset(builder.values_slice().len() + text.len())?;
-                builder.append_value(&text);
-            }
-            _ => builder.append_null(),
-        }
+    for padded in values {
+        text.clear();
+        Utf32::new(padded.unwrap_or_default(), ByteOrder::Little).append_to(&mut text)?;
+        check_offset(builder.values_slice().len() + text.len())?;
+        builder.append_option(padded.map(|_| &text));
     }
     Ok(Arc::new(builder.finish()))
 }
@@ -91,24 +86,15 @@ impl Elements {
         };
         let times = |dtype| -> Result<Self> {
             let counts = arrow_cast::cast(values, &DataType::Int64)?;
-            let counts = counts.as_primitive::<Int64Type>();
-            let counts = match counts.null_count() {
-                0 => counts.values().clone(),
-                _ => counts
-                    .iter()
-                    .map(|count| count.unwrap_or(i64::MIN))
-                    .collect(),
-            };
-            Ok(Self::Packed(dtype, counts.into_inner()))
+            let counts = counts.as_primitive::<Int64Type>().iter();
+            let counts = counts.map(|count| count.unwrap_or(i64::MIN));
+            Ok(Self::Packed(dtype, Buffer::from_iter(counts)))
         };
         let dtype = match values.data_type() {
             DataType::Boolean => return Ok(Self::Bools(values.as_boolean().values().clone())),
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
-                return Ok(Self::Text(
-                    arrow_cast::cast(values, &DataType::LargeUtf8)?
-                        .as_string()
-                        .clone(),
-                ));
+                let text = arrow_cast::cast(values, &DataType::LargeUtf8)?;
+                return Ok(Self::Text(text.as_string().clone()));
             }
             DataType::Timestamp(unit, _) => return times(DType::DateTime64(step(unit))),
             DataType::Duration(unit) => return times(DType::TimeDelta64(step(unit))),
@@ -117,14 +103,13 @@ impl Elements {
             &DataType::FixedSizeBinary(width) => {
                 chars.map_or(DType::Void(width as u32), DType::Unicode)
             }
-            other => match SAME.iter().find(|(_, same)| same == other) {
-                Some((dtype, _)) => dtype.clone(),
-                None => {
-                    return Err(Error::unsupported(format_args!(
-                        "no dtype holds elements of {other}"
-                    )));
-                }
-            },
+            other if let Some((dtype, _)) = SAME.iter().find(|row| row.1 == *other) => {
+                dtype.clone()
+            }
+            other => {
+                let message = format_args!("no dtype holds elements of {other}");
+                return Err(Error::unsupported(message));
+            }
         };
         let data = values.to_data();
         let bytes = data.buffers()[0]
@@ -144,11 +129,8 @@ impl Elements {
     pub(super) fn slice(&self, range: Range<usize>) -> Result<(DType, Cow<'_, [u8]>)> {
         Ok(match self {
             Self::Packed(dtype, bytes) => {
-                let width = dtype.width();
-                (
-                    dtype.clone(),
-                    bytes[range.start * width..range.end * width].into(),
-                )
+                let span = range.start * dtype.width()..range.end * dtype.width();
+                (dtype.clone(), bytes[span].into())
             }
             Self::Bools(bits) => (
                 DType::Bool,

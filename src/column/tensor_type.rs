@@ -69,6 +69,7 @@ impl TensorType {
     }
 
     fn parse(name: &str, field: &Field) -> Result<Self> {
+        use TensorShape::{Fixed, Variable};
         let (storage, ray) = (field.data_type(), is_ray_tensor(field));
         let text = field.extension_type_metadata().unwrap_or_default();
         let bad_metadata = |error| Error::malformed(format_args!("bad metadata: {error}"));
@@ -82,36 +83,21 @@ impl TensorType {
             true => CanonicalMetadata::default(),
             false => serde_json::from_str(text).map_err(bad_metadata)?,
         };
-        let shape = match name {
-            RAY_VARIABLE => {
-                TensorShape::Variable(serde_json::from_str(text).map_err(bad_metadata)?)
-            }
-            VARIABLE => match child("shape") {
-                Some(&DataType::FixedSizeList(_, rank)) => TensorShape::Variable(rank as usize),
-                _ => return Err(bad_storage()),
-            },
-            FIXED => {
-                let shape = canonical
-                    .shape
-                    .ok_or_else(|| Error::malformed("the metadata has no shape"))?;
-                TensorShape::Fixed(shape.into())
-            }
-            _ => TensorShape::Fixed(
-                serde_json::from_str::<Vec<_>>(text)
-                    .map_err(bad_metadata)?
-                    .into(),
-            ),
+        let shape = match (name, canonical.shape, child("shape")) {
+            (RAY_VARIABLE, ..) => Variable(serde_json::from_str(text).map_err(bad_metadata)?),
+            (VARIABLE, _, Some(&DataType::FixedSizeList(_, rank))) => Variable(rank as usize),
+            (VARIABLE, ..) => return Err(bad_storage()),
+            (FIXED, Some(shape), _) => Fixed(shape.into()),
+            (FIXED, None, _) => return Err(Error::malformed("the metadata has no shape")),
+            _ => Fixed(Dims::from_vec(
+                serde_json::from_str(text).map_err(bad_metadata)?,
+            )),
         };
+        let lengths = child("shape").and_then(list_item);
+        let has_shapes = lengths.is_some_and(DataType::is_integer);
         let (data, rank) = match &shape {
-            TensorShape::Fixed(shape) => {
-                element_count(shape, 1).map(|_| (Some(storage), shape.len()))?
-            }
-            TensorShape::Variable(rank) => {
-                let has_shapes = child("shape")
-                    .and_then(list_item)
-                    .is_some_and(DataType::is_integer);
-                (child("data").filter(|_| has_shapes), *rank)
-            }
+            Fixed(shape) => element_count(shape, 1).map(|_| (Some(storage), shape.len()))?,
+            Variable(rank) => (child("data").filter(|_| has_shapes), *rank),
         };
         check_rank(rank)?;
         let permutation = canonical.permutation.filter(|axes| !axes.is_empty());
@@ -196,18 +182,13 @@ pub(crate) fn ray_field(name: &str, element: DataType, shape: &TensorShape) -> F
 
 /// A nullable `arrow.fixed_shape_tensor` field, stored as a `FixedSizeList` of [`item_field`].
 pub(crate) fn fixed_shape_field(name: &str, element: DataType, shape: &[usize]) -> Result<Field> {
-    let size = i32::try_from(element_count(shape, 1)?).map_err(|_| {
-        Error::unsupported(format_args!(
-            "shape {shape:?} has too many elements for {FIXED}"
-        ))
-    })?;
+    let Ok(size) = i32::try_from(element_count(shape, 1)?) else {
+        let message = format_args!("shape {shape:?} has too many elements for {FIXED}");
+        return Err(Error::unsupported(message));
+    };
     let storage = DataType::FixedSizeList(item_field(element), size);
-    Ok(tagged(
-        name,
-        storage,
-        FIXED,
-        serde_json::json!({ "shape": shape }).to_string(),
-    ))
+    let metadata = serde_json::json!({ "shape": shape }).to_string();
+    Ok(tagged(name, storage, FIXED, metadata))
 }
 
 /// A nullable `arrow.variable_shape_tensor` field, stored as a struct of [`variable_shape_children`].
@@ -228,12 +209,8 @@ pub(crate) fn variable_shape_field(name: &str, element: DataType, rank: usize) -
 /// `data`, a `List` of elements, and `shape`, a `FixedSizeList` of `Int32`.
 pub(crate) fn variable_shape_children(element: DataType, rank: usize) -> Fields {
     Fields::from(vec![
-        Field::new("data", DataType::List(item_field(element)), true),
-        Field::new(
-            "shape",
-            DataType::FixedSizeList(item_field(DataType::Int32), rank as i32),
-            true,
-        ),
+        Field::new_list("data", item_field(element), true),
+        Field::new_fixed_size_list("shape", item_field(DataType::Int32), rank as i32, true),
     ])
 }
 

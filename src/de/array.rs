@@ -4,255 +4,140 @@ use std::cell::Cell;
 
 use serde::de::Visitor;
 
-use super::context::{Context, Lender};
+use super::context::Request;
 use super::hint::Hint;
-use super::part::Part;
-use super::{compound, enums, leaf};
+use super::part::{Part, Source};
 use crate::error::{Error, Result};
 use crate::python::{ArrayOrigin, DateTime, Elements, NdArray, ObjectElements, TimeDelta};
-use crate::tensor::{ByteOrder, DType, Record, Scalar, Tensor, TimeUnit};
+use crate::tensor::{ByteOrder, DType, Scalar, Tensor, TimeUnit};
 
-pub(super) fn array<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    array: &NdArray<'g>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    if let Some(bytes) = array
-        .tensor()
-        .and_then(as_bytes)
-        .filter(|_| hint == Hint::Bytes && array.mask().is_none())
-    {
-        cx.walk.budget.spend(bytes.len() as u64)?;
-        return cx.visit_bytes(bytes, visitor);
+impl<'de, 'g, V: Visitor<'de>> Request<'_, 'de, 'g, V> {
+    pub(super) fn array(self, array: &NdArray<'g>) -> Result<V::Value> {
+        let (budget, mask) = (&mut self.cx.walk.budget, array.mask());
+        if self.hint == Hint::Bytes
+            && mask.is_none()
+            && let Some(bytes) = array.tensor().and_then(as_bytes)
+        {
+            budget.spend(bytes.len() as u64)?;
+            return self.lent_bytes(bytes);
+        }
+        if mask.is_some_and(|mask| *mask.dtype() != DType::Bool) {
+            let message = "a masked array of records cannot be deserialized";
+            return Err(Error::unsupported(message));
+        }
+        let stored = match array.elements() {
+            Elements::Tensor(all) => all.spend_as_lists(budget).map(|()| Stored::Tensor(all)),
+            Elements::Objects(all) => all.spend_as_lists(budget).map(|()| Stored::Objects(all)),
+        };
+        let whole = Subarray::whole(stored?, mask, array.shape());
+        match self.hint {
+            Hint::Struct("Duration", _) => whole.answer(self),
+            Hint::Any | Hint::Map | Hint::Struct(..) => self.with_metadata(array, whole),
+            _ => whole.answer(self),
+        }
     }
-    if array
-        .mask()
-        .is_some_and(|mask| *mask.dtype() != DType::Bool)
-    {
-        return Err(Error::unsupported(
-            "a masked array of records cannot be deserialized",
-        ));
-    }
-    let source = match array.elements() {
-        Elements::Tensor(tensor) => tensor
-            .spend_as_lists(&mut cx.walk.budget)
-            .map(|()| Source::Tensor(tensor)),
-        Elements::Objects(objects) => objects
-            .spend_as_lists(&mut cx.walk.budget)
-            .map(|()| Source::Objects(objects)),
-    }?;
-    let whole = Subarray {
-        source,
-        mask: array.mask(),
-        shape: array.shape(),
-        index: 0,
-        flat: None,
-    };
-    match hint {
-        Hint::Struct("Duration", _) => whole.resolve().read(cx, hint, visitor),
-        Hint::Any | Hint::Map | Hint::Struct(..) => with_metadata(cx, array, whole, hint, visitor),
-        _ => whole.resolve().read(cx, hint, visitor),
-    }
-}
 
-/// A tensor without a class: a numpy scalar, an image's pixels or a field of a record.
-pub(super) fn tensor<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    tensor: &Tensor<'_>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    tensor.spend_as_lists(&mut cx.walk.budget)?;
-    let whole = Subarray {
-        source: Source::Tensor(tensor),
-        mask: None,
-        shape: tensor.shape(),
-        index: 0,
-        flat: None,
-    };
-    whole.read(cx, hint, visitor)
+    /// A tensor without a class: a numpy scalar or an image's pixels.
+    pub(super) fn tensor(self, tensor: &Tensor<'_>) -> Result<V::Value> {
+        tensor.spend_as_lists(&mut self.cx.walk.budget)?;
+        Subarray::of_tensor(tensor).answer(self)
+    }
+
+    /// muutils' `array_list_meta`. A struct gets only the fields that it has.
+    fn with_metadata(self, array: &NdArray<'g>, whole: Part<'_, 'g>) -> Result<V::Value> {
+        let (hint, origin, dtype) = (self.hint, array.origin(), array.dtype());
+        let format = match array.shape() {
+            [] => format!("{}:zero_dim", origin.class_name()),
+            _ => format!("{}:array_list_meta", origin.class_name()),
+        };
+        let order = array.tensor().map_or(ByteOrder::Little, Tensor::byte_order);
+        let torch_name = dtype.torch_name().filter(|_| origin != ArrayOrigin::Numpy);
+        let dtype = torch_name.unwrap_or_else(|| dtype.numpy_name(order));
+        let fields = [
+            ("__muutils_format__", Part::Text(&format)),
+            ("data", whole),
+            ("shape", Part::Counts(array.shape())),
+            ("dtype", Part::Text(&dtype)),
+            ("n_elements", Part::count(count(array.shape()))),
+        ];
+        let wanted = |name| !matches!(hint, Hint::Struct(_, fields) if !fields.contains(&name));
+        self.record(fields.into_iter().filter(|(name, _)| wanted(*name)))
+    }
+
+    pub(super) fn subarray(self, subarray: Subarray<'_, 'g>) -> Result<V::Value> {
+        let total = count(subarray.shape);
+        let wants_element = self.hint.is_primitive() && self.hint != Hint::Bytes && total > 0;
+        if let Some(flat) = subarray.flat.filter(|_| wants_element) {
+            flat.set(true);
+            return subarray.element(subarray.index * total).answer(self);
+        }
+        let flat = &Cell::new(false);
+        self.seq(Rows {
+            subarray,
+            flat,
+            next: 0,
+        })
+    }
+
+    pub(super) fn scalar(self, scalar: Scalar<'_>) -> Result<V::Value> {
+        let (hint, is_enum) = (self.hint, matches!(self.hint, Hint::Enum(_)));
+        match scalar {
+            Scalar::Bool(value) => self.visitor.visit_bool(value),
+            Scalar::Int(value) if is_enum => self.text_or_variant(value),
+            Scalar::UInt(value) if is_enum => self.text_or_variant(value),
+            Scalar::Int(value) => self.int(value.into()),
+            Scalar::UInt(value) => self.int(value.into()),
+            Scalar::Float(value) => self.float(value),
+            Scalar::Complex(real, imaginary) => {
+                let parts = [real, imaginary].map(Scalar::Float);
+                self.seq(parts.into_iter().map(Part::Scalar))
+            }
+            Scalar::Text(units) => {
+                let mut text = String::new();
+                units.append_to(&mut text)?;
+                self.text_or_variant(text)
+            }
+            Scalar::Bytes(bytes) => self.bytes(bytes),
+            Scalar::DateTime(None, _) | Scalar::TimeDelta(None, _) => self.visitor.visit_unit(),
+            Scalar::DateTime(Some(n), _) | Scalar::TimeDelta(Some(n), _) if hint == Hint::Int => {
+                self.visitor.visit_i64(n)
+            }
+            Scalar::DateTime(Some(count), step) => {
+                let nanos = step.epoch_nanos(count);
+                let moment = nanos.and_then(|nanos| DateTime::from_nanos_since_epoch(nanos, None));
+                let moment = moment.ok_or_else(|| only_a_count("datetime64"))?;
+                match step.unit() <= TimeUnit::Day {
+                    true => self.text(moment.date()),
+                    false => self.datetime(moment),
+                }
+            }
+            Scalar::TimeDelta(Some(count), step) => {
+                let delta = step.duration_nanos(count).and_then(TimeDelta::from_nanos);
+                self.timedelta(delta.ok_or_else(|| only_a_count("timedelta64"))?)
+            }
+            Scalar::Record(record) => {
+                let fields = Vec::from_iter(record.fields());
+                let parts =
+                    (fields.iter()).map(|(name, field)| (*name, Subarray::of_tensor(field)));
+                match hint {
+                    Hint::Seq(_) => self.seq(parts.map(|(_, part)| part)),
+                    _ => self.record(parts),
+                }
+            }
+        }
+    }
 }
 
 fn as_bytes<'g>(tensor: &Tensor<'g>) -> Option<&'g [u8]> {
-    let len = tensor
-        .as_bytes()
-        .filter(|_| *tensor.dtype() == DType::UInt8)?
-        .len();
-    tensor.borrowed_data()?.get(tensor.offset()..)?.get(..len)
-}
-
-/// muutils' `array_list_meta`. A struct gets only the fields that it has.
-fn with_metadata<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    array: &NdArray<'g>,
-    whole: Subarray<'_, 'g>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    let mode = if array.shape().is_empty() {
-        "zero_dim"
-    } else {
-        "array_list_meta"
-    };
-    let format = format!("{}:{mode}", array.origin().class_name());
-    let order = array.tensor().map_or(ByteOrder::Little, Tensor::byte_order);
-    let torch_name = array
-        .dtype()
-        .torch_name()
-        .filter(|_| array.origin() != ArrayOrigin::Numpy);
-    let dtype = torch_name.unwrap_or_else(|| array.dtype().numpy_name(order));
-    let fields = [
-        ("__muutils_format__", Part::Text(&format)),
-        ("data", Part::Subarray(whole)),
-        ("shape", Part::Counts(array.shape())),
-        ("dtype", Part::Text(&dtype)),
-        ("n_elements", Part::Int(count(array.shape()) as i128)),
-    ];
-    let wanted = |name| !matches!(hint, Hint::Struct(_, fields) if !fields.contains(&name));
-    compound::record(
-        cx,
-        fields.into_iter().filter(|(name, _)| wanted(*name)),
-        visitor,
-    )
+    if *tensor.dtype() != DType::UInt8 || tensor.as_bytes().is_none() {
+        return None;
+    }
+    tensor.borrowed_data()?.get(tensor.span())
 }
 
 /// The axes before an empty one may multiply to anything.
 fn count(shape: &[usize]) -> usize {
     shape.iter().copied().fold(1, usize::saturating_mul)
-}
-
-#[derive(Clone, Copy)]
-enum Source<'t, 'g> {
-    Tensor(&'t Tensor<'t>),
-    Objects(&'t ObjectElements<'g>),
-}
-
-/// The elements under some leading indices.
-#[derive(Clone, Copy)]
-pub(super) struct Subarray<'t, 'g> {
-    source: Source<'t, 'g>,
-    mask: Option<&'t Tensor<'t>>,
-    /// The axes that are left.
-    shape: &'t [usize],
-    /// Its place in C order among the subarrays of its shape.
-    index: usize,
-    /// Given to the first element of a sequence, which sets it if the Rust type has no more axes.
-    /// The sequence then runs over single elements.
-    flat: Option<&'t Cell<bool>>,
-}
-
-impl<'t, 'g> Subarray<'t, 'g> {
-    /// `None` for a masked element, and the value for an object.
-    #[inline]
-    pub(super) fn resolve(self) -> Part<'t, 'g> {
-        match self.source {
-            _ if !self.shape.is_empty() => Part::Subarray(self),
-            _ if self.mask.and_then(|mask| mask.nth(self.index)) == Some(Scalar::Bool(true)) => {
-                Part::None
-            }
-            Source::Objects(values) => values.get(self.index).map_or(Part::None, Part::Value),
-            Source::Tensor(_) => Part::Subarray(self),
-        }
-    }
-
-    pub(super) fn is_nat(self) -> bool {
-        self.scalar().is_some_and(is_nat)
-    }
-
-    #[inline]
-    fn scalar(self) -> Option<Scalar<'t>> {
-        match self.source {
-            Source::Tensor(tensor) if self.shape.is_empty() => tensor.nth(self.index),
-            _ => None,
-        }
-    }
-
-    pub(super) fn read<'de, V: Visitor<'de>>(
-        self,
-        cx: &mut Context<'g, impl Lender<'de, 'g>>,
-        hint: Hint,
-        visitor: V,
-    ) -> Result<V::Value> {
-        if let Some(element) = self.scalar() {
-            return scalar(cx, element, hint, visitor);
-        }
-        let total = count(self.shape);
-        if let Some(flat) = self
-            .flat
-            .filter(|_| hint.is_primitive() && hint != Hint::Bytes && total > 0)
-        {
-            flat.set(true);
-            let first = Self {
-                shape: &[],
-                index: self.index * total,
-                flat: None,
-                ..self
-            };
-            return first.resolve().read(cx, hint, visitor);
-        }
-        let (&len, inner) = self.shape.split_first().unwrap_or((&0, &[]));
-        let flat = Cell::new(false);
-        let first = Subarray {
-            shape: inner,
-            index: self.index * len,
-            flat: Some(&flat),
-            ..self
-        };
-        compound::seq(
-            cx,
-            Rows {
-                first,
-                flat: &flat,
-                len,
-                next: 0,
-            },
-            visitor,
-        )
-    }
-}
-
-/// The subarrays along one axis, or all their elements once `flat` is set.
-struct Rows<'t, 'g> {
-    first: Subarray<'t, 'g>,
-    flat: &'t Cell<bool>,
-    len: usize,
-    next: usize,
-}
-
-impl Rows<'_, '_> {
-    fn per_row(&self) -> usize {
-        if self.flat.get() {
-            count(self.first.shape)
-        } else {
-            1
-        }
-    }
-}
-
-impl<'t, 'g> Iterator for Rows<'t, 'g> {
-    type Item = Part<'t, 'g>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        let (first, per_row) = (self.first, self.per_row());
-        if self.next == self.len * per_row {
-            return None;
-        }
-        let row = Subarray {
-            shape: if self.flat.get() { &[] } else { first.shape },
-            index: first.index * per_row + self.next,
-            flat: first.flat.filter(|_| self.next == 0),
-            ..first
-        };
-        self.next += 1;
-        Some(Part::Subarray(row))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        let left = self.len * self.per_row() - self.next;
-        (left, Some(left))
-    }
 }
 
 pub(super) fn is_nat(scalar: Scalar<'_>) -> bool {
@@ -262,63 +147,6 @@ pub(super) fn is_nat(scalar: Scalar<'_>) -> bool {
     )
 }
 
-fn scalar<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    scalar: Scalar<'_>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    let is_enum = matches!(hint, Hint::Enum(_));
-    match scalar {
-        Scalar::Bool(value) => visitor.visit_bool(value),
-        Scalar::Int(value) if is_enum => enums::by_text(value, visitor),
-        Scalar::UInt(value) if is_enum => enums::by_text(value, visitor),
-        Scalar::Int(value) => leaf::int(value.into(), hint, visitor),
-        Scalar::UInt(value) => leaf::int(value.into(), hint, visitor),
-        Scalar::Float(value) => leaf::float(value, hint, visitor),
-        Scalar::Complex(real, imaginary) => {
-            compound::seq(cx, [real, imaginary].map(Part::Float).into_iter(), visitor)
-        }
-        Scalar::Text(units) => {
-            let mut text = String::new();
-            units.append_to(&mut text)?;
-            if is_enum {
-                enums::by_text(text, visitor)
-            } else {
-                visitor.visit_string(text)
-            }
-        }
-        Scalar::Bytes(bytes) => leaf::bytes(bytes, hint, visitor),
-        Scalar::DateTime(None, _) | Scalar::TimeDelta(None, _) => visitor.visit_unit(),
-        Scalar::DateTime(Some(count), _) | Scalar::TimeDelta(Some(count), _)
-            if hint == Hint::Int =>
-        {
-            visitor.visit_i64(count)
-        }
-        Scalar::DateTime(Some(count), step) => {
-            let moment = step
-                .epoch_nanos(count)
-                .and_then(|nanos| DateTime::from_nanos_since_epoch(nanos, None));
-            let moment = moment.ok_or_else(|| only_a_count("datetime64"))?;
-            match step.unit() {
-                TimeUnit::Year | TimeUnit::Month | TimeUnit::Week | TimeUnit::Day => {
-                    leaf::text(moment.date(), visitor)
-                }
-                _ => leaf::datetime(moment, hint, visitor),
-            }
-        }
-        Scalar::TimeDelta(Some(count), step) => {
-            let delta = step.duration_nanos(count).and_then(TimeDelta::from_nanos);
-            leaf::timedelta(
-                delta.ok_or_else(|| only_a_count("timedelta64"))?,
-                hint,
-                visitor,
-            )
-        }
-        Scalar::Record(fields) => record(cx, fields, hint, visitor),
-    }
-}
-
 #[cold]
 fn only_a_count(dtype: &str) -> Error {
     Error::mismatch(format_args!(
@@ -326,18 +154,98 @@ fn only_a_count(dtype: &str) -> Error {
     ))
 }
 
-fn record<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    record: Record<'_>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    let fields = Vec::from_iter(record.fields());
-    let parts = fields
-        .iter()
-        .map(|(name, tensor)| (*name, Part::Tensor(tensor)));
-    match hint {
-        Hint::Seq(_) => compound::seq(cx, parts.map(|(_, part)| part), visitor),
-        _ => compound::record(cx, parts, visitor),
+#[derive(Clone, Copy)]
+enum Stored<'t, 'g> {
+    Tensor(&'t Tensor<'t>),
+    Objects(&'t ObjectElements<'g>),
+}
+
+/// The elements under some leading indices.
+#[derive(Clone, Copy)]
+pub(super) struct Subarray<'t, 'g> {
+    stored: Stored<'t, 'g>,
+    mask: Option<&'t Tensor<'t>>,
+    /// The axes that are left. There is at least one.
+    shape: &'t [usize],
+    /// Its place in C order among the subarrays of its shape.
+    index: usize,
+    /// Given to the first element of a sequence, which sets it if the Rust type has no more axes.
+    /// The sequence then runs over single elements.
+    flat: Option<&'t Cell<bool>>,
+}
+
+impl<'t, 'g> Subarray<'t, 'g> {
+    /// All of an array, or its one element if it has no axes.
+    fn whole(
+        stored: Stored<'t, 'g>,
+        mask: Option<&'t Tensor<'t>>,
+        shape: &'t [usize],
+    ) -> Part<'t, 'g> {
+        let whole = Self {
+            stored,
+            mask,
+            shape,
+            index: 0,
+            flat: None,
+        };
+        match shape {
+            [] => whole.element(0),
+            _ => Part::Subarray(whole),
+        }
+    }
+
+    fn of_tensor(tensor: &'t Tensor<'t>) -> Part<'t, 'g> {
+        Self::whole(Stored::Tensor(tensor), None, tensor.shape())
+    }
+
+    /// The element at `position` in the whole array, which is `None` if it is masked.
+    #[inline]
+    fn element(self, position: usize) -> Part<'t, 'g> {
+        let element = match self.stored {
+            _ if self.mask.and_then(|mask| mask.nth(position)) == Some(Scalar::Bool(true)) => None,
+            Stored::Tensor(tensor) => tensor.nth(position).map(Part::Scalar),
+            Stored::Objects(values) => values.get(position).map(Part::Value),
+        };
+        element.unwrap_or(Part::None)
+    }
+}
+
+/// The subarrays along the first axis of `subarray`, or all its elements once `flat` is set.
+struct Rows<'t, 'g> {
+    subarray: Subarray<'t, 'g>,
+    flat: &'t Cell<bool>,
+    next: usize,
+}
+
+impl Rows<'_, '_> {
+    fn len(&self) -> usize {
+        match self.flat.get() {
+            true => count(self.subarray.shape),
+            false => self.subarray.shape[0],
+        }
+    }
+}
+
+impl<'t, 'g> Iterator for Rows<'t, 'g> {
+    type Item = Part<'t, 'g>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.next == self.len() {
+            return None;
+        }
+        let mut row = self.subarray;
+        row.index = row.index * self.len() + self.next;
+        row.shape = &row.shape[1..];
+        row.flat = (self.next == 0).then_some(self.flat);
+        self.next += 1;
+        Some(match self.flat.get() || row.shape.is_empty() {
+            true => row.element(row.index),
+            false => Part::Subarray(row),
+        })
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.len() - self.next, Some(self.len() - self.next))
     }
 }

@@ -1,58 +1,30 @@
-//! The state of one deserialization: its limits, and what the result may borrow.
+//! The state of one deserialization, and a Rust type's request for one value.
 
 use serde::de::Visitor;
 
-use super::value::ValueDeserializer;
+use super::hint::Hint;
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::pickle::{Graph, Value, bytes_within, str_within};
 use crate::python::walk::Walk;
 
 /// Gives the parts of a graph the lifetime of the result, where they have it.
-pub(super) trait Lender<'de, 'g> {
-    fn str(&self, text: &'g str) -> Option<&'de str>;
-    fn bytes(&self, bytes: &'g [u8]) -> Option<&'de [u8]>;
+pub(super) enum Lender<'de, 'g> {
+    /// The result lives no longer than the graph. The functions give back their argument.
+    Graph(fn(&'g str) -> &'de str, fn(&'g [u8]) -> &'de [u8]),
+    /// The result outlives the graph, so it can borrow only what lies in this cell.
+    Cell(&'de [u8]),
 }
 
-/// The result lives no longer than the graph.
-pub(super) struct FromGraph;
-
-impl<'g> Lender<'g, 'g> for FromGraph {
-    #[inline]
-    fn str(&self, text: &'g str) -> Option<&'g str> {
-        Some(text)
-    }
-
-    #[inline]
-    fn bytes(&self, bytes: &'g [u8]) -> Option<&'g [u8]> {
-        Some(bytes)
-    }
-}
-
-/// The result outlives the graph, so it can borrow only what lies in the cell.
-pub(super) struct FromCell<'de>(pub(super) &'de [u8]);
-
-impl<'de, 'g> Lender<'de, 'g> for FromCell<'de> {
-    #[inline]
-    fn str(&self, text: &'g str) -> Option<&'de str> {
-        str_within(self.0, text)
-    }
-
-    #[inline]
-    fn bytes(&self, bytes: &'g [u8]) -> Option<&'de [u8]> {
-        bytes_within(self.0, bytes)
-    }
-}
-
-pub(super) struct Context<'g, L> {
-    lender: L,
+pub(super) struct Context<'de, 'g> {
+    lender: Lender<'de, 'g>,
     limits: &'g Limits,
     pub(super) walk: Walk<'g>,
 }
 
-impl<'g, L> Context<'g, L> {
+impl<'de, 'g> Context<'de, 'g> {
     #[inline]
-    pub(super) fn new(lender: L, graph: &'g Graph<'g>) -> Self {
+    pub(super) fn new(lender: Lender<'de, 'g>, graph: &'g Graph<'g>) -> Self {
         Self {
             lender,
             limits: graph.limits(),
@@ -61,8 +33,12 @@ impl<'g, L> Context<'g, L> {
     }
 
     #[inline]
-    pub(super) fn value(&mut self, value: Value<'g>) -> ValueDeserializer<'_, 'g, L> {
-        ValueDeserializer { cx: self, value }
+    pub(super) fn request<V>(&mut self, hint: Hint, visitor: V) -> Request<'_, 'de, 'g, V> {
+        Request {
+            cx: self,
+            hint,
+            visitor,
+        }
     }
 
     /// Runs `inner` one level down. A cycle is no fault until it reaches the limit on depth, since
@@ -77,39 +53,46 @@ impl<'g, L> Context<'g, L> {
     }
 
     #[inline]
-    pub(super) fn lend_str<'de>(&self, text: &'g str) -> Option<&'de str>
-    where
-        L: Lender<'de, 'g>,
-    {
-        self.lender.str(text)
+    pub(super) fn lend_str(&self, text: &'g str) -> Option<&'de str> {
+        match self.lender {
+            Lender::Graph(lend, _) => Some(lend(text)),
+            Lender::Cell(cell) => str_within(cell, text),
+        }
     }
+}
 
+/// What a Rust type asks for, and the visitor that makes it. Each method answers with one kind of
+/// Python value.
+pub(super) struct Request<'w, 'de, 'g, V> {
+    pub(super) cx: &'w mut Context<'de, 'g>,
+    pub(super) hint: Hint,
+    pub(super) visitor: V,
+}
+
+impl<'de, 'g, V: Visitor<'de>> Request<'_, 'de, 'g, V> {
+    /// Text that lies in the graph, which is borrowed if it can be.
     #[inline]
-    pub(super) fn visit_str<'de, V: Visitor<'de>>(
-        &self,
-        text: &'g str,
-        visitor: V,
-    ) -> Result<V::Value>
-    where
-        L: Lender<'de, 'g>,
-    {
-        match self.lender.str(text) {
-            Some(text) => visitor.visit_borrowed_str(text),
-            None => visitor.visit_str(text),
+    pub(super) fn lent_str(self, text: &'g str) -> Result<V::Value> {
+        match self.cx.lend_str(text) {
+            Some(text) => self.visitor.visit_borrowed_str(text),
+            None => self.visitor.visit_str(text),
         }
     }
 
-    pub(super) fn visit_bytes<'de, V: Visitor<'de>>(
-        &self,
-        bytes: &'g [u8],
-        visitor: V,
-    ) -> Result<V::Value>
-    where
-        L: Lender<'de, 'g>,
-    {
-        match self.lender.bytes(bytes) {
-            Some(bytes) => visitor.visit_borrowed_bytes(bytes),
-            None => visitor.visit_bytes(bytes),
+    pub(super) fn lent_bytes(self, bytes: &'g [u8]) -> Result<V::Value> {
+        let lent = match self.cx.lender {
+            Lender::Graph(_, lend) => Some(lend(bytes)),
+            Lender::Cell(cell) => bytes_within(cell, bytes),
+        };
+        match lent {
+            Some(bytes) => self.visitor.visit_borrowed_bytes(bytes),
+            None => self.visitor.visit_bytes(bytes),
         }
+    }
+
+    /// A value that stands for the object that holds it.
+    pub(super) fn inner_value(self, value: Value<'g>) -> Result<V::Value> {
+        let Self { cx, hint, visitor } = self;
+        cx.nested(|cx| cx.request(hint, visitor).value(value))
     }
 }

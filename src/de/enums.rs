@@ -3,67 +3,82 @@
 //! A variant is always chosen by name. Its index would be silently wrong for a Python enum,
 //! whose values start at 1 or anywhere else.
 
-use serde::de::{DeserializeSeed, EnumAccess, IntoDeserializer, VariantAccess, Visitor};
+use serde::de::value::StrDeserializer;
+use serde::de::{DeserializeSeed, EnumAccess, VariantAccess, Visitor};
 
-use super::context::{Context, Lender};
+use super::context::{Context, Request};
 use super::hint::{Hint, Names};
-use super::instance::{only_arg, wants_class};
-use super::part::{Element, Part};
-use super::{array, compound, leaf};
+use super::instance::only_arg;
+use super::part::{Part, Reader};
 use crate::error::{Error, Result};
 use crate::pickle::Value;
 use crate::python::{CLASS, Data, Enum, Leaf, Name, SequenceKind};
 
-pub(super) fn read<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    value: Value<'g>,
-    data: &Data<'g>,
-    variants: Names,
-    visitor: V,
-) -> Result<V::Value> {
-    let mut digits = itoa::Buffer::new();
-    let like = |name| similar(name, variants).unwrap_or(name);
-    let (name, payload) = match data {
-        Data::Leaf(Leaf::Packed(tensor)) => {
-            return array::tensor(cx, tensor, Hint::Enum(variants), visitor);
-        }
-        Data::Leaf(Leaf::Str(name)) => (*name, None),
-        Data::Leaf(Leaf::Int(number)) => (digits.format(*number), None),
-        Data::Enum(member) => {
-            let (name, value) = (member.name(), as_name(member.value(), &mut digits));
-            let found = [name, value]
-                .into_iter()
-                .find_map(|name| similar(name?, variants));
-            (found.or(name).or(value).ok_or_else(not_a_variant)?, None)
-        }
-        // A class, or a member as the first releases of Python 3.11 write it.
-        Data::Leaf(Leaf::Global(name)) => (like(last_part(name)), None),
-        Data::Record(instance) => {
-            let class = last_part(instance.class());
-            let member = only_arg(instance).and_then(|arg| as_name(arg, &mut digits));
-            match (similar(class, variants), member) {
-                (None, Some(member)) => (like(member), None),
-                (variant, _) => (variant.unwrap_or(class), Some(Payload::Instance(value))),
+impl<'de, 'g, V: Visitor<'de>> Request<'_, 'de, 'g, V> {
+    /// Any value as one of the `variants` of a Rust enum.
+    pub(super) fn variant(
+        self,
+        value: Value<'g>,
+        data: &Data<'g>,
+        variants: Names,
+    ) -> Result<V::Value> {
+        let mut digits = itoa::Buffer::new();
+        let like = |name| similar(name, variants).unwrap_or(name);
+        let (name, payload) = match data {
+            Data::Leaf(Leaf::Packed(tensor)) => return self.tensor(tensor),
+            Data::Leaf(Leaf::Str(name)) => (*name, None),
+            Data::Leaf(Leaf::Int(number)) => (digits.format(*number), None),
+            Data::Enum(member) => {
+                let (name, value) = (member.name(), as_name(member.value(), &mut digits));
+                let found = [name, value]
+                    .into_iter()
+                    .find_map(|name| similar(name?, variants));
+                (found.or(name).or(value).ok_or_else(not_a_variant)?, None)
             }
+            // A class, or a member as the first releases of Python 3.11 write it.
+            Data::Leaf(Leaf::Global(name)) => (like(last_part(name)), None),
+            Data::Record(instance) => {
+                let class = last_part(instance.class());
+                let member = only_arg(instance).and_then(|arg| as_name(arg, &mut digits));
+                match (similar(class, variants), member) {
+                    (None, Some(member)) => (like(member), None),
+                    (variant, _) => (variant.unwrap_or(class), Some(Payload::Instance(value))),
+                }
+            }
+            Data::Map(mapping) if mapping.entries().len() == 1 => {
+                let (name, payload) = mapping.entries().iter().next().ok_or_else(not_a_variant)?;
+                let name = name.as_str().ok_or_else(not_a_variant)?;
+                (name, Some(Payload::Inside(payload)))
+            }
+            Data::List(tuple)
+                if tuple.kind() == SequenceKind::Tuple && tuple.items().len() <= 2 =>
+            {
+                let name = tuple.items().get(0).and_then(|name| name.as_str());
+                let payload = tuple.items().get(1).map(Payload::Inside);
+                (name.ok_or_else(not_a_variant)?, payload)
+            }
+            _ => return Err(not_a_variant()),
+        };
+        let Self { cx, visitor, .. } = self;
+        cx.walk.budget.spend(name.len() as u64)?;
+        cx.nested(|cx| visitor.visit_enum(Variant { cx, name, payload }))
+    }
+
+    /// A member as another type than an enum. It gives its value, as it would if its enum were
+    /// imported. A string that the value cannot fill gets the name.
+    pub(super) fn member(self, member: &Enum<'g>) -> Result<V::Value> {
+        let (name, value) = (member.name(), member.value());
+        match (self.hint, name) {
+            (Hint::Str, Some(name)) if value.as_str().is_none() => self.visitor.visit_str(name),
+            (hint @ (Hint::Any | Hint::Map | Hint::Struct(..)), _) => {
+                let class = (hint.wants_class()).then_some((CLASS, Part::Text(member.class())));
+                let name = name.as_ref().map_or(Part::None, |name| Part::Text(name));
+                let fields = [("name", name), ("value", Part::Value(value))];
+                self.record(class.into_iter().chain(fields))
+            }
+            _ => self.inner_value(value),
         }
-        Data::Map(mapping) if mapping.entries().len() == 1 => {
-            let (name, payload) = mapping.entries().iter().next().ok_or_else(not_a_variant)?;
-            (
-                name.as_str().ok_or_else(not_a_variant)?,
-                Some(Payload::Inside(payload)),
-            )
-        }
-        Data::List(tuple) if tuple.kind() == SequenceKind::Tuple && tuple.items().len() <= 2 => {
-            let name = tuple.items().get(0).and_then(|name| name.as_str());
-            (
-                name.ok_or_else(not_a_variant)?,
-                tuple.items().get(1).map(Payload::Inside),
-            )
-        }
-        _ => return Err(not_a_variant()),
-    };
-    cx.walk.budget.spend(name.len() as u64)?;
-    cx.nested(|cx| visitor.visit_enum(Variant { cx, name, payload }))
+    }
 }
 
 #[cold]
@@ -112,16 +127,16 @@ enum Payload<'g> {
     Inside(Value<'g>),
 }
 
-struct Variant<'w, 'g, L> {
-    cx: &'w mut Context<'g, L>,
+struct Variant<'w, 'de, 'g> {
+    cx: &'w mut Context<'de, 'g>,
     name: &'w str,
     payload: Option<Payload<'g>>,
 }
 
-impl<'g, L> Variant<'_, 'g, L> {
+impl<'de, 'g> Variant<'_, 'de, 'g> {
     fn with_payload<T>(
         self,
-        read: impl FnOnce(&mut Context<'g, L>, Value<'g>) -> Result<T>,
+        read: impl FnOnce(&mut Context<'de, 'g>, Value<'g>) -> Result<T>,
     ) -> Result<T> {
         match self.payload {
             Some(Payload::Instance(value)) => read(self.cx, value),
@@ -136,74 +151,39 @@ impl<'g, L> Variant<'_, 'g, L> {
     }
 }
 
-impl<'de, 'g, L: Lender<'de, 'g>> EnumAccess<'de> for Variant<'_, 'g, L> {
+impl<'de, 'g> EnumAccess<'de> for Variant<'_, 'de, 'g> {
     type Error = Error;
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((compound::Label(self.name).feed(self.cx, seed)?, self))
+        Ok((
+            seed.deserialize(StrDeserializer::<Error>::new(self.name))?,
+            self,
+        ))
     }
 }
 
-impl<'de, 'g, L: Lender<'de, 'g>> VariantAccess<'de> for Variant<'_, 'g, L> {
+impl<'de, 'g> VariantAccess<'de> for Variant<'_, 'de, 'g> {
     type Error = Error;
 
     fn unit_variant(self) -> Result<()> {
         match self.payload {
             Some(Payload::Inside(_)) => {
-                self.with_payload(|cx, value| serde::Deserialize::deserialize(cx.value(value)))
+                self.with_payload(|cx, value| serde::Deserialize::deserialize(Reader(cx, value)))
             }
             _ => Ok(()),
         }
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
-        self.with_payload(|cx, value| value.feed(cx, seed))
+        self.with_payload(|cx, value| seed.deserialize(Reader(cx, value)))
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value> {
-        self.with_payload(|cx, value| cx.value(value).read(Hint::Seq(Some(len)), visitor))
+        self.with_payload(|cx, value| cx.request(Hint::Seq(Some(len)), visitor).value(value))
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
-        self.with_payload(|cx, value| cx.value(value).read(Hint::Struct("", fields), visitor))
-    }
-}
-
-/// A number or a string from an element of an array, as a variant without a value.
-pub(super) fn by_text<'de, V: Visitor<'de>>(
-    name: impl std::fmt::Display,
-    visitor: V,
-) -> Result<V::Value> {
-    leaf::with_text(name, |name| visitor.visit_enum(name.into_deserializer()))
-}
-
-/// A member gives its value, as it would if its enum were imported. A string that the value cannot
-/// fill gets the name.
-pub(super) fn as_other_type<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    member: &Enum<'g>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    let (name, value) = (member.name(), member.value());
-    match (hint, name) {
-        (Hint::Str, Some(name)) if value.as_str().is_none() => visitor.visit_str(name),
-        (Hint::Any | Hint::Map | Hint::Struct(..), _) => {
-            let fields = [
-                (CLASS, Part::Text(member.class())),
-                (
-                    "name",
-                    name.as_ref().map_or(Part::None, |name| Part::Text(name)),
-                ),
-                ("value", Part::Value(value)),
-            ];
-            compound::record(
-                cx,
-                fields.into_iter().skip(usize::from(!wants_class(hint))),
-                visitor,
-            )
-        }
-        _ => cx.nested(|cx| cx.value(value).read(hint, visitor)),
+        self.with_payload(|cx, value| cx.request(Hint::Struct("", fields), visitor).value(value))
     }
 }

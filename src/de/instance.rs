@@ -2,56 +2,97 @@
 
 use serde::de::{Unexpected, Visitor};
 
-use super::compound::{self, Attribute};
-use super::context::{Context, Lender};
+use super::compound::Key;
+use super::context::Request;
 use super::hint::{Hint, Names};
 use super::part::Part;
-use super::value;
 use crate::error::{Error, Result};
-use crate::pickle::{Construction, Entries, Items, Value};
+use crate::pickle::{Construction, Entries, Items, Kind, Value};
 use crate::python::{CLASS, Instance};
+use crate::tensor::Scalar;
 
-pub(super) fn read<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    value: Value<'g>,
-    instance: &Instance<'g>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    let entries = || instance.items().and_then(|items| items.as_dict());
-    match hint {
-        Hint::Any => by_name(cx, instance, hint, visitor),
-        Hint::Struct(_, fields)
-            if let Some(entries) = entries().filter(|_| !fields.contains(&"__items__")) =>
-        {
-            dict_subclass(cx, instance, entries, fields, visitor)
-        }
-        Hint::Struct(_, fields) => match by_position(value, instance) {
-            Some(values) if !instance.fields().any(|(name, _)| fields.contains(&name)) => {
-                compound::seq(cx, values.iter(), visitor)
+const LIBRARIES: [&str; 10] = [
+    "builtins",
+    "collections",
+    "copyreg",
+    "datetime",
+    "decimal",
+    "fractions",
+    "numpy",
+    "pandas",
+    "pathlib",
+    "uuid",
+];
+
+impl<'de, 'g, V: Visitor<'de>> Request<'_, 'de, 'g, V> {
+    pub(super) fn instance(self, value: Value<'g>, instance: &Instance<'g>) -> Result<V::Value> {
+        let entries = instance.items().and_then(|items| items.as_dict());
+        match self.hint {
+            Hint::Struct(_, fields)
+                if let Some(entries) = entries.filter(|_| !fields.contains(&"__items__")) =>
+            {
+                self.dict_subclass(instance, entries, fields)
             }
-            _ => by_name(cx, instance, hint, visitor),
-        },
-        Hint::Map | Hint::Seq(_) if let Some(entries) = entries() => {
-            value::mapping(cx, entries, hint, visitor)
+            Hint::Struct(_, fields)
+                if let Some(values) = by_position(value, instance)
+                    && !instance.fields().any(|(name, _)| fields.contains(&name)) =>
+            {
+                self.seq(values.iter())
+            }
+            Hint::Map | Hint::Seq(_) if let Some(entries) = entries => self.mapping(entries),
+            Hint::Map if instance.derives_from_builtin("dict") => self.record([]),
+            Hint::Any | Hint::Map | Hint::Struct(..) => self.by_name(instance),
+            Hint::Seq(_) if let Some(range) = instance.as_range() => self.range(range),
+            Hint::Seq(len) if let Some(items) = elements(value, instance, len) => {
+                self.seq(items.iter())
+            }
+            // Nothing tells an empty instance of an imported subclass of `list` from any other.
+            Hint::Seq(_)
+                if instance.fields().len() == 0 || instance.derives_from_builtin("list") =>
+            {
+                self.seq(std::iter::empty::<Value<'g>>())
+            }
+            Hint::Unit if instance.fields().len() == 0 => self.visitor.visit_unit(),
+            hint => match only_arg(instance).filter(|arg| stands_for_instance(*arg, hint)) {
+                Some(arg) => self.inner_value(arg),
+                None => Err(unexpected(instance, &self.visitor)),
+            },
         }
-        Hint::Map if instance.derives_from_builtin("dict") => {
-            compound::record(cx, std::iter::empty(), visitor)
+    }
+
+    fn by_name(self, instance: &Instance<'g>) -> Result<V::Value> {
+        let fields = instance.fields().map(|(name, v)| (Key::Attribute(name), v));
+        if !self.hint.wants_class() {
+            return self.map(fields);
         }
-        Hint::Map => by_name(cx, instance, hint, visitor),
-        Hint::Seq(_) if let Some(range) = instance.as_range() => self::range(cx, range, visitor),
-        Hint::Seq(len) if let Some(items) = elements(value, instance, len) => {
-            compound::seq(cx, items.iter(), visitor)
-        }
-        // Nothing tells an empty instance of an imported subclass of `list` from any other.
-        Hint::Seq(_) if instance.fields().len() == 0 || instance.derives_from_builtin("list") => {
-            compound::seq(cx, std::iter::empty::<Value<'g>>(), visitor)
-        }
-        Hint::Unit if instance.fields().len() == 0 => visitor.visit_unit(),
-        _ => match only_arg(instance).filter(|arg| stands_for_instance(*arg, hint)) {
-            Some(arg) => cx.nested(|cx| cx.value(arg).read(hint, visitor)),
-            None => Err(unexpected(instance, &visitor)),
-        },
+        let class = std::iter::once((Key::Attribute(CLASS), Part::Text(instance.class())));
+        self.map(class.chain(fields.map(|(name, value)| (name, Part::Value(value)))))
+    }
+
+    /// The entries, then the attributes that the struct wants and that no entry gives.
+    fn dict_subclass(
+        self,
+        instance: &Instance<'g>,
+        entries: Entries<'g>,
+        fields: Names,
+    ) -> Result<V::Value> {
+        self.cx.walk.budget.spend_values(entries.len())?;
+        let named = (entries.iter()).filter_map(|(key, v)| Some((key.as_str()?, Part::Value(v))));
+        let wanted = fields.iter().filter(|name| entries.get(name).is_none());
+        let attributes = wanted.filter_map(|&name| match name {
+            CLASS => Some((name, Part::Text(instance.class()))),
+            _ => Some((name, Part::Value(instance.get(name)?))),
+        });
+        self.record(named.chain(attributes))
+    }
+
+    fn range(self, (start, stop, step): (i64, i64, i64)) -> Result<V::Value> {
+        let [start, stop, step] = [start, stop, step].map(i128::from);
+        let len = ((stop - start + step - step.signum()) / step).max(0);
+        let len = usize::try_from(len).unwrap_or(usize::MAX);
+        self.cx.walk.budget.spend_values(len)?;
+        let nth = |index| Part::Scalar(Scalar::Int((start + index as i128 * step) as i64));
+        self.seq((0..len).map(nth))
     }
 }
 
@@ -70,22 +111,8 @@ pub(super) fn only_arg<'g>(instance: &Instance<'g>) -> Option<Value<'g>> {
 
 /// Whether the call is known not to wrap its argument, as `timedelta(5)` and `KeyError(5)` do not.
 fn is_library_call(instance: &Instance<'_>) -> bool {
-    let module = instance.class().module();
-    matches!(
-        module
-            .split_once('.')
-            .map_or(module, |(package, _)| package),
-        "builtins"
-            | "collections"
-            | "copyreg"
-            | "datetime"
-            | "decimal"
-            | "fractions"
-            | "numpy"
-            | "pandas"
-            | "pathlib"
-            | "uuid"
-    )
+    let package = instance.class().module().split('.').next();
+    package.is_some_and(|package| LIBRARIES.contains(&package))
 }
 
 /// Bytes are often a packed form, as for a subclass of `date`, and must not pass for text.
@@ -97,63 +124,13 @@ fn stands_for_instance(arg: Value<'_>, hint: Hint) -> bool {
     }
 }
 
-/// Whether the type has a place for the name of the class.
-pub(super) fn wants_class(hint: Hint) -> bool {
-    match hint {
-        Hint::Struct(_, fields) => fields.contains(&CLASS),
-        _ => hint == Hint::Any,
-    }
-}
-
-fn by_name<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    instance: &Instance<'g>,
-    hint: Hint,
-    visitor: V,
-) -> Result<V::Value> {
-    let fields = instance
-        .fields()
-        .map(|(name, value)| (Attribute(name), value));
-    if !wants_class(hint) {
-        return compound::visit_map(cx, fields, visitor);
-    }
-    let class = std::iter::once((Attribute(CLASS), Part::Text(instance.class())));
-    compound::visit_map(
-        cx,
-        class.chain(fields.map(|(name, value)| (name, Part::Value(value)))),
-        visitor,
-    )
-}
-
-/// The entries, then the attributes that the struct wants and that no entry gives.
-fn dict_subclass<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    instance: &Instance<'g>,
-    entries: Entries<'g>,
-    fields: Names,
-    visitor: V,
-) -> Result<V::Value> {
-    cx.walk.budget.spend_values(entries.len())?;
-    let named = entries
-        .iter()
-        .filter_map(|(key, value)| Some((key.as_str()?, Part::Value(value))));
-    let wanted = fields.iter().filter(|name| entries.get(name).is_none());
-    let attributes = wanted.filter_map(|&name| match name {
-        CLASS => Some((name, Part::Text(instance.class()))),
-        _ => Some((name, Part::Value(instance.get(name)?))),
-    });
-    compound::record(cx, named.chain(attributes), visitor)
-}
-
 /// The values of a named tuple or of a frozen dataclass with slots, whose class is imported.
 fn by_position<'g>(value: Value<'g>, instance: &Instance<'g>) -> Option<Items<'g>> {
     let object = value.as_object()?;
     // The arguments of any other call, such as that of an exception, are not its fields.
+    let helper = object.callable().as_global();
     let made_by_new = object.construction() == Construction::New
-        || object
-            .callable()
-            .as_global()
-            .is_some_and(|helper| helper.module() == "copyreg");
+        || helper.is_some_and(|helper| helper.module() == "copyreg");
     match (instance.args(), instance.state()) {
         (Some(values), None) | (None, Some(values)) if made_by_new => values.as_sequence(),
         _ => None,
@@ -167,40 +144,22 @@ fn elements<'g>(
     len: Option<usize>,
 ) -> Option<Items<'g>> {
     let contents = instance.items().and_then(|items| items.as_sequence());
-    contents
-        .or(instance.as_named_tuple())
-        .or_else(|| match only_arg(instance) {
-            Some(arg) if arg.as_bytes().is_some() && len != Some(1) => None,
-            // `C((1, 2))` is a subclass of `tuple`, or a named tuple with one field.
-            Some(arg)
-                if let Some(items) =
-                    set_or_sequence(arg).filter(|items| len != Some(1) || items.len() == 1) =>
-            {
-                Some(items)
-            }
-            _ => by_position(value, instance),
-        })
+    if let Some(items) = contents.or(instance.as_named_tuple()) {
+        return Some(items);
+    }
+    let arg = only_arg(instance);
+    if len != Some(1) && arg.is_some_and(|arg| arg.as_bytes().is_some()) {
+        return None;
+    }
+    // `C((1, 2))` is a subclass of `tuple`, or a named tuple with one field.
+    let items = arg.and_then(set_or_sequence);
+    let items = items.filter(|items| len != Some(1) || items.len() == 1);
+    items.or_else(|| by_position(value, instance))
 }
 
 fn set_or_sequence(value: Value<'_>) -> Option<Items<'_>> {
     match value.kind() {
-        crate::pickle::Kind::Set(items) | crate::pickle::Kind::FrozenSet(items) => Some(items),
+        Kind::Set(items) | Kind::FrozenSet(items) => Some(items),
         _ => value.as_sequence(),
     }
-}
-
-fn range<'de, 'g, V: Visitor<'de>>(
-    cx: &mut Context<'g, impl Lender<'de, 'g>>,
-    (start, stop, step): (i64, i64, i64),
-    visitor: V,
-) -> Result<V::Value> {
-    let [start, stop, step] = [start, stop, step].map(i128::from);
-    let len = ((stop - start + step - step.signum()) / step).max(0);
-    let len = usize::try_from(len).unwrap_or(usize::MAX);
-    cx.walk.budget.spend_values(len)?;
-    compound::seq(
-        cx,
-        (0..len).map(|index| Part::Int(start + index as i128 * step)),
-        visitor,
-    )
 }

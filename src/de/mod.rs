@@ -13,7 +13,8 @@ mod value;
 
 use serde::Deserialize;
 
-use self::context::{Context, FromCell, FromGraph};
+use self::context::{Context, Lender};
+use self::part::Reader;
 use crate::error::Result;
 use crate::pickle::Value;
 
@@ -44,12 +45,14 @@ impl<'g> Value<'g> {
     /// If the value does not fit `T`, if an int would change, or if the parts that `T` reads are
     /// cyclic or past the [`Limits`](crate::Limits). The error has the path to the part at fault.
     pub fn deserialize<T: Deserialize<'g>>(&self) -> Result<T> {
-        T::deserialize(Context::new(FromGraph, self.graph()).value(*self))
+        let lender = Lender::Graph(|text| text, |bytes| bytes);
+        T::deserialize(Reader(&mut Context::new(lender, self.graph()), *self))
     }
 }
 
 /// Fills a type that borrows from `cell`, which `value` was decoded from, and not from the graph.
 #[inline]
 pub(crate) fn from_cell<'de, T: Deserialize<'de>>(cell: &'de [u8], value: Value<'_>) -> Result<T> {
-    T::deserialize(Context::new(FromCell(cell), value.graph()).value(value))
+    let cx = &mut Context::new(Lender::Cell(cell), value.graph());
+    T::deserialize(Reader(cx, value))
 }

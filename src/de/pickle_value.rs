@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_pickle::{HashableValue, Value as Tree};
 
 use super::compound::Key;
-use super::context::{Context, FromGraph};
+use super::context::{Context, Lender};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::pickle::{Graph, GraphBuilder, Items, Kind, Node, Value};
@@ -22,11 +22,11 @@ impl TryFrom<Value<'_>> for Tree {
     type Error = Error;
 
     fn try_from(value: Value<'_>) -> Result<Self> {
-        tree(&mut Context::new(FromGraph, value.graph()), value)
+        tree(&mut Context::new(Lender::Cell(&[]), value.graph()), value)
     }
 }
 
-fn tree<'g>(cx: &mut Context<'g, FromGraph>, value: Value<'g>) -> Result<Tree> {
+fn tree<'g>(cx: &mut Context<'_, 'g>, value: Value<'g>) -> Result<Tree> {
     let data = cx.walk.budget.visit(value)?;
     Ok(match (value.kind(), data) {
         (Kind::None, _) => Tree::None,
@@ -48,7 +48,7 @@ fn tree<'g>(cx: &mut Context<'g, FromGraph>, value: Value<'g>) -> Result<Tree> {
             let mut dict = BTreeMap::new();
             for (key, value) in entries {
                 let mut entry = || Ok((hashable(tree(cx, key)?)?, tree(cx, value)?));
-                let (key, value) = entry().map_err(|error| key.locate(error))?;
+                let (key, value) = entry().map_err(|error| Key::Value(key).locate(error))?;
                 dict.insert(key, value);
             }
             all_distinct(dict.len(), entries.len()).map(|()| Tree::Dict(dict))
@@ -56,10 +56,7 @@ fn tree<'g>(cx: &mut Context<'g, FromGraph>, value: Value<'g>) -> Result<Tree> {
         (Kind::SurrogateStr(_), _) => return Err(cannot_hold("a str with a lone surrogate")),
         (_, Data::Leaf(Leaf::Global(name))) => return Err(cannot_hold(name)),
         (_, Data::Record(instance)) => {
-            return Err(cannot_hold(format_args!(
-                "an instance of {}",
-                instance.class()
-            )));
+            return Err(cannot_hold(format!("an instance of {}", instance.class())));
         }
         _ => return Err(cannot_hold("an instance of a class")),
     })
@@ -76,7 +73,7 @@ fn all_distinct(kept: usize, given: usize) -> Result<()> {
     Ok(())
 }
 
-fn trees<'g>(cx: &mut Context<'g, FromGraph>, items: Items<'g>) -> Result<Vec<Tree>> {
+fn trees<'g>(cx: &mut Context<'_, 'g>, items: Items<'g>) -> Result<Vec<Tree>> {
     cx.nested(|cx| {
         let items = items.iter().enumerate();
         items
@@ -85,10 +82,7 @@ fn trees<'g>(cx: &mut Context<'g, FromGraph>, items: Items<'g>) -> Result<Vec<Tr
     })
 }
 
-fn members<'g>(
-    cx: &mut Context<'g, FromGraph>,
-    items: Items<'g>,
-) -> Result<BTreeSet<HashableValue>> {
+fn members<'g>(cx: &mut Context<'_, 'g>, items: Items<'g>) -> Result<BTreeSet<HashableValue>> {
     let mut members = BTreeSet::new();
     // One by one, as sorting may panic on an order that is not total, which NaN makes it.
     for member in trees(cx, items)? {

@@ -39,24 +39,12 @@ pub(crate) fn is_permutation(axes: &[usize], rank: usize) -> bool {
 #[inline]
 pub(crate) fn c_strides(shape: &[usize], width: usize) -> Dims {
     let mut strides = Dims::from_slice(shape);
-    accumulate(strides.iter_mut().rev(), width);
-    strides
-}
-
-/// The strides of Fortran order, for a shape that has passed [`element_count`].
-pub(crate) fn fortran_strides(shape: &[usize], width: usize) -> Dims {
-    let mut strides = Dims::from_slice(shape);
-    accumulate(strides.iter_mut(), width);
-    strides
-}
-
-/// Replaces each length, fastest axis first, with its stride.
-#[inline]
-fn accumulate<'a>(lengths: impl Iterator<Item = &'a mut usize>, mut stride: usize) {
-    for slot in lengths {
+    let mut stride = width;
+    for slot in strides.iter_mut().rev() {
         let len = std::mem::replace(slot, stride);
         stride *= len.max(1);
     }
+    strides
 }
 
 /// Where the last element ends, or `None` on overflow.

@@ -22,8 +22,8 @@ mod view;
 pub use dtype::{ByteOrder, DType, RecordField, RecordType, TimeStep, TimeUnit};
 pub use element::Element;
 pub(crate) use layout::{
-    Dims, Offsets, c_strides, element_count, fortran_strides, is_permutation, nested_cost, view_end,
+    Dims, Offsets, c_strides, element_count, is_permutation, nested_cost, view_end,
 };
-pub use scalar::{Record, Scalar, Scalars, Utf32};
+pub use scalar::{Record, Scalar, Utf32};
 pub(crate) use time::NANOS_PER_DAY;
 pub use view::Tensor;

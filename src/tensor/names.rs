@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Write};
 use super::{ByteOrder, DType, RecordField, RecordType, TimeStep, TimeUnit};
 use crate::error::{Error, Result};
 
-/// The numeric types: their name in numpy and torch, and their code if numpy has them.
+/// The numeric types: their name in numpy and torch, and their code if numpy has them. It is
+/// searched for every array in a column, so the commonest come first.
 static NUMBERS: [(DType, &str, Option<&str>); 21] = [
     (DType::Float32, "float32", Some("f4")),
     (DType::Float64, "float64", Some("f8")),
@@ -105,22 +106,12 @@ impl DType {
     /// The type with this numpy code, which has no byte order and no time unit.
     #[inline]
     pub(crate) fn from_code(code: &[u8]) -> Option<Self> {
-        // Spelled out, not looked up, because it runs for every array in a column.
+        let has_code = |known: Option<&str>| known.is_some_and(|known| known.as_bytes() == code);
         Some(match code {
-            b"f4" => Self::Float32,
-            b"f8" => Self::Float64,
-            b"f2" => Self::Float16,
-            b"i1" => Self::Int8,
-            b"i2" => Self::Int16,
-            b"i4" => Self::Int32,
-            b"i8" => Self::Int64,
-            b"u1" => Self::UInt8,
-            b"u2" => Self::UInt16,
-            b"u4" => Self::UInt32,
-            b"u8" => Self::UInt64,
-            b"b1" | b"?" => Self::Bool,
-            b"c8" => Self::Complex64,
-            b"c16" => Self::Complex128,
+            _ if let Some((number, ..)) = NUMBERS.iter().find(|row| has_code(row.2)) => {
+                number.clone()
+            }
+            b"?" => Self::Bool,
             b"O" | b"O4" | b"O8" => Self::Object,
             b"M8" => Self::DateTime64(TimeUnit::Generic.into()),
             b"m8" => Self::TimeDelta64(TimeUnit::Generic.into()),
@@ -150,8 +141,8 @@ impl DType {
             Self::Unicode(chars) => format!("{order}U{chars}"),
             Self::Bytes(len) => format!("{order}S{len}"),
             Self::Void(len) => format!("{order}V{len}"),
-            Self::DateTime64(step) => format!("{order}M8{}", Bracketed(*step)),
-            Self::TimeDelta64(step) => format!("{order}m8{}", Bracketed(*step)),
+            Self::DateTime64(step) => format!("{order}M8{}", bracketed(step)),
+            Self::TimeDelta64(step) => format!("{order}m8{}", bracketed(step)),
             Self::Object => format!("{order}O"),
             other => format!("{order}{}", other.number()?.2?),
         })
@@ -194,15 +185,11 @@ fn parse_step(text: &str) -> Option<TimeStep> {
 }
 
 /// A step as it follows a dtype's name: `[ns]`, `[15m]`, or nothing.
-struct Bracketed(TimeStep);
-
-impl Display for Bracketed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.0.unit(), self.0.multiple()) {
-            (TimeUnit::Generic, _) => Ok(()),
-            (unit, 1) => write!(f, "[{}]", unit.symbol()),
-            (unit, multiple) => write!(f, "[{multiple}{}]", unit.symbol()),
-        }
+fn bracketed(step: &TimeStep) -> String {
+    match (step.unit(), step.multiple()) {
+        (TimeUnit::Generic, _) => String::new(),
+        (unit, 1) => format!("[{}]", unit.symbol()),
+        (unit, multiple) => format!("[{multiple}{}]", unit.symbol()),
     }
 }
 
@@ -212,8 +199,8 @@ impl Display for DType {
             Self::Unicode(chars) => write!(f, "<U{chars}"),
             Self::Bytes(len) => write!(f, "|S{len}"),
             Self::Void(len) => write!(f, "|V{len}"),
-            Self::DateTime64(step) => write!(f, "datetime64{}", Bracketed(*step)),
-            Self::TimeDelta64(step) => write!(f, "timedelta64{}", Bracketed(*step)),
+            Self::DateTime64(step) => write!(f, "datetime64{}", bracketed(step)),
+            Self::TimeDelta64(step) => write!(f, "timedelta64{}", bracketed(step)),
             Self::Record(record) => f.write_str(&record_name(record, self.width())),
             Self::Object => f.write_str("object"),
             Self::String => f.write_str("StringDType()"),

@@ -97,12 +97,11 @@ impl Tensor<'_> {
         if !self.has_flags() {
             return;
         }
-        let (conj, neg) = self.flags();
         for (index, number) in elements.chunks_exact_mut(part).enumerate() {
             let imaginary = index % 2 == 1;
             if self.dtype().is_integer() {
                 negate_integer(number);
-            } else if neg != (conj && imaginary) {
+            } else if self.neg != (self.conj && imaginary) {
                 number[part - 1] ^= 0x80;
             }
         }

@@ -34,20 +34,14 @@ pub enum Scalar<'a> {
     Record(Record<'a>),
 }
 
-impl Tensor<'_> {
+impl<'a> Tensor<'a> {
     /// The element at `index`, which has an entry for each axis. `None` if it is out of bounds.
     pub fn get(&self, index: &[usize]) -> Option<Scalar<'_>> {
-        if self.is_empty() || index.len() != self.shape().len() {
+        let axes = || index.iter().zip(self.shape());
+        if index.len() != self.shape().len() || axes().any(|(at, len)| at >= len) {
             return None;
         }
-        let mut offset = self.offset();
-        for ((&at, &len), stride) in index.iter().zip(self.shape()).zip(self.strides()) {
-            if at >= len {
-                return None;
-            }
-            offset += at * stride;
-        }
-        Some(self.read(offset))
+        self.nth(axes().fold(0, |position, (at, len)| position * len + at))
     }
 
     /// The element at `index` in C order.
@@ -75,22 +69,22 @@ impl Tensor<'_> {
     /// # Errors
     ///
     /// If the tensor, written as nested lists, would be past the [limits](Self::with_limits).
-    pub fn scalars(&self) -> Result<Scalars<'_>> {
+    pub fn scalars(&self) -> Result<impl ExactSizeIterator<Item = Scalar<'_>>> {
         self.scalars_within(&mut self.budget())
     }
 
     /// Pays for the tensor as nested lists, then gives its elements in C order.
-    pub(crate) fn scalars_within(&self, budget: &mut Budget) -> Result<Scalars<'_>> {
+    pub(crate) fn scalars_within(
+        &self,
+        budget: &mut Budget,
+    ) -> Result<impl ExactSizeIterator<Item = Scalar<'_>> + use<'_, 'a>> {
         self.spend_as_lists(budget)?;
         Ok(self.prepaid_scalars())
     }
 
     /// The elements in C order, for a caller that has already counted them against a budget.
-    pub(crate) fn prepaid_scalars(&self) -> Scalars<'_> {
-        Scalars {
-            tensor: self,
-            offsets: Offsets::new(self.shape(), self.strides(), self.offset()),
-        }
+    pub(crate) fn prepaid_scalars(&self) -> impl ExactSizeIterator<Item = Scalar<'_>> {
+        Offsets::new(self.shape(), self.strides(), self.offset()).map(|offset| self.read(offset))
     }
 
     fn read(&self, offset: usize) -> Scalar<'_> {
@@ -151,58 +145,21 @@ fn number(dtype: &DType, bits: u128) -> Scalar<'static> {
         DType::Complex128 => Scalar::Complex(double(bits), double(bits >> 64)),
         DType::DateTime64(step) => Scalar::DateTime(time, *step),
         DType::TimeDelta64(step) => Scalar::TimeDelta(time, *step),
-        DType::Unicode(_)
-        | DType::Bytes(_)
-        | DType::Void(_)
-        | DType::Record(_)
-        | DType::Object
-        | DType::String => {
-            unreachable!("{dtype} is not a number")
-        }
+        _ => unreachable!("{dtype} is not a number"),
     }
 }
 
 fn finite_float8(bits: u8, fraction_bits: i32, bias: i32) -> f64 {
     let one = 1 << fraction_bits;
     let (exponent, fraction) = (i32::from(bits & 0x7f) / one, i32::from(bits) % one);
-    let significand = if exponent == 0 {
-        fraction
-    } else {
-        one + fraction
-    };
-    let magnitude = f64::from(significand) * power_of_two(exponent.max(1) - bias - fraction_bits);
-    if bits & 0x80 == 0 {
-        magnitude
-    } else {
-        -magnitude
-    }
+    let significand = fraction + if exponent == 0 { 0 } else { one };
+    let sign = if bits & 0x80 == 0 { 1.0 } else { -1.0 };
+    sign * f64::from(significand) * power_of_two(exponent.max(1) - bias - fraction_bits)
 }
 
 fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
 }
-
-/// The elements of a tensor in C order. See [`Tensor::scalars`].
-#[derive(Clone, Debug)]
-pub struct Scalars<'a> {
-    tensor: &'a Tensor<'a>,
-    offsets: Offsets<'a>,
-}
-
-impl<'a> Iterator for Scalars<'a> {
-    type Item = Scalar<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Scalar<'a>> {
-        Some(self.tensor.read(self.offsets.next()?))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.offsets.size_hint()
-    }
-}
-
-impl ExactSizeIterator for Scalars<'_> {}
 
 /// The text of a numpy `U` element. It displays with U+FFFD in place of what is not a character,
 /// such as a lone surrogate.

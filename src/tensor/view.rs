@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::Range;
 
 use super::{
-    ByteOrder, DType, Dims, RecordField, c_strides, element_count, fortran_strides, is_permutation,
-    nested_cost, view_end,
+    ByteOrder, DType, Dims, RecordField, c_strides, element_count, is_permutation, nested_cost,
+    view_end,
 };
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
@@ -38,8 +38,8 @@ pub struct Tensor<'a> {
     len: usize,
     max_expansion: u64,
     byte_order: ByteOrder,
-    conj: bool,
-    neg: bool,
+    pub(super) conj: bool,
+    pub(super) neg: bool,
 }
 
 impl<'a> Tensor<'a> {
@@ -60,13 +60,8 @@ impl<'a> Tensor<'a> {
                 data.len()
             )));
         }
-        Ok(Self::assemble(
-            dtype,
-            shape,
-            c_strides(shape, width),
-            0,
-            data,
-        ))
+        let strides = c_strides(shape, width);
+        Ok(Self::assemble(dtype, shape, strides, 0, data))
     }
 
     /// As [`try_new`](Self::try_new), in Fortran order.
@@ -76,7 +71,9 @@ impl<'a> Tensor<'a> {
         data: impl Into<Cow<'a, [u8]>>,
     ) -> Result<Self> {
         let mut tensor = Self::try_new(dtype, shape, data)?;
-        tensor.strides = fortran_strides(shape, tensor.dtype.width());
+        let reversed = Dims::from_iter(shape.iter().rev().copied());
+        tensor.strides = c_strides(&reversed, tensor.dtype.width());
+        tensor.strides.reverse();
         Ok(tensor)
     }
 
@@ -109,13 +106,7 @@ impl<'a> Tensor<'a> {
                 data.len()
             )));
         }
-        Ok(Self::assemble(
-            dtype,
-            shape,
-            Dims::from_slice(strides),
-            offset,
-            data,
-        ))
+        Ok(Self::assemble(dtype, shape, strides.into(), offset, data))
     }
 
     #[inline]
@@ -167,13 +158,9 @@ impl<'a> Tensor<'a> {
     #[inline]
     pub(crate) fn with_flags(mut self, conj: bool, neg: bool) -> Result<Self> {
         let dtype = &self.dtype;
-        if neg
-            && (dtype.is_float8()
-                || !(dtype.is_integer() || dtype.is_float() || dtype.is_complex()))
-        {
-            return Err(Error::unsupported(format_args!(
-                "{dtype} cannot be negated"
-            )));
+        let is_number = dtype.is_integer() || dtype.is_float() || dtype.is_complex();
+        if neg && (dtype.is_float8() || !is_number) {
+            return Err(Error::unsupported(format!("{dtype} cannot be negated")));
         }
         self.conj = conj && dtype.is_complex();
         self.neg = neg;
@@ -195,28 +182,6 @@ impl<'a> Tensor<'a> {
         self.shape = axes.iter().map(|&axis| self.shape[axis]).collect();
         self.strides = axes.iter().map(|&axis| self.strides[axis]).collect();
         Ok(self)
-    }
-
-    /// One field of every record, with the axes of a subarray last. `None` if there is no such
-    /// field, or the result would have more than 64 axes.
-    pub fn field(&self, name: &str) -> Option<Tensor<'_>> {
-        let DType::Record(record) = &self.dtype else {
-            return None;
-        };
-        let field = record.fields().iter().find(|field| field.name() == name)?;
-        self.project(field).ok()
-    }
-
-    /// As [`field`](Self::field), for a field of this tensor's dtype.
-    pub(crate) fn project(&self, field: &RecordField) -> Result<Tensor<'_>> {
-        let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
-        shape.extend_from_slice(field.shape());
-        strides.extend(c_strides(field.shape(), field.dtype().width()));
-        let offset = self.offset + if self.is_empty() { 0 } else { field.offset() };
-        let mut tensor =
-            Tensor::try_new_strided(field.dtype().clone(), &shape, &strides, offset, self.data())?;
-        tensor.max_expansion = self.max_expansion;
-        Ok(tensor.with_byte_order(field.byte_order()))
     }
 
     /// The same tensor, with a copy of the bytes that it spans.
@@ -343,11 +308,6 @@ impl<'a> Tensor<'a> {
     #[inline]
     pub(crate) fn has_flags(&self) -> bool {
         self.conj | self.neg
-    }
-
-    /// `(conj, neg)`.
-    pub(super) fn flags(&self) -> (bool, bool) {
-        (self.conj, self.neg)
     }
 
     /// How many axes come before those that form one run of bytes, and the length of that run.

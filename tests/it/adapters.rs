@@ -64,9 +64,10 @@ fn assert_holds(objects: &PickledObjectArray, cells: &Cells<'_>) {
         assert_eq!(objects.is_null(row), cell.is_none());
         assert_eq!(objects.value(row).as_bytes(), cell);
     }
-    let sevens = objects.map_values(|value| value.as_i64() == Some(7));
+    let sevens =
+        (objects.iter()).map(|cell| Some(cell.decode().unwrap()?.root().as_i64() == Some(7)));
     let expected = cells.iter().map(|cell| cell.map(|cell| cell == SEVEN));
-    assert!(sevens.map(Result::unwrap).eq(expected));
+    assert!(sevens.eq(expected));
 
     let (field, array) = objects.to_arrow().unwrap();
     field.try_extension_type::<PickledObjectType>().unwrap();
@@ -144,10 +145,10 @@ fn a_wrong_tag_or_layout_is_refused() {
 #[test]
 fn a_bad_cell_names_its_place_and_spares_the_rest() {
     for array in layouts(&[None, Some(b"\x80\x05K"), Some(SEVEN)]) {
-        let rows = Vec::from_iter(wrap(&array).map_values(|value| value.as_i64()));
+        let rows = Vec::from_iter(wrap(&array).deserialize_iter::<i64>());
         let message = rows[1].as_ref().unwrap_err().to_string();
         assert!(message.starts_with("column \"obj\", row 1, byte 2:"));
-        assert_eq!(rows[2].as_ref().unwrap(), &Some(Some(7)));
+        assert_eq!(rows[2].as_ref().unwrap(), &Some(7));
 
         let bare = PickledObjectArray::try_from_storage(&array).unwrap();
         let error = bare.value(1).decode().unwrap_err();
@@ -164,7 +165,7 @@ fn limits_reach_every_way_of_decoding() {
     let mut builder = PickledObjectBuilder::new().with_limits(limits);
     for error in [
         objects.value(0).decode().unwrap_err(),
-        objects.map_values(|_| ()).next().unwrap().unwrap_err(),
+        objects.deserialize::<serde::de::IgnoredAny>().unwrap_err(),
         builder.append_pickle(NESTED).unwrap_err(),
     ] {
         assert_eq!((error.kind(), error.row()), (ErrorKind::Limit, Some(0)));

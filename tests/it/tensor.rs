@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use serde_json::{Value as Json, json};
 
 use crate::support::data;
-use crate::tensor_text::{hex, list_text, ndarray_text};
+use crate::tensor_text::{hex, ndarray_text};
 
 /// Each case's facts, and each of its pickles followed by that pickle's buffers.
 fn cases() -> impl Iterator<Item = (Json, Vec<Vec<Vec<u8>>>)> {
@@ -283,17 +283,6 @@ fn dtype_names_parse_back() {
 }
 
 #[test]
-fn a_field_of_every_record_is_a_tensor() {
-    let cell = last_pickle("record");
-    let graph = Graph::decode(&cell).unwrap();
-    let records = tensor_of(&graph);
-    let grid = records.field("grid").unwrap();
-    assert_eq!(grid.byte_order(), ByteOrder::Big);
-    assert_eq!(list_text(&grid), "[[[1, 2], [3, 4]], [[1, 2], [3, 4]]]");
-    assert!(records.field("other").is_none());
-}
-
-#[test]
 fn layouts_that_do_not_fit_are_refused() {
     let strided = |shape: &[usize], strides: &[usize], offset| {
         Tensor::try_new_strided(DType::Int16, shape, strides, offset, &[0; 8]).is_ok()
@@ -325,9 +314,9 @@ fn a_few_bytes_cannot_expand_without_limit() {
     let errors = [
         repeated.to_packed_bytes().unwrap_err(),
         repeated.to_vec::<f32>().unwrap_err(),
-        repeated.scalars().unwrap_err(),
-        weightless.scalars().unwrap_err(),
-        empty_lists.scalars().unwrap_err(),
+        repeated.scalars().err().unwrap(),
+        weightless.scalars().err().unwrap(),
+        empty_lists.scalars().err().unwrap(),
         small
             .with_limits(Limits::new().with_max_expansion(0))
             .to_vec::<u8>()

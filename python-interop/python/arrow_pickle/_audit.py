@@ -7,7 +7,7 @@ import os
 import pyarrow as pa
 
 from . import _native
-from ._options import Limits, Names, OnError, names
+from ._options import Job, Limits, Names, OnError, names
 
 _COLUMN = "value"
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -87,7 +87,7 @@ def audit(
         if source.type in _BINARY:
             untagged.append(_COLUMN)
         source = pa.table({_COLUMN: source})
-    encoded, text = _native.audit(source, names(allow), untagged, on_error, limits)
+    encoded, text = _native.audit(source, names(allow), untagged, Job(on_error, limits))
     report = json.loads(encoded)
     del report["version"]
     for key in ("findings", "allowed", "in_definitions"):

@@ -85,7 +85,7 @@ class PickledObjectScalar(pa.ExtensionScalar):  # type: ignore[misc]
     ) -> Any:
         """Loads the cell, safely unless `trusted`. See `arrow_pickle.to_pylist`."""
         cell = None if self.value is None else self.value.as_py()
-        return None if cell is None else _load.load_cell(cell, classes, trusted, limits)
+        return None if cell is None else _load.loader_within(classes, trusted, limits).loads(cell)
 
 
 class PickledObjectArray(pa.ExtensionArray):  # type: ignore[misc]
@@ -110,7 +110,8 @@ class PickledObjectArray(pa.ExtensionArray):  # type: ignore[misc]
         maps_as_pydicts: str | None = None,
     ) -> list[Any]:
         """Loads the cells, safely unless `trusted`. See `arrow_pickle.to_pylist`."""
-        return _load.load_array(self.storage, classes, trusted, on_error, limits)
+        loader = _load.loader_within(classes, trusted, limits)
+        return _load.load_cells(loader, self.storage, "", on_error)
 
     def to_numpy(
         self, zero_copy_only: bool = False, writable: bool = False, **options: Any

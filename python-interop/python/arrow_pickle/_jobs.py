@@ -73,11 +73,11 @@ def read_batches(
 def _read(source: Source, unpack: bool, plan: Plan | None, job: Job) -> pa.RecordBatchReader:
     if not unpack and (plan or job.keep_pickles):
         raise InvalidArgumentError("plan and keep_pickles need unpack=True")
-    opened = _native.Input(source.paths, source.reading, job)
-    if (dataset := opened.dataset()) is None:
+    dataset = _native.open_input(source.paths, source.reading, job)
+    if not isinstance(dataset, _native.Dataset):
         if plan or job.keep_pickles or source.reading.columns is not None:
             raise InvalidArgumentError("a checkpoint takes no plan, keep_pickles or columns")
-        return opened.tensors(job)
+        return dataset
     if not unpack:
         return dataset.read()
     return dataset.unpack(plan or dataset.summarize(job).plan(), job)
@@ -116,7 +116,7 @@ def inspect(
 ) -> dict[str, Any]:
     """What `arrow-pickle inspect --json` tells of a dataset or a checkpoint."""
     source, job = Source.of(path, None, pickled, filesystem), Job(on_error, limits, threads=threads)
-    return dict(json.loads(_native.Input(source.paths, source.reading, job).inspect(job)))
+    return dict(json.loads(_native.inspect(source.paths, source.reading, job)))
 
 
 def unpack(

@@ -53,19 +53,10 @@ def loads(data: bytes, *, classes: Classes = (), limits: Limits | None = None) -
     return _loader(classes, False, limits).loads(data if type(data) is bytes else bytes(data))
 
 
-def _loader_within(classes: Classes, trusted: bool, limits: Limits | None) -> _native.Loader:
+def loader_within(classes: Classes, trusted: bool, limits: Limits | None) -> _native.Loader:
+    """The loader of the column that is being converted, unless the caller has chosen another."""
     outer = None if classes or trusted or limits else _nested_loader.get(None)
     return outer or _loader(classes, trusted, limits)
-
-
-def load_cell(cell: bytes, classes: Classes, trusted: bool, limits: Limits | None) -> Any:
-    return _loader_within(classes, trusted, limits).loads(cell)
-
-
-def load_array(
-    cells: pa.Array, classes: Classes, trusted: bool, on_error: OnError, limits: Limits | None
-) -> list[Any]:
-    return _load_cells(_loader_within(classes, trusted, limits), cells, "", on_error)
 
 
 def to_pylist(
@@ -93,7 +84,7 @@ def to_pylist(
     return _load_column(loader, column, name, on_error)
 
 
-def _load_cells(loader: _native.Loader, column: Any, name: str, on_error: OnError) -> list[Any]:
+def load_cells(loader: _native.Loader, column: Any, name: str, on_error: OnError) -> list[Any]:
     objects, bad, first = loader.column(column, name, on_error)
     warn_of_bad_cells(bad, first)
     return objects
@@ -101,7 +92,7 @@ def _load_cells(loader: _native.Loader, column: Any, name: str, on_error: OnErro
 
 def _load_column(loader: _native.Loader, column: Any, name: str, on_error: OnError) -> list[Any]:
     if _arrow.is_object_type(column.type):
-        return _load_cells(loader, column, name, on_error)
+        return load_cells(loader, column, name, on_error)
     if pa.types.is_struct(column.type) and column.type.num_fields:
         names = [field.name for field in column.type]
         children = [

@@ -71,15 +71,49 @@ class Job:
     is_stream: bool = False
     """Whether the caller gets rows before the end, and so must be warned before it."""
 
+    def reporter(self) -> "Reporter":
+        return Reporter(self)
+
+
+@dataclasses.dataclass
+class Reporter:
+    """Gives the warnings and the report of one run of a job.
+
+    A stream may be abandoned, so it warns before the first batch that has each kind of loss at
+    each path. Any job warns at its end, unless the last warning already gave the totals.
+    """
+
+    job: Job
+    bad_cells: int = 0
+    first_bad_cell: Error | None = None
+    warned_of: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+
     def give_report(self, rows: int, losses: list[tuple[str, str, int]], text: str) -> None:
-        if self.on_report is not None:
-            self.on_report(Report(rows, tuple(map(Loss._make, losses)), text))
+        if self.job.on_report is not None:
+            self.job.on_report(Report(rows, tuple(map(Loss._make, losses)), text))
 
-    def give_value_losses(self, losses: list[tuple[str, str, int]]) -> None:
-        warn_of_losses(tuple(map(Loss._make, losses)))
+    def add_bad_cells(self, count: int, first: Error | None, is_done: bool) -> None:
+        self.bad_cells += count
+        self.first_bad_cell = self.first_bad_cell or first
+        if self.bad_cells and self._is_due("bad cells", [self.bad_cells], is_done):
+            warn_of_bad_cells(self.bad_cells, self.first_bad_cell)
 
-    def give_bad_cells(self, count: int, first: Error | None) -> None:
-        warn_of_bad_cells(count, first)
+    def set_totals(
+        self, bad_cells: int, first: Error | None, losses: list[tuple[str, str, int]], is_done: bool
+    ) -> None:
+        if bad_cells and self._is_due("bad cells", [bad_cells], is_done):
+            warn_of_bad_cells(bad_cells, first)
+        if self._is_due("losses", [count for _, _, count in losses], is_done):
+            warn_of_losses(tuple(map(Loss._make, losses)))
+
+    def _is_due(self, topic: str, counts: list[int], is_done: bool) -> bool:
+        """Whether to warn of `counts`, one for each kind of loss. If so, they are remembered."""
+        before = self.warned_of.get(topic, [])
+        has_new_kind = self.job.is_stream and len(counts) > len(before)
+        is_due = sum(counts) > sum(before) if is_done else has_new_kind
+        if is_due:
+            self.warned_of[topic] = counts
+        return is_due
 
 
 def flag(name: str, given: object) -> bool:

@@ -112,9 +112,8 @@ def fill_sequence(target: deque[Any], items: Parts) -> None:
     target.extend(items)
 
 
-def fill_mapping(target: Any, parts: Parts) -> None:
-    """`parts` are the entries, and then any factory of a `defaultdict` or state of another."""
-    entries, *rest = parts
+def fill_mapping(target: Any, entries: dict[Any, Any], rest: Parts) -> None:
+    """`rest` holds any factory of a `defaultdict`, or any state of another mapping."""
     if type(target) is Counter:
         dict.update(target, entries)
     else:
@@ -254,14 +253,6 @@ def fill_instance(target: Any, parts: Parts) -> None:
 
 
 # numpy
-
-
-def fortran_array(shape: Shape, element: dtype[Any], data: bytearray) -> NDArray[Any]:
-    return ndarray(shape, element, data, order="F")
-
-
-def swapped_array(shape: Shape, element: dtype[Any], data: bytearray) -> NDArray[Any]:
-    return ndarray(shape, element, data).byteswap(inplace=True)
 
 
 def complex32(shape: Shape, data: bytearray) -> NDArray[Any]:

@@ -20,7 +20,7 @@ from ._manifest_array import (
     unwrap,
     wrap,
 )
-from ._options import Limits, Names, OnError, StrPath, names
+from ._options import Job, Limits, Names, OnError, StrPath, names
 
 __all__ = [
     "Chunk",
@@ -58,7 +58,7 @@ def open(
     """
     chosen = None if columns is None else names(columns)
     arrays, skipped, first = _native.manifest_open(
-        os.fspath(path), chosen, names(pickled), stored_order, on_error, limits
+        os.fspath(path), chosen, names(pickled), stored_order, Job(on_error, limits)
     )
     if skipped:
         warnings.warn(f"chunks left out: {skipped}. The first: {first}", stacklevel=2)

@@ -68,7 +68,7 @@ class Processor:
 
     @functools.cached_property
     def _loaded(self) -> "_native.VisionProcessor":
-        return _native.VisionProcessor(self)
+        return _native.VisionProcessor(self.model, self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

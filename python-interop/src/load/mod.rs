@@ -2,16 +2,17 @@
 
 mod arrays;
 mod classes;
+mod frames;
 mod keys;
 mod leaves;
 mod left_out;
 mod strings;
-mod trees;
+mod templates;
 mod walk;
 
 use std::path::PathBuf;
 
-use arrow_pickle::checkpoint::CheckpointOptions;
+use arrow_pickle::checkpoint::{Checkpoint, CheckpointOptions};
 use arrow_pickle::pickle::Decoder;
 use arrow_pickle::{ErrorKind, Limits, OnError, PickledObjectArray};
 use pyo3::exceptions::{PyException, PyMemoryError};
@@ -105,7 +106,7 @@ impl Loader {
 
     /// The object that `torch.save` was given.
     fn checkpoint<'py>(&self, py: Python<'py>, path: PathBuf) -> Result<Object<'py>> {
-        let checkpoint = py.detach(|| self.checkpoint_options().open(path))?;
+        let checkpoint = self.open(py, path)?;
         // In the graph, a tensor whose storage is damaged would pass for an unknown object.
         let graph = py.detach(|| checkpoint.verify().and_then(|()| checkpoint.graph()))?;
         let loaded = Walker::new(py, &self.classes)?.load(graph.root());
@@ -114,15 +115,15 @@ impl Loader {
 
     /// The tensors of a checkpoint by name.
     fn tensors<'py>(&self, py: Python<'py>, path: PathBuf) -> Result<Bound<'py, PyDict>> {
-        let checkpoint = py.detach(|| self.checkpoint_options().open(path))?;
+        let checkpoint = self.open(py, path)?;
         let graph = py.detach(|| checkpoint.graph())?;
         let mut budget = arrow_pickle::Budget::of(graph.root());
-        let mut arrays = arrays::Arrays::new(py)?;
+        let mut walker = Walker::new(py, &self.classes)?;
         let tensors = PyDict::new(py);
         for named in py.detach(|| checkpoint.tensors())? {
             py.check_signals()?;
             let tensor = py.detach(|| named.tensor())?;
-            let array = arrays.array(&tensor, &mut budget).map_err(|error| {
+            let array = walker.tensor(&tensor, &mut budget).map_err(|error| {
                 let doing = format!("tensor {:?}", named.name());
                 place(py, error, |e| checkpoint.locate(e.context(&doing)))
             });
@@ -137,8 +138,8 @@ impl Loader {
         Decoder::new().with_limits(self.limits)
     }
 
-    fn checkpoint_options(&self) -> CheckpointOptions {
-        CheckpointOptions::new().with_limits(self.limits)
+    fn open(&self, py: Python<'_>, path: PathBuf) -> Result<Checkpoint> {
+        Ok(py.detach(|| CheckpointOptions::new().with_limits(self.limits).open(path))?)
     }
 
     fn cell<'py>(
@@ -186,15 +187,14 @@ fn place(
     error: Error,
     locate: impl FnOnce(arrow_pickle::Error) -> arrow_pickle::Error,
 ) -> PyErr {
-    let (error, cause) = match (blames_data(py, &error), error) {
-        (_, Error::Library(error)) => (error, None),
-        (false, Error::Python(error)) => return error,
-        (true, Error::Python(cause)) => {
+    let blames_data = blames_data(py, &error);
+    let (error, cause) = match error {
+        Error::Library(error) => (error, None),
+        Error::Python(error) if !blames_data => return error,
+        Error::Python(cause) => {
             let message = format!("cannot build the object: {:.300}", cause.to_string());
-            (
-                arrow_pickle::Error::new(ErrorKind::Mismatch, message),
-                Some(cause),
-            )
+            let error = arrow_pickle::Error::new(ErrorKind::Mismatch, message);
+            (error, Some(cause))
         }
     };
     let placed = exception(py, &locate(error)).map_or_else(|error| error, PyErr::from_value);

@@ -10,14 +10,12 @@ pub(super) const SHARED_TEXT: usize = 256;
 const SLOTS: usize = 1024;
 /// The cache is not worth its allocation for fewer strings.
 const WARM_UP: usize = 64;
-
-/// The text, padded with zeros, with its length last.
-type Key = [u8; 32];
+const LONGEST: usize = 31;
 
 /// A direct-mapped cache: a new string replaces the one in its slot.
 #[derive(Default)]
 pub(super) struct Strings<'py> {
-    slots: Vec<Option<(Key, Bound<'py, PyString>)>>,
+    slots: Vec<Option<Bound<'py, PyString>>>,
     seen: usize,
 }
 
@@ -25,19 +23,14 @@ impl<'py> Strings<'py> {
     #[inline]
     pub(super) fn get(&mut self, py: Python<'py>, text: &str) -> Bound<'py, PyString> {
         self.seen += 1;
-        let mut key = Key::default();
-        if text.len() >= key.len() || self.seen < WARM_UP {
+        if text.len() > LONGEST || self.seen < WARM_UP {
             return PyString::new(py, text);
         }
-        if self.slots.is_empty() {
-            self.slots.resize(SLOTS, None);
-        }
-        key[..text.len()].copy_from_slice(text.as_bytes());
-        key[key.len() - 1] = text.len() as u8;
+        self.slots.resize(SLOTS, None);
         let hash = foldhash::fast::FixedState::default().hash_one(text);
         match &mut self.slots[hash as usize % SLOTS] {
-            Some((held, string)) if *held == key => string.clone(),
-            slot => slot.insert((key, PyString::new(py, text))).1.clone(),
+            Some(held) if *held == text => held.clone(),
+            slot => slot.insert(PyString::new(py, text)).clone(),
         }
     }
 }
