@@ -130,12 +130,14 @@ pub(crate) struct Output {
     compression: Option<Compression>,
     /// Replace OUT if it exists
     #[arg(long)]
-    pub(crate) overwrite: bool,
+    overwrite: bool,
+    #[command(flatten)]
+    pub(crate) threads: Threads,
 }
 
 impl Output {
-    pub(crate) fn options(&self, threads: &Threads) -> WriteOptions {
-        threads.writing(self.compression, self.overwrite)
+    pub(crate) fn options(&self) -> WriteOptions {
+        self.threads.writing(self.compression, self.overwrite)
     }
 }
 
@@ -163,12 +165,8 @@ impl Threads {
         compression: Option<Compression>,
         overwrite: bool,
     ) -> WriteOptions {
-        let options = WriteOptions::new()
-            .with_overwrite(overwrite)
-            .with_threads(self.count());
-        match compression {
-            Some(compression) => options.with_compression(compression),
-            None => options,
-        }
+        let mut options = WriteOptions::new().with_overwrite(overwrite);
+        options.compression = compression;
+        options.with_threads(self.count())
     }
 }

@@ -3,7 +3,7 @@
 use crate::Limits;
 use crate::io::convert;
 
-use super::args::{Output, Source, Threads};
+use super::args::{Output, Source};
 use super::report::{self, Outcome};
 
 #[derive(Debug, clap::Args)]
@@ -12,13 +12,11 @@ pub(crate) struct Args {
     input: Source,
     #[command(flatten)]
     output: Output,
-    #[command(flatten)]
-    threads: Threads,
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let (dataset, out) = (args.input.dataset(limits)?, &args.output.out);
-    let (options, rows) = (args.output.options(&args.threads), dataset.num_rows());
+    let (options, rows) = (args.output.options(), dataset.num_rows());
     let report = convert(&dataset, out, &options, report::progress(rows))?;
     report::wrote(rows, out);
     report::losses(&report);

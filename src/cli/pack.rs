@@ -8,7 +8,7 @@ use crate::jobs::pack::{open_json, pack_dataset, pack_json};
 use crate::pack::{JsonOptions, Packer};
 use crate::{Limits, PickledObjectType};
 
-use super::args::{Errors, Output, Source, Threads};
+use super::args::{Errors, Output, Source};
 use super::report::{self, BadCells, Outcome, note};
 
 #[derive(Debug, clap::Args)]
@@ -30,8 +30,6 @@ pub(crate) struct Args {
     #[arg(long)]
     no_tagged: bool,
     #[command(flatten)]
-    threads: Threads,
-    #[command(flatten)]
     errors: Errors,
 }
 
@@ -52,10 +50,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         return pack_native(&args, limits);
     };
     let (mut bad, schema, rows) = (BadCells::default(), reader.schema(), reader.num_rows());
-    let (out, writing) = (
-        &args.output.out,
-        args.output.options(&args.threads).with_input(path),
-    );
+    let (out, writing) = (&args.output.out, args.output.options().with_input(path));
     pack_json(&mut reader, name, out, &writing, bad.progress(rows))?;
     report::wrote(rows, out);
     let packed = schema
@@ -78,7 +73,7 @@ fn pack_native(args: &Args, limits: Limits) -> Outcome {
         return report::refuse("name the columns to pack with --columns");
     }
     let packer = || Packer::new().with_policy(args.errors.policy(limits));
-    let (out, options) = (&args.output.out, args.output.options(&args.threads));
+    let (out, options) = (&args.output.out, args.output.options());
     let progress = bad.progress(dataset.num_rows());
     let lost = pack_dataset(&dataset, out, &args.columns, packer, &options, progress)?;
     report::wrote(dataset.num_rows(), out);

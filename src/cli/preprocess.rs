@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::Limits;
 use crate::vision::{Padding, PaddingSide, PassOrder, Processor, ProcessorOptions};
 
-use super::args::{Errors, Output, Source, Threads};
+use super::args::{Errors, Output, Source};
 use super::report::{self, BadCells, Outcome};
 
 #[derive(Debug, clap::Args)]
@@ -54,8 +54,6 @@ pub(crate) struct Args {
     #[arg(long)]
     horizontal_first: bool,
     #[command(flatten)]
-    threads: Threads,
-    #[command(flatten)]
     errors: Errors,
 }
 
@@ -69,7 +67,7 @@ impl Args {
             .with_padding(self.padding)
             .with_truncation(self.truncate)
             .with_pass_order(order)
-            .with_threads(self.threads.count())
+            .with_threads(self.output.threads.count())
             .with_policy(self.errors.policy(limits));
         if let Some(column) = &self.suffixes {
             options = options.with_suffixes(column);
@@ -100,7 +98,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let mut bad = BadCells::default();
     let dataset = args.input.dataset(limits)?;
     let processor = Processor::load(&args.model, &args.options(limits))?;
-    let (out, options) = (&args.output.out, args.output.options(&args.threads));
+    let (out, options) = (&args.output.out, args.output.options());
     processor.process_dataset(&dataset, out, &options, bad.progress(dataset.num_rows()))?;
     report::wrote(dataset.num_rows(), out);
     bad.report();

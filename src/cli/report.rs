@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
+pub(crate) use crate::jobs::inspect::count;
 use crate::print::printable;
 use crate::unpack::Report;
 use crate::{Error, Result};
@@ -31,11 +32,6 @@ pub(crate) fn note(line: impl Display) {
     let line = format!("{}\n", printable(&line.to_string()));
     // There is nowhere left to report that stderr is closed.
     let _ = io::stderr().write_all(line.as_bytes());
-}
-
-/// `1 row`, `2 rows`.
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Says that an output is in place.

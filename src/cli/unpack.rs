@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf, absolute};
 
-use super::args::{Errors, Output, Source, Threads};
+use super::args::{Errors, Output, Source};
 use super::report::{self, BadCells, Outcome, note};
 use crate::Limits;
 use crate::checkpoint::{Checkpoint, TensorReader};
-use crate::io::{Dataset, Input, SideFile, WriteOptions};
+use crate::io::{Dataset, Input, Staging, WriteOptions};
 use crate::jobs::tensors::unpack_tensors;
 use crate::unpack::{Options, Plan, unpack_dataset};
 use crate::{Error, Result};
@@ -38,8 +38,6 @@ pub(crate) struct Args {
     #[arg(long)]
     keep_pickles: bool,
     #[command(flatten)]
-    threads: Threads,
-    #[command(flatten)]
     errors: Errors,
 }
 
@@ -58,21 +56,20 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             return report::refuse("--report needs another path than the plan's");
         }
     }
-    let options = args.threads.unpacking(limits, &args.errors);
+    let options = args.output.threads.unpacking(limits, &args.errors);
     let options = options
         .with_keep_pickles(args.keep_pickles)
         .with_strict(args.strict);
-    let writing = args.output.options(&args.threads);
+    let writing = args.output.options();
     match args.input.open(args.columns.as_deref(), limits)? {
         Input::Dataset(input) => dataset(&args, &input, &options, writing),
         Input::Checkpoint(input) => checkpoint(&args, &input, &options, writing),
     }
 }
 
-fn side_file(path: &Option<PathBuf>, writing: &WriteOptions) -> Result<Option<SideFile>> {
-    path.as_ref()
-        .map(|path| SideFile::begin(path, writing))
-        .transpose()
+/// Stages a small file beside the output, so that its name is checked before the job starts.
+fn side_file(path: &Option<PathBuf>, writing: &WriteOptions) -> Result<Option<Staging>> {
+    (path.as_ref().map(|path| writing.stage(path, false))).transpose()
 }
 
 fn dataset(args: &Args, input: &Dataset, options: &Options, writing: WriteOptions) -> Outcome {
@@ -84,10 +81,10 @@ fn dataset(args: &Args, input: &Dataset, options: &Options, writing: WriteOption
     let out = &args.output.out;
     let (plan, unpacked) = unpack_dataset(input, out, plan.as_ref(), options, &writing, progress)?;
     if let Some(file) = plan_file {
-        file.commit(plan.to_json().as_bytes())?;
+        file.commit_with(plan.to_json().as_bytes())?;
     }
     if let Some(file) = report_file {
-        file.commit(unpacked.to_json().as_bytes())?;
+        file.commit_with(unpacked.to_json().as_bytes())?;
     }
     report::wrote(unpacked.rows(), &args.output.out);
     unpacked.to_string().lines().for_each(note);
@@ -115,7 +112,7 @@ fn checkpoint(
     let (out, rows) = (&args.output.out, tensors.remaining() as u64);
     let lost = unpack_tensors(&mut tensors, out, options, &writing, report::progress(rows))?;
     if let Some(file) = report_file {
-        file.commit(lost.to_json().as_bytes())?;
+        file.commit_with(lost.to_json().as_bytes())?;
     }
     report::wrote(rows, &args.output.out);
     report::losses(&lost);

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
 use super::annotation;
-use crate::column::nested::{children, map_children};
+use crate::column::nested::{Matcher, children, map_children, rewrite_batch};
 use crate::error::{Error, Result};
 
 /// A column's name, and how many columns before it in the same file have that name.
@@ -95,7 +96,18 @@ fn map_field(
     Arc::new(map(place, field.clone().with_data_type(data_type)))
 }
 
-/// The [`Matcher`](crate::column::nested::Matcher) for dictionaries.
+/// Shows the values of each chosen field, and gives the batch without those that no row refers to.
+pub(crate) fn visit_columns(
+    batch: &RecordBatch,
+    matches: Matcher,
+    mut visit: impl FnMut(&[&str], &Field, &ArrayRef) -> Result<()>,
+) -> Result<RecordBatch> {
+    rewrite_batch(batch, matches, &mut |path, field, array| {
+        visit(path, field, array).map(|()| (field.clone(), array.clone()))
+    })
+}
+
+/// The [`Matcher`] for dictionaries.
 pub(crate) fn is_dictionary(_path: &[&str], field: &Field) -> bool {
     matches!(field.data_type(), DataType::Dictionary(..))
 }
@@ -129,10 +141,9 @@ pub(super) fn is_type_key(key: &str) -> bool {
 }
 
 /// `field` with its metadata changed.
-pub(crate) fn edit_metadata(field: Field, edit: impl FnOnce(&mut Metadata)) -> Field {
-    let mut metadata = field.metadata().clone();
-    edit(&mut metadata);
-    field.with_metadata(metadata)
+pub(crate) fn edit_metadata(mut field: Field, edit: impl FnOnce(&mut Metadata)) -> Field {
+    edit(field.metadata_mut());
+    field
 }
 
 const UNREADABLE: &str = "arrow_pickle.unreadable";

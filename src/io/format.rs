@@ -61,8 +61,7 @@ impl Format {
 
     /// The format that the first bytes of `source` announce.
     pub(crate) fn sniff(source: &dyn Source) -> Result<Option<Self>> {
-        let head = source.read(0, source.len().min(8))?;
-        match Self::of_head(&head) {
+        match Self::of_head(&source.head(8)?) {
             None if is_legacy_stream(source)? => Ok(Some(Self::IpcStream)),
             format => Ok(format),
         }

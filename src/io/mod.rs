@@ -12,8 +12,6 @@ mod format;
 pub(crate) mod guard;
 mod ragged;
 mod read;
-#[cfg(feature = "cli")]
-mod side_file;
 mod store;
 mod write;
 
@@ -21,20 +19,16 @@ use crate::column::size;
 
 pub use crate::jobs::convert::convert;
 pub use crate::jobs::input::Input;
-pub use dataset::{
-    Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetReader, DatasetWriter, Listing,
-};
+pub use dataset::{Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetWriter, Listing};
 pub(crate) use dataset::{Piece, PieceBatch};
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub(crate) use read::OpenFile;
 pub use read::{ReadOptions, Reader};
-#[cfg(feature = "cli")]
-pub(crate) use side_file::SideFile;
 #[cfg(feature = "manifest")]
 pub(crate) use store::Staging;
-pub(crate) use store::has_data_suffix;
 pub use store::{FileSystem, discard_unfinished_outputs};
+pub(crate) use store::{Source, has_data_suffix};
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use write::with_categories;
 pub use write::{Encoder, WriteOptions, Writer};

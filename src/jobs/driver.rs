@@ -4,7 +4,6 @@
 //! encodes it. The calling thread only takes the results, in row order. The pieces depend on the
 //! input alone, so the result is the same for any number of threads.
 
-use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 
@@ -18,9 +17,6 @@ use crate::io::{Dataset, DatasetBatch, DatasetFile, DatasetWriter, Piece, PieceB
 pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 
 type Batches<'a> = &'a mut dyn Iterator<Item = Result<PieceBatch>>;
-
-/// A worker hands over its row groups at the end of its piece, or once they have this size.
-const HELD_BYTES: usize = 16 << 20;
 
 /// The number of threads that a job uses unless it is told.
 pub(crate) fn default_threads() -> usize {
@@ -81,21 +77,7 @@ pub(crate) fn write<W: Send, T: Send>(
         mirror.pieces(),
         workers,
         |worker, batches, emit| {
-            let (mut encoder, mut notes) = (mirror.encoder(), Vec::new());
-            for batch in batches {
-                let batch = batch?;
-                encoder.start_batch(&batch)?;
-                let done = work(worker, &batch.rows, &mut |(rows, note)| {
-                    encoder.write(&rows)?;
-                    notes.push((rows.num_rows(), note));
-                    if encoder.finished_bytes() >= HELD_BYTES {
-                        emit((encoder.take_finished(), take(&mut notes)))?;
-                    }
-                    Ok(())
-                });
-                done.map_err(|error| batch.rows.locate(error))?;
-            }
-            emit((encoder.finish()?, notes))
+            mirror.encode(batches, |batch, emit| work(worker, batch, emit), emit)
         },
         |(groups, notes)| {
             for (file, group) in groups {

@@ -179,7 +179,7 @@ fn batches_know_their_file_and_row() {
     let path = corpus_file("row_groups");
     let dataset = Dataset::open(&path, &ReadOptions::new().with_batch_bytes(1)).unwrap();
     assert_eq!(dataset.num_bytes(), fs::metadata(&path).unwrap().len());
-    let batches = std::thread::scope(|s| s.spawn(|| Vec::from_iter(dataset.read_file(0))).join());
+    let batches = std::thread::scope(|s| s.spawn(|| Vec::from_iter(dataset.batches())).join());
     let batches = batches.unwrap();
     assert_eq!(batches.len() as u64, dataset.num_rows());
     for (row, batch) in batches.into_iter().enumerate() {

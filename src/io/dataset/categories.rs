@@ -12,10 +12,9 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::Field;
 use serde::{Deserialize, Serialize};
 
-use crate::column::nested::rewrite_batch;
 use crate::error::Result;
 use crate::io::Format;
-use crate::io::fields::{any_field, each_field, is_dictionary, is_unreadable};
+use crate::io::fields::{any_field, each_field, is_dictionary, is_unreadable, visit_columns};
 use crate::io::read::{OpenFile, ReadOptions};
 
 /// What files have said of one dictionary column.
@@ -102,13 +101,13 @@ pub(super) fn read_orders(
     };
     for batch in file.read(columns)?.take(batches) {
         let mut paths = paths.iter();
-        rewrite_batch(&batch?, &is_dictionary, &mut |_, field, array| {
+        visit_columns(&batch?, &is_dictionary, |_, field, array| {
             if is_ordered(field)
                 && let Some(order) = paths.next().and_then(|path| orders.get_mut(path))
             {
                 order.meet(array.as_any_dictionary().values())?;
             }
-            Ok((field.clone(), array.clone()))
+            Ok(())
         })?;
     }
     for order in orders.values_mut() {

@@ -7,8 +7,9 @@ use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
 use super::notes::Notes;
 use super::partition::{self, Partition};
+use super::stored::Stored;
 use super::tables::Declared;
-use super::unify;
+use super::{Facts, unify};
 use crate::column::PickledObjectType;
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, Result};
@@ -33,17 +34,8 @@ pub(super) struct Columns {
     objects: HashSet<String>,
     last: Option<Schema>,
     notes: Notes,
-}
-
-/// The schema of a dataset, and what else its files said.
-#[derive(Clone, Debug)]
-pub(super) struct Merged {
-    pub(super) schema: Schema,
-    /// The columns that only paths hold, selected or not.
-    pub(super) partition_columns: Vec<String>,
-    /// Those of them whose type their paths do not tell.
-    pub(super) typed_partitions: Vec<String>,
-    pub(super) notes: Notes,
+    /// `None` before the first file.
+    pub(super) stored: Option<Stored>,
 }
 
 impl Columns {
@@ -112,7 +104,7 @@ impl Columns {
         &mut self,
         partitions: impl Iterator<Item = &'a Partition> + Clone,
         declared: &Declared,
-    ) -> Merged {
+    ) -> Facts {
         let in_files = Schema::new(self.fields());
         let mut notes = std::mem::take(&mut self.notes);
         notes.has_several_tables = declared.tables > 1;
@@ -133,11 +125,13 @@ impl Columns {
             }
         }
         let schema = Schema::new_with_metadata(fields, stored.metadata().clone());
-        Merged {
+        Facts {
             schema: drop_stale_metadata(schema, &stored),
             partition_columns,
             typed_partitions,
             notes,
+            stored: self.stored.take().unwrap_or_default(),
+            settled: Vec::new(),
         }
     }
 

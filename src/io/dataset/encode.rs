@@ -7,119 +7,90 @@ use arrow_array::cast::AsArray;
 use arrow_data::ArrayData;
 
 use super::mirror::Mirror;
-use super::pieces::PieceBatch;
-use crate::column::nested::rewrite_batch;
-use crate::error::Result;
-use crate::io::fields::is_dictionary;
+use super::{DatasetBatch, PieceBatch};
+use crate::error::{Error, Result};
+use crate::io::fields::{is_dictionary, visit_columns};
 use crate::io::write::{RowGroup, RowGroupEncoder};
 
-/// Row groups, each with the index of a file of the input that it has rows of.
-type RowGroups = Vec<(usize, RowGroup)>;
+/// A worker hands over its row groups at the end of its piece, or once they have this size.
+const HELD_BYTES: usize = 16 << 20;
 
-pub(crate) struct PieceEncoder<'a> {
-    mirror: &'a Mirror,
-    /// The input file of the last batch.
-    file: usize,
-    /// The encoder of the output file, and the columns of a batch that it takes.
-    output: Option<(RowGroupEncoder, Vec<usize>)>,
-    /// How many rows have been written of the last batch.
-    rows: u64,
-    finished: RowGroups,
-    finished_bytes: usize,
-}
+/// Row groups, each with the index of a file of the input that it has rows of, and the row count
+/// and the note of each batch that has been taken in.
+type Encoded<T> = (Vec<(usize, RowGroup)>, Vec<(usize, T)>);
 
 impl Mirror {
-    pub(crate) fn encoder(&self) -> PieceEncoder<'_> {
-        PieceEncoder {
-            mirror: self,
-            file: 0,
-            output: None,
-            rows: 0,
-            finished: Vec::new(),
-            finished_bytes: 0,
-        }
-    }
-}
-
-impl PieceEncoder<'_> {
-    /// Says that the next rows are made from those of `batch`.
-    pub(crate) fn start_batch(&mut self, batch: &PieceBatch) -> Result<()> {
-        let (mirror, file) = (self.mirror, batch.rows.file());
-        self.rows = 0;
-        if self.output.is_some() && self.file == file.index {
-            return Ok(());
-        }
-        if mirror.is_directory {
-            self.end_file()?;
-        }
-        self.file = file.index;
-        let (encoder, _) = match &mut self.output {
-            Some(output) => output,
-            None => {
-                let plan = mirror.plan(file, Some(&batch.file))?;
-                let encoder = RowGroupEncoder::try_new(plan.schema, &plan.layout, &mirror.options);
-                let mut encoder = encoder.map_err(|error| error.in_file(file.path()))?;
-                if let Some(previous) = &batch.previous
-                    && dictionaries(previous)? == dictionaries(batch.rows.batch())?
-                {
-                    encoder.continue_dictionaries();
-                }
-                self.output.insert((encoder, plan.columns))
+    /// Encodes the rows that `work` makes of `batches`, which have all the columns that are not
+    /// copied, and gives the outcome to `emit` in parts.
+    pub(crate) fn encode<T>(
+        &self,
+        batches: impl Iterator<Item = Result<PieceBatch>>,
+        mut work: impl FnMut(
+            &DatasetBatch,
+            &mut dyn FnMut((RecordBatch, T)) -> Result<()>,
+        ) -> Result<()>,
+        mut emit: impl FnMut(Encoded<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut groups, mut notes, mut held) = (Vec::new(), Vec::new(), 0usize);
+        let mut batches = batches.peekable();
+        // Each turn makes the row groups of one output file.
+        while let Some(first) = batches.next().transpose()? {
+            let (index, path) = (first.rows.file().index, first.rows.file().path.clone());
+            let locate = |error: Error| error.in_file(&path);
+            let (layout, columns) = self.plan(first.rows.file(), Some(&first.file))?;
+            let mut encoder = RowGroupEncoder::try_new(&layout, &self.options).map_err(locate)?;
+            if let Some(previous) = &first.previous
+                && dictionaries(previous)? == dictionaries(first.rows.batch())?
+            {
+                encoder.continue_dictionaries();
             }
-        };
-        if let Some(copied) = mirror.copied_file(&batch.rows, &batch.file) {
-            encoder.copy_from(copied);
+            let (mut next, mut copied_from) = (Some(first), None);
+            while let Some(PieceBatch {
+                rows: source, file, ..
+            }) = next
+            {
+                if copied_from.replace(source.file().index) != Some(source.file().index) {
+                    encoder.input = self.copied_file(&source, &file);
+                }
+                let mut written = 0;
+                let done = work(&source, &mut |(rows, note)| {
+                    let ended = encoder.write(&rows.project(&columns)?);
+                    for group in ended.map_err(|error| error.after_rows(written))? {
+                        held = held.saturating_add(group.bytes);
+                        groups.push((index, group));
+                    }
+                    written += rows.num_rows() as u64;
+                    notes.push((rows.num_rows(), note));
+                    if held >= HELD_BYTES {
+                        held = 0;
+                        emit((take(&mut groups), take(&mut notes)))?;
+                    }
+                    Ok(())
+                });
+                done.map_err(|error| source.locate(error))?;
+                // The batch may be large, so it goes before the next is read.
+                drop(source);
+                let ends_file =
+                    |batch: &PieceBatch| self.is_directory && batch.rows.file().index != index;
+                next = batches
+                    .next_if(|batch| !batch.as_ref().is_ok_and(ends_file))
+                    .transpose()?;
+            }
+            for group in encoder.finish().map_err(locate)? {
+                held = held.saturating_add(group.bytes);
+                groups.push((index, group));
+            }
         }
-        Ok(())
-    }
-
-    /// Takes rows that have all the columns which are not copied.
-    pub(crate) fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let (encoder, columns) = self.output.as_mut().expect("a batch has been started");
-        let groups = encoder.write(&rows.project(columns)?);
-        self.add(groups.map_err(|error| error.after_rows(self.rows))?);
-        self.rows += rows.num_rows() as u64;
-        Ok(())
-    }
-
-    /// The size of the row groups that have ended and have not been taken.
-    pub(crate) fn finished_bytes(&self) -> usize {
-        self.finished_bytes
-    }
-
-    pub(crate) fn take_finished(&mut self) -> RowGroups {
-        self.finished_bytes = 0;
-        take(&mut self.finished)
-    }
-
-    /// Ends the last row group, and gives those that have not been taken.
-    pub(crate) fn finish(mut self) -> Result<RowGroups> {
-        self.end_file()?;
-        Ok(self.finished)
-    }
-
-    fn end_file(&mut self) -> Result<()> {
-        if let Some((encoder, _)) = self.output.take() {
-            let path = self.mirror.read.files()[self.file].path();
-            self.add(encoder.finish().map_err(|error| error.in_file(path))?);
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, groups: Vec<RowGroup>) {
-        for group in groups {
-            self.finished_bytes = self.finished_bytes.saturating_add(group.bytes());
-            self.finished.push((self.file, group));
-        }
+        emit((groups, notes))
     }
 }
 
 /// The values of each dictionary in `batch`.
 fn dictionaries(batch: &RecordBatch) -> Result<Vec<ArrayData>> {
     let mut found = Vec::new();
-    rewrite_batch(batch, &is_dictionary, &mut |_, field, array| {
+    visit_columns(batch, &is_dictionary, |_, _, array| {
         found.push(array.as_any_dictionary().values().to_data());
-        Ok((field.clone(), array.clone()))
+        Ok(())
     })?;
     Ok(found)
 }

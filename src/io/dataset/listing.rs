@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
 
@@ -10,17 +11,17 @@ use super::columns::{self, Columns};
 use super::glob::{Glob, has_wildcard};
 use super::notes::Notes;
 use super::partition::Partition;
-use super::stored::Stored;
+use super::stored::{Stored, row_groups};
 use super::tables::{Declared, Indexes, check_not_in_delta_table};
-use super::{Dataset, DatasetFile, Facts, categories, mixed};
+use super::{Dataset, DatasetFile, Facts, Inner, categories, mixed};
 use crate::error::{Error, Result};
 use crate::io::Format;
+use crate::io::fields::column_keys;
 use crate::io::read::{OpenFile, ReadOptions};
 use crate::io::store::{
     Found, Kind, Storage, UNFINISHED_MARKER, concurrently, directories_above, has_data_suffix,
     is_hidden, normalized, not_found,
 };
-use crate::unpack::Report;
 
 type Accept = fn(&Path) -> Result<bool>;
 
@@ -176,16 +177,11 @@ impl Listing {
     ///
     /// As for [`Dataset::open`].
     pub fn open(&self, options: &ReadOptions) -> Result<Dataset> {
-        let (files, mut columns, stored) = self.open_each(options, |_| Ok(()))?;
-        let merged = columns.finish(files.iter().map(|file| &file.partition), &self.declared);
-        let schema = columns.select(&merged.schema, options);
+        let (files, mut columns) = self.open_each(options, |_| Ok(()))?;
+        let facts = columns.finish(files.iter().map(|file| &file.partition), &self.declared);
+        let schema = columns.select(&facts.schema, options);
         let schema = schema.map_err(|error| error.in_file(&self.name))?;
-        let facts = Facts {
-            merged,
-            stored,
-            settled: Report::default(),
-        };
-        let dataset = Dataset::new(self, files, schema, facts, options);
+        let dataset = self.dataset(files, schema.into(), facts, options);
         match mixed::has_mixed(&dataset.schema()) {
             true => mixed::settle(dataset),
             false => Ok(dataset),
@@ -199,7 +195,7 @@ impl Listing {
     ///
     /// If a file is unreadable, empty or cut short.
     pub fn read_schema(&self, options: &ReadOptions) -> Result<SchemaRef> {
-        let (_, columns, _) = self.open_each(options, |_| Ok(()))?;
+        let (_, columns) = self.open_each(options, |_| Ok(()))?;
         Ok(columns.into_part().into())
     }
 
@@ -236,21 +232,29 @@ impl Listing {
     /// native value that `schema` cannot hold is an error when it is read.
     pub fn open_as(&self, schema: SchemaRef, options: &ReadOptions) -> Result<Dataset> {
         let check = |found: &Schema| columns::check_holds(&schema, found);
-        let (files, mut columns, mut stored) = self.open_each(options, check)?;
+        let (files, mut columns) = self.open_each(options, check)?;
+        let mut facts = columns.finish(files.iter().map(|file| &file.partition), &self.declared);
         // The files may agree with each other on a type that the larger dataset does not have.
-        stored.forget_types();
-        let facts = Facts {
-            merged: columns.finish(files.iter().map(|file| &file.partition), &self.declared),
-            stored,
-            settled: Report::default(),
-        };
-        Ok(Dataset::new(
-            self,
+        (facts.stored.columns.values_mut()).for_each(|column| column.copyable = None);
+        Ok(self.dataset(files, schema, facts, options))
+    }
+
+    fn dataset(
+        &self,
+        files: Vec<DatasetFile>,
+        schema: SchemaRef,
+        facts: Facts,
+        options: &ReadOptions,
+    ) -> Dataset {
+        Dataset(Arc::new(Inner {
+            options: options.clone(),
             files,
-            Schema::clone(&schema),
-            facts,
-            options,
-        ))
+            keys: column_keys(&schema),
+            schema,
+            facts: facts.into(),
+            directories: self.directories.clone(),
+            batch_rows: usize::MAX,
+        }))
     }
 
     /// Opens each file for its schema, which `check` is shown in the order of the files.
@@ -258,11 +262,11 @@ impl Listing {
         &self,
         options: &ReadOptions,
         check: impl Fn(&Schema) -> Result<()>,
-    ) -> Result<(Vec<DatasetFile>, Columns, Stored)> {
+    ) -> Result<(Vec<DatasetFile>, Columns)> {
         let open = |&index: &usize| {
             let relative = &self.files[index];
             let path = self.root.join(relative);
-            let open = OpenFile::open_sized(&path, self.sizes.get(index).copied(), options)?;
+            let open = OpenFile::open(&path, self.sizes.get(index).copied(), options)?;
             let file = DatasetFile {
                 index,
                 partition: Partition::of(relative),
@@ -270,10 +274,11 @@ impl Listing {
                 path,
                 format: open.format,
                 seen: open.seen(),
+                row_groups: row_groups(&open),
             };
             let (schema, stored) = (open.schema.clone(), Stored::of_file(&open));
             let mut notes = Notes::of_schema(&schema, file.num_rows());
-            notes.unread.extend(open.dropped_metadata().to_vec());
+            notes.unread.extend(open.contents.repaired.dropped.clone());
             let read = categories::read_orders(open, options, &mut notes.orders);
             read.map_err(|error| error.in_file(&file.path))?;
             Ok((file, schema, notes, stored))
@@ -281,16 +286,19 @@ impl Listing {
         let first = self.files.first().map(|file| self.root.join(file));
         let threads = first.map_or(1, |path| options.storage.concurrency(&path));
         let mut files = Vec::with_capacity(self.files.len());
-        let (mut columns, mut all_stored) = (Columns::default(), Stored::default());
+        let mut columns = Columns::default();
         for indices in Vec::from_iter(0..self.files.len()).chunks(16 * threads) {
             for (file, schema, notes, stored) in concurrently(indices, threads, open)? {
                 check(&schema).map_err(|error| error.in_file(&file.path))?;
                 columns.add(&schema, notes);
-                all_stored.merge(stored);
+                match &mut columns.stored {
+                    Some(all) => all.merge(stored),
+                    None => columns.stored = Some(stored),
+                }
                 files.push(file);
             }
         }
-        Ok((files, columns, all_stored))
+        Ok((files, columns))
     }
 
     fn glob(storage: &Storage, path: &Path, also: Accept) -> Result<Self> {

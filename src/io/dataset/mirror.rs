@@ -3,24 +3,21 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 use parquet::file::metadata::SortingColumn;
 use parquet::schema::types::TypePtr;
 use serde_json::Value;
 
-use super::reader::Opened;
 use super::stored::Stored;
 use super::{Dataset, DatasetBatch, DatasetFile, Piece, pandas};
-use crate::column::PickledObjectType;
-use crate::column::nested::retyped;
+use crate::column::nested::{holds_objects, retyped};
 use crate::column::schema_metadata::{describes_columns, drop_stale_metadata};
 use crate::error::Result;
 use crate::io::fields::{
-    ColumnKey, any_field, column_keys, count_leaves, edit_metadata, fields_by_path, is_type_key,
-    map_fields,
+    ColumnKey, column_keys, count_leaves, edit_metadata, fields_by_path, is_type_key, map_fields,
 };
 use crate::io::write::{CopiedFile, Layout, note_format_losses};
-use crate::io::{Format, WriteOptions, annotation};
+use crate::io::{Format, OpenFile, WriteOptions, annotation};
 use crate::unpack::{LossKind, Report};
 
 /// The columns of an output that is made from a dataset.
@@ -52,13 +49,6 @@ struct Shared {
     unedited: Metadata,
 }
 
-/// One output file: what it declares, and which columns of a batch it takes, under what schema.
-pub(super) struct FilePlan {
-    pub(super) layout: Layout,
-    pub(super) columns: Vec<usize>,
-    pub(super) schema: SchemaRef,
-}
-
 impl Mirror {
     /// `format` is `None` for a directory. `is_untouched` tells the columns that the job leaves alone.
     pub(super) fn try_new(
@@ -75,8 +65,8 @@ impl Mirror {
         let may_copy = is_parquet && options.row_group_bytes.is_none();
         let untouched = HashMap::<_, _>::from_iter(untouched.filter(|_| may_copy));
         let copied = keys.iter().zip(schema.fields()).map(|(key, field)| {
-            let node = input.0.facts.stored.node(key);
-            node.filter(|_| untouched.get(key) == Some(&field)).cloned()
+            let (node, _) = input.0.facts.stored.columns.get(key)?.copyable.as_ref()?;
+            (untouched.get(key) == Some(&field)).then(|| node.clone())
         });
         let copied = Vec::from_iter(copied);
         let nodes = HashMap::<_, _>::from_iter(keys.iter().zip(&copied));
@@ -120,15 +110,17 @@ impl Mirror {
         let mut report = self.input.losses(!self.is_one_to_one);
         if self.is_directory {
             // A path has only the text of a value.
-            for name in &self.input.0.facts.merged.typed_partitions {
+            for name in &self.input.0.facts.typed_partitions {
                 let is_read = self.schema.fields().find(name).is_some();
                 report.note(LossKind::Type, name, is_read.into());
             }
         }
         let (stored, mut encoded) = (&self.input.0.facts.stored, Vec::new());
         for ((key, field), node) in self.keys.iter().zip(self.schema.fields()).zip(&self.copied) {
-            let rewrites_int96 = self.is_parquet() && node.is_none() && stored.has_int96(key);
-            let is_lost = rewrites_int96 || stored.has_unknown_type(key);
+            let is_rewritten = self.is_parquet() && node.is_none();
+            let column = stored.columns.get(key);
+            let is_lost =
+                column.is_some_and(|c| c.has_unknown_type || (is_rewritten && c.has_int96));
             report.note(LossKind::Type, field.name(), u64::from(is_lost));
             encoded.extend(node.is_none().then(|| field.clone()));
         }
@@ -137,18 +129,23 @@ impl Mirror {
         report
     }
 
-    /// The output file whose first rows come from `file`, which may be `opened` already.
-    pub(super) fn plan(&self, file: &DatasetFile, opened: Option<&Opened>) -> Result<FilePlan> {
+    /// The output file whose first rows come from `file`, which may be `opened` already, and the
+    /// columns of a batch that it takes.
+    pub(super) fn plan(
+        &self,
+        file: &DatasetFile,
+        opened: Option<&OpenFile>,
+    ) -> Result<(Layout, Vec<usize>)> {
         let own = match opened {
             _ if !self.is_one_to_one => None,
             Some(opened) => Some(opened),
-            None => Some(&self.read.opened(file)?),
+            None => Some(&self.read.reopen(file)?),
         };
         // A directory keeps its partitions in its paths, and a file its range in its metadata.
-        let range = own.and_then(|own| own.index.as_ref());
+        let range = own.and_then(|own| pandas::range_column(own, &self.read.0.schema));
         let is_stored = |name: &String| {
             !(self.is_directory && self.input.partition_columns().contains(name))
-                && range.is_none_or(|(index, _)| index != name)
+                && range.as_ref().is_none_or(|(index, _)| index != name)
         };
         let (mut kept, mut columns, mut position) = (Vec::new(), Vec::new(), 0);
         for (index, field) in self.schema.fields().iter().enumerate() {
@@ -172,16 +169,13 @@ impl Mirror {
         let batch_schema = with_orders_of(&shared.schema, &schema).project(&encoded)?;
 
         let mut layout = Layout::new(schema);
+        layout.batch_schema = batch_schema.into();
         layout.copied = kept.iter().map(|&i| self.copied[i].clone()).collect();
         layout.keys = self.input.0.facts.stored.keys.clone();
         layout.has_page_index = !self.copies();
         let keys = Vec::from_iter(kept.iter().map(|&index| &self.keys[index]));
         declare_copies(&mut layout, &keys, own, &self.input.0.facts.stored);
-        Ok(FilePlan {
-            layout,
-            columns,
-            schema: batch_schema.into(),
-        })
+        Ok((layout, columns))
     }
 
     fn shared(&self, stored: Schema) -> Shared {
@@ -228,19 +222,21 @@ impl Mirror {
     }
 
     /// The columns that are copied, if there are any, from the first row of `batch` on.
-    pub(super) fn copied_file(&self, batch: &DatasetBatch, opened: &Opened) -> Option<CopiedFile> {
-        let footer = opened.footer.as_ref().filter(|_| self.copies())?;
+    pub(super) fn copied_file(&self, batch: &DatasetBatch, file: &OpenFile) -> Option<CopiedFile> {
+        let footer = file.footer().filter(|_| self.copies())?;
         let keys = self.keys.iter().zip(&self.copied);
         let keys = keys.filter_map(|(key, node)| node.as_ref().map(|_| key));
-        let by_column = opened.leaves_by_column();
-        Some(CopiedFile::new(
-            batch.file().path().to_owned(),
-            opened.source.clone(),
-            footer.clone(),
-            keys.flat_map(|key| by_column[key].clone()).collect(),
-            !self.is_one_to_one,
-            batch.first_row(),
-        ))
+        let by_column = footer.leaves_by_column();
+        Some(CopiedFile {
+            path: batch.file().path().into(),
+            source: file.source.clone(),
+            footer: footer.clone(),
+            leaves: keys.flat_map(|key| by_column[key].clone()).collect(),
+            joins_small_groups: !self.is_one_to_one,
+            to_skip: batch.first_row(),
+            next_group: 0,
+            current: None,
+        })
     }
 }
 
@@ -262,14 +258,13 @@ fn with_orders_of(schema: &Schema, other: &Schema) -> Schema {
 }
 
 /// Says of the copied columns, which have these `keys`, what their one input file says of them.
-fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>, all: &Stored) {
+fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&OpenFile>, all: &Stored) {
     let unmarked = annotation::without_marks(&layout.schema);
-    let footer = own.and_then(|own| own.footer.as_ref());
+    let footer = own.and_then(OpenFile::footer);
     let stored = footer.and_then(|footer| footer.stored.as_ref());
     let stored = stored.zip(own).map(|(stored, own)| {
         HashMap::<_, _>::from_iter(column_keys(&own.schema).into_iter().zip(stored.fields()))
     });
-    let holds_objects = |field: &Field| any_field(field, &|f| PickledObjectType::tags(f));
     let fields = layout.schema.fields().iter().enumerate();
     let fields = fields.map(|(index, field)| match (&layout.copied[index], &stored) {
         (None, _) => field.clone(),
@@ -280,7 +275,7 @@ fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>
             edit_metadata(Field::clone(stored[keys[index]]), |all| all.extend(pairs)).into()
         }
         (Some(_), None)
-            if let Some(declared) = all.declared_type(keys[index])
+            if let Some(declared) = &all.columns[keys[index]].declared
                 && !holds_objects(field) =>
         {
             retyped(unmarked.field(index), declared.clone())
@@ -294,10 +289,10 @@ fn declare_copies(layout: &mut Layout, keys: &[&ColumnKey], own: Option<&Opened>
     let copies_all = layout.copied.iter().all(Option::is_some);
     let has_objects = layout.schema.fields().iter().any(|f| holds_objects(f));
     layout.stores_arrow_schema = stored.is_some() || !copies_all || has_objects;
-    layout.keys = footer.keys.clone();
+    layout.keys = own.contents.keys.clone();
 
     // Each copied leaf of the input, with its position in the output.
-    let (by_column, mut leaves, mut next) = (own.leaves_by_column(), HashMap::new(), 0);
+    let (by_column, mut leaves, mut next) = (footer.leaves_by_column(), HashMap::new(), 0);
     for (index, field) in layout.schema.fields().iter().enumerate() {
         match layout.copied[index] {
             Some(_) => {

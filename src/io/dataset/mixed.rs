@@ -10,7 +10,7 @@ use crate::column::nested::{find_fields, is_object, rewrite_batch, rewrite_schem
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::Result;
 use crate::io::fields::{any_field, edit_metadata, is_type_key};
-use crate::unpack::{LossKind, Options, Report, Summary};
+use crate::unpack::{LossKind, Options, Summary};
 
 /// Reads the mixed fields of `dataset`, and gives each a native type.
 pub(super) fn settle(dataset: Dataset) -> Result<Dataset> {
@@ -32,7 +32,7 @@ pub(super) fn settle(dataset: Dataset) -> Result<Dataset> {
         let updated = rows.and_then(|rows| summary.update(&rows, &Options::new()));
         updated.map_err(|error| batch.locate(error))?;
     }
-    let (plan, mut report) = (summary.plan(), Report::default());
+    let (plan, mut losses) = (summary.plan(), Vec::new());
     let settled = rewrite_schema(&schema, &|_, f| unify::is_mixed(f), &mut |path, field| {
         let settled = plan.field(path).expect("the summary saw this column");
         let kind = match settled.extension_type_name() {
@@ -40,15 +40,15 @@ pub(super) fn settle(dataset: Dataset) -> Result<Dataset> {
             _ if settled.data_type().is_floating() => LossKind::IntAsFloat,
             _ => LossKind::Type,
         };
-        report.note(kind, &path.join("."), 1);
+        losses.push((kind, path.join(".")));
         let own = field.metadata().iter();
         let own = own.filter(|(key, _)| !is_type_key(key) && *key != unify::MIXED_KEY);
         Ok(edit_metadata(settled, |metadata| metadata.extend(own)).into())
     })?;
-    let mut inner = Arc::unwrap_or_clone(dataset.0);
-    inner.schema = drop_stale_metadata(settled, &schema).into();
-    Arc::make_mut(&mut inner.facts).settled = report;
-    Ok(Dataset(Arc::new(inner)))
+    Ok(dataset.edited(|inner| {
+        inner.schema = drop_stale_metadata(settled, &schema).into();
+        Arc::make_mut(&mut inner.facts).settled = losses;
+    }))
 }
 
 pub(super) fn has_mixed(schema: &Schema) -> bool {

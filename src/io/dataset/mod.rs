@@ -15,7 +15,6 @@ mod notes;
 mod pandas;
 mod partition;
 mod pieces;
-mod project;
 mod reader;
 mod stored;
 mod tables;
@@ -28,26 +27,28 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow_array::{RecordBatchIterator, RecordBatchReader};
 use arrow_schema::{Schema, SchemaRef};
 
-use self::columns::Merged;
+use self::notes::Notes;
 use self::partition::Partition;
 use self::stored::{GroupSize, Stored};
 use super::Format;
-use super::fields::{ColumnKey, column_keys};
+use super::fields::ColumnKey;
 use super::read::{ReadOptions, Seen};
+use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::Result;
-use crate::unpack::Report;
+use crate::unpack::{LossKind, Report};
 
 pub use listing::Listing;
 pub(crate) use pieces::{Piece, PieceBatch};
-pub use reader::{DatasetBatch, DatasetBatches, DatasetReader};
+pub use reader::{DatasetBatch, DatasetBatches};
 pub use writer::DatasetWriter;
 
 /// A file, a directory or a glob of Parquet and Arrow IPC files, as one table.
 ///
 /// Opening reads each file's schema and closes it again. Clones are cheap and can go to other
-/// threads, each to [`read_file`](Self::read_file) on its own.
+/// threads.
 ///
 /// ```
 /// use arrow_pickle::io::{Dataset, ReadOptions};
@@ -75,17 +76,21 @@ struct Inner {
     directories: Vec<PathBuf>,
     /// The most rows in a batch.
     batch_rows: usize,
-    /// For each file, its row groups that have rows.
-    row_groups: Arc<[Arc<[GroupSize]>]>,
 }
 
 /// What opening the files found, beside the schema of the columns that are read.
 #[derive(Clone, Debug)]
 struct Facts {
-    merged: Merged,
+    /// Every column, selected or not.
+    schema: Schema,
+    /// The columns that only paths hold.
+    partition_columns: Vec<String>,
+    /// Those of them whose type their paths do not tell.
+    typed_partitions: Vec<String>,
+    notes: Notes,
     stored: Stored,
-    /// The native fields that have another type than their files gave them.
-    settled: Report,
+    /// The native fields that have another type than their files gave them, by their dotted paths.
+    settled: Vec<(LossKind, String)>,
 }
 
 /// One file of a [`Dataset`].
@@ -97,6 +102,7 @@ pub struct DatasetFile {
     partition: Partition,
     format: Format,
     seen: Seen,
+    row_groups: Arc<[GroupSize]>,
 }
 
 impl DatasetFile {
@@ -151,25 +157,6 @@ impl Dataset {
         Listing::find(path, options)?.open(options)
     }
 
-    fn new(
-        listing: &Listing,
-        files: Vec<DatasetFile>,
-        schema: Schema,
-        mut facts: Facts,
-        options: &ReadOptions,
-    ) -> Self {
-        Self(Arc::new(Inner {
-            batch_rows: usize::MAX,
-            options: options.clone(),
-            files,
-            keys: column_keys(&schema),
-            schema: schema.into(),
-            row_groups: std::mem::take(&mut facts.stored.row_groups).into(),
-            facts: facts.into(),
-            directories: listing.directories.clone(),
-        }))
-    }
-
     /// What the batches lack of what the files have: metadata on which the files disagree or that
     /// is not text, and types that differ from file to file.
     pub fn report(&self) -> Report {
@@ -179,18 +166,22 @@ impl Dataset {
     /// An output that has a file for each file of the input loses nothing by their being `merged`.
     fn losses(&self, merged: bool) -> Report {
         let (facts, schema) = (&self.0.facts, &self.0.schema);
+        let is_read = |name: &str| {
+            let mut rests = (schema.fields().iter()).filter_map(|f| name.strip_prefix(f.name()));
+            name.starts_with('@')
+                || rests.any(|rest| rest.is_empty() || rest.starts_with(['@', '.']))
+        };
         let mut report = Report::default();
-        for loss in facts.settled.losses() {
-            let rests = (schema.fields().iter()).filter_map(|f| loss.path().strip_prefix(f.name()));
-            let is_read = { rests }.any(|rest| rest.is_empty() || rest.starts_with('.'));
-            report.note(loss.kind(), loss.path(), u64::from(is_read));
+        for (kind, path) in &facts.settled {
+            report.note(*kind, path, is_read(path).into());
         }
-        let Merged {
-            notes, schema: all, ..
-        } = &facts.merged;
-        notes.note_unread(schema, &mut report);
+        for key in &facts.notes.unread {
+            report.note(LossKind::Metadata, key, is_read(key).into());
+        }
         if merged {
-            notes.note_unmerged(all, schema, &mut report);
+            facts
+                .notes
+                .note_unmerged(&facts.schema, schema, &mut report);
         }
         report
     }
@@ -203,7 +194,8 @@ impl Dataset {
 
     /// Whether the footers show that nothing in the column at this position is null.
     pub(crate) fn has_no_nulls(&self, column: usize) -> bool {
-        self.0.facts.stored.is_full(&self.0.keys[column])
+        let stored = self.0.facts.stored.columns.get(&self.0.keys[column]);
+        stored.is_some_and(|stored| stored.is_full)
     }
 
     /// For each column and each dictionary in it, the categories if all files order them alike.
@@ -212,7 +204,7 @@ impl Dataset {
         let mut categories = vec![Vec::new(); self.0.keys.len()];
         super::fields::each_field(&self.0.schema, |place, field| {
             if let Some(is_ordered) = field.dict_is_ordered() {
-                let order = self.0.facts.merged.notes.orders.get(place.path);
+                let order = self.0.facts.notes.orders.get(place.path);
                 let order = order.filter(|_| is_ordered);
                 categories[place.column].push(order.and_then(|order| order.categories.clone()));
             }
@@ -233,7 +225,7 @@ impl Dataset {
 
     /// The names of the columns whose values come from `key=value` directories.
     pub fn partition_columns(&self) -> &[String] {
-        &self.0.facts.merged.partition_columns
+        &self.0.facts.partition_columns
     }
 
     /// The number of rows in all files.
@@ -247,9 +239,10 @@ impl Dataset {
         self.files().iter().map(DatasetFile::num_bytes).sum()
     }
 
-    /// Every row, as a plain [`RecordBatchReader`](arrow_array::RecordBatchReader).
-    pub fn reader(&self) -> DatasetReader {
-        self.batches().into_reader()
+    /// Every row, as a plain [`RecordBatchReader`].
+    pub fn reader(&self) -> impl RecordBatchReader + Send + use<> {
+        let batches = self.batches().map(|batch| Ok(batch?.into_inner()));
+        RecordBatchIterator::new(batches, self.schema())
     }
 
     /// Every row, in batches that know where they come from.
@@ -257,13 +250,32 @@ impl Dataset {
         DatasetBatches::new(self.clone(), 0..self.files().len())
     }
 
-    /// The rows of the file at `index` in [`files`](Self::files), in the dataset's schema.
-    ///
-    /// # Panics
-    ///
-    /// If there is no such file.
-    pub fn read_file(&self, index: usize) -> DatasetBatches {
-        assert!(index < self.files().len(), "no file {index} in the dataset");
-        DatasetBatches::new(self.clone(), index..index + 1)
+    /// The same files, with only the columns at these positions of the schema.
+    pub(crate) fn project(&self, columns: &[usize]) -> Result<Self> {
+        let schema = drop_stale_metadata(self.0.schema.project(columns)?, &self.0.schema);
+        let keys = columns.iter().map(|&column| self.0.keys[column].clone());
+        Ok(self.edited(|inner| (inner.schema, inner.keys) = (schema.into(), keys.collect())))
+    }
+
+    /// The same columns, from only these of the files.
+    pub(crate) fn select_files(&self, files: &[&DatasetFile]) -> Self {
+        let files = files.iter().zip(0..);
+        let files = files.map(|(&file, index)| DatasetFile {
+            index,
+            ..file.clone()
+        });
+        self.edited(|inner| inner.files = files.collect())
+    }
+
+    /// The same rows in batches of at most `rows`.
+    pub(crate) fn in_batches_of(&self, rows: usize) -> Self {
+        self.edited(|inner| inner.batch_rows = rows.max(1))
+    }
+
+    /// Another way to read the files, without opening them again.
+    fn edited(&self, edit: impl FnOnce(&mut Inner)) -> Self {
+        let mut inner = Inner::clone(&self.0);
+        edit(&mut inner);
+        Self(Arc::new(inner))
     }
 }

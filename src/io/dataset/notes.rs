@@ -106,18 +106,6 @@ impl Notes {
         schema
     }
 
-    /// What no output has of the columns of `schema`.
-    pub(super) fn note_unread(&self, schema: &Schema, report: &mut Report) {
-        for name in &self.unread {
-            let is_of = |column: &str| {
-                let rest = name.strip_prefix(column);
-                rest.is_some_and(|rest| rest.starts_with(['@', '.']))
-            };
-            let is_read = name.starts_with('@') || schema.fields().iter().any(|f| is_of(f.name()));
-            report.note(LossKind::Metadata, name, u64::from(is_read));
-        }
-    }
-
     /// What some file has and the table of all files has not. `all` has every column of that table,
     /// and `schema` those that are read.
     pub(super) fn note_unmerged(&self, all: &Schema, schema: &Schema, report: &mut Report) {

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::column::nested::{children, map_children};
 use crate::column::schema_metadata::{PANDAS, widen_nullable};
+use crate::io::OpenFile;
 
 /// The column in which pandas stores an index that has no name of its own.
 const UNNAMED: &str = "__index_level_0__";
@@ -40,7 +41,8 @@ pub(super) fn metadata_of(schema: &Schema) -> Option<Value> {
 
 /// A file's `RangeIndex`, with the name of the column that takes its values in a dataset of schema
 /// `all`, if one does.
-pub(super) fn range_column(file: &Schema, rows: u64, all: &Schema) -> Option<(String, Range)> {
+pub(super) fn range_column(file: &OpenFile, all: &Schema) -> Option<(String, Range)> {
+    let (file, rows) = (&file.schema, file.contents.rows);
     let indexes = indexes_of(file)?;
     if let Some(named) = named_range_in(&indexes, file, rows) {
         return Some(named);

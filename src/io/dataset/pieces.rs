@@ -11,11 +11,10 @@ use std::sync::{Arc, mpsc};
 
 use arrow_array::RecordBatch;
 
-use super::reader::Opened;
 use super::stored::GroupSize;
-use super::{Dataset, DatasetBatch, DatasetBatches};
+use super::{Dataset, DatasetBatch, DatasetBatches, DatasetFile};
 use crate::error::Result;
-use crate::io::size;
+use crate::io::{OpenFile, size};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The rows of a full batch.
@@ -38,7 +37,7 @@ type Handover = (DatasetBatches, Option<RecordBatch>);
 /// A batch of a [`Piece`], with what an encoder has to know beside its rows.
 pub(crate) struct PieceBatch {
     pub(crate) rows: DatasetBatch,
-    pub(super) file: Arc<Opened>,
+    pub(super) file: Arc<OpenFile>,
     /// For the first batch of a piece, the batch before it in the same file.
     pub(super) previous: Option<RecordBatch>,
 }
@@ -68,14 +67,12 @@ impl Piece {
                         // Even a batch without columns takes some memory.
                         let bytes = size::batch_bytes(batch, 0..batch.num_rows()).max(1024);
                         let previous = previous.take().flatten();
-                        ahead.push_back((
-                            Ok(PieceBatch {
-                                rows,
-                                file,
-                                previous,
-                            }),
-                            bytes,
-                        ));
+                        let batch = PieceBatch {
+                            rows,
+                            file,
+                            previous,
+                        };
+                        ahead.push_back((Ok(batch), bytes));
                         (held, reader) = (held.saturating_add(bytes), Some(batches));
                     }
                     Some(Err(error)) => ahead.push_back((Err(error), 0)),
@@ -109,7 +106,7 @@ impl Dataset {
             by_size.max(group.rows.div_ceil(BATCH_ROWS))
         };
         (0..self.files().len()).flat_map(move |file| {
-            let groups = self.0.row_groups[file].iter();
+            let groups = self.files()[file].row_groups.iter();
             let cuts = cuts(groups.map(move |&group| (group.rows, parts(group))));
             self.chain(file..file + 1, cuts, false)
         })
@@ -124,8 +121,8 @@ impl Dataset {
         least_bytes: Option<usize>,
     ) -> impl Iterator<Item = Piece> + Send {
         let (read, all) = (self.estimator(), whole.estimator());
-        let of_file = |groups: &Arc<[GroupSize]>| groups.iter().map(|&group| all(group)).sum();
-        let files = Vec::<f64>::from_iter(self.0.row_groups.iter().map(of_file));
+        let of_file = |file: &DatasetFile| file.row_groups.iter().map(|&group| all(group)).sum();
+        let files = Vec::<f64>::from_iter(self.files().iter().map(of_file));
         let total: f64 = files.iter().sum();
         // A small input gets smaller pieces, so that there are enough of them to share out.
         let target = (total / 16.0).clamp(4.0 * MIB, 16.0 * MIB);
@@ -145,18 +142,14 @@ impl Dataset {
         };
         runs(files, joined).into_iter().flat_map(move |files| {
             let groups = match files.len() {
-                1 => &self.0.row_groups[files.start][..],
+                1 => &self.files()[files.start].row_groups[..],
                 _ => &[],
             };
             let runs = runs(groups.iter().map(|&group| all(group)), target).into_iter();
             let runs = runs.map(move |run| match groups[run] {
                 [group] => (group.rows, parts(group)),
-                ref run => (
-                    run.iter()
-                        .map(|group| group.rows)
-                        .fold(0, u64::saturating_add),
-                    1,
-                ),
+                // The rows of a file add up without overflow, or it would not have opened.
+                ref run => (run.iter().map(|group| group.rows).sum(), 1),
             });
             self.chain(files, cuts(runs), true)
         })

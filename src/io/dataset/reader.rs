@@ -4,23 +4,22 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader, new_null_array};
-use arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
+use arrow_schema::{DataType, Field, FieldRef};
 
 use super::conform::conform;
 use super::{Dataset, DatasetFile, pandas};
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
-use crate::io::fields::{ColumnKey, check_readable, column_keys};
-use crate::io::read::{Footer, OpenFile, Reader};
-use crate::io::store::{Source, concurrently};
+use crate::io::fields::{check_readable, column_keys};
+use crate::io::read::{OpenFile, Reader};
+use crate::io::store::concurrently;
 
 /// A batch of a [`Dataset`], and where it comes from. A batch never spans files.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct DatasetBatch {
     batch: RecordBatch,
-    dataset: Dataset,
-    file: usize,
+    file: DatasetFile,
     first_row: u64,
 }
 
@@ -37,7 +36,7 @@ impl DatasetBatch {
 
     /// The file that holds the rows.
     pub fn file(&self) -> &DatasetFile {
-        &self.dataset.files()[self.file]
+        &self.file
     }
 
     /// The position of the first row within the file.
@@ -48,16 +47,6 @@ impl DatasetBatch {
     /// Makes an error about a row of this batch name the file, and the row within the file.
     pub fn locate(&self, error: Error) -> Error {
         error.after_rows(self.first_row).in_file(self.file().path())
-    }
-}
-
-impl std::fmt::Debug for DatasetBatch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("DatasetBatch")
-            .field("file", &self.file().path())
-            .field("first_row", &self.first_row)
-            .field("batch", &self.batch)
-            .finish()
     }
 }
 
@@ -81,17 +70,16 @@ impl DatasetBatches {
         }
     }
 
-    pub(super) fn into_reader(self) -> DatasetReader {
-        DatasetReader(self)
-    }
-
     /// The position of the next row within its file.
     pub(super) fn next_row(&self) -> u64 {
         self.open.front().map_or(0, |scan| scan.next_row)
     }
 
     /// The next batch, cut so that it ends no later than at row `end` of its file, and that file.
-    pub(super) fn next_before(&mut self, end: u64) -> Option<Result<(DatasetBatch, Arc<Opened>)>> {
+    pub(super) fn next_before(
+        &mut self,
+        end: u64,
+    ) -> Option<Result<(DatasetBatch, Arc<OpenFile>)>> {
         let next = self.advance(end).map_err(|error| {
             let file = &self.dataset.files()[self.files.start];
             (self.open, self.files) = (VecDeque::new(), 0..0);
@@ -100,14 +88,14 @@ impl DatasetBatches {
         next.transpose()
     }
 
-    fn advance(&mut self, end: u64) -> Result<Option<(DatasetBatch, Arc<Opened>)>> {
+    fn advance(&mut self, end: u64) -> Result<Option<(DatasetBatch, Arc<OpenFile>)>> {
         while !self.files.is_empty() {
             if self.open.is_empty() {
                 self.open_more()?;
             }
             let file = &self.dataset.files()[self.files.start];
             if let Some(batch) = self.open[0].next(&self.dataset, file, end)? {
-                return Ok(Some((batch, self.open[0].opened.clone())));
+                return Ok(Some((batch, self.open[0].reader.file.clone())));
             }
             self.open.pop_front();
             self.files.start += 1;
@@ -135,85 +123,26 @@ impl Iterator for DatasetBatches {
     }
 }
 
-/// The rows of a [`Dataset`] as a [`RecordBatchReader`].
-#[derive(Debug)]
-pub struct DatasetReader(DatasetBatches);
-
-impl Iterator for DatasetReader {
-    type Item = Result<RecordBatch, ArrowError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let next = self.0.next()?;
-        Some(next.map(DatasetBatch::into_inner).map_err(Into::into))
-    }
-}
-
-impl RecordBatchReader for DatasetReader {
-    fn schema(&self) -> SchemaRef {
-        self.0.dataset.schema()
-    }
-}
-
-/// What a writer needs of an input file, beside its rows.
-pub(super) struct Opened {
-    pub(super) schema: Schema,
-    pub(super) source: Arc<dyn Source>,
-    pub(super) footer: Option<Arc<Footer>>,
-    /// The column that takes the values of the file's `RangeIndex`.
-    pub(super) index: Option<(String, pandas::Range)>,
-}
-
-impl Opened {
-    fn of(file: &OpenFile, dataset: &Dataset) -> Self {
-        Self {
-            index: pandas::range_column(&file.schema, file.seen().rows, &dataset.0.schema),
-            schema: file.schema.clone(),
-            source: file.source.clone(),
-            footer: file.footer().cloned(),
-        }
-    }
-
-    /// The Parquet leaves of each column.
-    pub(super) fn leaves_by_column(&self) -> HashMap<ColumnKey, Range<usize>> {
-        let (keys, mut leaves) = (column_keys(&self.schema), HashMap::new());
-        if let Some(schema) = self.footer.as_ref().map(|footer| footer.parquet_schema()) {
-            for leaf in 0..schema.num_columns() {
-                let key = keys[schema.get_column_root_idx(leaf)].clone();
-                leaves.entry(key).or_insert(leaf..leaf).end += 1;
-            }
-        }
-        leaves
-    }
-}
-
-impl std::fmt::Debug for Opened {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Opened").finish_non_exhaustive()
-    }
-}
-
 impl Dataset {
     /// Opens a file again, without reading its rows.
-    pub(super) fn opened(&self, file: &DatasetFile) -> Result<Opened> {
+    pub(super) fn reopen(&self, file: &DatasetFile) -> Result<OpenFile> {
         OpenFile::reopen(&file.path, &file.seen, &self.0.options)
-            .map(|open| Opened::of(&open, self))
     }
 }
 
 #[derive(Debug)]
 struct FileScan {
     reader: Reader,
-    opened: Arc<Opened>,
+    /// The column that takes the values of the file's `RangeIndex`.
+    index: Option<(String, pandas::Range)>,
     /// For each column of the dataset, its position among those read from this file.
     positions: Vec<Option<usize>>,
     next_row: u64,
-    /// What the last batch read had beyond the dataset's most rows.
-    rest: Option<RecordBatch>,
 }
 
 impl FileScan {
     fn open(dataset: &Dataset, file: &DatasetFile) -> Result<Self> {
-        let open = OpenFile::reopen(&file.path, &file.seen, &dataset.0.options)?;
+        let open = dataset.reopen(file)?;
         let readable = (dataset.0.schema.fields().iter()).try_for_each(|f| check_readable(f));
         readable.map_err(|error| error.in_file(file.path()))?;
         let in_file: HashMap<_, _> = column_keys(&open.schema).into_iter().zip(0..).collect();
@@ -224,10 +153,9 @@ impl FileScan {
         });
         Ok(Self {
             positions: positions.collect(),
-            opened: Opened::of(&open, dataset).into(),
+            index: pandas::range_column(&open, &dataset.0.schema),
             reader: open.read(columns).map_err(|e| e.in_file(file.path()))?,
             next_row: 0,
-            rest: None,
         })
     }
 
@@ -237,17 +165,10 @@ impl FileScan {
         file: &DatasetFile,
         end: u64,
     ) -> Result<Option<DatasetBatch>> {
-        if self.rest.is_none() {
-            self.rest = self.reader.next_batch()?;
-        }
-        let Some(mut read) = self.rest.take() else {
+        let most = (end - self.next_row).min(dataset.0.batch_rows as u64) as usize;
+        let Some(read) = self.reader.next_batch(most)? else {
             return Ok(None);
         };
-        let most = (end - self.next_row).min(dataset.0.batch_rows as u64) as usize;
-        if read.num_rows() > most {
-            self.rest = Some(read.slice(most, read.num_rows() - most));
-            read = read.slice(0, most);
-        }
         let (schema, rows, first_row) = (dataset.schema(), read.num_rows(), self.next_row);
         self.next_row += rows as u64;
         let columns = schema.fields().iter().zip(&self.positions);
@@ -255,7 +176,7 @@ impl FileScan {
             let column = match *position {
                 Some(at) => conform(&read.schema_ref().fields()[at], read.column(at), field),
                 None if file.partition.has(field.name()) => from_path(file, field, rows),
-                None if let Some((name, range)) = &self.opened.index
+                None if let Some((name, range)) = &self.index
                     && name == field.name() =>
                 {
                     from_index(range, first_row..first_row + rows as u64, field)
@@ -267,8 +188,7 @@ impl FileScan {
         let columns = columns.collect::<Result<_>>()?;
         Ok(Some(DatasetBatch {
             batch: batch_of(schema, columns, rows)?,
-            dataset: dataset.clone(),
-            file: file.index,
+            file: file.clone(),
             first_row,
         }))
     }

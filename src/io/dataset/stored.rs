@@ -1,11 +1,11 @@
 //! How the Parquet files of a dataset store their columns, which decides what can be copied.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field};
 use parquet::basic::Type as Physical;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::schema::types::TypePtr;
 
 use crate::column::PickledObjectType;
@@ -18,22 +18,122 @@ use crate::io::read::{KeyPlaces, OpenFile};
 /// What is known of some files. That of two runs of files merges into that of both.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Stored {
-    /// The columns that every file stores alike: their Parquet type and their Arrow type. `None`
-    /// before the first file.
-    alike: Option<HashMap<ColumnKey, (TypePtr, Field)>>,
-    /// The type that the Arrow schema of every file declares for a column, where they agree.
-    declared: HashMap<ColumnKey, DataType>,
-    /// The columns that have an INT96, which only a copy keeps.
-    int96: HashSet<ColumnKey>,
-    /// The columns that have a logical type which cannot be written.
-    unknown: HashSet<ColumnKey>,
-    /// The columns in which, by the statistics of every file, nothing is null or empty.
-    full: HashSet<ColumnKey>,
+    pub(super) columns: HashMap<ColumnKey, StoredColumn>,
     pub(super) keys: KeyPlaces,
-    /// About how many bytes each column has in all Parquet files, once decoded.
-    column_bytes: HashMap<ColumnKey, f64>,
-    /// For each file, its row groups that have rows. An IPC file counts as one.
-    pub(super) row_groups: Vec<Arc<[GroupSize]>>,
+}
+
+/// The default is a column that the files lack, or that they do not store as Parquet.
+#[derive(Clone, Debug, Default)]
+pub(super) struct StoredColumn {
+    /// Its Parquet type and its Arrow type, if every file stores it alike and it can be copied.
+    pub(super) copyable: Option<(TypePtr, Field)>,
+    /// The type that the Arrow schema of every file declares, if they agree.
+    pub(super) declared: Option<DataType>,
+    /// Whether it has an INT96, which only a copy keeps.
+    pub(super) has_int96: bool,
+    /// Whether it has a logical type that cannot be written.
+    pub(super) has_unknown_type: bool,
+    /// Whether, by the statistics of every file, nothing in it is null or empty.
+    pub(super) is_full: bool,
+    /// About how many bytes it has once decoded.
+    bytes: f64,
+}
+
+impl StoredColumn {
+    fn merge(&mut self, other: Self) {
+        self.copyable = other
+            .copyable
+            .filter(|how| self.copyable.as_ref() == Some(how));
+        self.declared = other
+            .declared
+            .filter(|how| self.declared.as_ref() == Some(how));
+        self.has_int96 |= other.has_int96;
+        self.has_unknown_type |= other.has_unknown_type;
+        self.is_full &= other.is_full;
+        self.bytes += other.bytes;
+    }
+}
+
+impl Stored {
+    pub(super) fn of_file(file: &OpenFile) -> Self {
+        let keys = file.contents.keys.clone();
+        let Some(footer) = file.footer() else {
+            return Self {
+                keys,
+                ..Self::default()
+            };
+        };
+        let parquet = footer.parquet_schema();
+        let types = map_fields(&footer.schema, |_, field| {
+            edit_metadata(field, |metadata| metadata.retain(|key, _| is_type_key(key)))
+        });
+        let nodes = parquet
+            .root_schema()
+            .get_fields()
+            .iter()
+            .zip(types.fields());
+        let mut columns =
+            Vec::from_iter(
+                nodes
+                    .enumerate()
+                    .map(|(index, (node, field))| StoredColumn {
+                        copyable: Some((node.clone(), Field::clone(field))),
+                        declared: (footer.stored.as_ref())
+                            .map(|all| all.field(index).data_type().clone()),
+                        has_unknown_type: footer.unknown_types.contains(&index),
+                        is_full: true,
+                        ..StoredColumn::default()
+                    }),
+            );
+        // The crate leaves out a group that has no leaves, and then no position can be trusted.
+        let is_aligned = parquet.root_schema().get_fields().len() == columns.len();
+        each_field(&file.schema, |place, field| {
+            let column = &mut columns[place.column];
+            let physical = parquet.columns().get(place.leaf).map(|c| c.physical_type());
+            column.has_int96 |= physical == Some(Physical::INT96) && is_leaf(field);
+            // Categories need one dictionary page, which a chunk that is cut or joined would lose.
+            if matches!(field.data_type(), DataType::Dictionary(..))
+                || (PickledObjectType::tags(field) && physical != Some(Physical::BYTE_ARRAY))
+                || is_unreadable(field)
+                || !is_aligned
+            {
+                column.copyable = None;
+            }
+        });
+        for group in footer.metadata.row_groups() {
+            for (leaf, chunk) in group.columns().iter().enumerate() {
+                if let Some(column) = columns.get_mut(parquet.get_column_root_idx(leaf)) {
+                    column.is_full &=
+                        chunk.statistics().and_then(|s| s.null_count_opt()) == Some(0);
+                    column.bytes += decoded_size(chunk);
+                }
+            }
+        }
+        let columns = column_keys(&file.schema).into_iter().zip(columns).collect();
+        Self { columns, keys }
+    }
+
+    pub(super) fn merge(&mut self, mut other: Self) {
+        for (key, column) in &mut self.columns {
+            column.merge(other.columns.remove(key).unwrap_or_default());
+        }
+        for (key, column) in other.columns {
+            self.columns.entry(key).or_default().merge(column);
+        }
+        (self.keys.only_in_footer).extend(other.keys.only_in_footer);
+        (self.keys.only_in_arrow_schema).extend(other.keys.only_in_arrow_schema);
+    }
+
+    /// The part of all bytes that these columns have.
+    pub(super) fn share_of(&self, keys: &[ColumnKey]) -> f64 {
+        // Whole numbers, so that the order of the sum does not show in the output.
+        let all: u128 = self.columns.values().map(|c| c.bytes as u128).sum();
+        let chosen = keys.iter().filter_map(|key| self.columns.get(key));
+        match all {
+            0 => 1.0,
+            _ => chosen.map(|column| column.bytes).sum::<f64>() / all as f64,
+        }
+    }
 }
 
 /// The rows of a row group, and about how many bytes all its columns have once decoded.
@@ -43,128 +143,22 @@ pub(super) struct GroupSize {
     pub(super) bytes: f64,
 }
 
-impl Stored {
-    pub(super) fn of_file(file: &OpenFile) -> Self {
-        let mut stored = Self {
-            alike: Some(HashMap::new()),
-            keys: file.key_places().clone(),
-            ..Self::default()
-        };
-        let Some(footer) = file.footer() else {
-            let (rows, bytes) = (file.seen().rows, file.source.len() as f64);
-            let whole = (rows > 0).then_some(GroupSize { rows, bytes });
-            stored.row_groups.push(whole.into_iter().collect());
-            return stored;
-        };
-        let (keys, parquet) = (column_keys(&file.schema), footer.parquet_schema());
-        let nodes = parquet.root_schema().get_fields();
-        let mut can_copy = vec![nodes.len() == keys.len(); keys.len()];
-        each_field(&file.schema, |place, field| {
-            let physical = parquet.columns().get(place.leaf).map(|c| c.physical_type());
-            if physical == Some(Physical::INT96) && is_leaf(field) {
-                stored.int96.insert(keys[place.column].clone());
-            }
-            // Categories need one dictionary page, which a chunk that is cut or joined would lose.
-            can_copy[place.column] &= !matches!(field.data_type(), DataType::Dictionary(..))
-                && (!PickledObjectType::tags(field) || physical == Some(Physical::BYTE_ARRAY))
-                && !is_unreadable(field);
-        });
-        let types = only_types(&footer.schema);
-        let columns = keys.iter().zip(nodes).zip(types.fields()).zip(can_copy);
-        let columns = columns.filter(|(_, can_copy)| *can_copy);
-        let columns = columns
-            .map(|(((key, node), field), _)| (key.clone(), (node.clone(), Field::clone(field))));
-        stored.alike = Some(columns.collect());
-        let unknown = footer.unknown_types.iter().filter_map(|&i| keys.get(i));
-        stored.unknown = unknown.cloned().collect();
-        stored.full = keys.iter().cloned().collect();
-        let (mut groups, mut column_bytes) = (Vec::new(), vec![0.0; keys.len()]);
-        for group in footer.metadata.row_groups() {
-            let (rows, mut bytes) = (group.num_rows() as u64, 0.0);
-            for (leaf, chunk) in group.columns().iter().enumerate() {
-                let (column, size) = (parquet.get_column_root_idx(leaf), decoded_size(chunk));
-                let Some(key) = keys.get(column) else {
-                    continue;
-                };
-                if chunk.statistics().and_then(|s| s.null_count_opt()) != Some(0) {
-                    stored.full.remove(key);
-                }
-                column_bytes[column] += size;
-                bytes += size;
-            }
-            groups.extend((rows > 0).then_some(GroupSize { rows, bytes }));
-        }
-        stored.row_groups.push(groups.into());
-        stored.column_bytes = keys.iter().cloned().zip(column_bytes).collect();
-        let declared = footer.stored.iter().flat_map(|schema| schema.fields());
-        stored.declared = (keys
-            .iter()
-            .cloned()
-            .zip(declared.map(|f| f.data_type().clone())))
-        .collect();
-        stored
-    }
-
-    pub(super) fn merge(&mut self, other: Self) {
-        match self.alike {
-            Some(_) => {
-                self.full.retain(|key| other.full.contains(key));
-                self.declared
-                    .retain(|key, ours| other.declared.get(key) == Some(ours));
-            }
-            None => (self.full, self.declared) = (other.full, other.declared),
-        }
-        match (&mut self.alike, other.alike) {
-            (Some(ours), Some(theirs)) => ours.retain(|key, how| theirs.get(key) == Some(how)),
-            (ours, theirs) => *ours = ours.take().or(theirs),
-        }
-        for (key, bytes) in other.column_bytes {
-            *self.column_bytes.entry(key).or_default() += bytes;
-        }
-        self.row_groups.extend(other.row_groups);
-        self.int96.extend(other.int96);
-        self.unknown.extend(other.unknown);
-        (self.keys.only_in_footer).extend(other.keys.only_in_footer);
-        (self.keys.only_in_arrow_schema).extend(other.keys.only_in_arrow_schema);
-    }
-
-    /// Leaves nothing to be copied.
-    pub(super) fn forget_types(&mut self) {
-        self.alike = None;
-    }
-
-    /// The Parquet type of a column that can be copied from every file.
-    pub(super) fn node(&self, key: &ColumnKey) -> Option<&TypePtr> {
-        Some(&self.alike.as_ref()?.get(key)?.0)
-    }
-
-    /// The part of all bytes that these columns have.
-    pub(super) fn share_of(&self, keys: &[ColumnKey]) -> f64 {
-        // Whole numbers, so that the order of the sum does not show in the output.
-        let all: u128 = self.column_bytes.values().map(|&bytes| bytes as u128).sum();
-        let chosen = keys.iter().filter_map(|key| self.column_bytes.get(key));
-        if all == 0 {
-            1.0
-        } else {
-            chosen.sum::<f64>() / all as f64
-        }
-    }
-
-    pub(super) fn declared_type(&self, key: &ColumnKey) -> Option<&DataType> {
-        self.declared.get(key)
-    }
-
-    pub(super) fn is_full(&self, key: &ColumnKey) -> bool {
-        self.full.contains(key)
-    }
-
-    pub(super) fn has_int96(&self, key: &ColumnKey) -> bool {
-        self.int96.contains(key)
-    }
-
-    pub(super) fn has_unknown_type(&self, key: &ColumnKey) -> bool {
-        self.unknown.contains(key)
-    }
+/// The row groups of `file` that have rows. An IPC file counts as one.
+pub(super) fn row_groups(file: &OpenFile) -> Arc<[GroupSize]> {
+    let size = |group: &RowGroupMetaData| {
+        (
+            group.num_rows() as u64,
+            group.columns().iter().map(decoded_size).sum(),
+        )
+    };
+    let sizes = match file.footer() {
+        Some(footer) => footer.metadata.row_groups().iter().map(size).collect(),
+        None => vec![(file.contents.rows, file.source.len() as f64)],
+    };
+    let sizes = sizes.into_iter().filter(|&(rows, _)| rows > 0);
+    sizes
+        .map(|(rows, bytes)| GroupSize { rows, bytes })
+        .collect()
 }
 
 /// A guess from the footer. The stored size says little of values that come from a dictionary.
@@ -176,10 +170,4 @@ fn decoded_size(chunk: &ColumnChunkMetaData) -> f64 {
         _ => 4.0 * values,
     };
     decoded.max(chunk.uncompressed_size() as f64).max(0.0)
-}
-
-fn only_types(schema: &Schema) -> Schema {
-    map_fields(schema, |_, field| {
-        edit_metadata(field, |metadata| metadata.retain(|key, _| is_type_key(key)))
-    })
 }

@@ -14,7 +14,7 @@ use arrow_schema::{
 
 use super::tensors;
 use crate::column::PickledObjectType;
-use crate::column::nested::{children, is_binary, retyped};
+use crate::column::nested::{children, holds_objects, is_binary, retyped};
 use crate::column::tensor_type::is_tensor;
 use crate::io::annotation::{self, Annotation};
 use crate::io::cast::nanos_in_unit;
@@ -145,7 +145,9 @@ pub(super) fn merge(a: &FieldRef, b: &FieldRef) -> Option<FieldRef> {
     } else {
         let merged = merge_types(a.data_type(), b.data_type())?;
         // Pickles inside another extension's storage would break that type.
-        if a.extension_type_name().is_some() && holds_objects(&merged) {
+        if a.extension_type_name().is_some()
+            && children(&merged).into_iter().any(|f| holds_objects(f))
+        {
             return None;
         }
         retyped(a, merged)
@@ -164,11 +166,6 @@ fn int96_among<'a>(a: &'a Field, b: &'a Field) -> Option<&'a Field> {
         }
         _ => None,
     }
-}
-
-fn holds_objects(data_type: &DataType) -> bool {
-    let mut fields = children(data_type).into_iter();
-    fields.any(|field| PickledObjectType::tags(field) || holds_objects(field.data_type()))
 }
 
 pub(super) fn same_extension(a: &Field, b: &Field) -> bool {

@@ -6,8 +6,9 @@ use indexmap::IndexMap;
 
 use super::Dataset;
 use crate::audit::sniff::looks_pickled;
-use crate::column::nested::{find_fields, is_binary, object_column, rewrite_batch};
+use crate::column::nested::{find_fields, is_binary, object_column};
 use crate::column::{PickledObjectArray, PickledObjectType};
+use crate::io::fields::visit_columns;
 use crate::pickle::Decoder;
 
 /// How many cells of a column are looked at.
@@ -37,11 +38,11 @@ impl Dataset {
         while guesses.values().any(Option::is_none)
             && let Some(Ok(batch)) = batches.next()
         {
-            let _ = rewrite_batch(batch.batch(), &is_candidate, &mut |path, field, array| {
+            let _ = visit_columns(batch.batch(), &is_candidate, |path, field, array| {
                 if let Some(guess @ None) = guesses.get_mut(&path.join(".")) {
                     *guess = holds_pickles(field, array);
                 }
-                Ok((field.clone(), array.clone()))
+                Ok(())
             });
         }
         guesses.retain(|_, guess| *guess == Some(true));

@@ -41,7 +41,7 @@ use crate::unpack::Report;
 pub struct DatasetWriter {
     /// The last file started. `None` before the first, and after an error.
     current: Option<Encoder<Sink>>,
-    /// The columns of a batch that this file takes.
+    /// The columns of a batch that this file takes, if the output has an input.
     columns: Vec<usize>,
     staging: Staging,
     format: Format,
@@ -62,14 +62,27 @@ impl DatasetWriter {
     /// As for [`Writer::create`](crate::io::Writer::create). Overwriting never replaces a directory that holds anything but
     /// data files and their markers.
     pub fn create(out: impl AsRef<Path>, schema: &Schema, options: &WriteOptions) -> Result<Self> {
-        let mut writer = Self::begin(out.as_ref(), options, || vec!["part-0.parquet".into()])?;
+        let format = Format::of_output(&normalized(out.as_ref())?)?;
+        Self::create_as(out.as_ref(), format, schema, options)
+    }
+
+    /// Starts a file of this `format` whatever its name is, or without one a directory.
+    pub(in crate::io) fn create_as(
+        out: &Path,
+        format: Option<Format>,
+        schema: &Schema,
+        options: &WriteOptions,
+    ) -> Result<Self> {
+        let mut writer = Self::begin(out, format, options)?;
+        writer
+            .names
+            .extend(format.is_none().then(|| "part-0.parquet".into()));
         note_format_losses(schema, writer.format, &mut writer.report);
         writer.started = 1;
         let encoder = (writer.create_file())
             .and_then(|sink| Encoder::try_new(sink, writer.format, schema, options))
             .map_err(|error| writer.locate(error))?;
         writer.current = Some(encoder);
-        writer.columns = (0..schema.fields().len()).collect();
         Ok(writer)
     }
 
@@ -102,11 +115,13 @@ impl DatasetWriter {
         is_untouched: &dyn Fn(&FieldRef) -> bool,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let staging = options.clone().with_input_dataset(input);
-        let mut writer = Self::begin(out, &staging, || output_names(input.files()))?;
+        let format = Format::of_output(&normalized(out)?)?;
+        let mut writer = Self::begin(out, format, &options.clone().with_input_dataset(input))?;
+        if format.is_none() {
+            writer.names = output_names(input.files());
+        }
         let schema = drop_stale_metadata(normalize_schema(schema)?, &input.schema());
-        let file_format = Some(writer.format).filter(|_| writer.names.is_empty());
-        let mirror = Mirror::try_new(input, schema, file_format, is_untouched, options)?;
+        let mirror = Mirror::try_new(input, schema, format, is_untouched, options)?;
         writer.report = mirror.losses();
         writer.mirror = Some(mirror.into());
         Ok(writer)
@@ -114,7 +129,9 @@ impl DatasetWriter {
 
     /// Fails where [`mirror`](Self::mirror) would refuse `out`, for a job to call before long work.
     pub(crate) fn check(out: &Path, input: &Dataset, options: &WriteOptions) -> Result<()> {
-        Self::begin(out, &options.clone().with_input_dataset(input), Vec::new).map(drop)
+        let is_directory = Format::of_output(&normalized(out)?)?.is_none();
+        let options = options.clone().with_input_dataset(input);
+        options.stage(out, is_directory).map(drop)
     }
 
     /// How the output is made from its input.
@@ -122,19 +139,13 @@ impl DatasetWriter {
         self.mirror.clone().expect("the output has an input")
     }
 
-    fn begin(out: &Path, options: &WriteOptions, names: impl Fn() -> Vec<PathBuf>) -> Result<Self> {
-        let out = &*normalized(out)?;
-        let format = Format::of_output(out)?;
+    fn begin(out: &Path, format: Option<Format>, options: &WriteOptions) -> Result<Self> {
         Ok(Self {
             current: None,
             columns: Vec::new(),
             staging: options.stage(out, format.is_none())?,
             format: format.unwrap_or(Format::Parquet),
-            names: if format.is_none() {
-                names()
-            } else {
-                Vec::new()
-            },
+            names: Vec::new(),
             mirror: None,
             started: 0,
             has_failed: false,
@@ -172,11 +183,7 @@ impl DatasetWriter {
     pub(crate) fn append(&mut self, index: usize, group: RowGroup) -> Result<()> {
         self.step(|writer| {
             writer.come_to(index, Some(&group))?;
-            writer
-                .current
-                .as_mut()
-                .expect("a file is open")
-                .append(group)
+            writer.encoder().append(group)
         })
     }
 
@@ -228,26 +235,26 @@ impl DatasetWriter {
         let mirror = self.mirrored();
         let file = mirror.read.files().get(self.started - 1);
         let file = file.ok_or_else(|| Error::invalid_argument("the input has no such file"))?;
-        let (plan, sink) = (mirror.plan(file, None)?, self.create_file()?);
-        self.columns = plan.columns;
-        Encoder::with_layout(
-            sink,
-            self.format,
-            &plan.schema,
-            &plan.layout,
-            &mirror.options,
-        )
+        let layout;
+        (layout, self.columns) = mirror.plan(file, None)?;
+        Encoder::with_layout(self.create_file()?, self.format, &layout, &mirror.options)
     }
 
     fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
-        let width = (self.mirror.as_deref()).map_or(self.columns.len(), Mirror::width);
+        let Some(width) = self.mirror.as_deref().map(Mirror::width) else {
+            return self.encoder().write(batch);
+        };
         if batch.num_columns() != width {
             let found = batch.num_columns();
             let message = format_args!("the batch has {found} columns, and the output {width}");
             return Err(Error::mismatch(message));
         }
-        let encoder = self.current.as_mut().expect("a file is open");
-        encoder.write(&batch.project(&self.columns)?)
+        let batch = batch.project(&self.columns)?;
+        self.encoder().write(&batch)
+    }
+
+    fn encoder(&mut self) -> &mut Encoder<Sink> {
+        self.current.as_mut().expect("a file is open")
     }
 
     fn close(&mut self) -> Result<()> {

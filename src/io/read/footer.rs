@@ -1,6 +1,7 @@
 //! A Parquet file's footer, and the Arrow schema that pyarrow reads from it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
@@ -13,11 +14,12 @@ use parquet::file::metadata::{
 };
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
+use super::int96::Int96Units;
 use super::repair::{Repaired, Repairs};
-use super::thrift;
+use super::{Body, Contents, ReadOptions, thrift};
 use crate::error::{Error, Result};
 use crate::io::annotation::{self, annotated, map_nodes};
-use crate::io::fields::{each_field, is_leaf, map_fields};
+use crate::io::fields::{ColumnKey, column_keys, each_field, is_leaf, map_fields};
 use crate::io::guard::from_parquet;
 use crate::io::store::Source;
 
@@ -28,12 +30,10 @@ pub(in crate::io) struct Footer {
     pub(in crate::io) stored: Option<Schema>,
     /// The columns as they are read, with every INT96 in nanoseconds.
     pub(in crate::io) schema: Schema,
-    pub(in crate::io) keys: KeyPlaces,
     /// The columns that had a logical type newer than the Parquet crate, which it cannot write.
     pub(in crate::io) unknown_types: Vec<usize>,
     /// The Parquet schema that the Arrow reader is given.
     pub(super) descriptor: SchemaDescPtr,
-    pub(super) rows: u64,
 }
 
 /// Where a file has the keys of its metadata. Most have each in both places.
@@ -43,48 +43,72 @@ pub(in crate::io) struct KeyPlaces {
     pub(in crate::io) only_in_arrow_schema: BTreeSet<String>,
 }
 
+/// If the file was opened before, the `known` units save reading its INT96 columns again.
+pub(super) fn open(
+    source: &Arc<dyn Source>,
+    options: &ReadOptions,
+    known: Option<&Int96Units>,
+) -> Result<Contents> {
+    let mut bytes = footer_bytes(&**source)?;
+    let (mut metadata, binary_pairs) = match ParquetMetaDataReader::decode_metadata(&bytes) {
+        Ok(metadata) => (metadata, BTreeSet::new()),
+        Err(_) => {
+            hide_foreign_fields(&mut bytes);
+            let binary_pairs = blank_binary_strings(&mut bytes);
+            let metadata = ParquetMetaDataReader::decode_metadata(&bytes);
+            (metadata.map_err(from_parquet)?, binary_pairs)
+        }
+    };
+    let unknown_types = forget_unknown_types(&mut metadata, &bytes).map_err(from_parquet)?;
+    let metadata = without_false_dictionaries(metadata).map_err(from_parquet)?;
+
+    let file = metadata.file_metadata();
+    let pairs = file.key_value_metadata().into_iter().flatten().enumerate();
+    let (binary, pairs): (Vec<_>, Vec<_>) = pairs.partition(|(i, _)| binary_pairs.contains(i));
+    let (encoded, pairs): (Vec<_>, Vec<_>) = (pairs.into_iter().map(|(_, pair)| pair.clone()))
+        .partition(|pair| pair.key == ARROW_SCHEMA_META_KEY);
+    // Of several, pyarrow reads the first and the Parquet crate the last.
+    let encoded = encoded.first().and_then(|pair| pair.value.as_ref());
+    let (stored, repaired) = encoded.map(|text| decode_schema(text)).transpose()?.unzip();
+    // A tool that copies keys can leave the schema of another file. pyarrow passes over it too.
+    let stored = stored.filter(|s| s.fields().len() == file.schema().get_fields().len());
+    let mut repaired = repaired.unwrap_or_default();
+    (repaired.dropped).extend(binary.iter().map(|(_, pair)| format!("@{}", pair.key)));
+
+    let keys = KeyPlaces::of(&pairs, stored.as_ref());
+    let (descriptor, schema) =
+        arrow_schema(file.schema_descr(), pairs, stored.as_ref()).map_err(from_parquet)?;
+    let rows = count_rows(&metadata)?;
+    let footer = Footer {
+        metadata,
+        stored,
+        schema,
+        unknown_types,
+        descriptor,
+    };
+    let units = match known {
+        Some(units) => units.clone(),
+        None => Int96Units::find(source, &footer, |name| options.wants(name))?,
+    };
+    Ok(Contents {
+        schema: Arc::new(units.apply(&footer.schema)),
+        rows,
+        repaired,
+        keys,
+        body: Body::Parquet(footer.into(), units),
+    })
+}
+
 impl Footer {
-    /// Also gives what had to be mended in the metadata.
-    pub(super) fn read(source: &dyn Source) -> Result<(Self, Repaired)> {
-        let mut bytes = footer_bytes(source)?;
-        let (mut metadata, binary_pairs) = match ParquetMetaDataReader::decode_metadata(&bytes) {
-            Ok(metadata) => (metadata, BTreeSet::new()),
-            Err(_) => {
-                hide_foreign_fields(&mut bytes);
-                let binary_pairs = blank_binary_strings(&mut bytes);
-                let metadata = ParquetMetaDataReader::decode_metadata(&bytes);
-                (metadata.map_err(from_parquet)?, binary_pairs)
-            }
-        };
-        let unknown_types = forget_unknown_types(&mut metadata, &bytes).map_err(from_parquet)?;
-        let metadata = without_false_dictionaries(metadata).map_err(from_parquet)?;
-
-        let file = metadata.file_metadata();
-        let pairs = file.key_value_metadata().into_iter().flatten().enumerate();
-        let (binary, pairs): (Vec<_>, Vec<_>) = pairs.partition(|(i, _)| binary_pairs.contains(i));
-        let (encoded, pairs): (Vec<_>, Vec<_>) = (pairs.into_iter().map(|(_, pair)| pair.clone()))
-            .partition(|pair| pair.key == ARROW_SCHEMA_META_KEY);
-        // Of several, pyarrow reads the first and the Parquet crate the last.
-        let encoded = encoded.first().and_then(|pair| pair.value.as_ref());
-        let (stored, mut repaired) = encoded.map(|text| decode_schema(text)).transpose()?.unzip();
-        // A tool that copies keys can leave the schema of another file. pyarrow passes over it too.
-        let stored = stored.filter(|s| s.fields().len() == file.schema().get_fields().len());
-        let repaired = repaired.get_or_insert_default();
-        (repaired.dropped).extend(binary.iter().map(|(_, pair)| format!("@{}", pair.key)));
-
-        let keys = KeyPlaces::of(&pairs, stored.as_ref());
-        let (descriptor, schema) =
-            arrow_schema(file.schema_descr(), pairs, stored.as_ref()).map_err(from_parquet)?;
-        let footer = Self {
-            rows: count_rows(&metadata)?,
-            metadata,
-            stored,
-            schema,
-            keys,
-            unknown_types,
-            descriptor,
-        };
-        Ok((footer, std::mem::take(repaired)))
+    /// The positions of the Parquet leaves of each column.
+    pub(in crate::io) fn leaves_by_column(&self) -> HashMap<ColumnKey, Range<usize>> {
+        let (keys, schema) = (column_keys(&self.schema), self.parquet_schema());
+        let mut leaves = HashMap::new();
+        for leaf in 0..schema.num_columns() {
+            let key = keys[schema.get_column_root_idx(leaf)].clone();
+            leaves.entry(key).or_insert(leaf..leaf).end += 1;
+        }
+        leaves
     }
 
     /// The Parquet schema as the file has it.

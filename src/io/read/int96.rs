@@ -21,7 +21,7 @@ use crate::io::guard::from_parquet;
 use crate::io::store::Source;
 
 /// The leaves that nanoseconds do not hold, and for each whether microseconds do.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::io) struct Int96Units(Vec<(usize, bool)>);
 
 impl Int96Units {

@@ -13,19 +13,21 @@ use arrow_schema::{Schema, SchemaRef};
 use super::inflation::{check_inflated, most_inflated};
 use super::ipc_rows::RowReader;
 use super::repair::{Repaired, Repairs, damaged};
-use super::{Batches, Contents, KeyPlaces};
+use super::{Batches, Body, Contents, KeyPlaces};
 use crate::error::{Error, Result};
 use crate::io::store::{Source, past_the_end};
 
 /// Where a message lies.
-struct Frame {
+#[derive(Clone)]
+pub(super) struct Frame {
     header: Range<u64>,
     body: Range<u64>,
-    compressed: bool,
+    #[cfg_attr(not(feature = "manifest"), expect(dead_code))]
+    pub(super) compressed: bool,
     has_metadata: bool,
 }
 
-pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
+pub(super) fn open_file(source: &dyn Source) -> Result<Contents> {
     let cut_short = || Error::malformed("the Arrow IPC file is cut short or damaged: no footer");
     let end = source.len().checked_sub(10).ok_or_else(cut_short)?;
     let len = match *source.read(end, 10)?.as_slice() {
@@ -33,7 +35,7 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
         _ => return Err(cut_short()),
     };
     let start = end.checked_sub(len.into()).ok_or_else(cut_short)?;
-    let mut footer = read(&*source, &(start..end))?.to_vec();
+    let mut footer = read(source, &(start..end))?.to_vec();
     let (mut schema, mut repaired) = Repairs::schema_of_footer(&mut footer)?;
     let footer = root_as_footer(&footer).map_err(damaged)?;
     let mut keys = KeyPlaces::default();
@@ -62,23 +64,20 @@ pub(super) fn open_file(source: Arc<dyn Source>) -> Result<Contents> {
         });
         source.prefetch(headers.collect())?;
         for block in blocks {
-            let header = header_at(&*source, block.offset() as u64)?;
+            let header = header_at(source, block.offset() as u64)?;
             let header =
                 header.ok_or_else(|| Error::malformed("the footer points at no message"))?;
-            frames.push(frame(&*source, header, &mut rows)?);
+            frames.push(frame(source, header, &mut rows)?);
         }
     }
     source.prefetch(Vec::new())?;
-    Ok(Contents {
-        keys,
-        ..contents(source, (schema, repaired), frames, rows)
-    })
+    Ok(contents((schema, repaired), keys, frames, rows))
 }
 
-pub(super) fn open_stream(source: Arc<dyn Source>) -> Result<Contents> {
-    let header = header_at(&*source, 0)?;
+pub(super) fn open_stream(source: &dyn Source) -> Result<Contents> {
+    let header = header_at(source, 0)?;
     let header = header.ok_or_else(|| Error::malformed("the stream has no schema"))?;
-    let schema = Repairs::schema_of_message(&mut read(&*source, &header)?.to_vec())?;
+    let schema = Repairs::schema_of_message(&mut read(source, &header)?.to_vec())?;
 
     let (mut frames, mut rows, mut at) = (Vec::new(), 0, header.end);
     loop {
@@ -88,10 +87,10 @@ pub(super) fn open_stream(source: Arc<dyn Source>) -> Result<Contents> {
             let message = "the Arrow IPC stream is cut short: it has no end marker";
             return Err(Error::malformed(message));
         }
-        let Some(header) = header_at(&*source, at)? else {
+        let Some(header) = header_at(source, at)? else {
             break;
         };
-        let frame = frame(&*source, header, &mut rows)?;
+        let frame = frame(source, header, &mut rows)?;
         at = frame.body.end;
         frames.push(frame);
     }
@@ -100,14 +99,14 @@ pub(super) fn open_stream(source: Arc<dyn Source>) -> Result<Contents> {
             "there is data after the end of the stream",
         ));
     }
-    Ok(contents(source, schema, frames, rows))
+    Ok(contents(schema, KeyPlaces::default(), frames, rows))
 }
 
 /// Whether `source` is a stream from before Arrow 0.15, which starts with nothing but the length of
 /// its schema.
 pub(in crate::io) fn is_legacy_stream(source: &dyn Source) -> Result<bool> {
     const LARGEST_SCHEMA: u32 = 16 << 20;
-    let &[a, b, c, d, e, f, g, h] = source.read(0, source.len().min(8))?.as_slice() else {
+    let &[a, b, c, d, e, f, g, h] = source.head(8)?.as_slice() else {
         return Ok(false);
     };
     let (len, root) = (
@@ -171,8 +170,8 @@ fn frame(source: &dyn Source, header: Range<u64>, rows: &mut u64) -> Result<Fram
 }
 
 fn contents(
-    source: Arc<dyn Source>,
     (schema, mut repaired): (Schema, Repaired),
+    keys: KeyPlaces,
     frames: Vec<Frame>,
     rows: u64,
 ) -> Contents {
@@ -181,33 +180,37 @@ fn contents(
             .dropped
             .push("@(the keys of single batches)".into());
     }
-    let schema = Arc::new(schema);
     Contents {
-        keys: KeyPlaces::default(),
-        schema: schema.clone(),
+        schema: Arc::new(schema),
         rows,
         repaired,
-        footer: None,
-        int96: Default::default(),
-        raw_buffers: !frames.iter().any(|frame| frame.compressed),
-        start: Box::new(move |columns, batch_bytes| {
-            let mut scan = Scan {
-                source,
-                schema,
-                columns,
-                batch_bytes,
-                frames: frames.into_iter(),
-                dictionaries: HashMap::new(),
-                large: None,
-            };
-            let mut rows = 0;
-            Ok(Box::new(move || {
-                let batch = scan.next().map_err(|error| error.after_rows(rows))?;
-                rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
-                Ok(batch)
-            }) as Batches)
-        }),
+        keys,
+        body: Body::Ipc(frames),
     }
+}
+
+pub(super) fn scan(
+    source: Arc<dyn Source>,
+    frames: Vec<Frame>,
+    schema: &SchemaRef,
+    columns: Vec<usize>,
+    batch_bytes: usize,
+) -> Batches {
+    let mut scan = Scan {
+        source,
+        schema: schema.clone(),
+        columns,
+        batch_bytes,
+        frames: frames.into_iter(),
+        dictionaries: HashMap::new(),
+        large: None,
+    };
+    let mut rows = 0;
+    Box::new(move || {
+        let batch = scan.next().map_err(|error| error.after_rows(rows))?;
+        rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+        Ok(batch)
+    })
 }
 
 struct Scan {

@@ -6,7 +6,7 @@
 //! arrow-ipc holds 1,950 MiB with LZ4 and 970 MiB without compression, and this reader under 20.
 
 use std::collections::HashMap;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use super::inflation::{check_inflated, too_inflated};
 use crate::column::nested::{batch_of, children};
 use crate::error::{Error, Result};
 use crate::io::guard::from_decoder;
-use crate::io::store::{Cursor, Source};
+use crate::io::store::{Source, buffered};
 
 fn damaged() -> Error {
     Error::malformed("a batch's buffers do not match its declared lengths")
@@ -469,8 +469,7 @@ impl Part {
     }
 
     fn start(&self, codec: CompressionType) -> Result<Box<dyn Read + Send>> {
-        let (source, range) = (self.source.clone(), self.extent.stored.clone());
-        let stored = BufReader::with_capacity(64 << 10, Cursor { source, range });
+        let stored = buffered(&self.source, self.extent.stored.clone(), 64 << 10);
         match codec {
             CompressionType::LZ4_FRAME => Ok(Box::new(lz4_flex::frame::FrameDecoder::new(stored))),
             CompressionType::ZSTD => Ok(Box::new(zstd::Decoder::with_buffer(stored)?)),

@@ -19,7 +19,7 @@ use super::inflation::check_inflated;
 use super::snappy::SnappyReader;
 use super::thrift::{self, Value, byte, varint};
 use crate::error::Error;
-use crate::io::store::{self, Cursor, Source};
+use crate::io::store::{self, Source, buffered};
 
 /// The numbers that Parquet's Thrift definition gives to page types and encodings.
 const DATA_PAGE: i64 = 0;
@@ -270,11 +270,6 @@ impl LargePages {
     fn check(&self, what: &str, bytes: u64) -> Result<()> {
         check_inflated(what, bytes, &*self.source).map_err(io::Error::other)
     }
-}
-
-fn buffered(source: &Arc<dyn Source>, range: Range<u64>, capacity: usize) -> BufReader<Cursor> {
-    let source = source.clone();
-    BufReader::with_capacity(capacity, Cursor { source, range })
 }
 
 fn word(input: &mut impl Read) -> Result<u32> {

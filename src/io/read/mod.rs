@@ -33,7 +33,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 pub(super) use footer::{Footer, KeyPlaces};
 pub(super) use ipc::is_legacy_stream;
-pub(super) use pages::pages;
+pub(super) use pages::{ChunkBytes, pages};
 pub(crate) use repair::PickledMetadata;
 
 /// The most rows in a batch, however small they are.
@@ -165,25 +165,24 @@ pub(super) fn object_names(schema: &Schema) -> impl Iterator<Item = String> + us
 /// Gives batches of any size, with the columns that it was asked for, in that order.
 type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
 
-/// What a format's footer or headers say, and the function that starts reading its rows.
-struct Contents {
+/// What a format's footer or headers say.
+pub(super) struct Contents {
+    /// The columns in the layouts that the file gives them.
     schema: SchemaRef,
-    rows: u64,
-    repaired: Repaired,
-    keys: KeyPlaces,
-    footer: Option<Arc<Footer>>,
-    int96: Int96Units,
-    /// Whether the arrays' buffers lie in the file as they do in memory.
-    #[cfg_attr(not(feature = "manifest"), expect(dead_code))]
-    raw_buffers: bool,
-    start: Start,
+    pub(super) rows: u64,
+    pub(super) repaired: Repaired,
+    pub(super) keys: KeyPlaces,
+    body: Body,
 }
 
-/// Starts reading some columns, given the size that batches should have.
-type Start = Box<dyn FnOnce(Vec<usize>, usize) -> Result<Batches> + Send>;
+/// Where the rows are.
+enum Body {
+    Parquet(Arc<Footer>, Int96Units),
+    Ipc(Vec<ipc::Frame>),
+}
 
 /// What was found when a file was first opened, by which a later change of it is detected.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Seen {
     pub(super) rows: u64,
     pub(super) bytes: u64,
@@ -193,38 +192,26 @@ pub(super) struct Seen {
 
 /// A file of which only the schema has been read.
 pub(crate) struct OpenFile {
+    /// `None` for a file in memory.
     path: Option<PathBuf>,
     options: ReadOptions,
-    contents: Contents,
+    pub(super) contents: Contents,
     pub(super) format: Format,
-    pub(super) source: Arc<dyn Source>,
+    pub(crate) source: Arc<dyn Source>,
     /// Every column, as it would be read.
     pub(crate) schema: Schema,
 }
 
 impl OpenFile {
-    pub(crate) fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
-        Self::open_sized(path, None, options)
-    }
-
     /// Knowing the `size` saves a request to remote storage.
-    pub(super) fn open_sized(
-        path: &Path,
-        size: Option<u64>,
-        options: &ReadOptions,
-    ) -> Result<Self> {
-        let source = options.storage.open(path, size)?;
-        let file = Self::new(source, Some(path), options, None).and_then(Self::check_metadata);
-        file.map_err(|error| error.in_file(path))
+    pub(super) fn open(path: &Path, size: Option<u64>, options: &ReadOptions) -> Result<Self> {
+        Self::at(path, size, options, None)?.check_metadata()
     }
 
     /// Opens a file again, and fails if it is no longer the one that was `seen`.
     pub(super) fn reopen(path: &Path, seen: &Seen, options: &ReadOptions) -> Result<Self> {
-        let source = options.storage.open(path, Some(seen.bytes))?;
-        let file = Self::new(source, Some(path), options, Some(&seen.int96));
-        let file = file.map_err(|error| error.in_file(path))?;
-        let now = file.seen();
-        if (now.rows, now.bytes, now.version) != (seen.rows, seen.bytes, seen.version) {
+        let file = Self::at(path, Some(seen.bytes), options, Some(&seen.int96))?;
+        if file.seen() != *seen {
             let error = Error::malformed("the file has changed since the dataset was opened");
             return Err(error.in_file(path));
         }
@@ -234,30 +221,32 @@ impl OpenFile {
     /// As [`open`](Self::open), but a tensor column whose pickled metadata makes no sense is read
     /// as its storage.
     pub(crate) fn open_with_any_metadata(path: &Path, options: &ReadOptions) -> Result<Self> {
-        let source = options.storage.open(path, None)?;
         // The callers read object columns alone, so the unit of an INT96 does not matter.
-        let file = Self::new(source, Some(path), options, Some(&Int96Units::default()));
-        file.map_err(|error| error.in_file(path))
+        Self::at(path, None, options, Some(&Int96Units::default()))
     }
 
-    fn check_metadata(mut self) -> Result<Self> {
-        let mut pickles = self.contents.repaired.pickles.iter_mut();
-        pickles
-            .find_map(|pickle| pickle.fault.take())
-            .map_or(Ok(self), Err)
+    fn at(
+        path: &Path,
+        size: Option<u64>,
+        options: &ReadOptions,
+        int96: Option<&Int96Units>,
+    ) -> Result<Self> {
+        let file = Self::new(options.storage.open(path, size)?, options, int96);
+        let mut file = file.map_err(|error| error.in_file(path))?;
+        file.path = Some(path.to_owned());
+        Ok(file)
     }
 
     fn new(
         source: Arc<dyn Source>,
-        path: Option<&Path>,
         options: &ReadOptions,
         int96: Option<&Int96Units>,
     ) -> Result<Self> {
         let format = Format::sniff(&*source)?.ok_or_else(|| unknown_format(&*source))?;
         let contents = guard(|| match format {
-            Format::Parquet => parquet::open(source.clone(), options, int96),
-            Format::IpcFile => ipc::open_file(source.clone()),
-            Format::IpcStream => ipc::open_stream(source.clone()),
+            Format::Parquet => footer::open(&source, options, int96),
+            Format::IpcFile => ipc::open_file(&*source),
+            Format::IpcStream => ipc::open_stream(&*source),
             Format::JsonLines => Err(unknown_format(&*source)),
         })?;
         let objects = |path: &[&str], field: &Field| options.is_object(path, field);
@@ -265,7 +254,7 @@ impl OpenFile {
         let schema = nested::rewrite_schema(&contents.schema, &objects, tag)?;
         let schema = ragged::restore_schema(&schema)?;
         Ok(Self {
-            path: path.map(Path::to_owned),
+            path: None,
             options: options.clone(),
             schema: drop_stale_metadata(schema, &contents.schema),
             contents,
@@ -274,27 +263,38 @@ impl OpenFile {
         })
     }
 
+    fn check_metadata(self) -> Result<Self> {
+        match (self.pickled_metadata().iter()).find_map(|pickle| pickle.fault.clone()) {
+            Some(fault) => Err(self.locate(fault)),
+            None => Ok(self),
+        }
+    }
+
+    fn locate(&self, error: Error) -> Error {
+        match &self.path {
+            Some(path) => error.in_file(path),
+            None => error,
+        }
+    }
+
     pub(super) fn seen(&self) -> Seen {
         Seen {
             rows: self.contents.rows,
             bytes: self.source.len(),
             version: self.source.version(),
-            int96: self.contents.int96.clone(),
+            int96: match &self.contents.body {
+                Body::Parquet(_, units) => units.clone(),
+                Body::Ipc(_) => Int96Units::default(),
+            },
         }
     }
 
     /// `None` unless the file is Parquet.
     pub(super) fn footer(&self) -> Option<&Arc<Footer>> {
-        self.contents.footer.as_ref()
-    }
-
-    pub(super) fn key_places(&self) -> &KeyPlaces {
-        &self.contents.keys
-    }
-
-    /// The keys of metadata that were left out, such as those that are not text, each as `column@key`.
-    pub(super) fn dropped_metadata(&self) -> &[String] {
-        &self.contents.repaired.dropped
+        match &self.contents.body {
+            Body::Parquet(footer, _) => Some(footer),
+            Body::Ipc(_) => None,
+        }
     }
 
     /// The extension metadata that the file holds as pickles.
@@ -315,22 +315,31 @@ impl OpenFile {
     pub(crate) fn read(self, columns: Vec<usize>) -> Result<Reader> {
         let schema = drop_stale_metadata(self.schema.project(&columns)?, &self.schema);
         schema.fields().iter().try_for_each(|f| check_readable(f))?;
-        let batches = guard(|| (self.contents.start)(columns, self.options.batch_bytes))?;
         Ok(Reader {
-            path: self.path,
-            format: self.format,
+            batches: Some(self.start(columns, self.options.batch_bytes)?),
+            file: Arc::new(self),
             schema: Arc::new(schema),
-            rows: self.contents.rows,
-            options: self.options,
-            batches: Some(batches),
             rest: None,
+        })
+    }
+
+    /// Starts reading some columns in their stored layouts, about `bytes` at a time.
+    fn start(&self, columns: Vec<usize>, bytes: usize) -> Result<Batches> {
+        let (source, schema) = (self.source.clone(), &self.contents.schema);
+        guard(|| match &self.contents.body {
+            Body::Parquet(footer, units) => {
+                units.check(footer, &columns)?;
+                let mut scan = parquet::Scan::new(source, footer.clone(), schema, &columns, bytes)?;
+                Ok(Box::new(move || scan.next()) as Batches)
+            }
+            Body::Ipc(frames) => Ok(ipc::scan(source, frames.clone(), schema, columns, bytes)),
         })
     }
 }
 
 fn unknown_format(source: &dyn Source) -> Error {
     const UNKNOWN: &str = "not a Parquet file, an Arrow IPC file or an Arrow IPC stream";
-    match source.read(0, source.len().min(4)).as_deref() {
+    match source.head(4).as_deref() {
         Ok([]) => Error::malformed("the file is empty"),
         Ok(b"FEA1") => Error::unsupported(
             "this is Feather 1, which is not an Arrow format; pyarrow.feather can rewrite it as \
@@ -350,8 +359,9 @@ fn unknown_format(source: &dyn Source) -> Error {
 impl OpenFile {
     /// Opens a file that is mapped into memory. `None` if it is Parquet or compressed.
     pub(crate) fn in_place(bytes: Buffer, options: &ReadOptions) -> Result<Option<Self>> {
-        let file = Self::new(Arc::new(bytes), None, options, None)?;
-        Ok(file.contents.raw_buffers.then_some(file))
+        let file = Self::new(Arc::new(bytes), options, None)?;
+        let is_raw = |frames: &[ipc::Frame]| !frames.iter().any(|frame| frame.compressed);
+        Ok(matches!(&file.contents.body, Body::Ipc(frames) if is_raw(frames)).then_some(file))
     }
 
     /// Whole batches of these columns in their stored layouts, as slices of the file.
@@ -359,7 +369,7 @@ impl OpenFile {
         self,
         columns: Vec<usize>,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-        let mut batches = guard(|| (self.contents.start)(columns, usize::MAX))?;
+        let mut batches = self.start(columns, usize::MAX)?;
         Ok(std::iter::from_fn(move || guard(&mut batches).transpose()))
     }
 }
@@ -382,12 +392,9 @@ pub(super) fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
 pub struct Reader {
-    path: Option<PathBuf>,
-    format: Format,
+    pub(super) file: Arc<OpenFile>,
     schema: SchemaRef,
-    rows: u64,
-    options: ReadOptions,
-    /// `None` after the end or an error, which also closes the file.
+    /// `None` after the end or an error.
     batches: Option<Batches>,
     /// What is left of a batch that was too large.
     rest: Option<RecordBatch>,
@@ -402,7 +409,7 @@ impl Reader {
     /// column that `options` names.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         let path = path.as_ref();
-        let file = OpenFile::open(path, options)?;
+        let file = OpenFile::open(path, None, options)?;
         file.read_selected().map_err(|error| error.in_file(path))
     }
 
@@ -412,14 +419,14 @@ impl Reader {
     ///
     /// As for [`open`](Self::open).
     pub fn from_bytes(bytes: impl Into<Buffer>, options: &ReadOptions) -> Result<Self> {
-        OpenFile::new(Arc::new(bytes.into()), None, options, None)?
+        OpenFile::new(Arc::new(bytes.into()), options, None)?
             .check_metadata()?
             .read_selected()
     }
 
     /// The format that was found.
     pub fn format(&self) -> Format {
-        self.format
+        self.file.format
     }
 
     /// The schema of every batch.
@@ -429,21 +436,19 @@ impl Reader {
 
     /// The number of rows in the whole file.
     pub fn num_rows(&self) -> u64 {
-        self.rows
+        self.file.contents.rows
     }
 
-    pub(super) fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let next = guard(|| self.advance());
+    /// The next batch, with at most `most_rows` rows.
+    pub(super) fn next_batch(&mut self, most_rows: usize) -> Result<Option<RecordBatch>> {
+        let next = guard(|| self.advance(most_rows));
         if !matches!(next, Ok(Some(_))) {
             (self.batches, self.rest) = (None, None);
         }
-        next.map_err(|error| match &self.path {
-            Some(path) => error.in_file(path),
-            None => error,
-        })
+        next.map_err(|error| self.file.locate(error))
     }
 
-    fn advance(&mut self) -> Result<Option<RecordBatch>> {
+    fn advance(&mut self, most_rows: usize) -> Result<Option<RecordBatch>> {
         let Some(batches) = &mut self.batches else {
             return Ok(None);
         };
@@ -456,12 +461,12 @@ impl Reader {
                 return Ok(None);
             }
         };
-        let mut window = whole.slice(0, whole.num_rows().min(BATCH_ROWS));
-        let batch = size::split_off(&mut window, self.options.batch_bytes);
+        let mut window = whole.slice(0, whole.num_rows().min(BATCH_ROWS).min(most_rows));
+        let batch = size::split_off(&mut window, self.file.options.batch_bytes);
         let (rows, left) = (batch.num_rows(), whole.num_rows() - batch.num_rows());
         self.rest = (left > 0).then(|| whole.slice(rows, left));
 
-        let objects = |path: &[&str], field: &Field| self.options.is_object(path, field);
+        let objects = |path: &[&str], field: &Field| self.file.options.is_object(path, field);
         let batch = nested::rewrite_batch(&batch, &objects, &mut |_, field, array| {
             nested::object_column(field, array)
         })?;
@@ -474,7 +479,7 @@ impl Iterator for Reader {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_batch().map_err(Into::into).transpose()
+        self.next_batch(usize::MAX).map_err(Into::into).transpose()
     }
 }
 
@@ -486,9 +491,6 @@ impl RecordBatchReader for Reader {
 
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader")
-            .field("path", &self.path)
-            .field("format", &self.format)
-            .finish_non_exhaustive()
+        f.debug_tuple("Reader").field(&self.file.path).finish()
     }
 }

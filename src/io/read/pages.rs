@@ -15,7 +15,7 @@ use super::large_pages::LargePages;
 use super::thrift::varint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::guard::{from_decoder, from_parquet, to_parquet};
-use crate::io::store::{Cursor, Source};
+use crate::io::store::{Cursor, Source, buffered};
 
 /// A page may have this size whatever the footer says of its chunk.
 const HARMLESS_PAGE: u64 = 48 << 20;
@@ -32,9 +32,10 @@ pub(in crate::io) fn pages(
     let pages = match large.map_err(|error| locate(error, &column))? {
         Some(pages) => Pages::Streamed(Box::new(pages)),
         None => {
+            let largest_page = (chunk.uncompressed_size().max(0) as u64).max(HARMLESS_PAGE);
             let bytes = ChunkBytes {
                 source: source.clone(),
-                largest_page: (chunk.uncompressed_size().max(0) as u64).max(HARMLESS_PAGE),
+                largest_page: Some(largest_page),
             };
             let pages = SerializedPageReader::new(Arc::new(bytes), chunk, rows, None);
             let pages = pages.map_err(|error| locate(from_parquet(error), &column))?;
@@ -132,10 +133,21 @@ impl Iterator for CheckedPages {
     }
 }
 
-/// The file, as the page reader of one column chunk sees it.
-struct ChunkBytes {
+/// A [`Source`], as the Parquet crate wants it.
+pub(in crate::io) struct ChunkBytes {
     source: Arc<dyn Source>,
-    largest_page: u64,
+    /// The most bytes that a page's header may declare. `None` for bytes that are only copied.
+    largest_page: Option<u64>,
+}
+
+impl ChunkBytes {
+    /// For bytes that are copied, and not read as pages.
+    pub(in crate::io) fn unchecked(source: &Arc<dyn Source>) -> Self {
+        Self {
+            source: source.clone(),
+            largest_page: None,
+        }
+    }
 }
 
 impl Length for ChunkBytes {
@@ -148,10 +160,15 @@ impl ChunkReader for ChunkBytes {
     type T = PageHeader;
 
     fn get_read(&self, start: u64) -> ParquetResult<PageHeader> {
-        let (source, range) = (self.source.clone(), start..self.source.len());
+        let capacity = if self.largest_page.is_some() {
+            1024
+        } else {
+            256 << 10
+        };
+        let capacity = self.len().saturating_sub(start).min(capacity) as usize;
         Ok(PageHeader {
-            bytes: BufReader::with_capacity(1024, Cursor { source, range }),
-            largest_page: Some(self.largest_page),
+            bytes: buffered(&self.source, start..self.len(), capacity),
+            largest_page: self.largest_page,
         })
     }
 
@@ -163,7 +180,7 @@ impl ChunkReader for ChunkBytes {
 
 /// The bytes from a page's header on. The Parquet crate allocates the size that a header declares
 /// without showing it to anyone, so the size is checked here, on the first read.
-struct PageHeader {
+pub(in crate::io) struct PageHeader {
     bytes: BufReader<Cursor>,
     largest_page: Option<u64>,
 }

@@ -20,10 +20,9 @@ use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 
+use super::BATCH_ROWS;
 use super::footer::Footer;
-use super::int96::Int96Units;
 use super::pages::pages;
-use super::{BATCH_ROWS, Batches, Contents, ReadOptions};
 use crate::column::nested::{self, retyped};
 use crate::error::{Error, Result};
 use crate::io::cast::cast_exactly;
@@ -40,35 +39,6 @@ const CAUTIOUS_ROWS: usize = 32;
 /// Small row groups are fetched from remote storage together, up to this much.
 const ANNOUNCED_BYTES: u64 = 8 << 20;
 const ANNOUNCED_CHUNKS: usize = 1024;
-
-/// If the file was opened before, the `known` units save reading its INT96 columns again.
-pub(super) fn open(
-    source: Arc<dyn Source>,
-    options: &ReadOptions,
-    known: Option<&Int96Units>,
-) -> Result<Contents> {
-    let (footer, repaired) = Footer::read(&*source)?;
-    let footer = Arc::new(footer);
-    let units = match known {
-        Some(units) => units.clone(),
-        None => Int96Units::find(&source, &footer, |name| options.wants(name))?,
-    };
-    let schema = Arc::new(units.apply(&footer.schema));
-    Ok(Contents {
-        schema: schema.clone(),
-        rows: footer.rows,
-        repaired,
-        raw_buffers: false,
-        keys: footer.keys.clone(),
-        footer: Some(footer.clone()),
-        int96: units.clone(),
-        start: Box::new(move |columns, batch_bytes| {
-            units.check(&footer, &columns)?;
-            let mut scan = Scan::new(source, footer, &schema, &columns, batch_bytes)?;
-            Ok(Box::new(move || scan.next()) as Batches)
-        }),
-    })
-}
 
 /// Dictionaries match too, and stay dictionaries, so that the rewrite does not expand them.
 fn is_byte_string(_: &[&str], field: &Field) -> bool {
@@ -111,7 +81,7 @@ fn single_cell(array: &ArrayRef) -> Option<ArrayRef> {
     Some(Arc::new(LargeBinaryArray::new(ends, bytes, None)))
 }
 
-struct Scan {
+pub(super) struct Scan {
     source: Arc<dyn Source>,
     footer: Arc<Footer>,
     mask: ProjectionMask,
@@ -133,7 +103,7 @@ struct Scan {
 }
 
 impl Scan {
-    fn new(
+    pub(super) fn new(
         source: Arc<dyn Source>,
         footer: Arc<Footer>,
         schema: &Schema,
@@ -174,7 +144,7 @@ impl Scan {
         })
     }
 
-    fn next(&mut self) -> Result<Option<RecordBatch>> {
+    pub(super) fn next(&mut self) -> Result<Option<RecordBatch>> {
         while self.rest.is_none() {
             if self.group.is_none() {
                 if self.next_group == self.footer.metadata.num_row_groups() {

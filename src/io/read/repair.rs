@@ -20,10 +20,10 @@ use crate::pickle::{Graph, Value};
 
 /// The metadata that had to be converted or left out for arrow-rs to accept a schema.
 #[derive(Debug, Default)]
-pub(super) struct Repaired {
+pub(in crate::io) struct Repaired {
     pub(super) pickles: Vec<PickledMetadata>,
     /// The keys that were left out, such as those that are not text, each as `column@key`.
-    pub(super) dropped: Vec<String>,
+    pub(in crate::io) dropped: Vec<String>,
 }
 
 /// Extension metadata as a file held it, which Python would unpickle on opening the file.

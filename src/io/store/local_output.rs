@@ -5,13 +5,13 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::{self, Component, Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::local::{kind, list};
-use super::output::{Target, check_only_output, discarded, exists};
+use super::output::{Output, Target, check_only_output, discarded, exists};
 use super::{Kind, Sink, lock, split_url};
 use crate::error::{Error, Result};
 
@@ -31,9 +31,11 @@ impl LocalOutput {
         let hidden = Mutex::new(None);
         Ok(Self { target, hidden })
     }
+}
 
+impl Output for LocalOutput {
     /// Makes the hidden directory.
-    pub(super) fn begin(&self) -> Result<()> {
+    fn begin(&self) -> Result<()> {
         let parent = self.target.path.parent();
         let parent = parent.ok_or_else(|| Error::invalid_argument("cannot replace the root"))?;
         fs::create_dir_all(parent)?;
@@ -45,14 +47,12 @@ impl LocalOutput {
         Ok(())
     }
 
-    /// Where the output is being built.
-    pub(super) fn new_path(&self) -> Result<PathBuf> {
-        let hidden = lock(&self.hidden);
-        Ok(hidden.as_ref().ok_or_else(discarded)?.path().join("new"))
+    fn local_path(&self) -> Option<PathBuf> {
+        Some(lock(&self.hidden).as_ref()?.path().join("new"))
     }
 
-    pub(super) fn create(&self, relative: &Path) -> Result<Sink> {
-        let mut path = self.new_path()?;
+    fn create(self: Arc<Self>, relative: &Path) -> Result<Sink> {
+        let mut path = self.local_path().ok_or_else(discarded)?;
         path.extend(relative);
         let hidden = lock(&self.hidden);
         let hidden = hidden.as_ref().ok_or_else(discarded)?;
@@ -61,8 +61,8 @@ impl LocalOutput {
         Ok(Box::new(BufWriter::with_capacity(256 << 10, file)))
     }
 
-    pub(super) fn commit(&self) -> Result<()> {
-        let (new, target) = (self.new_path()?, &self.target.path);
+    fn commit(&self) -> Result<()> {
+        let (new, target) = (self.local_path().ok_or_else(discarded)?, &self.target.path);
         let replacing = kind(target).is_some();
         if replacing {
             // Otherwise a power cut could lose both the older output and this one.
@@ -96,7 +96,7 @@ impl LocalOutput {
     }
 
     /// Removes the hidden directory, with whatever is still in it.
-    pub(super) fn discard(&self) {
+    fn discard(&self) {
         *lock(&self.hidden) = None;
     }
 }

@@ -24,6 +24,7 @@ use arrow_buffer::Buffer;
 use self::read_ahead::RemoteFile;
 use self::remote::Remote;
 use self::url::split_url;
+use super::Format;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(super) use concurrent::concurrently;
@@ -32,7 +33,7 @@ pub(super) use local::spill;
 pub use output::discard_unfinished_outputs;
 pub(crate) use output::{Sink, Staging, UNFINISHED_MARKER};
 pub(crate) use source::Source;
-pub(super) use source::{Cursor, past_the_end};
+pub(super) use source::{Cursor, buffered, past_the_end};
 pub(super) use url::normalized;
 
 /// How many requests one job has under way in remote storage.
@@ -119,7 +120,7 @@ impl Storage {
         open().map_err(|error| error.in_file(path))
     }
 
-    pub(super) fn read_whole(&self, path: &Path) -> Result<Buffer> {
+    pub(crate) fn read_whole(&self, path: &Path) -> Result<Buffer> {
         let source = self.open(path, None)?;
         (source.read(0, source.len())).map_err(|error| error.in_file(path))
     }
@@ -183,7 +184,5 @@ pub(super) fn is_hidden(path: &Path) -> bool {
 
 /// Whether a file of this name claims to hold record batches.
 pub(crate) fn has_data_suffix(path: &Path) -> bool {
-    const SUFFIXES: [&str; 7] = ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc"];
-    let suffix = path.extension().unwrap_or_default();
-    SUFFIXES.iter().any(|s| suffix.eq_ignore_ascii_case(s))
+    Format::from_suffix(path).is_some_and(|format| format != Format::JsonLines)
 }

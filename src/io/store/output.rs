@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, Weak};
 use super::local_output::LocalOutput;
 #[cfg(feature = "object-store")]
 use super::object::ObjectOutput;
-use super::{Kind, Remote, Storage, has_data_suffix, is_hidden, lock, normalized};
+use super::{Kind, has_data_suffix, is_hidden, lock, normalized};
 use crate::error::{Error, ErrorKind, Result};
+use crate::io::WriteOptions;
 
-static UNFINISHED: Mutex<Vec<Weak<Output>>> = Mutex::new(Vec::new());
+static UNFINISHED: Mutex<Vec<Weak<dyn Output>>> = Mutex::new(Vec::new());
 
 /// Where a new file's bytes go. It must be flushed before the commit.
 pub(crate) type Sink = Box<dyn Write + Send>;
@@ -48,27 +49,59 @@ pub fn discard_unfinished_outputs() {
 pub(crate) struct Staging {
     /// The target as the user named it.
     name: PathBuf,
-    output: Arc<Output>,
+    output: Arc<dyn Output>,
 }
 
-enum Output {
-    Local(LocalOutput),
-    #[cfg(feature = "object-store")]
-    Objects(Arc<ObjectOutput>),
+/// Where a [`Staging`] keeps its files: in a hidden directory, or in the uploads of a store.
+pub(super) trait Output: Send + Sync {
+    /// Makes room for the files.
+    fn begin(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The local path at which the output is being built, if there is one.
+    fn local_path(&self) -> Option<PathBuf> {
+        None
+    }
+
+    fn create(self: Arc<Self>, relative: &Path) -> Result<Sink>;
+
+    fn commit(&self) -> Result<()>;
+
+    /// Removes whatever has not been committed.
+    fn discard(&self);
 }
 
-impl Output {
-    fn discard(&self) {
-        match self {
-            Self::Local(output) => output.discard(),
+impl WriteOptions {
+    /// Checks that `target` may be written without touching the inputs, and makes room for it.
+    pub(crate) fn stage(&self, target: &Path, directory: bool) -> Result<Staging> {
+        let name = normalized(target)?.into_owned();
+        let locate = |error: Error| error.in_file(&name);
+        let target = Target {
+            path: name.clone(),
+            directory,
+            overwrite: self.overwrite,
+        };
+        let inputs = &self.inputs;
+        let output: Arc<dyn Output> = match self.storage.remote(&name).map_err(locate)? {
+            None => Arc::new(LocalOutput::new(target, inputs).map_err(locate)?),
             #[cfg(feature = "object-store")]
-            Self::Objects(output) => output.discard(),
-        }
+            Some(super::Remote::Objects(store)) => {
+                Arc::new(ObjectOutput::new(store, target, inputs).map_err(locate)?)
+            }
+            Some(_) => return Err(locate(Error::unsupported("this storage can only be read"))),
+        };
+        let mut unfinished = lock(&UNFINISHED);
+        unfinished.retain(|output| output.strong_count() > 0);
+        unfinished.push(Arc::downgrade(&output));
+        // The hidden directory is made only now, so that Ctrl-C cannot miss it.
+        output.begin().map_err(locate)?;
+        Ok(Staging { name, output })
     }
 }
 
 impl Staging {
-    /// As [`begin_in`](Self::begin_in), for a local path or an `s3://` address.
+    /// As [`WriteOptions::stage`], with the default storage.
     #[cfg(feature = "manifest")]
     pub(crate) fn begin(
         target: &Path,
@@ -76,42 +109,10 @@ impl Staging {
         overwrite: bool,
         inputs: &[PathBuf],
     ) -> Result<Self> {
-        Self::begin_in(&Storage::default(), target, directory, overwrite, inputs)
-    }
-
-    /// Checks that `target` may be written without touching `inputs`, and makes room for it.
-    pub(crate) fn begin_in(
-        storage: &Storage,
-        target: &Path,
-        directory: bool,
-        overwrite: bool,
-        inputs: &[PathBuf],
-    ) -> Result<Self> {
-        let name = normalized(target)?.into_owned();
-        let target = Target {
-            path: name.clone(),
-            directory,
-            overwrite,
-        };
-        let output = storage.remote(&name).and_then(|remote| match remote {
-            None => LocalOutput::new(target, inputs).map(Output::Local),
-            #[cfg(feature = "object-store")]
-            Some(Remote::Objects(store)) => {
-                ObjectOutput::new(store, target, inputs).map(Output::Objects)
-            }
-            Some(Remote::FileSystem(_)) => Err(Error::unsupported("this storage can only be read")),
-        });
-        let output = Arc::new(output.map_err(|error| error.in_file(&name))?);
-        let mut unfinished = lock(&UNFINISHED);
-        unfinished.retain(|output| output.strong_count() > 0);
-        unfinished.push(Arc::downgrade(&output));
-        // The hidden directory is made only now, so that Ctrl-C cannot miss it.
-        match &*output {
-            Output::Local(local) => local.begin().map_err(|error| error.in_file(&name))?,
-            #[cfg(feature = "object-store")]
-            Output::Objects(_) => {}
-        }
-        Ok(Self { name, output })
+        let options = inputs
+            .iter()
+            .fold(WriteOptions::new(), WriteOptions::with_input);
+        options.with_overwrite(overwrite).stage(target, directory)
     }
 
     pub(crate) fn name(&self) -> &Path {
@@ -124,31 +125,29 @@ impl Staging {
             let message = format_args!("{relative:?} would lie outside the output");
             return Err(Error::invalid_argument(message));
         }
-        match &*self.output {
-            Output::Local(output) => output.create(relative),
-            #[cfg(feature = "object-store")]
-            Output::Objects(output) => output.create(relative),
-        }
+        self.output.clone().create(relative)
     }
 
     /// Where a local output is built, for a writer that opens paths itself.
     #[cfg(all(feature = "cli", feature = "datafusion"))]
     pub(crate) fn local_path(&self) -> Option<PathBuf> {
-        match &*self.output {
-            Output::Local(output) => output.new_path().ok(),
-            #[cfg(feature = "object-store")]
-            Output::Objects(_) => None,
-        }
+        self.output.local_path()
     }
 
     /// Puts the output in place.
     pub(crate) fn commit(self) -> Result<()> {
-        let committed = match &*self.output {
-            Output::Local(output) => output.commit(),
-            #[cfg(feature = "object-store")]
-            Output::Objects(output) => output.commit(),
-        };
-        committed.map_err(|error| error.in_file(&self.name))
+        self.output.commit().map_err(|e| e.in_file(&self.name))
+    }
+
+    /// Puts a file output in place, with this content.
+    #[cfg(feature = "cli")]
+    pub(crate) fn commit_with(self, content: &[u8]) -> Result<()> {
+        let written = self.create(Path::new("")).and_then(|mut sink| {
+            sink.write_all(content)?;
+            Ok(sink.flush()?)
+        });
+        written.map_err(|error| error.in_file(&self.name))?;
+        self.commit()
     }
 }
 

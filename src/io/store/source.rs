@@ -1,6 +1,6 @@
 //! The bytes of one file, wherever it is stored.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -40,6 +40,16 @@ pub(crate) trait Source: Send + Sync {
             _ => Err(past_the_end(offset, len, self.len())),
         }
     }
+
+    /// The first `len` bytes, or all if there are fewer.
+    fn head(&self, len: u64) -> Result<Buffer> {
+        self.read(0, self.len().min(len))
+    }
+
+    /// The last `len` bytes, or all if there are fewer.
+    fn tail(&self, len: u64) -> Result<Buffer> {
+        self.read(self.len().saturating_sub(len), self.len().min(len))
+    }
 }
 
 pub(in crate::io) fn past_the_end(offset: u64, len: u64, size: u64) -> Error {
@@ -61,7 +71,17 @@ impl Source for Buffer {
 /// Reads a range of a [`Source`] from start to end.
 pub(in crate::io) struct Cursor {
     pub(in crate::io) source: Arc<dyn Source>,
-    pub(in crate::io) range: Range<u64>,
+    range: Range<u64>,
+}
+
+/// Reads `range` of `source`, at least `capacity` bytes at a time.
+pub(in crate::io) fn buffered(
+    source: &Arc<dyn Source>,
+    range: Range<u64>,
+    capacity: usize,
+) -> BufReader<Cursor> {
+    let source = source.clone();
+    BufReader::with_capacity(capacity, Cursor { source, range })
 }
 
 impl Read for Cursor {

@@ -16,14 +16,16 @@ use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::categories::{self, Seed};
-use super::copy::Stored;
+use super::categories::Seed;
 use super::repeats::{leaves_of, may_repeat};
 use crate::column::PickledObjectType;
-use crate::column::nested::{self, batch_of, children};
+use crate::column::nested::children;
 use crate::error::Result;
+use crate::io::fields::visit_columns;
 use crate::io::guard::from_parquet;
+use crate::io::read::ChunkBytes;
 use crate::io::size;
+use crate::io::store::Source;
 
 /// How much is encoded at a time. The levels and indices of a list take 16 bytes for each element.
 const STEP_BYTES: usize = 512 << 10;
@@ -33,40 +35,20 @@ const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
 /// Encodes one column after another, because the writer of a leaf takes 90 kB with a dictionary.
 pub(super) struct ColumnEncoder {
-    schema: SchemaRef,
-    root: TypePtr,
-    plain: WriterPropertiesBuilder,
-    /// For the leaves that start with a [`Seed`].
-    seeded: WriterPropertiesBuilder,
+    pub(super) schema: SchemaRef,
+    pub(super) root: TypePtr,
+    pub(super) plain: WriterPropertiesBuilder,
+    /// For the leaves that start with a [`Seed`]. It gives each chunk an offset index.
+    pub(super) seeded: WriterPropertiesBuilder,
 }
 
 pub(super) enum EncodedChunk {
     Pages(ArrowColumnChunk),
     /// Bytes that lie where their description says.
-    Stored(Stored, ColumnCloseResult),
+    Stored(Arc<dyn Source>, ColumnCloseResult),
 }
 
 impl ColumnEncoder {
-    /// `for_seeds` are properties that give each chunk an offset index.
-    pub(super) fn new(
-        schema: SchemaRef,
-        root: TypePtr,
-        plain: WriterPropertiesBuilder,
-        for_seeds: WriterPropertiesBuilder,
-    ) -> Self {
-        let seeded = categories::properties(for_seeds);
-        Self {
-            schema,
-            root,
-            plain,
-            seeded,
-        }
-    }
-
-    pub(super) fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
     /// A chunk for each leaf. The first batch gives the dictionaries their categories.
     pub(super) fn encode(
         &self,
@@ -75,15 +57,8 @@ impl ColumnEncoder {
     ) -> Result<Vec<EncodedChunk>> {
         let mut chunks = Vec::new();
         for (index, field) in self.schema.fields().iter().enumerate() {
-            let schema = Arc::new(Schema::new([field.clone()]));
-            let of_batch = |batch: &RecordBatch| {
-                batch_of(
-                    schema.clone(),
-                    vec![batch.column(index).clone()],
-                    batch.num_rows(),
-                )
-            };
-            let column = batches.iter().map(of_batch).collect::<Result<Vec<_>>>()?;
+            let column = batches.iter().map(|batch| batch.project(&[index]));
+            let column = column.collect::<Result<Vec<_>, _>>()?;
             let seeds = Seed::of_leaves(field, column[0].column(0), has_new_dictionaries);
             let mut writers = self.start(index, &column, &seeds)?;
             for batch in column {
@@ -116,7 +91,7 @@ impl ColumnEncoder {
         let root = Arc::new(root.build().map_err(from_parquet)?);
         let leaves = SchemaDescriptor::new(root.clone());
         let mut plain = with_leaf_properties(self.plain.clone(), fields, &leaves);
-        let values = Vec::from_iter(column.iter().map(|batch| leaves_of(batch.column(0))));
+        let values = column.iter().map(leaves_of).collect::<Result<Vec<_>>>()?;
         for (position, (leaf, is_opaque)) in leaves.columns().iter().zip(opaque(fields)).enumerate()
         {
             let values = Option::<Vec<_>>::from_iter(values.iter().map(|v| v[position].as_ref()));
@@ -155,9 +130,7 @@ fn write(writers: &mut [ArrowColumnWriter], mut batch: RecordBatch) -> Result<()
         // Narrow integers are widened a whole array at a time, so lists give up the rest.
         let is_narrow =
             |_: &[&str], field: &Field| matches!(field.data_type().primitive_width(), Some(1 | 2));
-        let step = nested::rewrite_batch(&step, &is_narrow, &mut |_, field, array| {
-            Ok((field.clone(), array.clone()))
-        })?;
+        let step = visit_columns(&step, &is_narrow, |_, _, _| Ok(()))?;
         let leaves = compute_leaves(step.schema_ref().field(0), step.column(0));
         for (leaf, writer) in leaves.map_err(from_parquet)?.iter().zip(&mut *writers) {
             writer.write(leaf).map_err(from_parquet)?;
@@ -209,7 +182,7 @@ fn opaque(fields: &[FieldRef]) -> Vec<bool> {
 
 impl EncodedChunk {
     pub(super) fn of_bytes(bytes: Vec<u8>, close: ColumnCloseResult) -> Self {
-        Self::Stored(Stored(Arc::new(Buffer::from_vec(bytes))), close)
+        Self::Stored(Arc::new(Buffer::from_vec(bytes)), close)
     }
 
     pub(super) fn append_to<W: Write + Send>(
@@ -218,7 +191,9 @@ impl EncodedChunk {
     ) -> ParquetResult<()> {
         match self {
             Self::Pages(chunk) => chunk.append_to_row_group(group),
-            Self::Stored(bytes, close) => group.append_column(&bytes, close),
+            Self::Stored(bytes, close) => {
+                group.append_column(&ChunkBytes::unchecked(&bytes), close)
+            }
         }
     }
 }

@@ -5,13 +5,12 @@
 //! Parquet type. Either way, every reader sees the column as it saw it before.
 
 use std::collections::HashMap;
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::mem::discriminant;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_buffer::Buffer;
-use bytes::Bytes;
 use parquet::basic::{ColumnOrder, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
@@ -19,22 +18,20 @@ use parquet::column::writer::{
     ColumnCloseResult, ColumnWriter, get_column_writer, get_typed_column_writer_mut,
 };
 use parquet::data_type::DataType;
-use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
 
 use super::columns::EncodedChunk;
 use super::parquet::Settings;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::guard::{from_parquet, to_parquet};
-use crate::io::read::{Footer, guard, pages};
-use crate::io::store::{Cursor, Source, past_the_end, spill};
+use crate::io::guard::from_parquet;
+use crate::io::read::{ChunkBytes, Footer, guard, pages};
+use crate::io::store::{Source, buffered, past_the_end, spill};
 
 /// A row group under this size is joined to its neighbours when files are merged.
-const SMALL_GROUP: u64 = 1 << 20;
+const SMALL_GROUP: usize = 1 << 20;
 /// The copied chunks of a row group up to this size wait in memory for their turn in the file.
 const HELD_GROUP: usize = 40 << 20;
 /// How many bytes of values are read at a time.
@@ -42,31 +39,32 @@ const STEP_BYTES: usize = 8 << 20;
 
 /// The columns to copy from one file, and how far its rows have been written.
 pub(in crate::io) struct CopiedFile {
-    path: PathBuf,
-    source: Arc<dyn Source>,
-    footer: Arc<Footer>,
+    pub(in crate::io) path: Arc<Path>,
+    pub(in crate::io) source: Arc<dyn Source>,
+    pub(in crate::io) footer: Arc<Footer>,
     /// The leaves to copy, in the order of the output.
-    leaves: Vec<usize>,
-    joins_small_groups: bool,
-    next_group: usize,
+    pub(in crate::io) leaves: Vec<usize>,
+    pub(in crate::io) joins_small_groups: bool,
     /// How many more rows come before the first that is written.
-    to_skip: u64,
+    pub(in crate::io) to_skip: u64,
+    pub(in crate::io) next_group: usize,
     /// The row group being written, and how many of its rows are left.
-    current: Option<(Arc<Group>, usize)>,
+    pub(in crate::io) current: Option<(Arc<Group>, usize)>,
 }
 
 /// The chunks to copy from one row group.
-pub(super) struct Group {
-    path: PathBuf,
-    rows: usize,
+pub(in crate::io) struct Group {
+    pub(super) rows: usize,
     chunks: Vec<Chunk>,
     /// The memory that a small group holds until it is written. `None` if the group stands alone.
     pub(super) held_bytes: Option<usize>,
 }
 
 struct Chunk {
+    path: Arc<Path>,
     source: Arc<dyn Source>,
     metadata: ColumnChunkMetaData,
+    rows: usize,
     /// The order by which the input says that its statistics were made.
     order: ColumnOrder,
 }
@@ -85,26 +83,6 @@ pub(super) struct Segment {
 pub(super) struct CutChunks(HashMap<usize, ColumnReader>);
 
 impl CopiedFile {
-    pub(in crate::io) fn new(
-        path: PathBuf,
-        source: Arc<dyn Source>,
-        footer: Arc<Footer>,
-        leaves: Vec<usize>,
-        joins_small_groups: bool,
-        first_row: u64,
-    ) -> Self {
-        Self {
-            path,
-            source,
-            footer,
-            leaves,
-            joins_small_groups,
-            next_group: 0,
-            to_skip: first_row,
-            current: None,
-        }
-    }
-
     /// The row group that has the next row, and how many of its rows are left.
     pub(super) fn current(&mut self) -> Result<(Arc<Group>, usize)> {
         loop {
@@ -141,9 +119,7 @@ impl CopiedFile {
                 None => break group,
             }
         };
-        let sizes = group.columns().iter();
-        let sizes = sizes.map(|chunk| chunk.uncompressed_size().max(chunk.compressed_size()));
-        let bytes = sizes.fold(0u64, |sum, size| sum.saturating_add(size as u64));
+        let bytes = (group.columns().iter().map(size)).fold(0, usize::saturating_add);
         let is_joined = self.joins_small_groups && bytes < SMALL_GROUP;
         let chunks = self.leaves.iter().map(|&leaf| {
             let chunk = group.column(leaf);
@@ -153,34 +129,29 @@ impl CopiedFile {
                     true => Held::read(&self.source, chunk)?,
                     false => self.source.clone(),
                 },
+                path: self.path.clone(),
                 metadata: chunk.clone(),
+                rows: group.num_rows() as usize,
                 order: metadata.file_metadata().column_order(leaf),
             })
         });
         Ok(Group {
-            path: self.path.clone(),
             rows: group.num_rows() as usize,
             chunks: chunks.collect::<Result<_>>()?,
-            held_bytes: is_joined.then(|| bytes as usize + self.leaves.len() * size_of::<Chunk>()),
+            held_bytes: is_joined.then(|| bytes + self.leaves.len() * size_of::<Chunk>()),
         })
     }
 }
 
-impl Group {
-    pub(super) fn rows(&self) -> usize {
-        self.rows
-    }
+/// The size of a chunk before compression.
+fn size(chunk: &ColumnChunkMetaData) -> usize {
+    chunk.uncompressed_size().max(chunk.compressed_size()) as usize
 }
 
 /// The size of the copied chunks that `segments` have rows of, before compression.
 pub(super) fn bytes_of(segments: &[Segment]) -> usize {
     let chunks = segments.iter().flat_map(|segment| &segment.group.chunks);
-    let sizes = chunks.map(|c| {
-        c.metadata
-            .uncompressed_size()
-            .max(c.metadata.compressed_size())
-    });
-    sizes.fold(0, |sum, size| sum.saturating_add(size as usize))
+    (chunks.map(|chunk| size(&chunk.metadata))).fold(0, usize::saturating_add)
 }
 
 /// The chunk of the output's `leaf`, which is the copied leaf number `index` of `segments`, whose
@@ -196,17 +167,14 @@ pub(super) fn prepare(
     settings: &Settings,
 ) -> Result<Option<EncodedChunk>> {
     let is_small = bytes <= HELD_GROUP;
-    if let Some((group, chunk)) = intact(segments, index, settings) {
+    if let Some(chunk) = intact(segments, index, settings) {
         if !is_small && chunk.source.is_remote() {
             return Ok(None);
         }
-        return chunk.check(group, is_small, settings).map(Some);
+        return chunk.check(is_small, settings).map(Some);
     }
-    if !is_small
-        || segments
-            .iter()
-            .any(|segment| segment.rows < segment.group.rows)
-    {
+    let is_cut = |segment: &Segment| segment.rows < segment.group.rows;
+    if !is_small || segments.iter().any(is_cut) {
         return Ok(None);
     }
     let mut bytes = TrackedWrite::new(Vec::new());
@@ -224,11 +192,7 @@ pub(super) fn prepare(
 
 /// The chunk that can be copied as it is, if `segments` are one whole row group of the input and it
 /// has the compression that was asked for.
-fn intact<'a>(
-    segments: &'a [Segment],
-    index: usize,
-    settings: &Settings,
-) -> Option<(&'a Group, &'a Chunk)> {
+fn intact<'a>(segments: &'a [Segment], index: usize, settings: &Settings) -> Option<&'a Chunk> {
     let [Segment { group, rows, .. }] = segments else {
         return None;
     };
@@ -237,7 +201,7 @@ fn intact<'a>(
     let has_codec = settings
         .codec
         .is_none_or(|codec| discriminant(&codec) == stored);
-    (has_codec && *rows == group.rows && group.held_bytes.is_none()).then_some((group, chunk))
+    (has_codec && *rows == group.rows && group.held_bytes.is_none()).then_some(chunk)
 }
 
 impl CutChunks {
@@ -249,8 +213,8 @@ impl CutChunks {
         index: usize,
         settings: &Settings,
     ) -> Result<()> {
-        if let Some((group, chunk)) = intact(segments, index, settings) {
-            let checked = chunk.check(group, true, settings)?;
+        if let Some(chunk) = intact(segments, index, settings) {
+            let checked = chunk.check(true, settings)?;
             return checked.append_to(out).map_err(from_parquet);
         }
         let column = out.next_column().map_err(from_parquet)?;
@@ -266,12 +230,12 @@ impl CutChunks {
         out: &mut ColumnWriter<'_>,
     ) -> Result<()> {
         for segment in segments {
-            let (group, chunk) = (&segment.group, &segment.group.chunks[index]);
+            let chunk = &segment.group.chunks[index];
             let mut reader = match self.0.remove(&index) {
                 Some(reader) => reader,
-                None => chunk.open(&chunk.source, group)?,
+                None => chunk.open(&chunk.source)?,
             };
-            chunk.read_rows(&mut reader, group, segment.rows, Some(out))?;
+            chunk.read_rows(&mut reader, segment.rows, Some(out))?;
             if !segment.is_last {
                 self.0.insert(index, reader);
             }
@@ -283,21 +247,21 @@ impl CutChunks {
 impl Chunk {
     /// Decodes every value, so that damage is not passed on. Unless the bytes are `held`, they are
     /// read again when they are appended.
-    fn check(&self, group: &Group, held: bool, settings: &Settings) -> Result<EncodedChunk> {
+    fn check(&self, held: bool, settings: &Settings) -> Result<EncodedChunk> {
         let checked = guard(|| {
             let source = match held {
                 true => Held::read(&self.source, &self.metadata)?,
                 false => self.source.clone(),
             };
-            let mut reader = self.open(&source, group)?;
-            self.read_rows(&mut reader, group, group.rows, None)?;
-            let close = self.describe(group.rows, !settings.properties.offset_index_disabled())?;
-            Ok(EncodedChunk::Stored(Stored(source), close))
+            let mut reader = self.open(&source)?;
+            self.read_rows(&mut reader, self.rows, None)?;
+            let close = self.describe(!settings.properties.offset_index_disabled())?;
+            Ok(EncodedChunk::Stored(source, close))
         });
-        checked.map_err(|error| error.in_file(&group.path))
+        checked.map_err(|error| error.in_file(&self.path))
     }
 
-    fn describe(&self, rows: usize, with_page_index: bool) -> Result<ColumnCloseResult> {
+    fn describe(&self, with_page_index: bool) -> Result<ColumnCloseResult> {
         let chunk = &self.metadata;
         let index = |range: Option<std::ops::Range<u64>>| {
             let range = range.filter(|_| with_page_index);
@@ -314,10 +278,11 @@ impl Chunk {
             true => Ok(chunk.clone()),
             false => chunk.clone().into_builder().clear_statistics().build(),
         };
-        let bloom_filter = Sbbf::read_from_column_chunk(chunk, &Stored(self.source.clone()));
+        let bloom_filter =
+            Sbbf::read_from_column_chunk(chunk, &ChunkBytes::unchecked(&self.source));
         Ok(ColumnCloseResult {
             bytes_written: chunk.compressed_size() as u64,
-            rows_written: rows as u64,
+            rows_written: self.rows as u64,
             metadata: metadata.map_err(from_parquet)?,
             bloom_filter: bloom_filter.ok().flatten(),
             column_index: bounds.and_then(|b| decode_column_index(&b, chunk.column_type()).ok()),
@@ -342,9 +307,9 @@ impl Chunk {
             && max.is_none_or(|max| holds(max, -0.0))
     }
 
-    fn open(&self, source: &Arc<dyn Source>, group: &Group) -> Result<ColumnReader> {
-        let pages = guard(|| pages(source, &self.metadata, group.rows, STEP_BYTES));
-        let pages = pages.map_err(|error| error.in_file(&group.path))?;
+    fn open(&self, source: &Arc<dyn Source>) -> Result<ColumnReader> {
+        let pages = guard(|| pages(source, &self.metadata, self.rows, STEP_BYTES));
+        let pages = pages.map_err(|error| error.in_file(&self.path))?;
         Ok(get_column_reader(self.metadata.column_descr_ptr(), pages))
     }
 
@@ -352,27 +317,25 @@ impl Chunk {
     fn read_rows(
         &self,
         reader: &mut ColumnReader,
-        group: &Group,
         rows: usize,
         out: Option<&mut ColumnWriter<'_>>,
     ) -> Result<()> {
         use ColumnReader::*;
         match reader {
-            BoolColumnReader(typed) => self.read_typed(typed, group, rows, out),
-            Int32ColumnReader(typed) => self.read_typed(typed, group, rows, out),
-            Int64ColumnReader(typed) => self.read_typed(typed, group, rows, out),
-            Int96ColumnReader(typed) => self.read_typed(typed, group, rows, out),
-            FloatColumnReader(typed) => self.read_typed(typed, group, rows, out),
-            DoubleColumnReader(typed) => self.read_typed(typed, group, rows, out),
-            ByteArrayColumnReader(typed) => self.read_typed(typed, group, rows, out),
-            FixedLenByteArrayColumnReader(typed) => self.read_typed(typed, group, rows, out),
+            BoolColumnReader(typed) => self.read_typed(typed, rows, out),
+            Int32ColumnReader(typed) => self.read_typed(typed, rows, out),
+            Int64ColumnReader(typed) => self.read_typed(typed, rows, out),
+            Int96ColumnReader(typed) => self.read_typed(typed, rows, out),
+            FloatColumnReader(typed) => self.read_typed(typed, rows, out),
+            DoubleColumnReader(typed) => self.read_typed(typed, rows, out),
+            ByteArrayColumnReader(typed) => self.read_typed(typed, rows, out),
+            FixedLenByteArrayColumnReader(typed) => self.read_typed(typed, rows, out),
         }
     }
 
     fn read_typed<T: DataType>(
         &self,
         reader: &mut ColumnReaderImpl<T>,
-        group: &Group,
         mut rows: usize,
         out: Option<&mut ColumnWriter<'_>>,
     ) -> Result<()> {
@@ -383,8 +346,8 @@ impl Chunk {
         let is_even = column.physical_type() != Physical::BYTE_ARRAY && column.max_rep_level() == 0;
         let most_rows = if is_even { 8192 } else { 32 };
         let step = match values_size.max(self.metadata.uncompressed_size() as usize) {
-            ..=STEP_BYTES => group.rows,
-            bytes => (STEP_BYTES / bytes.div_ceil(group.rows)).clamp(1, most_rows),
+            ..=STEP_BYTES => self.rows,
+            bytes => (STEP_BYTES / bytes.div_ceil(self.rows)).clamp(1, most_rows),
         };
         let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
         while rows > 0 {
@@ -404,7 +367,7 @@ impl Chunk {
                     }
                     _ => error,
                 }
-                .in_file(&group.path)
+                .in_file(&self.path)
             })?;
             let levels = (column.max_def_level() > 0).then_some(&definitions[..]);
             let more_levels = (column.max_rep_level() > 0).then_some(&repetitions[..]);
@@ -430,13 +393,11 @@ impl Held {
         let (start, len) = chunk.byte_range();
         let bytes = match len <= HELD_GROUP as u64 {
             true => Arc::new(source.read(start, len)?),
-            false => {
-                let (source, range) = (source.clone(), start..start.saturating_add(len));
-                spill(&mut BufReader::with_capacity(
-                    STEP_BYTES,
-                    Cursor { source, range },
-                ))?
-            }
+            false => spill(&mut buffered(
+                source,
+                start..start.saturating_add(len),
+                STEP_BYTES,
+            ))?,
         };
         Ok(Arc::new(Self { start, bytes }))
     }
@@ -452,28 +413,5 @@ impl Source for Held {
             Some(at) => self.bytes.fetch(at, len),
             None => Err(past_the_end(offset, len as u64, self.len())),
         }
-    }
-}
-
-/// A [`Source`], as the Parquet crate wants it.
-pub(super) struct Stored(pub(super) Arc<dyn Source>);
-
-impl Length for Stored {
-    fn len(&self) -> u64 {
-        self.0.len()
-    }
-}
-
-impl ChunkReader for Stored {
-    type T = BufReader<Cursor>;
-
-    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        let (source, range) = (self.0.clone(), start..self.0.len());
-        let capacity = range.end.saturating_sub(start).min(256 << 10) as usize;
-        Ok(BufReader::with_capacity(capacity, Cursor { source, range }))
-    }
-
-    fn get_bytes(&self, start: u64, len: usize) -> ParquetResult<Bytes> {
-        Ok(self.0.read(start, len as u64).map_err(to_parquet)?.into())
     }
 }

@@ -1,16 +1,20 @@
 //! One growing dictionary for each column, because an IPC file can extend a dictionary but cannot
 //! replace it, and a Parquet row group has only one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::io::Write;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt64Array, make_array, new_empty_array};
-use arrow_cast::{CastOptions, cast, cast_with_options};
+use arrow_cast::cast;
+use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions};
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::{concat::concat, take::take};
 
+use super::Layout;
 use crate::column::nested;
 use crate::error::{Error, Result};
+use crate::io::cast::cast_exactly;
 use crate::io::fields::{any_field, is_dictionary};
 
 /// A Parquet row group ends once this many values have been remembered for it.
@@ -19,53 +23,76 @@ const MOST_VALUES: usize = 1 << 20;
 /// The dictionaries written so far, in schema order.
 pub(super) struct Dictionaries(Vec<Dictionary>);
 
-/// The batches that wait to be written to an IPC file.
+/// An IPC file, whose dictionaries grow by deltas.
 ///
 /// Each time that a dictionary grows, the IPC writer compares all of it. So batches wait until they
 /// have a quarter of its size, which keeps the work in proportion to the output.
-pub(super) struct Backlog {
+pub(super) struct IpcFile<W: Write> {
+    writer: FileWriter<W>,
     dictionaries: Dictionaries,
-    batches: Vec<RecordBatch>,
-    bytes: usize,
+    waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
 }
 
-impl Backlog {
-    pub(super) fn new(schema: &Schema) -> Self {
-        Self {
+impl<W: Write> IpcFile<W> {
+    pub(super) fn try_new(sink: W, layout: &Layout, options: IpcWriteOptions) -> Result<Self> {
+        let schema = &layout.batch_schema;
+        let options = options.with_dictionary_handling(DictionaryHandling::Delta);
+        let in_footer = |key: &str| layout.keys.only_in_footer.contains(key);
+        let mut declared = Schema::clone(schema);
+        declared.metadata.retain(|key, _| !in_footer(key));
+        let mut writer = FileWriter::try_new_with_options(sink, &declared, options)?;
+        for (key, value) in schema.metadata().iter().filter(|(key, _)| in_footer(key)) {
+            writer.write_metadata(key, value);
+        }
+        check_not_in_runs(schema)?;
+        Ok(Self {
+            writer,
             dictionaries: Dictionaries::new(schema),
-            batches: Vec::new(),
-            bytes: 0,
-        }
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+        })
     }
 
-    /// Takes a batch, and gives those that are due.
-    pub(super) fn push(&mut self, batch: RecordBatch) -> Result<Vec<RecordBatch>> {
-        self.bytes = self.bytes.saturating_add(batch.get_array_memory_size());
-        self.batches.push(batch);
-        let values = self
-            .dictionaries
-            .0
-            .iter()
-            .flat_map(|dictionary| &dictionary.values);
-        if self.bytes
-            < values
-                .map(|values| values.get_array_memory_size())
-                .sum::<usize>()
-                / 4
-        {
-            return Ok(Vec::new());
+    pub(super) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.waiting_bytes = (self.waiting_bytes).saturating_add(batch.get_array_memory_size());
+        self.waiting.push(batch);
+        let values = self.dictionaries.0.iter().flat_map(|known| &known.values);
+        let bytes: usize = values.map(|values| values.get_array_memory_size()).sum();
+        if self.waiting_bytes >= bytes / 4 {
+            self.flush()?;
         }
-        self.drain()
+        Ok(())
     }
 
-    pub(super) fn drain(&mut self) -> Result<Vec<RecordBatch>> {
-        self.bytes = 0;
-        self.dictionaries.extend(&std::mem::take(&mut self.batches))
+    /// Writes the waiting batches, all over the same dictionaries, which extend those written before.
+    fn flush(&mut self) -> Result<()> {
+        let (batches, mut keys) = (std::mem::take(&mut self.waiting), VecDeque::new());
+        self.waiting_bytes = 0;
+        for batch in &batches {
+            self.dictionaries.each(batch, |dictionary, array| {
+                keys.push_back(dictionary.keys_of(array)?);
+                Ok(array.clone())
+            })?;
+        }
+        for batch in &batches {
+            let batch = self.dictionaries.each(batch, |dictionary, array| {
+                let keys = keys.pop_front().expect("the array has been met");
+                dictionary.array_of(keys, array.data_type())
+            })?;
+            self.writer.write(&batch)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<W> {
+        self.flush()?;
+        Ok(self.writer.into_inner()?)
     }
 }
 
 /// Rewriting a dictionary would expand the runs around it, which the file has already declared.
-pub(super) fn check_not_in_runs(schema: &Schema) -> Result<()> {
+fn check_not_in_runs(schema: &Schema) -> Result<()> {
     let is_runs = |field: &Field| matches!(field.data_type(), DataType::RunEndEncoded(..));
     let runs = nested::find_fields(schema, &|_, field| {
         is_runs(field) && any_field(field, &|inside| is_dictionary(&[], inside))
@@ -89,36 +116,8 @@ impl Dictionaries {
         Self(dictionaries.collect())
     }
 
-    pub(super) fn clear(&mut self) {
-        for dictionary in &mut self.0 {
-            *dictionary = Dictionary::new(dictionary.values[0].data_type(), dictionary.is_ordered);
-        }
-    }
-
-    /// The same rows, all over the same dictionaries, which start with those of the call before.
-    fn extend(&mut self, batches: &[RecordBatch]) -> Result<Vec<RecordBatch>> {
-        let mut keys = Vec::new();
-        for batch in batches {
-            self.each(batch, |dictionary, array| {
-                keys.push(dictionary.keys_of(array)?);
-                Ok(array.clone())
-            })?;
-        }
-        let mut keys = keys.into_iter();
-        let mut encode = |dictionary: &mut Dictionary, array: &ArrayRef| {
-            dictionary.array_of(
-                keys.next().expect("the array has been met"),
-                array.data_type(),
-            )
-        };
-        batches
-            .iter()
-            .map(|batch| self.each(batch, &mut encode))
-            .collect()
-    }
-
     /// Takes in the dictionaries of `batch`, and says whether it can share a Parquet row group with
-    /// the batches so far. Use either this or [`extend`](Self::extend).
+    /// the batches so far.
     ///
     /// Readers refuse a row group with more distinct values than the column's keys can count, and a
     /// row group lists only the categories of its first batch and those that its rows use.
@@ -205,12 +204,8 @@ impl Dictionary {
     fn uses_new_values_in_order(&self, array: &ArrayRef, known: usize) -> bool {
         let mut next = known as u64;
         if known < self.len {
-            let keys = array
-                .as_any_dictionary()
-                .normalized_keys()
-                .into_iter()
-                .enumerate();
-            for (_, key) in keys.filter(|&(row, _)| array.is_valid(row)) {
+            let keys = array.as_any_dictionary().normalized_keys();
+            for (_, key) in (keys.into_iter().enumerate()).filter(|&(row, _)| array.is_valid(row)) {
                 match self.last.1.value(key) {
                     position if position > next => return false,
                     position => next += u64::from(position == next),
@@ -242,12 +237,8 @@ impl Dictionary {
         let encoded = array.as_any_dictionary();
         self.meet(encoded.values())?;
         let key_type = encoded.keys().data_type();
-        let exact = CastOptions {
-            safe: false,
-            ..Default::default()
-        };
         let keys = take(&self.last.1, encoded.keys(), None)?;
-        cast_with_options(&keys, key_type, &exact).map_err(|_| {
+        cast_exactly(&keys, key_type).map_err(|_| {
             Error::unsupported(format_args!(
                 "more distinct values than {key_type} keys can number in one Arrow IPC file; \
                  write Parquet or an IPC stream"

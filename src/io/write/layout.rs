@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::{ArrowSchemaConverter, add_encoded_arrow_schema_to_metadata};
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{KeyValue, SortingColumn};
@@ -21,6 +21,8 @@ use crate::unpack::{LossKind, Report};
 #[derive(Clone, Debug)]
 pub(in crate::io) struct Layout {
     pub(in crate::io) schema: Schema,
+    /// The schema of the batches.
+    pub(in crate::io) batch_schema: SchemaRef,
     /// For each column that is copied from Parquet, its type there.
     pub(in crate::io) copied: Vec<Option<TypePtr>>,
     pub(in crate::io) keys: KeyPlaces,
@@ -36,6 +38,7 @@ impl Layout {
     pub(in crate::io) fn new(schema: Schema) -> Self {
         Self {
             copied: vec![None; schema.fields().len()],
+            batch_schema: Arc::new(schema.clone()),
             schema,
             keys: KeyPlaces::default(),
             stores_arrow_schema: true,

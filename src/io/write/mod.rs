@@ -11,18 +11,17 @@ mod repeats;
 use std::fmt;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_ipc::CompressionType;
-use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
+use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{Schema, SchemaRef};
 
-use self::dictionary::Backlog;
-use self::parquet::ParquetFile;
+use self::dictionary::IpcFile;
+use self::parquet::{ParquetFile, Settings};
 use super::guard::guarded;
-use super::store::{Sink, Staging, Storage};
-use super::{Compression, Dataset, Format};
+use super::store::Storage;
+use super::{Compression, Dataset, DatasetWriter, Format};
 use crate::column::nested::{self, batch_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json;
@@ -36,33 +35,20 @@ pub(crate) use dictionary::with_categories;
 pub(super) use layout::{Layout, note_format_losses};
 
 /// How to write an output.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
-    compression: Option<Compression>,
+    pub(crate) compression: Option<Compression>,
     pub(super) row_group_bytes: Option<usize>,
     pub(crate) threads: Option<usize>,
-    overwrite: bool,
-    inputs: Vec<PathBuf>,
-    storage: Storage,
-}
-
-impl Default for WriteOptions {
-    fn default() -> Self {
-        Self::new()
-    }
+    pub(super) overwrite: bool,
+    pub(super) inputs: Vec<PathBuf>,
+    pub(super) storage: Storage,
 }
 
 impl WriteOptions {
     /// Snappy for Parquet and no compression for IPC, row groups of 32 MiB, and no overwriting.
     pub fn new() -> Self {
-        Self {
-            compression: None,
-            row_group_bytes: None,
-            threads: None,
-            overwrite: false,
-            inputs: Vec::new(),
-            storage: Storage::default(),
-        }
+        Self::default()
     }
 
     /// Sets the compression. Without it, a Parquet column chunk that is copied keeps its own.
@@ -106,19 +92,12 @@ impl WriteOptions {
     /// Takes the output's path for a key of `store`, as
     /// [`ReadOptions::with_object_store`](super::ReadOptions::with_object_store) does.
     #[cfg(feature = "object-store")]
-    pub fn with_object_store(mut self, store: Arc<dyn object_store::ObjectStore>) -> Self {
+    pub fn with_object_store(
+        mut self,
+        store: std::sync::Arc<dyn object_store::ObjectStore>,
+    ) -> Self {
         self.storage = Storage::of_object_store(store);
         self
-    }
-
-    pub(crate) fn stage(&self, target: &Path, directory: bool) -> Result<Staging> {
-        Staging::begin_in(
-            &self.storage,
-            target,
-            directory,
-            self.overwrite,
-            &self.inputs,
-        )
     }
 
     fn ipc(&self) -> Result<IpcWriteOptions> {
@@ -136,8 +115,8 @@ impl WriteOptions {
 }
 
 enum Container<W: Write + Send> {
-    Parquet(Box<ParquetFile<W>>, Box<RowGroupEncoder>),
-    IpcFile(Box<FileWriter<W>>, Backlog),
+    Parquet(Box<ParquetFile<W>>),
+    IpcFile(Box<IpcFile<W>>),
     IpcStream(Box<StreamWriter<W>>),
     JsonLines(W),
 }
@@ -184,24 +163,22 @@ impl<W: Write + Send> Encoder<W> {
         options: &WriteOptions,
     ) -> Result<Self> {
         let layout = Layout::new(nested::normalize_schema(schema)?);
-        Self::with_layout(sink, format, schema, &layout, options)
+        Self::with_layout(sink, format, &layout, options)
     }
 
-    /// Starts a file that is written from batches of `schema`, and declares what `layout` says.
+    /// Starts a file that declares what `layout` says.
     pub(super) fn with_layout(
         sink: W,
         format: Format,
-        schema: &Schema,
         layout: &Layout,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let schema = Arc::new(nested::normalize_schema(schema)?);
+        let schema = layout.batch_schema.clone();
         let container = guard(|| {
             Ok(match format {
                 Format::Parquet => {
-                    let groups = RowGroupEncoder::try_new(schema.clone(), layout, options)?;
-                    let file = ParquetFile::try_new(sink, &groups.settings)?;
-                    Container::Parquet(file.into(), groups.into())
+                    let settings = Settings::try_new(layout, options)?;
+                    Container::Parquet(ParquetFile::try_new(sink, settings.into())?.into())
                 }
                 Format::JsonLines => match options.compression {
                     None | Some(Compression::None) => Container::JsonLines(sink),
@@ -210,17 +187,7 @@ impl<W: Write + Send> Encoder<W> {
                     }
                 },
                 Format::IpcFile => {
-                    let ipc = options.ipc()?;
-                    let ipc = ipc.with_dictionary_handling(DictionaryHandling::Delta);
-                    let in_footer = |key: &str| layout.keys.only_in_footer.contains(key);
-                    let mut declared = Schema::clone(&schema);
-                    declared.metadata.retain(|key, _| !in_footer(key));
-                    let mut writer = FileWriter::try_new_with_options(sink, &declared, ipc)?;
-                    for (key, value) in schema.metadata().iter().filter(|(key, _)| in_footer(key)) {
-                        writer.write_metadata(key, value);
-                    }
-                    dictionary::check_not_in_runs(&schema)?;
-                    Container::IpcFile(writer.into(), Backlog::new(&schema))
+                    Container::IpcFile(IpcFile::try_new(sink, layout, options.ipc()?)?.into())
                 }
                 Format::IpcStream => {
                     let writer = StreamWriter::try_new_with_options(sink, &schema, options.ipc()?)?;
@@ -237,19 +204,18 @@ impl<W: Write + Send> Encoder<W> {
 
     /// Starts the Parquet file that `group` was encoded for.
     pub(super) fn for_row_group(sink: W, group: &RowGroup) -> Result<Self> {
-        let file = guard(|| ParquetFile::try_new(sink, &group.settings))?;
-        let groups = RowGroupEncoder::new(group.settings.clone());
+        let file = guard(|| ParquetFile::try_new(sink, group.settings.clone()))?;
         Ok(Self {
             schema: group.settings.schema.clone(),
             rows: 0,
-            container: Some(Container::Parquet(file.into(), groups.into())),
+            container: Some(Container::Parquet(file.into())),
         })
     }
 
     /// Appends a row group that another thread has encoded.
     pub(super) fn append(&mut self, group: RowGroup) -> Result<()> {
         match &mut self.container {
-            Some(Container::Parquet(file, _)) => guard(|| file.append(vec![group])),
+            Some(Container::Parquet(file)) => guard(|| file.append(vec![group])),
             _ => Err(failed_earlier()),
         }
     }
@@ -265,10 +231,8 @@ impl<W: Write + Send> Encoder<W> {
             let batch = self.conform(batch)?;
             match &mut container {
                 _ if batch.num_rows() == 0 => Ok(()),
-                Container::Parquet(file, groups) => file.append(groups.write(&batch)?),
-                Container::IpcFile(writer, backlog) => {
-                    Ok((backlog.push(batch)?.iter()).try_for_each(|batch| writer.write(batch))?)
-                }
+                Container::Parquet(file) => file.write(&batch),
+                Container::IpcFile(file) => file.write(batch),
                 Container::IpcStream(writer) => Ok(writer.write(&batch)?),
                 Container::JsonLines(sink) => {
                     let mut printer = Printer::json_lines(sink, &self.schema, json::Options::new());
@@ -303,14 +267,8 @@ impl<W: Write + Send> Encoder<W> {
     pub fn finish(self) -> Result<W> {
         let container = self.container.ok_or_else(failed_earlier)?;
         let mut sink = guard(|| match container {
-            Container::Parquet(mut file, groups) => {
-                file.append(groups.finish()?)?;
-                file.finish()
-            }
-            Container::IpcFile(mut writer, mut backlog) => {
-                (backlog.drain()?.iter()).try_for_each(|batch| writer.write(batch))?;
-                Ok(writer.into_inner()?)
-            }
+            Container::Parquet(file) => file.finish(),
+            Container::IpcFile(file) => file.finish(),
             Container::IpcStream(writer) => Ok(writer.into_inner()?),
             Container::JsonLines(sink) => Ok(sink),
         })?;
@@ -321,9 +279,7 @@ impl<W: Write + Send> Encoder<W> {
 
 impl<W: Write + Send> fmt::Debug for Encoder<W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Encoder")
-            .field("schema", &self.schema)
-            .finish_non_exhaustive()
+        f.debug_tuple("Encoder").field(&self.schema).finish()
     }
 }
 
@@ -347,10 +303,7 @@ impl<W: Write + Send> fmt::Debug for Encoder<W> {
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Writer {
-    encoder: Encoder<Sink>,
-    staging: Staging,
-}
+pub struct Writer(DatasetWriter);
 
 impl Writer {
     /// Starts a file. Its object columns will be `LargeBinary`, whatever they are in `schema`.
@@ -365,12 +318,7 @@ impl Writer {
         schema: &Schema,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let staging = options.stage(path.as_ref(), false)?;
-        let encoder = staging
-            .create(Path::new(""))
-            .and_then(|sink| Encoder::try_new(sink, format, schema, options))
-            .map_err(|error| error.in_file(path))?;
-        Ok(Self { encoder, staging })
+        DatasetWriter::create_as(path.as_ref(), Some(format), schema, options).map(Self)
     }
 
     /// Appends a batch.
@@ -379,8 +327,7 @@ impl Writer {
     ///
     /// As for [`Encoder::write`].
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let written = self.encoder.write(batch);
-        written.map_err(|error| error.in_file(self.staging.name()))
+        self.0.write(batch)
     }
 
     /// Ends the file and puts it in place.
@@ -389,8 +336,6 @@ impl Writer {
     ///
     /// If this or an earlier write failed, or the name has since been taken. Nothing is left then.
     pub fn finish(self) -> Result<()> {
-        let closed = self.encoder.finish().map(drop);
-        closed.map_err(|error| error.in_file(self.staging.name()))?;
-        self.staging.commit()
+        self.0.finish()
     }
 }

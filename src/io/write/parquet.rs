@@ -1,6 +1,6 @@
 //! Parquet, with row groups capped by bytes.
 //!
-//! Any thread can encode row groups with a [`RowGroupEncoder`], and a [`ParquetFile`] only appends
+//! Any thread can encode row groups with a [`RowGroupEncoder`], and a [`ParquetFile`] appends
 //! them. If some columns are copied, row groups also end where those of the input do.
 
 use std::io::Write;
@@ -18,7 +18,7 @@ use super::columns::{ColumnEncoder, EncodedChunk, with_leaf_properties};
 use super::copy::{self, CopiedFile, CutChunks, Segment};
 use super::dictionary::Dictionaries;
 use super::layout::{Layout, needs_portable_type, portable_type};
-use super::{WriteOptions, guard};
+use super::{WriteOptions, categories, guard};
 use crate::column::nested::{self, batch_of, retyped};
 use crate::error::{Error, Result};
 use crate::io::cast::cast_exactly;
@@ -44,9 +44,9 @@ pub(super) struct Settings {
 
 /// Cuts batches into row groups, and encodes those.
 pub(in crate::io) struct RowGroupEncoder {
-    pub(super) settings: Arc<Settings>,
+    settings: Arc<Settings>,
     /// The input that has the copied columns of the next rows.
-    input: Option<CopiedFile>,
+    pub(in crate::io) input: Option<CopiedFile>,
     open: OpenGroup,
     /// Of the open row group, and perhaps of some before it.
     dictionaries: Dictionaries,
@@ -60,14 +60,8 @@ pub(crate) struct RowGroup {
     chunks: Vec<Option<EncodedChunk>>,
     /// Where those are.
     segments: Vec<Segment>,
-    bytes: usize,
-}
-
-impl RowGroup {
     /// The size before encoding.
-    pub(in crate::io) fn bytes(&self) -> usize {
-        self.bytes
-    }
+    pub(crate) bytes: usize,
 }
 
 /// The row group that is being filled.
@@ -83,7 +77,7 @@ struct OpenGroup {
 }
 
 impl Settings {
-    fn try_new(schema: SchemaRef, layout: &Layout, options: &WriteOptions) -> Result<Self> {
+    pub(super) fn try_new(layout: &Layout, options: &WriteOptions) -> Result<Self> {
         let encoded = Arc::new(layout.encoded_schema()?);
         let [encoded_root, root] = layout
             .parquet_schemas(&encoded)
@@ -96,12 +90,17 @@ impl Settings {
             shared = shared.set_statistics_enabled(EnabledStatistics::Chunk);
             shared = shared.set_offset_index_disabled(true);
         }
-        let columns = ColumnEncoder::new(encoded.clone(), encoded_root, shared.clone(), base);
+        let columns = ColumnEncoder {
+            schema: encoded.clone(),
+            root: encoded_root,
+            plain: shared.clone(),
+            seeded: categories::properties(base),
+        };
         let properties = with_leaf_properties(shared, layout.schema.fields(), &leaves);
         let properties = properties.set_key_value_metadata(layout.footer_keys(&encoded));
         let is_copied = |leaf| layout.copied[leaves.get_column_root_idx(leaf)].is_some();
         Ok(Self {
-            schema,
+            schema: layout.batch_schema.clone(),
             columns,
             properties: Arc::new(properties.build()),
             is_copied: (0..leaves.num_columns()).map(is_copied).collect(),
@@ -113,22 +112,14 @@ impl Settings {
 }
 
 impl RowGroupEncoder {
-    /// An encoder for batches of `schema`, to a file that declares what `layout` says.
-    pub(in crate::io) fn try_new(
-        schema: SchemaRef,
-        layout: &Layout,
-        options: &WriteOptions,
-    ) -> Result<Self> {
-        guard(|| {
-            Ok(Self::new(
-                Settings::try_new(schema, layout, options)?.into(),
-            ))
-        })
+    /// An encoder for a file that declares what `layout` says.
+    pub(in crate::io) fn try_new(layout: &Layout, options: &WriteOptions) -> Result<Self> {
+        guard(|| Ok(Self::new(Settings::try_new(layout, options)?.into())))
     }
 
-    pub(super) fn new(settings: Arc<Settings>) -> Self {
+    fn new(settings: Arc<Settings>) -> Self {
         Self {
-            dictionaries: Dictionaries::new(settings.columns.schema()),
+            dictionaries: Dictionaries::new(&settings.columns.schema),
             settings,
             input: None,
             open: OpenGroup::default(),
@@ -141,11 +132,6 @@ impl RowGroupEncoder {
         self.open.has_known_dictionaries = true;
     }
 
-    /// Takes the copied columns of the next rows from `input`.
-    pub(in crate::io) fn copy_from(&mut self, input: CopiedFile) {
-        self.input = Some(input);
-    }
-
     /// Takes a batch, whatever its columns are called, and gives the row groups that have ended.
     pub(in crate::io) fn write(&mut self, batch: &RecordBatch) -> Result<Vec<RowGroup>> {
         guard(|| self.add(batch))?;
@@ -153,9 +139,9 @@ impl RowGroupEncoder {
     }
 
     /// Ends the last row group, and gives it if it has rows.
-    pub(in crate::io) fn finish(mut self) -> Result<Vec<RowGroup>> {
+    pub(in crate::io) fn finish(&mut self) -> Result<Vec<RowGroup>> {
         guard(|| self.end_row_group())?;
-        Ok(self.finished)
+        Ok(mem::take(&mut self.finished))
     }
 
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -175,7 +161,7 @@ impl RowGroupEncoder {
         if !self.dictionaries.fit_one_row_group(&batch)? {
             self.end_row_group()?;
             self.open.has_known_dictionaries = false;
-            self.dictionaries.clear();
+            self.dictionaries = Dictionaries::new(&self.settings.columns.schema);
             self.dictionaries.fit_one_row_group(&batch)?;
         }
         while batch.num_rows() > 0 {
@@ -210,7 +196,7 @@ impl RowGroupEncoder {
             return Ok((ROW_GROUP_ROWS - self.open.rows, true));
         };
         let (group, left) = input.current()?;
-        if left == group.rows() {
+        if left == group.rows {
             let is_full = self.open.bytes >= self.settings.row_group_bytes;
             if group.held_bytes.is_none() || is_full || self.open.rows >= ROW_GROUP_ROWS {
                 self.end_row_group()?;
@@ -252,20 +238,27 @@ impl RowGroupEncoder {
     }
 }
 
-/// A file that takes finished row groups, in their order.
+/// A file that takes batches, or finished row groups, in their order.
 pub(super) struct ParquetFile<W: Write + Send> {
     file: SerializedFileWriter<W>,
+    groups: RowGroupEncoder,
     cut: CutChunks,
 }
 
 impl<W: Write + Send> ParquetFile<W> {
-    pub(super) fn try_new(sink: W, settings: &Settings) -> Result<Self> {
+    pub(super) fn try_new(sink: W, settings: Arc<Settings>) -> Result<Self> {
         let root = settings.leaves.root_schema_ptr();
         let file = SerializedFileWriter::new(sink, root, settings.properties.clone());
         Ok(Self {
             file: file.map_err(from_parquet)?,
+            groups: RowGroupEncoder::new(settings),
             cut: CutChunks::default(),
         })
+    }
+
+    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let groups = self.groups.write(batch)?;
+        self.append(groups)
     }
 
     pub(super) fn append(&mut self, groups: Vec<RowGroup>) -> Result<()> {
@@ -286,7 +279,9 @@ impl<W: Write + Send> ParquetFile<W> {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<W> {
+    pub(super) fn finish(mut self) -> Result<W> {
+        let groups = self.groups.finish()?;
+        self.append(groups)?;
         self.file.into_inner().map_err(from_parquet)
     }
 }

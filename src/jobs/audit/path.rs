@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use arrow_buffer::Buffer;
 use indexmap::IndexSet;
 use serde_json::Value as Json;
 
@@ -12,7 +11,7 @@ use crate::audit::Auditor;
 use crate::audit::containers::{NPY_MAGIC, container, not_audited};
 use crate::audit::sniff::starts_like_pickle;
 use crate::error::{Error, Result};
-use crate::io::{Format, Listing, OpenFile, ReadOptions, has_data_suffix};
+use crate::io::{Format, Listing, OpenFile, ReadOptions, Source, has_data_suffix};
 use crate::pickle::Decoder;
 use crate::python::torch_storage::after_legacy_magic;
 
@@ -102,7 +101,7 @@ impl Auditor {
         }
         let columns = self.add_schema(&file.schema, binary)?;
         // The footer of a Parquet summary file tells of the rows of other files.
-        if columns.is_empty() || (path.ends_with("_metadata") && is_only_footer(path, options)) {
+        if columns.is_empty() || (path.ends_with("_metadata") && is_only_footer(&*file.source)) {
             return Ok(());
         }
         match file.read(columns) {
@@ -113,7 +112,9 @@ impl Auditor {
 
     fn pickle_file(&mut self, path: &Path, options: &ReadOptions) -> Result<()> {
         self.start_file(path);
-        match read(path, options, u64::MAX).and_then(|bytes| refuse_tar(&bytes).map(|()| bytes)) {
+        match (options.storage.read_whole(path))
+            .and_then(|bytes| refuse_tar(&bytes).map(|()| bytes))
+        {
             Ok(bytes) => self.add_pickle_file(&bytes),
             Err(error) => self.add_error(error),
         }
@@ -135,22 +136,25 @@ fn content(
     decoder: &mut Decoder,
 ) -> Result<Content> {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    if name.starts_with(b"._") && read(path, options, 4)?.starts_with(APPLE_DOUBLE) {
+    let open = || options.storage.open(path, None);
+    if name.starts_with(b"._") && open()?.head(4)?.starts_with(APPLE_DOUBLE) {
         return Ok(Content::NoPickles);
     }
     // A file can be made to pass for two formats, and its name says who will load it.
     if has_data_suffix(path) {
         return Ok(Content::Table);
     }
+    let source = &*open()?;
     if is_zarr_metadata(path)
-        && let Some(format) = zarr_container(&read(path, options, u64::MAX)?)
+        && let Some(format) = zarr_container(&source.head(u64::MAX)?)
     {
         return Ok(Content::Unread(not_audited(format)));
     }
-    if is_lance(path, options)? {
+    // A Lance file ends with a version of two small numbers, and its signature.
+    if matches!(&source.tail(8)?[..], [_, 0, _, 0, magic @ ..] if magic == LANCE_MAGIC) {
         return Ok(Content::Unread(not_audited("a Lance file")));
     }
-    let head = read(path, options, HEAD_BYTES)?;
+    let head = source.head(HEAD_BYTES)?;
     let is_named_pickle = has_pickle_suffix(path);
     if (head.starts_with(b"PK") && is_torch_archive(path, options))
         || after_legacy_magic(&head).is_some()
@@ -180,7 +184,7 @@ fn content(
     }
     if is_named_pickle
         || (is_named && !head.starts_with(NPY_MAGIC))
-        || is_old_pickle(path, options, decoder)?
+        || is_old_pickle(source, decoder)?
     {
         return Ok(Content::Pickle);
     }
@@ -188,12 +192,10 @@ fn content(
 }
 
 /// Whether a file is a pickle of protocol 0 or 1. It is read only as far as its opcodes are sound.
-fn is_old_pickle(path: &Path, options: &ReadOptions, decoder: &mut Decoder) -> Result<bool> {
-    let source = options.storage.open(path, None)?;
+fn is_old_pickle(source: &dyn Source, decoder: &mut Decoder) -> Result<bool> {
     let mut most = HEAD_BYTES;
     loop {
-        let head = source.read(0, source.len().min(most))?;
-        match guess(&head, source.len(), decoder) {
+        match guess(&source.head(most)?, source.len(), decoder) {
             Guess::ReadMore => most = most.saturating_mul(4),
             guess => return Ok(guess == Guess::Pickle),
         }
@@ -235,29 +237,13 @@ pub(super) fn has_pickle_suffix(path: &Path) -> bool {
 }
 
 /// Whether a Parquet file has nothing between its signature and its footer.
-fn is_only_footer(path: &Path, options: &ReadOptions) -> bool {
-    let Ok(source) = options.storage.open(path, None) else {
-        return false;
-    };
-    match source.read(source.len().saturating_sub(8), 8).as_deref() {
+fn is_only_footer(source: &dyn Source) -> bool {
+    match source.tail(8).as_deref() {
         Ok(&[a, b, c, d, b'P', b'A', b'R', b'1']) => {
             u64::from(u32::from_le_bytes([a, b, c, d])) + 12 == source.len()
         }
         _ => false,
     }
-}
-
-/// Whether a file ends with a version of two small numbers and Lance's signature.
-fn is_lance(path: &Path, options: &ReadOptions) -> Result<bool> {
-    let source = options.storage.open(path, None)?;
-    let tail = source.read(source.len().saturating_sub(8), source.len().min(8))?;
-    Ok(matches!(&tail[..], [_, 0, _, 0, magic @ ..] if magic == LANCE_MAGIC))
-}
-
-/// At most the first `most` bytes of a file.
-fn read(path: &Path, options: &ReadOptions, most: u64) -> Result<Buffer> {
-    let source = options.storage.open(path, None)?;
-    source.read(0, source.len().min(most))
 }
 
 /// An archive that cannot be looked into counts, so that auditing it reports why.

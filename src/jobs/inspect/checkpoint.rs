@@ -15,10 +15,7 @@ const COLUMN: &str = "checkpoint";
 ///
 /// As for [`Checkpoint::tensors`].
 pub fn inspect_checkpoint(checkpoint: &Checkpoint) -> Result<Inspection> {
-    let total = Tally {
-        cells: 1,
-        bytes: checkpoint.file_len(),
-    };
+    let total = Tally::of_cell(checkpoint.file_len());
     let class = checkpoint.graph()?.root().class_name().to_string();
     let entry = |tensor: &NamedTensor| TensorEntry {
         name: tensor.name().to_owned(),
@@ -39,14 +36,12 @@ pub fn inspect_checkpoint(checkpoint: &Checkpoint) -> Result<Inspection> {
         object_columns: vec![ObjectColumn {
             column: vec![COLUMN.to_owned()],
             total,
-            nulls: 0,
-            bad_cells: 0,
-            trailing_cells: 0,
             classes: vec![Class {
                 class,
                 tally: total,
             }],
             unpacks_to: "a row per tensor: name, dtype, shape, data".to_owned(),
+            ..ObjectColumn::default()
         }],
         tensors: Some(checkpoint.tensors()?.iter().map(entry).collect()),
         plan: Summary::new().plan(),

@@ -10,10 +10,11 @@ use arrow_schema::Field;
 use serde::Serialize;
 
 use super::infer::scan_objects;
-use crate::column::nested::{find_fields, is_object, rewrite_batch};
+use crate::column::nested::{find_fields, is_object};
 use crate::column::tensor_type::{canonical_field, is_tensor};
 use crate::error::{Printable, Result, pretty_json};
 use crate::io::Dataset;
+use crate::io::fields::visit_columns;
 use crate::pickle::Graph;
 use crate::unpack::report::shortened;
 use crate::unpack::types::Type;
@@ -55,7 +56,7 @@ struct Column {
     partition: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 struct ObjectColumn {
     column: Vec<String>,
     /// Of the cells that are not null.
@@ -93,6 +94,10 @@ struct Tally {
 }
 
 impl Tally {
+    fn of_cell(bytes: u64) -> Self {
+        Self { cells: 1, bytes }
+    }
+
     fn add(&mut self, other: Self) {
         self.cells += other.cells;
         self.bytes += other.bytes;
@@ -114,19 +119,13 @@ impl Seen {
         self.trailing_cells += u64::from(!graph.trailing_bytes().is_empty());
         self.name.clear();
         write!(self.name, "{:.200}", graph.root().class_name()).expect("a string takes any text");
-        let cell = Tally {
-            cells: 1,
-            bytes: graph.input_len() as u64,
-        };
-        let is_full = self.classes.len() >= MOST_CLASSES;
-        match self.classes.get_mut(&self.name) {
-            Some(tally) => tally.add(cell),
-            None => self
-                .classes
-                .entry(if is_full { OTHERS } else { &self.name }.to_owned())
-                .or_default()
-                .add(cell),
+        let cell = Tally::of_cell(graph.input_len() as u64);
+        if let Some(tally) = self.classes.get_mut(&self.name) {
+            return tally.add(cell);
         }
+        let is_full = self.classes.len() >= MOST_CLASSES;
+        let class = if is_full { OTHERS } else { &self.name };
+        self.classes.entry(class.to_owned()).or_default().add(cell);
     }
 }
 
@@ -154,22 +153,16 @@ pub fn inspect(
 ) -> Result<Inspection> {
     type Part = (Summary, BTreeMap<Vec<String>, Seen>);
     let update = |(summary, seen): &mut Part, batch: &_| {
-        let counted = rewrite_batch(batch, &is_object, &mut |path, field, array| {
-            let seen = seen
-                .entry(path.iter().map(|&name| name.to_owned()).collect())
-                .or_default();
+        let counted = visit_columns(batch, &is_object, |path, _, array| {
+            let key = path.iter().map(|&name| name.to_owned()).collect();
+            let seen = seen.entry(key).or_default();
             let objects = PickledObjectArray::try_from_storage(array)?;
             seen.nulls += objects.null_count() as u64;
-            objects.iter_bytes().flatten().for_each(|cell| {
-                seen.total.add(Tally {
-                    cells: 1,
-                    bytes: cell.len() as u64,
-                })
-            });
-            summary
-                .column(path)
-                .update(&objects, options, |graph| seen.note(graph))?;
-            Ok((field.clone(), array.clone()))
+            for cell in objects.iter_bytes().flatten() {
+                seen.total.add(Tally::of_cell(cell.len() as u64));
+            }
+            let column = summary.column(path);
+            column.update(&objects, options, |graph| seen.note(graph))
         });
         counted.map(drop)
     };
@@ -257,108 +250,56 @@ impl Inspection {
 
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (files, columns) = (
-            count(self.files as u64, "file"),
-            count(self.columns.len() as u64, "column"),
-        );
-        writeln!(
-            f,
-            "{files}, {}, {columns}, {}\n",
-            count(self.rows, "row"),
-            size(self.bytes)
-        )?;
-        let names = Vec::from_iter(
-            self.columns
-                .iter()
-                .take(SHOWN_COLUMNS)
-                .map(|column| Printable(&shortened(&column.name)).to_string()),
-        );
-        let width = names
-            .iter()
-            .map(|name| name.chars().count())
-            .fold(0, usize::max)
-            .min(32);
-        for (name, column) in names.iter().zip(&self.columns) {
+        let (files, rows) = (count(self.files as u64, "file"), count(self.rows, "row"));
+        let columns = count(self.columns.len() as u64, "column");
+        writeln!(f, "{files}, {rows}, {columns}, {}\n", size(self.bytes))?;
+        let shown = self.columns.iter().take(SHOWN_COLUMNS);
+        let widths = shown.map(|column| short(&column.name).chars().count());
+        let width = widths.fold(0, usize::max).min(32);
+        list(f, "", &self.columns, SHOWN_COLUMNS, |column| {
+            let (name, data_type) = (short(&column.name), short(&column.data_type));
             let source = if column.partition { " (partition)" } else { "" };
-            writeln!(
-                f,
-                "{name:width$}  {}{source}",
-                Printable(&shortened(&column.data_type))
-            )?;
-        }
-        more(f, "", self.columns.len().saturating_sub(SHOWN_COLUMNS))?;
-        for column in self.object_columns.iter().take(SHOWN_COLUMNS) {
-            write!(f, "\n{column}")?;
-        }
-        more(
-            f,
-            "",
-            self.object_columns.len().saturating_sub(SHOWN_COLUMNS),
-        )?;
+            format!("{name:width$}  {data_type}{source}")
+        })?;
+        let objects = &self.object_columns;
+        list(f, "", objects, SHOWN_COLUMNS, |column| {
+            format!("\n{column}")
+        })?;
         let Some(tensors) = &self.tensors else {
             return Ok(());
         };
         writeln!(f, "\n{}", count(tensors.len() as u64, "tensor"))?;
-        for TensorEntry {
-            name,
-            dtype,
-            shape,
-            unreadable,
-        } in tensors.iter().take(SHOWN_TENSORS)
-        {
-            let what = dtype
-                .as_ref()
-                .zip(shape.as_ref())
-                .map(|(dtype, shape)| format!("{dtype} {shape:?}"));
-            let what = what
-                .as_ref()
-                .or(unreadable.as_ref())
-                .map_or("", String::as_str);
-            writeln!(f, "  {}: {}", Printable(&shortened(name)), Printable(what))?;
-        }
-        more(f, "  ", tensors.len().saturating_sub(SHOWN_TENSORS))
+        list(f, "  ", tensors, SHOWN_TENSORS, |tensor| {
+            let what = match (&tensor.dtype, &tensor.shape) {
+                (Some(dtype), Some(shape)) => format!("{dtype} {shape:?}"),
+                _ => tensor.unreadable.clone().unwrap_or_default(),
+            };
+            format!("{}: {}", short(&tensor.name), Printable(&what))
+        })
     }
 }
 
 impl fmt::Display for ObjectColumn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tally { cells, bytes } = self.total;
-        write!(
-            f,
-            "{}: {}, {}",
-            Printable(&self.column.join(".")),
-            count(cells, "cell"),
-            size(bytes)
-        )?;
-        for (number, noun) in [(self.nulls, "null"), (self.bad_cells, "bad cell")] {
+        let (name, Tally { cells, bytes }) = (self.column.join("."), self.total);
+        let (name, bytes) = (Printable(&name), size(bytes));
+        write!(f, "{name}: {}, {bytes}", count(cells, "cell"))?;
+        for (number, noun, which) in [
+            (self.nulls, "null", ""),
+            (self.bad_cells, "bad cell", ""),
+            (self.trailing_cells, "cell", " with bytes after STOP"),
+        ] {
             if number > 0 {
-                write!(f, ", {}", count(number, noun))?;
+                write!(f, ", {}{which}", count(number, noun))?;
             }
-        }
-        if self.trailing_cells > 0 {
-            write!(
-                f,
-                ", {} with bytes after STOP",
-                count(self.trailing_cells, "cell")
-            )?;
         }
         writeln!(f)?;
         let width = cells.to_string().len();
-        for Class { class, tally } in self.classes.iter().take(SHOWN_CLASSES) {
-            writeln!(
-                f,
-                "  {:width$}  {:>8}  {}",
-                tally.cells,
-                size(tally.bytes),
-                Printable(class)
-            )?;
-        }
-        more(f, "  ", self.classes.len().saturating_sub(SHOWN_CLASSES))?;
-        writeln!(
-            f,
-            "  unpacks to {}",
-            Printable(&shortened(&self.unpacks_to))
-        )
+        list(f, "  ", &self.classes, SHOWN_CLASSES, |class| {
+            let (cells, bytes) = (class.tally.cells, size(class.tally.bytes));
+            format!("{cells:width$}  {bytes:>8}  {}", Printable(&class.class))
+        })?;
+        write!(f, "  unpacks to {}", short(&self.unpacks_to))
     }
 }
 
@@ -366,15 +307,30 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
-fn more(f: &mut fmt::Formatter<'_>, indent: &str, hidden: usize) -> fmt::Result {
-    if hidden == 0 {
-        Ok(())
-    } else {
-        writeln!(f, "{indent}and {hidden} more")
+/// Writes a line for each of the first `most` items, and says how many more there are.
+fn list<T>(
+    f: &mut fmt::Formatter<'_>,
+    indent: &str,
+    items: &[T],
+    most: usize,
+    line: impl Fn(&T) -> String,
+) -> fmt::Result {
+    for item in items.iter().take(most) {
+        writeln!(f, "{indent}{}", line(item))?;
+    }
+    match items.len().saturating_sub(most) {
+        0 => Ok(()),
+        hidden => writeln!(f, "{indent}and {hidden} more"),
     }
 }
 
-fn count(number: u64, noun: &str) -> String {
+/// A name or a type from a file, cut to fit a line and safe for a terminal.
+fn short(text: &str) -> String {
+    Printable(&shortened(text)).to_string()
+}
+
+/// `1 row`, `2 rows`.
+pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

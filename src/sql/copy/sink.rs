@@ -2,11 +2,11 @@
 //!
 //! Left to itself DataFusion ends each file in good order when its rows stop coming, so that half
 //! a result looks complete and has replaced the older file. The format here writes as DataFusion's
-//! own does, to a store that takes no file once the query has failed.
+//! own does, to a store in which no file appears until the query has succeeded.
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
@@ -17,7 +17,6 @@ use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::datasource::physical_plan::{FileScanConfig, FileSinkConfig, FileSource};
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::error::DataFusionError;
 use datafusion::execution::object_store::{
     DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl,
 };
@@ -26,11 +25,9 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::object_store::{ObjectMeta, ObjectStore};
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
-use futures::TryStreamExt;
 
-use super::store::RevocableStore;
+use super::store::StagedStore;
 use crate::sql::SqlResult;
 
 /// A format, or the factory of one, whose writer gives the whole output or none.
@@ -131,9 +128,9 @@ struct WholeSink {
 
 impl WholeSink {
     /// `context`, in which the target's store is `store`.
-    fn redirect(&self, context: &TaskContext, store: RevocableStore) -> TaskContext {
+    fn redirect(&self, context: &TaskContext, store: Arc<StagedStore>) -> TaskContext {
         let registry = DefaultObjectStoreRegistry::new();
-        registry.register_store(self.store.as_ref(), Arc::new(store));
+        registry.register_store(self.store.as_ref(), store);
         let mut runtime = RuntimeEnv::clone(&context.runtime_env());
         runtime.object_store_registry = Arc::new(registry);
         TaskContext::new(
@@ -170,35 +167,14 @@ impl DataSink for WholeSink {
         rows: SendableRecordBatchStream,
         context: &Arc<TaskContext>,
     ) -> SqlResult<u64> {
-        let store = RevocableStore::new(context.runtime_env().object_store(&self.store)?);
+        let store = context.runtime_env().object_store(&self.store)?;
+        let store = Arc::new(StagedStore::new(store));
         let context = Arc::new(self.redirect(context, store.clone()));
-        let (schema, failure) = (rows.schema(), Arc::new(OnceLock::new()));
-        let (revoked, noted) = (store.clone(), failure.clone());
-        let rows = rows.map_err(move |error| {
-            revoked.revoke();
-            DataFusionError::Shared(Arc::clone(noted.get_or_init(|| Arc::new(error))))
-        });
-        let rows = Box::pin(RecordBatchStreamAdapter::new(schema, rows));
-        let mut writing = self.writer.sink().write_all(rows, &context);
-        // If the query is cancelled, this is dropped before the writers see their rows end.
-        let _guard = RevokeOnDrop(&store);
-        let written = (&mut writing).await;
-        if written.is_err() {
-            store.revoke();
-            store.remove_written().await;
+        let written = self.writer.sink().write_all(rows, &context).await;
+        match written {
+            Ok(_) => store.commit().await?,
+            Err(_) => store.discard().await,
         }
-        // A writer that was refused has only that to tell, so the query's own error comes first.
-        match failure.get() {
-            Some(error) => Err(DataFusionError::Shared(error.clone())),
-            None => written,
-        }
-    }
-}
-
-struct RevokeOnDrop<'a>(&'a RevocableStore);
-
-impl Drop for RevokeOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.revoke();
+        written
     }
 }

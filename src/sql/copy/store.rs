@@ -1,4 +1,4 @@
-//! An object store whose writes can be called off.
+//! An object store in which no file appears until all of them are whole.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,104 +6,95 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use datafusion::object_store::path::Path;
 use datafusion::object_store::{
-    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
-    UploadPart,
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
-use futures::channel::oneshot;
-use futures::stream::BoxStream;
-use tokio::task::JoinHandle;
+use futures::stream::{self, BoxStream, StreamExt};
 
-/// Passes everything on to another store, but finishes no file once it has been revoked.
-#[derive(Clone, Debug)]
-pub(super) struct RevocableStore {
+/// How many files are made to appear at once.
+const REQUESTS: usize = 16;
+
+/// Passes everything on to another store, except the last step that makes a file appear.
+#[derive(Debug)]
+pub(super) struct StagedStore {
     inner: Arc<dyn ObjectStore>,
-    state: Arc<Mutex<State>>,
+    files: Mutex<Vec<(Path, Staged)>>,
 }
 
-#[derive(Debug, Default)]
-struct State {
-    is_revoked: bool,
-    /// Each gives the path of its file, if it has finished that.
-    writes: Vec<JoinHandle<Option<Path>>>,
-    /// The uploads that were begun. Each is `None` once it has been completed or aborted.
-    uploads: Vec<Option<Box<dyn MultipartUpload>>>,
+#[derive(Debug)]
+enum Staged {
+    /// A file that fitted in its writer's buffer.
+    Small(PutPayload, PutOptions),
+    Large(Upload),
 }
 
-impl RevocableStore {
+impl StagedStore {
     pub(super) fn new(inner: Arc<dyn ObjectStore>) -> Self {
-        let state = Arc::default();
-        Self { inner, state }
+        let files = Mutex::default();
+        Self { inner, files }
     }
 
-    pub(super) fn revoke(&self) {
-        self.state().is_revoked = true;
-    }
-
-    /// Removes the files that were begun or finished, as far as the store allows.
-    pub(super) async fn remove_written(&self) {
-        let uploads = Vec::from_iter(self.state().uploads.iter_mut().filter_map(Option::take));
-        for mut upload in uploads {
-            let _ = upload.abort().await;
+    /// Makes the files appear. If one fails to, the others are removed as far as the store allows.
+    pub(super) async fn commit(&self) -> Result<()> {
+        let files = std::mem::take(&mut *lock(&self.files));
+        let writes = Vec::from_iter(files.into_iter().map(|file| self.publish(file)));
+        let written: Vec<_> = stream::iter(writes).buffered(REQUESTS).collect().await;
+        if written.iter().any(Result::is_err) {
+            for path in written.iter().flatten() {
+                let _ = self.inner.delete(path).await;
+            }
         }
-        let writes = std::mem::take(&mut self.state().writes);
-        for write in writes {
-            if let Ok(Some(path)) = write.await {
-                let _ = self.inner.delete(&path).await;
+        written.into_iter().try_for_each(|path| path.map(drop))
+    }
+
+    async fn publish(&self, (path, file): (Path, Staged)) -> Result<Path> {
+        match file {
+            Staged::Small(bytes, options) => self.inner.put_opts(&path, bytes, options).await?,
+            Staged::Large(upload) => upload.take().complete().await?,
+        };
+        Ok(path)
+    }
+
+    /// Aborts the uploads, as far as the store allows.
+    pub(super) async fn discard(&self) {
+        let files = std::mem::take(&mut *lock(&self.files));
+        for (_, file) in files {
+            if let Staged::Large(upload) = file {
+                let _ = upload.take().abort().await;
             }
         }
     }
-
-    /// Runs the step that makes a file appear. It is a task of its own, because DataFusion drops
-    /// its other writers when one fails, and their files would then appear without our knowing.
-    async fn finish(
-        &self,
-        path: Path,
-        write: impl Future<Output = Result<PutResult>> + Send + 'static,
-    ) -> Result<PutResult> {
-        let (sender, outcome) = oneshot::channel();
-        {
-            let mut state = self.state();
-            if state.is_revoked {
-                return Err(stopped());
-            }
-            state.writes.push(tokio::spawn(async move {
-                let written = write.await;
-                let path = written.is_ok().then_some(path);
-                let _ = sender.send(written);
-                path
-            }));
-        }
-        outcome.await.unwrap_or_else(|_| Err(stopped()))
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
-fn stopped() -> Error {
-    let (store, source) = ("COPY TO", "the query has stopped".into());
-    Error::Generic { store, source }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl fmt::Display for RevocableStore {
+/// The answer to a write that has been put off.
+fn accepted() -> Result<PutResult> {
+    Ok(PutResult {
+        e_tag: None,
+        version: None,
+        extensions: Default::default(),
+    })
+}
+
+impl fmt::Display for StagedStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.inner, f)
     }
 }
 
 #[async_trait]
-impl ObjectStore for RevocableStore {
+impl ObjectStore for StagedStore {
     async fn put_opts(
         &self,
         path: &Path,
         bytes: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
-        let (inner, target) = (self.inner.clone(), path.clone());
-        let write = async move { inner.put_opts(&target, bytes, options).await };
-        self.finish(path.clone(), write).await
+        lock(&self.files).push((path.clone(), Staged::Small(bytes, options)));
+        accepted()
     }
 
     async fn put_multipart_opts(
@@ -111,17 +102,10 @@ impl ObjectStore for RevocableStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        if self.state().is_revoked {
-            return Err(stopped());
-        }
         let upload = self.inner.put_multipart_opts(path, options).await?;
-        let mut state = self.state();
-        state.uploads.push(Some(upload));
-        Ok(Box::new(Upload {
-            index: state.uploads.len() - 1,
-            store: self.clone(),
-            path: path.clone(),
-        }))
+        let upload = Upload(Arc::new(Mutex::new(Some(upload))));
+        lock(&self.files).push((path.clone(), Staged::Large(upload.clone())));
+        Ok(Box::new(upload))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -148,40 +132,31 @@ impl ObjectStore for RevocableStore {
     }
 }
 
-/// One of the uploads of a store, which keeps them so that it can abort them.
-#[derive(Debug)]
-struct Upload {
-    index: usize,
-    store: RevocableStore,
-    path: Path,
-}
+/// An upload that its writer fills, and that only the store completes or aborts.
+#[derive(Clone, Debug)]
+struct Upload(Arc<Mutex<Option<Box<dyn MultipartUpload>>>>);
 
 impl Upload {
-    fn take(&self) -> Result<Box<dyn MultipartUpload>> {
-        let mut state = self.store.state();
-        if state.is_revoked {
-            return Err(stopped());
-        }
-        state.uploads[self.index].take().ok_or_else(stopped)
+    fn take(self) -> Box<dyn MultipartUpload> {
+        lock(&self.0).take().expect("the store ends an upload once")
     }
 }
 
 #[async_trait]
 impl MultipartUpload for Upload {
     fn put_part(&mut self, bytes: PutPayload) -> UploadPart {
-        match &mut self.store.state().uploads[self.index] {
+        match &mut *lock(&self.0) {
             Some(upload) => upload.put_part(bytes),
-            None => Box::pin(async { Err(stopped()) }),
+            // The output has been discarded, and this writer is about to be stopped.
+            None => Box::pin(async { Ok(()) }),
         }
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        let mut upload = self.take()?;
-        let write = async move { upload.complete().await };
-        self.store.finish(self.path.clone(), write).await
+        accepted()
     }
 
     async fn abort(&mut self) -> Result<()> {
-        self.take()?.abort().await
+        Ok(())
     }
 }

@@ -20,7 +20,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use super::upload::Upload;
 use super::{key, put, run};
 use crate::error::Result;
-use crate::io::store::output::{Target, check_only_output, discarded};
+use crate::io::store::output::{Output, Target, check_only_output, discarded};
 use crate::io::store::{
     Found, Kind, REQUESTS, Remote, Sink, UNFINISHED_MARKER, concurrently, has_data_suffix, lock,
     split_url,
@@ -50,7 +50,7 @@ impl ObjectOutput {
         store: Arc<dyn ObjectStore>,
         mut target: Target,
         inputs: &[PathBuf],
-    ) -> Result<Arc<Self>> {
+    ) -> Result<Self> {
         let bucket_of = |path: &Path| split_url(path).map(|url| url.bucket.to_owned());
         let bucket = bucket_of(&target.path);
         target.path = key(&target.path)?.as_ref().into();
@@ -67,7 +67,7 @@ impl ObjectOutput {
             discarded: AtomicBool::new(false),
         };
         output.older_files()?;
-        Ok(Arc::new(output))
+        Ok(output)
     }
 
     /// Checks that the target may be written, and gives the files of the directory that it replaces.
@@ -94,7 +94,28 @@ impl ObjectOutput {
         key(&self.target.path.join(relative))
     }
 
-    pub(in crate::io::store) fn create(self: &Arc<Self>, relative: &Path) -> Result<Sink> {
+    fn check_not_discarded(&self) -> Result<()> {
+        match self.discarded.load(SeqCst) {
+            true => Err(discarded()),
+            false => Ok(()),
+        }
+    }
+
+    fn each(
+        &self,
+        files: &[SharedUpload],
+        step: impl Fn(&mut Upload) -> Result<()> + Sync,
+    ) -> Result<()> {
+        concurrently(files, REQUESTS, |file| {
+            self.check_not_discarded()?;
+            step(&mut lock(file))
+        })?;
+        Ok(())
+    }
+}
+
+impl Output for ObjectOutput {
+    fn create(self: Arc<Self>, relative: &Path) -> Result<Sink> {
         let mut waiting = lock(&self.waiting);
         let full = (waiting.1 > HELD).then(|| std::mem::take(&mut *waiting).0);
         drop(waiting);
@@ -106,7 +127,7 @@ impl ObjectOutput {
         Ok(Box::new(ObjectSink { upload, output }))
     }
 
-    pub(in crate::io::store) fn commit(&self) -> Result<()> {
+    fn commit(&self) -> Result<()> {
         let (store, files) = (&*self.store, lock(&self.files).clone());
         self.each(&files, |file| match file.has_parts() {
             true => file.send_rest(),
@@ -136,31 +157,12 @@ impl ObjectOutput {
     }
 
     /// Aborts the uploads, for as long as the store keeps answering.
-    pub(in crate::io::store) fn discard(&self) {
+    fn discard(&self) {
         self.discarded.store(true, SeqCst);
         let (files, (progress, aborted)) = (lock(&self.files).clone(), mpsc::channel());
         let abort = move |file: &SharedUpload| lock(file).abort().map(|()| progress.send(()));
         let _ = thread::Builder::new().spawn(move || concurrently(&files, REQUESTS, abort));
         while aborted.recv_timeout(ABORT_TIME).is_ok() {}
-    }
-
-    fn check_not_discarded(&self) -> Result<()> {
-        match self.discarded.load(SeqCst) {
-            true => Err(discarded()),
-            false => Ok(()),
-        }
-    }
-
-    fn each(
-        &self,
-        files: &[SharedUpload],
-        step: impl Fn(&mut Upload) -> Result<()> + Sync,
-    ) -> Result<()> {
-        concurrently(files, REQUESTS, |file| {
-            self.check_not_discarded()?;
-            step(&mut lock(file))
-        })?;
-        Ok(())
     }
 }
 
