@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf, absolute};
 use super::args::{Errors, Output, Source};
 use super::report::{self, BadCells, Outcome, note};
 use crate::Limits;
-use crate::checkpoint::{Checkpoint, TensorReader};
-use crate::io::{Dataset, Input, Staging, WriteOptions};
+use crate::checkpoint::TensorReader;
+use crate::io::{Input, Staging};
 use crate::jobs::tensors::unpack_tensors;
-use crate::unpack::{Options, Plan, unpack_dataset};
+use crate::unpack::{Plan, unpack_dataset};
 use crate::{Error, Result};
 
 #[derive(Debug, clap::Args)]
@@ -60,65 +60,56 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let options = options
         .with_keep_pickles(args.keep_pickles)
         .with_strict(args.strict);
-    let writing = args.output.options();
-    match args.input.open(args.columns.as_deref(), limits)? {
-        Input::Dataset(input) => dataset(&args, &input, &options, writing),
-        Input::Checkpoint(input) => checkpoint(&args, &input, &options, writing),
+    let input = args.input.open(args.columns.as_deref(), limits)?;
+    let has_plan = args.plan.is_some() || args.save_plan.is_some();
+    let writing = match &input {
+        Input::Dataset(dataset) => args.output.options().with_input_dataset(dataset),
+        Input::Checkpoint(_) if has_plan || args.keep_pickles || args.columns.is_some() => {
+            return report::refuse(
+                "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --keep-pickles or --columns",
+            );
+        }
+        Input::Checkpoint(_) => args.output.options().with_input(&args.input.path),
+    };
+    let (plan, out) = (
+        args.plan.as_deref().map(load_plan).transpose()?,
+        &args.output.out,
+    );
+    // The files beside the output are staged first, so that their names are checked before the job.
+    let stage = |path: &PathBuf| writing.stage(path, false);
+    let plan_file = args.save_plan.as_ref().map(stage).transpose()?;
+    let report_file = args.report.as_ref().map(stage).transpose()?;
+    let save = |file: Option<Staging>, json: &dyn Fn() -> String| {
+        file.map_or(Ok(()), |file| file.commit_with(json().as_bytes()))
+    };
+    match &input {
+        Input::Dataset(input) => {
+            let progress = report::progress(input.num_rows());
+            let (plan, unpacked) =
+                unpack_dataset(input, out, plan.as_ref(), &options, &writing, progress)?;
+            save(plan_file, &|| plan.to_json())?;
+            save(report_file, &|| unpacked.to_json())?;
+            report::wrote(unpacked.rows(), out);
+            unpacked.to_string().lines().for_each(note);
+        }
+        Input::Checkpoint(input) => {
+            let mut tensors = TensorReader::try_new(input)?.with_on_error(args.errors.on_error());
+            let rows = tensors.remaining() as u64;
+            let lost = unpack_tensors(
+                &mut tensors,
+                out,
+                &options,
+                &writing,
+                report::progress(rows),
+            )?;
+            save(report_file, &|| lost.to_json())?;
+            report::wrote(rows, out);
+            report::losses(&lost);
+            let mut bad = BadCells::default();
+            bad.extend(tensors.take_errors());
+            bad.report();
+        }
     }
-}
-
-/// Stages a small file beside the output, so that its name is checked before the job starts.
-fn side_file(path: &Option<PathBuf>, writing: &WriteOptions) -> Result<Option<Staging>> {
-    (path.as_ref().map(|path| writing.stage(path, false))).transpose()
-}
-
-fn dataset(args: &Args, input: &Dataset, options: &Options, writing: WriteOptions) -> Outcome {
-    let plan = args.plan.as_deref().map(load_plan).transpose()?;
-    let beside = writing.clone().with_input_dataset(input);
-    let plan_file = side_file(&args.save_plan, &beside)?;
-    let report_file = side_file(&args.report, &beside)?;
-    let progress = report::progress(input.num_rows());
-    let out = &args.output.out;
-    let (plan, unpacked) = unpack_dataset(input, out, plan.as_ref(), options, &writing, progress)?;
-    if let Some(file) = plan_file {
-        file.commit_with(plan.to_json().as_bytes())?;
-    }
-    if let Some(file) = report_file {
-        file.commit_with(unpacked.to_json().as_bytes())?;
-    }
-    report::wrote(unpacked.rows(), &args.output.out);
-    unpacked.to_string().lines().for_each(note);
-    Ok(report::SUCCESS)
-}
-
-fn checkpoint(
-    args: &Args,
-    input: &Checkpoint,
-    options: &Options,
-    writing: WriteOptions,
-) -> Outcome {
-    if args.plan.is_some()
-        || args.save_plan.is_some()
-        || args.keep_pickles
-        || args.columns.is_some()
-    {
-        return report::refuse(
-            "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --keep-pickles or --columns",
-        );
-    }
-    let mut tensors = TensorReader::try_new(input)?.with_on_error(args.errors.on_error());
-    let writing = writing.with_input(&args.input.path);
-    let report_file = side_file(&args.report, &writing)?;
-    let (out, rows) = (&args.output.out, tensors.remaining() as u64);
-    let lost = unpack_tensors(&mut tensors, out, options, &writing, report::progress(rows))?;
-    if let Some(file) = report_file {
-        file.commit_with(lost.to_json().as_bytes())?;
-    }
-    report::wrote(rows, &args.output.out);
-    report::losses(&lost);
-    let mut bad = BadCells::default();
-    bad.extend(tensors.take_errors());
-    bad.report();
     Ok(report::SUCCESS)
 }
 

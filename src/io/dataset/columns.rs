@@ -157,9 +157,7 @@ impl Columns {
 
     /// The columns of `all` that `options` chooses.
     pub(super) fn select(&self, all: &Schema, options: &ReadOptions) -> Result<Schema> {
-        options.check_pickled(&self.objects, all)?;
-        let names = Vec::from_iter(all.fields().iter().map(|field| field.name().as_str()));
-        let chosen = all.project(&options.select(&names)?)?;
+        let chosen = all.project(&options.select(all, &self.objects)?)?;
         Ok(drop_stale_metadata(chosen, all))
     }
 }

@@ -1,12 +1,11 @@
 //! What each file of an output takes over from the input: copied columns, and its own metadata.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 use parquet::file::metadata::SortingColumn;
 use parquet::schema::types::TypePtr;
-use serde_json::Value;
 
 use super::stored::Stored;
 use super::{Dataset, DatasetBatch, DatasetFile, Piece, pandas};
@@ -35,18 +34,6 @@ pub(crate) struct Mirror {
     pub(super) is_directory: bool,
     /// Whether each output file is made from one input file, and so can keep its metadata.
     is_one_to_one: bool,
-    /// For the files that have no column for a `RangeIndex`, which are nearly all.
-    usual: OnceLock<Shared>,
-}
-
-/// What the output files that store the same columns have in common.
-#[derive(Debug)]
-struct Shared {
-    schema: Schema,
-    /// The description that pandas has of them.
-    pandas: Option<Value>,
-    /// The metadata of the whole input, as far as it holds for these columns.
-    unedited: Metadata,
 }
 
 impl Mirror {
@@ -80,7 +67,6 @@ impl Mirror {
             schema,
             keys,
             copied,
-            usual: OnceLock::new(),
             is_directory: format.is_none(),
             is_one_to_one: format.is_none() || (is_parquet && input.files().len() == 1),
         })
@@ -156,17 +142,13 @@ impl Mirror {
             }
             position += usize::from(is_encoded);
         }
-        let projected = self.schema.project(&kept)?;
-        let shared = match range {
-            Some(_) => &self.shared(projected),
-            None => self.usual.get_or_init(|| self.shared(projected)),
-        };
+        let shared = drop_stale_metadata(self.schema.project(&kept)?, &self.schema);
         let schema = match own {
-            Some(own) => self.with_own_metadata(shared, &own.schema),
-            None => shared.schema.clone(),
+            Some(own) => self.with_own_metadata(&shared, &own.schema),
+            None => shared.clone(),
         };
         let (columns, encoded): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-        let batch_schema = with_orders_of(&shared.schema, &schema).project(&encoded)?;
+        let batch_schema = with_orders_of(&shared, &schema).project(&encoded)?;
 
         let mut layout = Layout::new(schema);
         layout.batch_schema = batch_schema.into();
@@ -178,20 +160,11 @@ impl Mirror {
         Ok((layout, columns))
     }
 
-    fn shared(&self, stored: Schema) -> Shared {
-        let schema = drop_stale_metadata(stored, &self.schema);
-        Shared {
-            pandas: pandas::metadata_of(&schema),
-            unedited: metadata_for(&schema, &self.input.schema()),
-            schema,
-        }
-    }
-
     /// The shared schema, with what the file of schema `own` says where the dataset's files disagree.
-    fn with_own_metadata(&self, shared: &Shared, own: &Schema) -> Schema {
+    fn with_own_metadata(&self, shared: &Schema, own: &Schema) -> Schema {
         let input = self.input.schema();
         let (in_file, in_all) = (fields_by_path(own), fields_by_path(&input));
-        let schema = map_fields(&shared.schema, |place, field| {
+        let schema = map_fields(shared, |place, field| {
             let (Some(own), Some(all)) = (in_file.get(place.path), in_all.get(place.path)) else {
                 return field;
             };
@@ -206,7 +179,7 @@ impl Mirror {
             }
         });
         // What the job itself has set or removed holds for every file.
-        let (mut metadata, unedited) = (metadata_for(&schema, own), &shared.unedited);
+        let (mut metadata, unedited) = (metadata_for(&schema, own), metadata_for(shared, &input));
         let is_known = |key: &str| input.metadata().contains_key(key);
         metadata.retain(|key, _| !unedited.contains_key(key) || schema.metadata.contains_key(key));
         for (key, value) in &schema.metadata {
@@ -215,7 +188,7 @@ impl Mirror {
             }
         }
         let mut own = Schema::new_with_metadata(schema.fields, metadata);
-        if let Some(all) = &shared.pandas {
+        if let Some(all) = &pandas::metadata_of(shared) {
             pandas::describe_others(&mut own, all);
         }
         own

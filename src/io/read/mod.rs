@@ -128,8 +128,17 @@ impl ReadOptions {
                 && self.pickled.contains(&path.join(".")))
     }
 
-    /// The positions of the columns to read, among those that `names` lists.
-    pub(super) fn select(&self, names: &[&str]) -> Result<Vec<usize>> {
+    /// The positions in `schema` of the columns to read. Each name given as pickled must be among
+    /// `objects`, the paths of the object columns.
+    pub(super) fn select(&self, schema: &Schema, objects: &HashSet<String>) -> Result<Vec<usize>> {
+        if let Some(name) = self.pickled.iter().find(|name| !objects.contains(*name)) {
+            let binary = nested::find_fields(schema, &|_, f| nested::is_binary(f.data_type()));
+            let binary = Vec::from_iter(binary.iter().map(|(path, _)| path.join(".")));
+            return Err(Error::invalid_argument(format_args!(
+                "no binary column {name:?} to treat as pickled; the binary columns are {binary:?}"
+            )));
+        }
+        let names = Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str()));
         let Some(columns) = &self.columns else {
             return Ok((0..names.len()).collect());
         };
@@ -141,18 +150,6 @@ impl ReadOptions {
         };
         let found: Result<_, String> = columns.iter().map(find).collect();
         found.map_err(Error::invalid_argument)
-    }
-
-    /// Checks that each name given as pickled is among `objects`, the paths of the object columns.
-    pub(super) fn check_pickled(&self, objects: &HashSet<String>, schema: &Schema) -> Result<()> {
-        let Some(name) = self.pickled.iter().find(|name| !objects.contains(*name)) else {
-            return Ok(());
-        };
-        let binary = nested::find_fields(schema, &|_, f| nested::is_binary(f.data_type()));
-        let binary = Vec::from_iter(binary.iter().map(|(path, _)| path.join(".")));
-        Err(Error::invalid_argument(format_args!(
-            "no binary column {name:?} to treat as pickled; the binary columns are {binary:?}"
-        )))
     }
 }
 
@@ -305,9 +302,7 @@ impl OpenFile {
     /// Reads the columns that the options name.
     fn read_selected(self) -> Result<Reader> {
         let objects = object_names(&self.schema).collect();
-        self.options.check_pickled(&objects, &self.schema)?;
-        let names = Vec::from_iter(self.schema.fields().iter().map(|f| f.name().as_str()));
-        let columns = self.options.select(&names)?;
+        let columns = self.options.select(&self.schema, &objects)?;
         self.read(columns)
     }
 

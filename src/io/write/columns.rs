@@ -91,7 +91,7 @@ impl ColumnEncoder {
         let root = Arc::new(root.build().map_err(from_parquet)?);
         let leaves = SchemaDescriptor::new(root.clone());
         let mut plain = with_leaf_properties(self.plain.clone(), fields, &leaves);
-        let values = column.iter().map(leaves_of).collect::<Result<Vec<_>>>()?;
+        let values = Vec::from_iter(column.iter().map(|batch| leaves_of(batch.column(0))));
         for (position, (leaf, is_opaque)) in leaves.columns().iter().zip(opaque(fields)).enumerate()
         {
             let values = Option::<Vec<_>>::from_iter(values.iter().map(|v| v[position].as_ref()));
