@@ -24,12 +24,10 @@ impl Layout {
         if let (Some(mode), Some(_)) = (requested, array.mask()) {
             return Err(refusal(mode, "a masked array"));
         }
-        let objects = match array.elements() {
-            Elements::Tensor(tensor) => return Self::of_tensor(tensor, array.origin(), requested),
-            Elements::Objects(objects) => objects,
-        };
-        let mut layout = Self::of_lists(objects.dtype(), objects.shape(), requested)?;
-        layout.origin = array.origin();
+        if let Elements::Tensor(tensor) = array.elements() {
+            return Self::of_tensor(tensor, array.origin(), requested);
+        }
+        let layout = Self::of_lists(array.origin(), array.dtype(), array.shape(), requested)?;
         match layout.mode {
             mode if mode.is_raw() => Err(refusal(mode, "an array of Python objects")),
             _ => Ok(layout),
@@ -41,8 +39,7 @@ impl Layout {
         origin: ArrayOrigin,
         requested: Option<ArrayMode>,
     ) -> Result<Self> {
-        let mut layout = Self::of_lists(tensor.dtype(), tensor.shape(), requested)?;
-        layout.origin = origin;
+        let mut layout = Self::of_lists(origin, tensor.dtype(), tensor.shape(), requested)?;
         let raw = requested.filter(|mode| mode.is_raw());
         if layout.structured {
             return Ok(layout);
@@ -69,7 +66,12 @@ impl Layout {
     }
 
     /// The layout if lists can hold the elements.
-    fn of_lists(dtype: &DType, shape: &[usize], requested: Option<ArrayMode>) -> Result<Self> {
+    fn of_lists(
+        origin: ArrayOrigin,
+        dtype: &DType,
+        shape: &[usize],
+        requested: Option<ArrayMode>,
+    ) -> Result<Self> {
         let structured = matches!(dtype, DType::Record(_));
         let mode = match requested {
             Some(mode @ ArrayMode::External) => {
@@ -84,7 +86,7 @@ impl Layout {
             _ => requested.unwrap_or(ArrayMode::ListMeta),
         };
         Ok(Self {
-            origin: ArrayOrigin::Numpy,
+            origin,
             mode,
             structured,
         })
@@ -208,9 +210,12 @@ pub(super) fn metadata(
     shape: &[usize],
     torch: bool,
 ) {
-    sink.raw(",\"shape\":");
-    sink.ints(shape.iter().copied());
-    sink.raw(",\"dtype\":");
+    sink.raw(",\"shape\":[");
+    for (axis, &len) in shape.iter().enumerate() {
+        sink.separate(axis);
+        sink.int(len);
+    }
+    sink.raw("],\"dtype\":");
     match (widened(dtype).as_ref().unwrap_or(dtype), order) {
         // numpy cannot parse the name that it prints for this type.
         (DType::String, _) => sink.str("T"),
@@ -219,13 +224,7 @@ pub(super) fn metadata(
         (dtype, _) => sink.quoted(dtype),
     }
     sink.raw(",\"n_elements\":");
-    sink.int(element_count(shape));
-}
-
-fn element_count(shape: &[usize]) -> usize {
-    shape
-        .iter()
-        .fold(1, |count, &len| count.saturating_mul(len))
+    sink.int(shape.iter().copied().fold(1, usize::saturating_mul));
 }
 
 /// The elements as nested lists, for a caller that has paid for them.

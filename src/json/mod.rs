@@ -20,22 +20,23 @@ mod load;
 mod load_array;
 mod options;
 mod parse;
+mod parsed;
 mod plain;
 mod reader;
 mod sink;
 mod tagged;
-mod tape;
 mod writer;
 #[cfg(feature = "zanj")]
 mod zanj;
 
 pub(crate) use load::{Loader, is_marked};
 pub use options::{ArrayMode, Options};
+pub(crate) use parse::{Parser, parse};
+pub(crate) use parsed::{Document, expected};
 pub(crate) use plain::PlainWriter;
 pub use reader::Reader;
 pub(crate) use reader::Rules;
 pub(crate) use tagged::enveloped_float;
-pub(crate) use tape::{Form, Json, Members, Tape};
 pub use writer::{Writer, to_string};
 #[cfg(feature = "zanj")]
 pub use zanj::write_zanj;

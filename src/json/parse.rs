@@ -1,154 +1,172 @@
-//! JSON text to a tape, in the dialect of Python's `json` module.
+//! JSON text to a [graph](super::parsed), in the dialect of Python's `json` module.
 //!
 //! serde_json does not serve: it refuses `NaN` and lone surrogates, rounds big integers, and
 //! recurses.
 
-use super::tape::{Span, Tape, Token};
+use super::parsed::Document;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::pickle::text::push_code_point;
+use crate::pickle::text::{hex, push_code_point};
+use crate::pickle::{GraphBuilder, Node};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// The most levels of JSON that one level of a value takes, in the tagged form.
 const LEVELS_PER_VALUE: usize = 5;
 
-const WORDS: [(&str, Token); 6] = [
-    ("null", Token::Null),
-    ("true", Token::Bool(true)),
-    ("false", Token::Bool(false)),
-    ("NaN", Token::Float(f64::NAN)),
-    ("Infinity", Token::Float(f64::INFINITY)),
-    ("-Infinity", Token::Float(f64::NEG_INFINITY)),
-];
+/// Parses the one value that `input` holds.
+pub(crate) fn parse(input: &[u8], limits: Limits) -> Result<Document> {
+    let mut parser = Parser::new(limits);
+    let root = parser.parse(input)?;
+    parser.finish(|_| root)
+}
 
-impl Tape {
-    /// Adds the one value that `input` holds, and gives its index.
-    pub(crate) fn parse(&mut self, input: &[u8], limits: &Limits) -> Result<usize> {
-        let root = self.tokens.len();
-        self.open.clear();
-        self.member = None;
-        let mut parser = Parser {
-            tape: self,
-            input,
-            at: if input.starts_with(BOM) { BOM.len() } else { 0 },
-            root,
+/// Parses any number of texts into one document.
+pub(crate) struct Parser {
+    /// The limits on each text.
+    limits: Limits,
+    builder: GraphBuilder,
+    /// The size of all texts so far.
+    pub(crate) len: usize,
+    /// The closing bracket of each open container, and where its children start in `children`.
+    open: Vec<(u8, usize)>,
+    children: Vec<Node>,
+    /// The latest string, unescaped.
+    text: Vec<u8>,
+    /// The name of the outermost object's member that is being parsed, or that was at fault.
+    pub(crate) member: Vec<u8>,
+}
+
+impl Parser {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
             limits,
-        };
-        match parser.run() {
-            Ok(()) => Ok(root),
-            Err(error) => {
-                let error = error.at_offset(parser.at);
-                self.tokens.truncate(root);
-                Err(error)
-            }
-        }
-    }
-}
-
-struct Parser<'a> {
-    tape: &'a mut Tape,
-    input: &'a [u8],
-    at: usize,
-    root: usize,
-    limits: &'a Limits,
-}
-
-impl Parser<'_> {
-    fn run(&mut self) -> Result<()> {
-        self.value()?;
-        while let Some(&container) = self.tape.open.last() {
-            if self.next_in(container)? {
-                self.value()?;
-            }
-        }
-        match self.peek() {
-            None => Ok(()),
-            Some(_) => Err(self.expected("the end of the JSON value")),
+            builder: GraphBuilder::new().with_limits(Limits::new().with_max_depth(usize::MAX)),
+            len: 0,
+            open: Vec::new(),
+            children: Vec::new(),
+            text: Vec::new(),
+            member: Vec::new(),
         }
     }
 
-    /// Moves to the container's next value, or closes the container and gives false.
-    #[inline]
-    fn next_in(&mut self, container: usize) -> Result<bool> {
-        let outermost = container == self.root;
-        if outermost {
-            self.tape.member = None;
-        }
-        let (next, count) = (self.peek(), self.tape.tokens.len());
-        let (len, end, closing) = match &mut self.tape.tokens[container] {
-            Token::Array { len, end } => (len, end, b']'),
-            Token::Object { len, end } => (len, end, b'}'),
-            _ => unreachable!("only containers are opened"),
-        };
-        if next == Some(closing) {
-            *end = count;
-            self.at += 1;
-            self.tape.open.pop();
-            return Ok(false);
-        }
-        *len += 1;
-        if *len > 1 {
-            self.take(
-                b',',
-                if closing == b']' {
-                    "',' or ']'"
-                } else {
-                    "',' or '}'"
-                },
-            )?;
-        }
-        if closing == b'}' {
-            self.take(b'"', "a name in double quotes")?;
-            let name = self.string()?;
-            self.tape.tokens.push(Token::Str(name));
-            if outermost {
-                self.tape.member = Some(name);
+    /// The one value that `input` holds.
+    pub(crate) fn parse(&mut self, input: &[u8]) -> Result<Node> {
+        self.len += input.len();
+        self.open.clear();
+        self.children.clear();
+        self.member.clear();
+        let at = if input.starts_with(BOM) { BOM.len() } else { 0 };
+        let mut cursor = Cursor { input, at };
+        self.run(&mut cursor)
+            .map_err(|error| error.at_offset(cursor.at))
+    }
+
+    /// The document whose tree `root` makes of the parsed values.
+    pub(crate) fn finish(self, root: impl FnOnce(&GraphBuilder) -> Node) -> Result<Document> {
+        let root = root(&self.builder);
+        Ok(Document {
+            tree: self.builder.finish(root)?,
+            externals: Default::default(),
+            budget: self.limits.budget(self.len),
+        })
+    }
+
+    fn run(&mut self, cursor: &mut Cursor<'_>) -> Result<Node> {
+        let mut nodes = 1;
+        self.value(cursor)?;
+        while let Some(&(closing, start)) = self.open.last() {
+            if self.open.len() == 1 {
+                self.member.clear();
             }
-            self.take(b':', "':'")?;
+            if cursor.peek() == Some(closing) {
+                cursor.at += 1;
+                self.open.pop();
+                self.builder
+                    .fill(self.children[start - 1], self.children.drain(start..));
+                continue;
+            }
+            match closing {
+                _ if self.children.len() == start => {}
+                b']' => cursor.take(b',', "',' or ']'")?,
+                _ => cursor.take(b',', "',' or '}'")?,
+            }
+            if closing == b'}' {
+                self.name(cursor)?;
+                nodes += 1;
+            }
+            nodes += 1;
+            self.limits.check_nodes(nodes)?;
+            self.value(cursor)?;
         }
-        Ok(true)
+        match cursor.peek() {
+            None => Ok(self.children[0]),
+            Some(_) => Err(cursor.expected("the end of the JSON value")),
+        }
+    }
+
+    /// Reads the name of a member and its colon.
+    fn name(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+        cursor.take(b'"', "a name in double quotes")?;
+        let name = cursor.string(&mut self.text)?;
+        self.children.push(self.builder.text(name));
+        if self.open.len() == 1 {
+            self.member.extend_from_slice(name);
+        }
+        cursor.take(b':', "':'")
     }
 
     /// Reads a value that has no children, or the start of one that has.
-    #[inline]
-    fn value(&mut self) -> Result<()> {
-        let index = self.tape.tokens.len();
-        self.limits.check_nodes(index - self.root + 1)?;
-        let token = match self.peek() {
-            Some(b'"') => {
-                self.at += 1;
-                Token::Str(self.string()?)
-            }
+    fn value(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+        let b = &self.builder;
+        let node = match cursor.peek() {
             Some(bracket @ (b'[' | b'{')) => {
-                // Whoever reads the tape checks the exact depth. This only ends hopeless input early.
-                (self.limits).check_depth(self.tape.open.len() / LEVELS_PER_VALUE)?;
-                self.at += 1;
-                self.tape.open.push(index);
-                match bracket {
-                    b'[' => Token::Array { len: 0, end: 0 },
-                    _ => Token::Object { len: 0, end: 0 },
-                }
+                // Whoever reads the value checks the exact depth. This only ends hopeless input early.
+                self.limits
+                    .check_depth(self.open.len() / LEVELS_PER_VALUE)?;
+                cursor.at += 1;
+                let (closing, container) = match bracket {
+                    b'[' => (b']', b.list([])),
+                    _ => (b'}', b.dict([])),
+                };
+                self.open.push((closing, self.children.len() + 1));
+                container
             }
-            _ => match self.input[self.at..] {
-                [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => self.number()?,
-                _ => self.word()?,
-            },
+            _ if cursor.skip(b"\"") => b.text(cursor.string(&mut self.text)?),
+            _ if cursor.skip_word("null") => b.none(),
+            _ if cursor.skip_word("true") => b.bool(true),
+            _ if cursor.skip_word("false") => b.bool(false),
+            _ if cursor.skip_word("NaN") => b.float(f64::NAN),
+            _ if cursor.skip_word("Infinity") => b.float(f64::INFINITY),
+            _ if cursor.skip_word("-Infinity") => b.float(f64::NEG_INFINITY),
+            _ => cursor.number(b)?,
         };
-        self.tape.tokens.push(token);
+        self.children.push(node);
         Ok(())
     }
+}
 
-    fn word(&mut self) -> Result<Token> {
-        let rest = &self.input[self.at..];
-        let found = (WORDS.iter()).find(|(word, _)| rest.starts_with(word.as_bytes()));
-        let (word, token) = found.ok_or_else(|| self.expected("a JSON value"))?;
-        self.at += word.len();
-        Ok(*token)
+struct Cursor<'a> {
+    input: &'a [u8],
+    at: usize,
+}
+
+impl Cursor<'_> {
+    #[inline]
+    fn skip_word(&mut self, word: &str) -> bool {
+        let found = self.input[self.at..].starts_with(word.as_bytes());
+        self.at += if found { word.len() } else { 0 };
+        found
     }
 
-    fn number(&mut self) -> Result<Token> {
+    fn number(&mut self, b: &GraphBuilder) -> Result<Node> {
         let start = self.at;
+        if !matches!(
+            self.input[start..],
+            [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..]
+        ) {
+            return Err(self.expected("a JSON value"));
+        }
         self.skip(b"-");
         if !self.skip(b"0") {
             self.digits()?;
@@ -163,13 +181,9 @@ impl Parser<'_> {
         }
         let text = str::from_utf8(&self.input[start..self.at]).expect("a number is ASCII");
         if self.at > whole {
-            return Ok(Token::Float(text.parse().expect("its grammar was checked")));
+            return Ok(b.float(text.parse().expect("its grammar was checked")));
         }
-        Ok(text.parse().map(Token::Int).unwrap_or_else(|_| {
-            let start = self.tape.text.len();
-            self.tape.text.extend_from_slice(text.as_bytes());
-            Token::BigInt(self.span_from(start))
-        }))
+        Ok((text.parse::<i64>()).map_or_else(|_| b.bytes(text.as_bytes()), |int| b.int(int)))
     }
 
     fn digits(&mut self) -> Result<()> {
@@ -182,9 +196,9 @@ impl Parser<'_> {
         }
     }
 
-    /// Reads what follows an opening quote.
-    fn string(&mut self) -> Result<Span> {
-        let start = self.tape.text.len();
+    /// Reads what follows an opening quote into `text`, as UTF-8 that may hold surrogates.
+    fn string<'t>(&mut self, text: &'t mut Vec<u8>) -> Result<&'t [u8]> {
+        text.clear();
         loop {
             let rest = &self.input[self.at..];
             let len = rest.iter().position(|b| matches!(b, b'"' | b'\\' | ..0x20));
@@ -195,16 +209,15 @@ impl Parser<'_> {
                 self.at += error.valid_up_to();
                 return Err(Error::malformed("the text is not UTF-8; save it as UTF-8"));
             }
-            self.tape.text.extend_from_slice(run);
+            text.extend_from_slice(run);
             self.at += run.len();
             if self.skip(b"\"") {
-                return Ok(self.span_from(start));
+                return Ok(text);
             }
             if !self.skip(b"\\") {
                 return Err(self.expected("the string's closing quote, or an escape"));
             }
-            let point = self.escape()?;
-            push_code_point(&mut self.tape.text, point);
+            push_code_point(text, self.escape()?);
         }
     }
 
@@ -235,11 +248,6 @@ impl Parser<'_> {
         Ok(byte.into())
     }
 
-    fn span_from(&self, start: usize) -> Span {
-        let end = self.tape.text.len();
-        Span { start, end }
-    }
-
     /// The next byte that is not white space.
     #[inline]
     fn peek(&mut self) -> Option<u8> {
@@ -268,10 +276,8 @@ impl Parser<'_> {
     #[cold]
     fn expected(&self, what: &str) -> Error {
         let rest = &self.input[self.at..];
-        let found = match String::from_utf8_lossy(&rest[..rest.len().min(4)])
-            .chars()
-            .next()
-        {
+        let next = String::from_utf8_lossy(&rest[..rest.len().min(4)]);
+        let found = match next.chars().next() {
             Some(c) => format!("{c:?}"),
             None => "the end of the text".into(),
         };
@@ -281,8 +287,5 @@ impl Parser<'_> {
 
 /// The value of a leading `uXXXX`.
 fn code_unit(text: &[u8]) -> Option<u32> {
-    let digits = text.strip_prefix(b"u")?.get(..4)?;
-    (digits.iter()).try_fold(0, |sum, &byte| {
-        Some(sum << 4 | char::from(byte).to_digit(16)?)
-    })
+    hex(text.strip_prefix(b"u")?, 4)
 }

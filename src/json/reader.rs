@@ -1,17 +1,17 @@
-//! The reusable reader.
+//! JSON to Python values.
 
 use super::load::Loader;
 use super::load_array::{self, Array};
-use super::options::ArrayMode;
+use super::parse::parse;
+use super::parsed::Document;
 use super::tagged;
-use super::tape::{Form, Json, Tape};
 use crate::audit::{Permission, Refused};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
-use crate::pickle::{Decoder, Graph, Writer};
+use crate::pickle::{Decoder, Encoder, Graph, Value, Writer, write_value};
 use crate::tensor::Tensor;
 
-/// Reads JSON as Python values, reusing its memory from one to the next.
+/// Reads JSON as Python values.
 ///
 /// Plain JSON gives what Python's `json.loads` does: integers keep all their digits, and `NaN`,
 /// `Infinity` and lone surrogates are taken. An array in any of muutils' modes gives a numpy array.
@@ -32,7 +32,6 @@ use crate::tensor::Tensor;
 #[derive(Debug, Default)]
 pub struct Reader {
     pub(super) rules: Rules,
-    tape: Tape,
     pickle: Vec<u8>,
     decoder: Decoder,
 }
@@ -41,43 +40,55 @@ pub struct Reader {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rules {
     pub(crate) limits: Limits,
-    pub(crate) array_mode: Option<ArrayMode>,
     pub(crate) refuses_tagged: bool,
     pub(crate) permission: Permission,
 }
 
 impl Rules {
-    /// Writes a value. If it names what is not permitted, that is an error and is added to `refused`.
+    /// Writes a value of `document`. If it names what is not permitted, that is an error and is
+    /// added to `refused`.
     pub(crate) fn write(
         &self,
-        json: Json<'_>,
+        document: &Document,
+        json: Value<'_>,
         w: &mut Writer<'_>,
         budget: &mut Budget,
         refused: &mut Refused,
     ) -> Result<()> {
-        match tagged::is_envelope(json) {
-            true if self.refuses_tagged => Err(Error::mismatch(
-                "expected plain JSON, found the tagged form",
-            )),
-            true if self.permission.is_trusted || !tagged::names_code(json) => {
-                tagged::load(json, &self.limits, w)
-            }
-            true => {
-                // The audit sees the very opcodes that are written, between PROTO and STOP.
-                let mut pickle = Vec::new();
-                Writer::pickle(&mut pickle, |w| tagged::load(json, &self.limits, w))?;
-                self.permission.check(&pickle, self.limits, refused)?;
-                w.raw(&pickle[2..pickle.len() - 1]);
-                Ok(())
-            }
-            false => Loader {
-                limits: &self.limits,
+        if !tagged::is_envelope(json) {
+            let loader = Loader {
+                document,
+                limits: self.limits,
                 budget,
                 arrays: true,
-                array_mode: self.array_mode,
-            }
-            .write(json, w),
+            };
+            return loader.write(json, w);
         }
+        if self.refuses_tagged {
+            return Err(Error::mismatch(
+                "expected plain JSON, found the tagged form",
+            ));
+        }
+        let graph = tagged::load(json, self.limits)?;
+        // Literals and containers need no audit.
+        let is_data = graph.imports().next().is_none()
+            && graph.calls().next().is_none()
+            && graph.persistent_ids().next().is_none();
+        if self.permission.is_trusted || is_data {
+            return write_value(w, graph.root());
+        }
+        // The audit sees the very opcodes that are written, between PROTO and STOP.
+        let mut pickle = Vec::new();
+        Encoder::new().encode(graph.root(), &mut pickle)?;
+        self.permission.check(&pickle, self.limits, refused)?;
+        w.raw(&pickle[2..pickle.len() - 1]);
+        Ok(())
+    }
+
+    /// Writes the whole of a document.
+    pub(super) fn write_tree(&self, document: &Document, w: &mut Writer<'_>) -> Result<()> {
+        let (tree, mut budget) = (document.tree.root(), document.budget.clone());
+        self.write(document, tree, w, &mut budget, &mut Refused::default())
     }
 }
 
@@ -91,12 +102,6 @@ impl Reader {
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.rules.limits = limits;
         self.decoder = self.decoder.with_limits(limits);
-        self
-    }
-
-    /// Refuses arrays in any other mode. By default each array's own mode is taken.
-    pub fn with_array_mode(mut self, mode: ArrayMode) -> Self {
-        self.rules.array_mode = Some(mode);
         self
     }
 
@@ -137,13 +142,9 @@ impl Reader {
     /// a tagged value is of a later version, names what is not allowed, or could not be loaded by
     /// Python.
     pub fn read(&mut self, text: &[u8]) -> Result<Graph<'_>> {
-        let (root, mut budget) = self.parse(text)?;
-        let json = self.tape.get(root);
+        let document = parse(text, self.rules.limits)?;
         self.pickle.clear();
-        Writer::pickle(&mut self.pickle, |w| {
-            self.rules
-                .write(json, w, &mut budget, &mut Refused::default())
-        })?;
+        Writer::pickle(&mut self.pickle, |w| self.rules.write_tree(&document, w))?;
         self.decoder.decode(&self.pickle)
     }
 
@@ -155,22 +156,16 @@ impl Reader {
     /// If the text is not such an array, its lists are ragged, a value does not fit the dtype, or
     /// the elements are Python objects.
     pub fn read_tensor(&mut self, text: &[u8]) -> Result<Tensor<'static>> {
-        let (root, mut budget) = self.parse(text)?;
-        let (json, mode) = (self.tape.get(root), self.rules.array_mode);
-        let array = match json.form() {
-            Form::Object(_) => load_array::recognise(json, mode, &mut budget)?,
-            _ => Some(load_array::infer(json, mode, &mut budget)?),
+        let document = parse(text, self.rules.limits)?;
+        let (json, mut budget) = (document.tree.root(), document.budget.clone());
+        let array = match json.as_dict() {
+            Some(_) => load_array::recognise(json, &document, &mut budget)?,
+            None => Some(load_array::infer(json, &mut budget)?),
         };
         match array {
-            Some(Array::Tensor(tensor)) => Ok(tensor.with_limits(self.rules.limits)),
+            Some(Array::Tensor(tensor)) => Ok(tensor.into_owned().with_limits(self.rules.limits)),
             Some(_) => Err(Error::unsupported("a tensor cannot hold Python objects")),
             None => Err(Error::mismatch("expected an array, found another object")),
         }
-    }
-
-    fn parse(&mut self, text: &[u8]) -> Result<(usize, Budget)> {
-        let limits = &self.rules.limits;
-        self.tape.clear();
-        Ok((self.tape.parse(text, limits)?, limits.budget(text.len())))
     }
 }

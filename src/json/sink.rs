@@ -67,15 +67,6 @@ impl Sink<'_> {
         self.raw(itoa::Buffer::new().format(value));
     }
 
-    pub(super) fn ints(&mut self, values: impl IntoIterator<Item = impl itoa::Integer>) {
-        self.byte(b'[');
-        for (index, value) in values.into_iter().enumerate() {
-            self.separate(index);
-            self.int(value);
-        }
-        self.byte(b']');
-    }
-
     pub(super) fn big_int(&mut self, value: BigInt<'_>, limits: &Limits) -> Result<()> {
         match value.to_i128() {
             Some(small) => self.int(small),
@@ -124,7 +115,7 @@ impl Sink<'_> {
     /// A string of what `text` displays.
     pub(super) fn quoted(&mut self, text: impl Display) {
         self.byte(b'"');
-        write!(Escaping(self), "{text}").expect("writing to memory cannot fail");
+        write!(self, "{text}").expect("writing to memory cannot fail");
         self.byte(b'"');
     }
 
@@ -213,11 +204,10 @@ fn hex(byte: u8) -> [u8; 2] {
     [byte >> 4, byte & 15].map(|digit| HEX[usize::from(digit)])
 }
 
-struct Escaping<'s, 'a>(&'s mut Sink<'a>);
-
-impl fmt::Write for Escaping<'_, '_> {
+/// Writes the inside of a string.
+impl fmt::Write for Sink<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.escaped(text);
+        self.escaped(text);
         Ok(())
     }
 }

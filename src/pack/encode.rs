@@ -1,12 +1,12 @@
 //! One encoder for each Arrow type. Each writes opcodes straight from the array's buffers.
 
 use std::fmt::Write as _;
-use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{
-    Array, ArrayAccessor, ArrayRef, OffsetSizeTrait, downcast_dictionary_array, downcast_run_array,
+    Array, ArrayAccessor, ArrayRef, ListLikeArray, downcast_dictionary_array,
+    downcast_integer_array, downcast_run_array,
 };
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::{DataType, Field, Fields};
@@ -14,9 +14,9 @@ use arrow_schema::{DataType, Field, Fields};
 use super::{map, temporal};
 use crate::column::{BadCells, CellPolicy, PickledObjectArray, PickledObjectType, TensorArray};
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::{Loader, Tape};
+use crate::json::{self, Loader};
 use crate::limits::Budget;
-use crate::pickle::{self, Collection, Decoder, Writer};
+use crate::pickle::{Collection, Decoder, Writer, write_value};
 use crate::python::{write, write_numpy};
 
 /// What the encoders share from one value to the next.
@@ -30,23 +30,18 @@ pub(crate) struct Context {
     /// larger than its array.
     pub(super) budget: Budget,
     pub(crate) decoder: Decoder,
-    encoder: pickle::Encoder,
-    tape: Tape,
-    pub(super) text: String,
-    pub(super) keys: map::Keys,
+    /// Room for the text of a decimal.
+    text: String,
 }
 
 impl Context {
-    pub(crate) fn new(policy: CellPolicy) -> Self {
+    pub(crate) fn new(policy: CellPolicy, for_printing: bool) -> Self {
         Self {
             bad: BadCells::new(policy),
-            for_printing: false,
+            for_printing,
             budget: policy.limits().budget(0),
             decoder: Decoder::new().with_limits(policy.limits()),
-            encoder: pickle::Encoder::new(),
-            tape: Tape::default(),
             text: String::new(),
-            keys: map::Keys::default(),
         }
     }
 }
@@ -78,11 +73,7 @@ impl<'a> Values<'a> {
     /// Writes one value, or `None` for a null.
     #[inline]
     pub(crate) fn write(&self, index: usize, w: &mut Writer<'_>, cx: &mut Context) -> Result<()> {
-        if self
-            .nulls
-            .as_ref()
-            .is_some_and(|nulls| nulls.is_null(index))
-        {
+        if self.nulls.iter().any(|nulls| nulls.is_null(index)) {
             w.none();
             return Ok(());
         }
@@ -122,14 +113,12 @@ fn storage<'a>(field: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
             Ok(())
         }),
         Boolean => each(array.as_boolean(), |w, value| w.bool(value)),
-        Int8 => ints::<Int8Type>(array),
-        Int16 => ints::<Int16Type>(array),
-        Int32 => ints::<Int32Type>(array),
-        Int64 => ints::<Int64Type>(array),
-        UInt8 => ints::<UInt8Type>(array),
-        UInt16 => ints::<UInt16Type>(array),
-        UInt32 => ints::<UInt32Type>(array),
-        UInt64 => each(array.as_primitive::<UInt64Type>(), |w, v| w.i128(v.into())),
+        Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => {
+            downcast_integer_array! {
+                array => each(array, |w, value| w.i128(value.into())),
+                _ => unreachable!("the type is an integer"),
+            }
+        }
         Float16 => floats::<Float16Type>(array),
         Float32 => floats::<Float32Type>(array),
         Float64 => floats::<Float64Type>(array),
@@ -147,14 +136,11 @@ fn storage<'a>(field: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
         Date32 | Date64 | Time32(_) | Time64(_) | Timestamp(..) | Duration(_) | Interval(_) => {
             temporal::encoder(array)?
         }
-        List(item) => offset_lists::<i32>(item, array)?,
-        LargeList(item) => offset_lists::<i64>(item, array)?,
-        ListView(item) => list_views::<i32>(item, array)?,
-        LargeListView(item) => list_views::<i64>(item, array)?,
-        FixedSizeList(item, size) => {
-            let (items, size) = (array.as_fixed_size_list().values(), size.as_usize());
-            lists(item, items, move |row| row * size..(row + 1) * size)?
-        }
+        List(item) => lists(item, array.as_list::<i32>())?,
+        LargeList(item) => lists(item, array.as_list::<i64>())?,
+        ListView(item) => lists(item, array.as_list_view::<i32>())?,
+        LargeListView(item) => lists(item, array.as_list_view::<i64>())?,
+        FixedSizeList(item, _) => lists(item, array.as_fixed_size_list())?,
         Struct(fields) => structs(fields, array.as_struct().columns())?,
         Map(..) => map::encoder(array.as_map())?,
         Union(fields, _) => {
@@ -197,10 +183,6 @@ pub(super) fn each<'a, A: ArrayAccessor + 'a>(
         write(w, array.value(row));
         Ok(())
     })
-}
-
-fn ints<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef) -> Encode<'_> {
-    each(array.as_primitive::<T>(), |w, value| w.int(value.into()))
 }
 
 fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &ArrayRef) -> Encode<'_> {
@@ -248,17 +230,16 @@ fn json<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a) -> Encode<'a> {
     Box::new(move |row, w, cx| {
         let text = array.value(row);
         cx.budget.spend(text.len() as u64)?;
-        cx.tape.clear();
         let limits = cx.bad.policy.limits();
-        let root = cx.tape.parse(text.as_bytes(), &limits)?;
-        let mut loader = Loader {
-            limits: &limits,
+        let document = &json::parse(text.as_bytes(), limits)?;
+        let loader = Loader {
+            document,
+            limits,
             budget: &mut cx.budget,
             // An array in muutils' form is printed as the JSON that it is.
             arrays: !cx.for_printing,
-            array_mode: None,
         };
-        loader.write(cx.tape.get(root), w)
+        loader.write(document.tree.root(), w)
     })
 }
 
@@ -274,7 +255,7 @@ fn objects(array: &ArrayRef) -> Result<Encode<'_>> {
         let cell = cells.value(row).as_bytes().unwrap_or_default();
         cx.budget.spend(cell.len() as u64)?;
         match cx.bad.check(cx.decoder.decode(cell))? {
-            Some(graph) => cx.encoder.splice(graph.root(), w)?,
+            Some(graph) => write_value(w, graph.root())?,
             None => w.none(),
         }
         Ok(())
@@ -295,29 +276,10 @@ fn tensors<'a>(field: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
     }))
 }
 
-fn offset_lists<'a, O: OffsetSizeTrait>(item: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
-    let array = array.as_list::<O>();
-    let offsets = array.value_offsets();
-    let range = |row: usize| offsets[row].as_usize()..offsets[row + 1].as_usize();
-    lists(item, array.values(), range)
-}
-
-fn list_views<'a, O: OffsetSizeTrait>(item: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
-    let array = array.as_list_view::<O>();
-    lists(item, array.values(), |row| {
-        let start = array.value_offset(row).as_usize();
-        start..start + array.value_size(row).as_usize()
-    })
-}
-
-fn lists<'a>(
-    item: &Field,
-    items: &'a ArrayRef,
-    range: impl Fn(usize) -> Range<usize> + 'a,
-) -> Result<Encode<'a>> {
-    let items = Values::try_new(item, items)?;
+fn lists<'a>(item: &Field, array: &'a impl ListLikeArray) -> Result<Encode<'a>> {
+    let items = Values::try_new(item, array.values())?;
     Ok(Box::new(move |row, w, cx| {
-        let range = range(row);
+        let range = array.element_range(row);
         cx.budget
             .spend(ITEM_COST.saturating_mul(range.len() as u64))?;
         w.begin(Collection::List);

@@ -4,19 +4,19 @@ use std::fmt;
 use std::io::{Read, Seek};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 use indexmap::IndexMap;
 
-use super::json_rows::{Chunk, JsonRows, Place};
+use super::json_rows::{Chunk, JsonRows};
 use super::shape::{NativeType, by_column};
 use crate::audit::Refused;
 use crate::column::nested::batch_of;
 use crate::column::{BadCells, CellPolicy, PickledObjectBuilder, PickledObjectType};
 use crate::error::{Error, ErrorKind, OnError, Result};
-use crate::json::{Json, Rules};
-use crate::limits::{Budget, MAX_JSON_COLUMNS};
-use crate::pickle::Writer;
+use crate::json::Rules;
+use crate::limits::MAX_JSON_COLUMNS;
+use crate::pickle::Entries;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_CELLS: usize = 1 << 20;
@@ -108,21 +108,18 @@ impl JsonOptions {
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
 pub struct JsonReader {
-    rows: JsonRows,
-    /// `None` for an object column.
-    columns: IndexMap<String, Option<NativeType>>,
+    rows: JsonRows<'static>,
+    columns: Columns,
     schema: SchemaRef,
     num_rows: u64,
-    cells: Cells,
-    failed: bool,
-}
-
-/// Makes the cells of object columns.
-struct Cells {
     rules: Rules,
     bad: BadCells,
     refused: Refused,
+    failed: bool,
 }
+
+/// The type of each column, which is `None` for an object column.
+type Columns = IndexMap<String, Option<NativeType>>;
 
 impl JsonReader {
     /// Reads `input` from its start.
@@ -132,12 +129,11 @@ impl JsonReader {
     /// If reading fails, a line is not a JSON object, or no line has one of the named columns. The
     /// error has the [line](Error::line). Faults within a cell come with its batch.
     pub fn try_new(
-        input: impl Read + Seek + Send + 'static,
+        mut input: impl Read + Seek + Send + 'static,
         options: &JsonOptions,
     ) -> Result<Self> {
-        let mut rows = JsonRows::new(input, options.rules.limits);
-        let mut columns = IndexMap::new();
-        let num_rows = infer(&mut rows, &mut columns, options)?;
+        let limits = options.rules.limits;
+        let (mut columns, num_rows) = infer(JsonRows::open(&mut input, limits)?, options)?;
         for name in &options.columns {
             if num_rows > 0 && !columns.contains_key(name) {
                 let names = Vec::from_iter(columns.keys());
@@ -153,17 +149,14 @@ impl JsonReader {
             Some(shape) => shape.field(name),
             None => PickledObjectType::field(name),
         });
-        rows.rewind();
         Ok(Self {
-            rows,
+            rows: JsonRows::open(input, limits)?,
             schema: Arc::new(Schema::new(Vec::from_iter(fields))),
             columns,
             num_rows,
-            cells: Cells {
-                rules: options.rules.clone(),
-                bad: BadCells::new(options.policy),
-                refused: Refused::default(),
-            },
+            rules: options.rules.clone(),
+            bad: BadCells::new(options.policy),
+            refused: Refused::default(),
             failed: false,
         })
     }
@@ -175,85 +168,84 @@ impl JsonReader {
 
     /// The error of each cell or line that the policy has made null since the last call.
     pub fn take_errors(&mut self) -> Vec<Error> {
-        std::mem::take(&mut self.cells.bad.errors)
+        std::mem::take(&mut self.bad.errors)
     }
 
-    fn read(&mut self) -> Result<Option<RecordBatch>> {
-        let most = (BATCH_CELLS / self.columns.len()).min(BATCH_ROWS);
-        let Some(Chunk { rows, mut budget }) = self.rows.next(most)? else {
-            return Ok(None);
-        };
-        let (mut places, mut objects) = (Vec::new(), Vec::new());
-        for (place, row) in rows {
+    fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        self.rows
+            .next((BATCH_CELLS / self.columns.len()).min(BATCH_ROWS))
+    }
+
+    fn batch(&mut self, chunk: &Chunk) -> Result<RecordBatch> {
+        let (mut places, mut rows) = (Vec::new(), Vec::new());
+        for (place, row) in chunk.rows() {
             places.push(place);
-            let index = self.cells.bad.check(row.map_err(|e| place.locate(e)))?;
-            objects.push(index.map(|index| self.rows.tape.get(index)));
+            rows.push(self.bad.check(row.map_err(|error| place.locate(error)))?);
         }
-        let columns = self.columns.iter().zip(by_column(&objects, &self.columns)?);
-        let arrays = columns.map(|((name, shape), values)| match shape {
-            Some(shape) => (shape.build(&values, &mut budget)).map_err(|e| e.in_column(name)),
-            None => self.cells.pack(name, &values, &places, &mut budget),
-        });
-        let arrays = arrays.collect::<Result<_>>()?;
-        batch_of(self.schema.clone(), arrays, objects.len()).map(Some)
+        let (mut arrays, budget) = (Vec::new(), &mut chunk.document.budget.clone());
+        for ((name, native), values) in self.columns.iter().zip(by_column(&rows, &self.columns)?) {
+            if let Some(native) = native {
+                arrays.push((native.build(&values, budget)).map_err(|e| e.in_column(name))?);
+                continue;
+            }
+            let mut cells = PickledObjectBuilder::with_capacity(values.len(), 0);
+            for (json, place) in values.into_iter().zip(&places) {
+                let Some(json) = json else {
+                    cells.append_null();
+                    continue;
+                };
+                let (document, refused) = (&chunk.document, &mut self.refused);
+                let packed =
+                    cells.append_with(|w| self.rules.write(document, json, w, budget, refused));
+                let packed = packed.map_err(|error| place.locate(error).in_column(name));
+                if self.bad.check(packed)?.is_none() {
+                    cells.append_null();
+                }
+            }
+            arrays.push(cells.finish().storage().clone());
+        }
+        batch_of(self.schema.clone(), arrays, rows.len())
     }
 
-    /// If `error` is that of a refused cell, makes it list all that the input would need allowed,
-    /// so that one more run is enough.
-    fn with_all_refusals(&mut self, error: Error) -> Error {
-        if self.cells.bad.policy.on_error() != OnError::Fail || self.cells.refused.is_empty() {
+    /// If `error` is that of a refused cell in `chunk`, makes it list all that the rest of the input
+    /// would need allowed, so that one more run is enough.
+    fn with_all_refusals(&mut self, error: Error, chunk: Chunk) -> Error {
+        if self.bad.policy.on_error() != OnError::Fail || self.refused.is_empty() {
             return error;
         }
-        let Cells { rules, refused, .. } = &mut self.cells;
-        let mut scratch = Vec::new();
-        self.rows.rewind();
-        while let Ok(Some(Chunk { rows, mut budget })) = self.rows.next(BATCH_ROWS) {
-            let rows = rows.into_iter().filter_map(|(_, row)| row.ok());
-            let members = rows.filter_map(|row| self.rows.tape.get(row).members().ok());
-            for (_, cell) in members.flatten() {
-                scratch.clear();
-                // Any other fault is reported by the next run.
-                let _ = rules.write(
-                    cell,
-                    &mut Writer::fragment(&mut scratch),
-                    &mut budget,
-                    refused,
-                );
-            }
+        self.bad.policy = self.bad.policy.with_on_error(OnError::Null);
+        let mut next = Some(chunk);
+        while let Some(chunk) = next {
+            // Any other fault is reported by the next run.
+            let _ = self.batch(&chunk);
+            self.bad.errors.clear();
+            next = self.next_chunk().unwrap_or(None);
         }
-        error.with_cause(refused.to_error())
+        error.with_cause(self.refused.to_error())
     }
 }
 
 /// Finds the columns and their types, and counts the rows.
-fn infer(
-    rows: &mut JsonRows,
-    columns: &mut IndexMap<String, Option<NativeType>>,
-    options: &JsonOptions,
-) -> Result<u64> {
-    let mut count = 0;
+fn infer(mut rows: JsonRows<'_>, options: &JsonOptions) -> Result<(Columns, u64)> {
+    let (mut columns, mut count) = (Columns::new(), 0);
     while let Some(chunk) = rows.next(BATCH_ROWS)? {
-        count += chunk.rows.len() as u64;
-        for (place, row) in chunk.rows {
+        for (place, row) in chunk.rows() {
+            count += 1;
             let admitted = match row {
-                Ok(index) => admit(columns, rows.tape.get(index), &options.columns),
+                Ok(row) => admit(&mut columns, row, &options.columns),
                 // The second pass reports the line, if it is tolerated.
                 Err(error) => options.policy.tolerate(error).map(drop),
             };
             admitted.map_err(|error| place.locate(error))?;
         }
     }
-    Ok(count)
+    Ok((columns, count))
 }
 
-fn admit(
-    columns: &mut IndexMap<String, Option<NativeType>>,
-    row: Json<'_>,
-    named: &[String],
-) -> Result<()> {
-    for (name, json) in row.members()? {
-        let name = str::from_utf8(name)
-            .map_err(|_| Error::unsupported("a column's name cannot hold a lone surrogate"))?;
+fn admit(columns: &mut Columns, row: Entries<'_>, named: &[String]) -> Result<()> {
+    for (name, json) in row {
+        let name = (name.as_str())
+            .ok_or_else(|| Error::unsupported("a column's name cannot hold a lone surrogate"))?;
         let index = columns.get_index_of(name).unwrap_or_else(|| {
             let shape = (!named.iter().any(|named| named == name)).then(NativeType::default);
             columns.insert_full(name.to_owned(), shape).0
@@ -269,31 +261,6 @@ fn admit(
     Ok(())
 }
 
-impl Cells {
-    fn pack(
-        &mut self,
-        column: &str,
-        values: &[Option<Json<'_>>],
-        places: &[Place],
-        budget: &mut Budget,
-    ) -> Result<ArrayRef> {
-        let mut cells = PickledObjectBuilder::with_capacity(values.len(), 0);
-        for (json, place) in values.iter().zip(places) {
-            let Some(json) = *json else {
-                cells.append_null();
-                continue;
-            };
-            let packed =
-                cells.append_with(|w| self.rules.write(json, w, budget, &mut self.refused));
-            let packed = packed.map_err(|error| place.locate(error).in_column(column));
-            if self.bad.check(packed)?.is_none() {
-                cells.append_null();
-            }
-        }
-        Ok(cells.finish().storage().clone())
-    }
-}
-
 impl Iterator for JsonReader {
     type Item = Result<RecordBatch, ArrowError>;
 
@@ -301,9 +268,13 @@ impl Iterator for JsonReader {
         if self.failed {
             return None;
         }
-        let batch = self.read();
+        let chunk = self.next_chunk().transpose()?;
+        let batch = chunk.and_then(|chunk| {
+            self.batch(&chunk)
+                .map_err(|e| self.with_all_refusals(e, chunk))
+        });
         self.failed = batch.is_err();
-        (batch.map_err(|error| self.with_all_refusals(error).into())).transpose()
+        Some(batch.map_err(Into::into))
     }
 }
 

@@ -1,12 +1,13 @@
 //! Where rows of JSON come from: the lines of a text, or the tree of a ZANJ archive.
 
-use std::io::{self, Read, Seek};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io::{Read, Seek};
+use std::sync::Arc;
 
 use super::lines::Lines;
 use crate::error::{Error, Result};
-use crate::json::{Form, Tape};
-use crate::limits::{Budget, Limits};
+use crate::json::{self, Document, Parser};
+use crate::limits::Limits;
+use crate::pickle::Entries;
 
 /// A batch ends with the line that takes its text past this.
 const BATCH_BYTES: usize = 4 << 20;
@@ -16,57 +17,18 @@ const BATCH_BYTES: usize = 4 << 20;
 pub(crate) fn is_json(path: &std::path::Path) -> bool {
     const SUFFIXES: [&str; 5] = ["json", "jsonl", "ndjson", "zanj", "gz"];
     let mut head = Vec::new();
-    if std::fs::File::open(path)
-        .and_then(|file| file.take(4096).read_to_end(&mut head))
-        .is_err()
+    let read = std::fs::File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head));
+    if read.is_err()
+        || [&b"PAR1"[..], b"ARROW", b"\xff\xff"]
+            .iter()
+            .any(|magic| head.starts_with(magic))
     {
         return false;
     }
     let is_padding = |byte: &&u8| byte.is_ascii_whitespace() || !matches!(byte, 1..0x80);
     let suffix = path.extension().unwrap_or_default();
-    match head[..] {
-        [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', ..] | [0xff, 0xff, ..] => {
-            false
-        }
-        _ if SUFFIXES
-            .iter()
-            .any(|known| suffix.eq_ignore_ascii_case(known)) =>
-        {
-            true
-        }
-        _ => matches!(
-            head.iter().find(|byte| !is_padding(byte)),
-            Some(b'{' | b'[')
-        ),
-    }
-}
-
-trait Seekable: Read + Seek + Send {}
-
-impl<T: Read + Seek + Send> Seekable for T {}
-
-/// The input, which each pass over it gets a clone of.
-#[derive(Clone)]
-struct SharedInput(Arc<Mutex<dyn Seekable>>);
-
-impl Read for SharedInput {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        (self.0.lock().unwrap_or_else(PoisonError::into_inner)).read(out)
-    }
-}
-
-impl Seek for SharedInput {
-    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
-        (self.0.lock().unwrap_or_else(PoisonError::into_inner)).seek(to)
-    }
-}
-
-/// What is left of the input in the current pass.
-enum Rest {
-    Lines(Lines<'static>),
-    /// Rows that are on the tape already, and the budget of each batch.
-    #[cfg(feature = "zanj")]
-    Parsed(std::iter::Enumerate<std::vec::IntoIter<usize>>, Budget),
+    let first = head.iter().find(|byte| !is_padding(byte));
+    matches!(first, Some(b'{' | b'[')) || SUFFIXES.iter().any(|s| suffix.eq_ignore_ascii_case(s))
 }
 
 /// The place of a row in the input.
@@ -87,112 +49,93 @@ impl Place {
     }
 }
 
-/// The rows of one batch. Each is the index of an object on the tape, or why it could not be parsed.
+/// The rows of one batch.
 pub(super) struct Chunk {
-    pub(super) rows: Vec<(Place, Result<usize>)>,
-    pub(super) budget: Budget,
+    pub(super) document: Arc<Document>,
+    /// The index of each row in the document, or why it could not be parsed.
+    rows: Vec<(Place, Result<usize>)>,
 }
 
-pub(super) struct JsonRows {
-    input: SharedInput,
-    limits: Limits,
-    /// `None` before a pass has begun.
-    rest: Option<Rest>,
-    pub(super) tape: Tape,
+impl Chunk {
+    /// The members of each row, or why it has none.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (Place, Result<Entries<'_>>)> {
+        const ROW: &str = "a row, which is an object with a member for each column";
+        // The rows of an archive are the items of its tree if that is a list, else the tree itself.
+        let tree = self.document.tree.root();
+        let list = self.document.list(tree);
+        let members = move |index| {
+            let row = list.and_then(|list| list.get(index)).unwrap_or(tree);
+            row.as_dict().ok_or_else(|| json::expected(row, ROW))
+        };
+        (self.rows.iter()).map(move |(place, index)| (*place, index.clone().and_then(members)))
+    }
 }
 
-impl JsonRows {
-    pub(super) fn new(input: impl Read + Seek + Send + 'static, limits: Limits) -> Self {
-        Self {
-            input: SharedInput(Arc::new(Mutex::new(input))),
-            limits,
-            rest: None,
-            tape: Tape::default(),
-        }
-    }
+/// What is left of one pass over the input.
+pub(super) enum JsonRows<'a> {
+    Lines(Lines<'a>, Limits),
+    #[cfg(feature = "zanj")]
+    Archive(Arc<Document>, std::ops::Range<usize>),
+}
 
-    pub(super) fn rewind(&mut self) {
-        self.rest = None;
-    }
-
-    pub(super) fn next(&mut self, most_rows: usize) -> Result<Option<Chunk>> {
-        let rest = match self.rest.take() {
-            Some(rest) => rest,
-            None => self.open()?,
-        };
-        let chunk = match self.rest.insert(rest) {
-            Rest::Lines(lines) => parse(lines, &mut self.tape, &self.limits, most_rows)?,
-            #[cfg(feature = "zanj")]
-            Rest::Parsed(rows, budget) => Chunk {
-                rows: (rows.take(most_rows))
-                    .map(|(row, index)| (Place::Row(row), as_row(&self.tape, index)))
-                    .collect(),
-                budget: budget.clone(),
-            },
-        };
-        Ok((!chunk.rows.is_empty()).then_some(chunk))
-    }
-
-    fn open(&mut self) -> Result<Rest> {
-        let mut input = Box::new(self.input.clone());
+impl<'a> JsonRows<'a> {
+    pub(super) fn open(mut input: impl Read + Seek + Send + 'a, limits: Limits) -> Result<Self> {
         let mut head = Vec::new();
         input.rewind()?;
         input.by_ref().take(2).read_to_end(&mut head)?;
         input.rewind()?;
         match head[..] {
             #[cfg(feature = "zanj")]
-            [b'P', b'K'] => self.open_archive(input),
+            [b'P', b'K'] => {
+                let document = json::parse_archive(input, limits)?;
+                let rows = document
+                    .list(document.tree.root())
+                    .map_or(1, |rows| rows.len());
+                Ok(Self::Archive(document.into(), 0..rows))
+            }
             [0x1f, 0x8b] => Err(Error::unsupported(
                 "the text is gzipped; decompress it first",
             )),
-            _ => Ok(Rest::Lines(Lines::try_new(input)?)),
+            _ => Ok(Self::Lines(Lines::new(input), limits)),
         }
     }
 
-    /// The rows of an archive are the items of its tree if that is a list, else the tree itself.
-    #[cfg(feature = "zanj")]
-    fn open_archive(&mut self, input: Box<SharedInput>) -> Result<Rest> {
-        let budget;
-        self.tape = Tape::default();
-        (self.tape, budget) = crate::json::parse_archive(input, &self.limits)?;
-        let tree = self.tape.get(0);
-        let rows = match tree.attached_items().or_else(|| tree.items().ok()) {
-            Some(items) => items.map(|row| row.index()).collect(),
-            None => vec![tree.index()],
+    pub(super) fn next(&mut self, most_rows: usize) -> Result<Option<Chunk>> {
+        let chunk = match self {
+            Self::Lines(lines, limits) => parse(lines, *limits, most_rows)?,
+            #[cfg(feature = "zanj")]
+            Self::Archive(document, rows) => Chunk {
+                document: document.clone(),
+                rows: rows
+                    .take(most_rows)
+                    .map(|row| (Place::Row(row), Ok(row)))
+                    .collect(),
+            },
         };
-        Ok(Rest::Parsed(rows.into_iter().enumerate(), budget))
+        Ok((!chunk.rows.is_empty()).then_some(chunk))
     }
 }
 
-fn parse(lines: &mut Lines<'_>, tape: &mut Tape, limits: &Limits, most: usize) -> Result<Chunk> {
-    let (mut rows, mut bytes) = (Vec::new(), 0);
-    tape.clear();
-    while rows.len() < most
-        && bytes < BATCH_BYTES
+fn parse(lines: &mut Lines<'_>, limits: Limits, most_rows: usize) -> Result<Chunk> {
+    let (mut parser, mut rows, mut values) = (Parser::new(limits), Vec::new(), Vec::new());
+    while rows.len() < most_rows
+        && parser.len < BATCH_BYTES
         && let Some((number, line)) = lines.next()?
     {
-        bytes += line.len();
-        let row = match tape.parse(line, limits) {
-            Ok(index) => as_row(tape, index),
-            Err(error) => Err(match tape.failed_member() {
-                Some(column) => error.in_column(&column),
-                None if matches!(line.trim_ascii(), b"{" | b"[") => Error::malformed(ONE_A_LINE),
-                None => error,
-            }),
+        let row = match parser.parse(line) {
+            Ok(value) => {
+                values.push(value);
+                Ok(values.len() - 1)
+            }
+            Err(_) if matches!(line.trim_ascii(), b"{" | b"[") => Err(Error::malformed(ONE_A_LINE)),
+            Err(error) if parser.member.is_empty() => Err(error),
+            Err(error) => Err(error.in_column(&String::from_utf8_lossy(&parser.member))),
         };
         rows.push((Place::Line(number), row));
     }
-    let budget = limits.budget(bytes);
-    Ok(Chunk { rows, budget })
+    let document = parser.finish(|builder| builder.list(values))?.into();
+    Ok(Chunk { document, rows })
 }
 
 const ONE_A_LINE: &str = "JSON Lines has a whole object on each line; `jq -c .` writes that, \
     or `jq -c '.[]'` from an array of rows";
-
-fn as_row(tape: &Tape, index: usize) -> Result<usize> {
-    let json = tape.get(index);
-    match json.form() {
-        Form::Object(_) => Ok(index),
-        _ => Err(json.expected("a row, which is an object with a member for each column")),
-    }
-}

@@ -14,17 +14,17 @@ pub(super) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn try_new(input: impl Read + Send + 'a) -> io::Result<Self> {
+    pub(super) fn new(input: impl Read + Send + 'a) -> Self {
         let text = (DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
             .strip_bom(true))
         .build(input);
-        Ok(Self {
+        Self {
             input: BufReader::with_capacity(256 << 10, Box::new(text)),
             line: Vec::new(),
             number: 0,
             after_cr: false,
-        })
+        }
     }
 
     /// The next line that is not blank, and its number from 1.

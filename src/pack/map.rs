@@ -8,33 +8,21 @@ use arrow_schema::{DataType, Field};
 use super::encode::{Context, Encode, ITEM_COST, Values};
 use crate::error::Result;
 use crate::pickle::{Collection, Writer};
+use crate::python::has_repeats;
 
-/// The opcodes of one row's keys.
-#[derive(Debug, Default)]
-pub(super) struct Keys {
-    opcodes: Vec<u8>,
-    spans: Vec<Range<usize>>,
-}
-
-impl Keys {
-    /// Whether Python would find two of the keys in `range` equal.
-    fn repeat(&mut self, keys: &Values, range: Range<usize>, cx: &mut Context) -> Result<bool> {
-        const MINUS_ZERO: [u8; 9] = [crate::pickle::opcode::BINFLOAT, 0x80, 0, 0, 0, 0, 0, 0, 0];
-        let Self { opcodes, spans } = self;
-        opcodes.clear();
-        spans.clear();
-        for index in range {
-            let start = opcodes.len();
-            keys.write(index, &mut Writer::fragment(opcodes), cx)?;
-            if opcodes[start..] == MINUS_ZERO {
-                opcodes[start + 1] = 0;
-            }
-            spans.push(start..opcodes.len());
+/// Whether Python would find two of the keys in `range` equal.
+fn keys_repeat(keys: &Values, range: Range<usize>, cx: &mut Context) -> Result<bool> {
+    const MINUS_ZERO: [u8; 9] = [crate::pickle::opcode::BINFLOAT, 0x80, 0, 0, 0, 0, 0, 0, 0];
+    let (mut opcodes, mut spans) = (Vec::new(), Vec::new());
+    for index in range {
+        let start = opcodes.len();
+        keys.write(index, &mut Writer::fragment(&mut opcodes), cx)?;
+        if opcodes[start..] == MINUS_ZERO {
+            opcodes[start + 1] = 0;
         }
-        let key = |span: &Range<usize>| &opcodes[span.clone()];
-        spans.sort_unstable_by_key(key);
-        Ok(spans.windows(2).any(|pair| key(&pair[0]) == key(&pair[1])))
+        spans.push(start..opcodes.len());
     }
+    Ok(has_repeats(spans.into_iter().map(|span| &opcodes[span])))
 }
 
 /// Whether keys of this type are hashable, and equal in Python just when their opcodes are.
@@ -55,12 +43,7 @@ pub(super) fn encoder(array: &MapArray) -> Result<Encode<'_>> {
     Ok(Box::new(move |row, w, cx| {
         let range = offsets[row] as usize..offsets[row + 1] as usize;
         cx.budget.spend(2 * ITEM_COST * range.len() as u64)?;
-        let pairs = !hashable || {
-            let mut seen = std::mem::take(&mut cx.keys);
-            let repeat = seen.repeat(&keys, range.clone(), cx);
-            cx.keys = seen;
-            repeat?
-        };
+        let pairs = !hashable || keys_repeat(&keys, range.clone(), cx)?;
         let collection = match pairs {
             true => Collection::List,
             false => Collection::Dict,

@@ -62,13 +62,13 @@ impl Default for Packer {
 impl Packer {
     /// A packer with the default limits, that fails on a bad cell.
     pub fn new() -> Self {
-        Self(Context::new(CellPolicy::new()))
+        Self(Context::new(CellPolicy::new(), false))
     }
 
     /// Sets the limits on one row and on the pickles and the JSON inside it, and what a value that
     /// cannot be packed does.
     pub fn with_policy(self, policy: CellPolicy) -> Self {
-        Self(Context::new(policy))
+        Self(Context::new(policy, false))
     }
 
     /// The error of each cell that the policy has made null since the last call.
@@ -108,10 +108,8 @@ impl Packer {
             let known = cx.bad.errors.len();
             let written = cells.append_with(|w| rows.write(row, w, cx));
             let written = cx.bad.check(written);
-            if (cx.bad)
-                .locate_since(known, written, |error| error.at_row(row))?
-                .is_none()
-            {
+            let written = (cx.bad).locate_since(known, written, |error| error.at_row(row))?;
+            if written.is_none() {
                 cells.append_null();
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, NullArray, StringArray,
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, NullArray, StringArray,
     StructArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
@@ -11,13 +11,16 @@ use arrow_schema::{DataType, Field, Fields};
 use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
-use crate::json::{self, Form, Json, Members};
+use crate::json;
 use crate::limits::Budget;
+use crate::pickle::{Entries, Kind, Value};
+use crate::python::has_repeats;
 
 /// Deeper values are packed. This bounds the recursion here, and suits every Parquet reader.
 const MAX_DEPTH: usize = 16;
 /// An object with more members is data, not a record, and is packed.
 const MAX_FIELDS: usize = 1000;
+const ITEM: &str = Field::LIST_FIELD_DEFAULT_NAME;
 
 /// A type that holds each value of a column with nothing lost.
 #[derive(Debug, Default)]
@@ -39,45 +42,41 @@ pub(super) enum NativeType {
 impl NativeType {
     /// Widens the type to hold `json`. If no native type does, it gives false, and the type must be
     /// thrown away.
-    pub(super) fn admit(&mut self, json: Json<'_>, depth: usize) -> bool {
-        let form = json::enveloped_float(json).map_or_else(|| json.form(), Form::Float);
+    pub(super) fn admit(&mut self, json: Value<'_>, depth: usize) -> bool {
+        let kind = json::enveloped_float(json).map_or_else(|| json.kind(), Kind::Float);
         if let Self::Null = self {
-            *self = match &form {
-                Form::Bool(_) => Self::Bool,
-                Form::Int(_) => Self::Int { exact: true },
-                Form::Float(_) => Self::Float,
-                Form::Str(_) => Self::Str,
-                Form::Array(_) if depth < MAX_DEPTH => Self::List(Box::default()),
-                Form::Object(members) if depth < MAX_DEPTH => Self::record(json, members.clone()),
+            *self = match kind {
+                Kind::Bool(_) => Self::Bool,
+                Kind::Int(_) => Self::Int { exact: true },
+                Kind::Float(_) => Self::Float,
+                Kind::Str(_) => Self::Str,
+                Kind::List(_) if depth < MAX_DEPTH => Self::List(Box::default()),
+                Kind::Dict(members) if depth < MAX_DEPTH => Self::record(json, members),
                 _ => Self::Null,
             };
         }
-        match (&mut *self, form) {
-            (_, Form::Null) | (Self::Bool, Form::Bool(_)) | (Self::Float, Form::Float(_)) => true,
-            (Self::Int { exact }, Form::Int(value)) => {
+        match (&mut *self, kind) {
+            (_, Kind::None) | (Self::Bool, Kind::Bool(_)) | (Self::Float, Kind::Float(_)) => true,
+            (Self::Int { exact }, Kind::Int(value)) => {
                 *exact &= is_exact(value);
                 true
             }
-            (Self::Int { exact: true }, Form::Float(_)) => {
+            (Self::Int { exact: true }, Kind::Float(_)) => {
                 *self = Self::Float;
                 true
             }
-            (Self::Float, Form::Int(value)) => is_exact(value),
-            (Self::Str, Form::Str(_)) => json.as_str().is_some(),
-            (Self::List(item), Form::Array(mut items)) => {
-                items.all(|json| item.admit(json, depth + 1))
+            (Self::Float, Kind::Int(value)) => is_exact(value),
+            (Self::Str, Kind::Str(_)) => true,
+            (Self::List(item), Kind::List(items)) => {
+                items.iter().all(|json| item.admit(json, depth + 1))
             }
-            (Self::Struct(fields), Form::Object(mut members)) => {
-                let mut seen = vec![false; fields.len()];
+            (Self::Struct(fields), Kind::Dict(members)) => {
+                let names = members.iter().map(|(name, _)| name.as_str());
                 members.len() == fields.len()
-                    && members.all(|(name, json)| {
-                        let found = str::from_utf8(name)
-                            .ok()
-                            .and_then(|n| fields.get_full_mut(n));
-                        found.is_some_and(|(index, _, field)| {
-                            !std::mem::replace(&mut seen[index], true)
-                                && field.admit(json, depth + 1)
-                        })
+                    && !has_repeats(names)
+                    && members.iter().all(|(name, json)| {
+                        let field = name.as_str().and_then(|name| fields.get_mut(name));
+                        field.is_some_and(|field| field.admit(json, depth + 1))
                     })
             }
             _ => false,
@@ -85,12 +84,12 @@ impl NativeType {
     }
 
     /// A struct of these members, or `Null` if they are no record. Parquet has no empty struct.
-    fn record(json: Json<'_>, members: Members<'_>) -> Self {
+    fn record(json: Value<'_>, members: Entries<'_>) -> Self {
         if json::is_marked(json) || !(1..=MAX_FIELDS).contains(&members.len()) {
             return Self::Null;
         }
-        let field = |(name, _)| (String::from_utf8_lossy(name).into_owned(), Self::Null);
-        Self::Struct(members.map(field).collect())
+        let names = members.iter().filter_map(|(name, _)| name.as_str());
+        Self::Struct(names.map(|name| (name.to_owned(), Self::Null)).collect())
     }
 
     pub(super) fn field(&self, name: &str) -> Field {
@@ -100,104 +99,90 @@ impl NativeType {
             Self::Int { .. } => DataType::Int64,
             Self::Float => DataType::Float64,
             Self::Str => DataType::Utf8,
-            Self::List(item) => DataType::List(item.item_field()),
+            Self::List(item) => DataType::List(item.field(ITEM).into()),
             Self::Struct(fields) => DataType::Struct(struct_fields(fields)),
         };
         Field::new(name, data_type, true)
     }
 
-    fn item_field(&self) -> Arc<Field> {
-        Arc::new(self.field(Field::LIST_FIELD_DEFAULT_NAME))
-    }
-
     /// The array of values that were admitted. `None` is a null.
     pub(super) fn build(
         &self,
-        values: &[Option<Json<'_>>],
+        values: &[Option<Value<'_>>],
         budget: &mut Budget,
     ) -> Result<ArrayRef> {
         budget.spend_values(values.len())?;
-        let nulls = || Some(NullBuffer::from_iter(values.iter().map(Option::is_some)));
-        Ok(match self {
-            Self::Null => {
-                each::<(), Vec<_>>(values, |_| None)?;
-                Arc::new(NullArray::new(values.len()))
-            }
-            Self::Bool => Arc::new(each::<_, BooleanArray>(values, |json| match json.form() {
-                Form::Bool(value) => Some(value),
-                _ => None,
-            })?),
-            Self::Int { .. } => Arc::new(each::<_, Int64Array>(values, Json::as_i64)?),
-            Self::Float => Arc::new(each::<_, Float64Array>(values, |json| match json.form() {
-                Form::Int(value) => Some(value as f64),
-                Form::Float(value) => Some(value),
-                _ => json::enveloped_float(json),
-            })?),
+        let array: ArrayRef = match self {
+            Self::Null => Arc::new(NullArray::new(values.len())),
+            Self::Bool => Arc::new(BooleanArray::from(each(values, Value::as_bool))),
+            Self::Int { .. } => Arc::new(Int64Array::from(each(values, Value::as_i64))),
+            Self::Float => Arc::new(Float64Array::from(each(values, |json| match json.kind() {
+                Kind::Int(value) => Some(value as f64),
+                Kind::Float(value) => Some(value),
+                _ => json::enveloped_float(*json),
+            }))),
             Self::Str => {
-                let texts: Vec<_> = each(values, Json::as_str)?;
-                if texts.iter().flatten().map(|text| text.len()).sum::<usize>() > i32::MAX as usize
-                {
+                let texts = each(values, Value::as_str);
+                let len: usize = texts.iter().flatten().map(|text| text.len()).sum();
+                if len > i32::MAX as usize {
                     return Err(Error::unsupported("a row has over 2 GiB of text; pack it"));
                 }
                 Arc::new(StringArray::from(texts))
             }
             Self::List(item) => {
-                let lists: Vec<_> = each(values, |json| json.items().ok())?;
-                let lengths = lists
-                    .iter()
-                    .map(|list| list.as_ref().map_or(0, |l| l.len()));
-                let offsets = OffsetBuffer::from_lengths(lengths);
+                let lists = each(values, Value::as_sequence);
+                let lengths = lists.iter().map(|list| list.map_or(0, |list| list.len()));
+                let (offsets, nulls) = (OffsetBuffer::from_lengths(lengths), nulls(&lists));
                 let items = Vec::from_iter(lists.into_iter().flatten().flatten().map(present));
-                let items = item.build(&items, budget)?;
-                Arc::new(ListArray::try_new(
-                    item.item_field(),
-                    offsets,
-                    items,
-                    nulls(),
-                )?)
+                let (field, items) = (item.field(ITEM).into(), item.build(&items, budget)?);
+                Arc::new(ListArray::try_new(field, offsets, items, nulls)?)
             }
             Self::Struct(fields) => {
                 budget.spend_values(values.len().saturating_mul(fields.len()))?;
-                let columns = by_column(values, fields)?;
-                let children = fields.values().zip(columns);
+                let objects = each(values, Value::as_dict);
+                let children = fields.values().zip(by_column(&objects, fields)?);
                 let children = children.map(|(field, column)| field.build(&column, budget));
-                let children = children.collect::<Result<_>>()?;
+                let (children, nulls) = (children.collect::<Result<_>>()?, nulls(&objects));
                 Arc::new(StructArray::try_new(
                     struct_fields(fields),
                     children,
-                    nulls(),
+                    nulls,
                 )?)
             }
-        })
+        };
+        // A value of another type has become a null.
+        if array.logical_null_count() > values.iter().filter(|json| json.is_none()).count() {
+            return Err(changed());
+        }
+        Ok(array)
     }
 }
 
 /// For each name in `columns`, that member of each object. A missing one is a null.
 pub(super) fn by_column<'t, T>(
-    objects: &[Option<Json<'t>>],
+    objects: &[Option<Entries<'t>>],
     columns: &IndexMap<String, T>,
-) -> Result<Vec<Vec<Option<Json<'t>>>>> {
+) -> Result<Vec<Vec<Option<Value<'t>>>>> {
     let mut cells = vec![vec![None; objects.len()]; columns.len()];
-    for (row, object) in objects.iter().enumerate() {
-        for (name, json) in object.map(Json::members).transpose()?.into_iter().flatten() {
-            let column = columns.get_index_of(&*String::from_utf8_lossy(name));
+    for (row, &object) in objects.iter().enumerate() {
+        for (name, json) in object.into_iter().flatten() {
+            let column = name.as_str().and_then(|name| columns.get_index_of(name));
             cells[column.ok_or_else(changed)?][row] = present(json);
         }
     }
     Ok(cells)
 }
 
-fn present(json: Json<'_>) -> Option<Json<'_>> {
-    (!json.is_null()).then_some(json)
+fn present(json: Value<'_>) -> Option<Value<'_>> {
+    (!json.is_none()).then_some(json)
 }
 
-fn each<'t, T, A: FromIterator<Option<T>>>(
-    values: &[Option<Json<'t>>],
-    read: impl Fn(Json<'t>) -> Option<T>,
-) -> Result<A> {
-    let read = |json| read(json).ok_or_else(changed);
-    let values = values.iter().map(|json| json.map(read).transpose());
-    Ok(A::from_iter(values.collect::<Result<Vec<_>>>()?))
+fn each<'t, T>(values: &[Option<Value<'t>>], read: fn(&Value<'t>) -> Option<T>) -> Vec<Option<T>> {
+    values.iter().map(|json| read(json.as_ref()?)).collect()
+}
+
+fn nulls<T>(values: &[Option<T>]) -> Option<NullBuffer> {
+    Some(values.iter().map(Option::is_some).collect())
 }
 
 #[cold]
@@ -206,10 +191,7 @@ fn changed() -> Error {
 }
 
 fn struct_fields(fields: &IndexMap<String, NativeType>) -> Fields {
-    fields
-        .iter()
-        .map(|(name, shape)| shape.field(name))
-        .collect()
+    Fields::from_iter(fields.iter().map(|(name, native)| native.field(name)))
 }
 
 fn is_exact(value: i64) -> bool {

@@ -101,19 +101,11 @@ fn date(w: &mut Writer<'_>, cx: &Context, nanos: i128) -> Result<()> {
 }
 
 fn time(w: &mut Writer<'_>, cx: &Context, nanos: i128) -> Result<()> {
-    match nanos
-        .try_into()
-        .ok()
-        .and_then(Time::from_nanos_since_midnight)
-    {
+    const CLASS: &str = "datetime.time";
+    match (nanos.try_into().ok()).and_then(Time::from_nanos_since_midnight) {
         Some(time) if time.nanosecond() % 1000 == 0 => write::time(w, time),
-        Some(time) => out_of_range(w, cx, "datetime.time", time),
-        None => out_of_range(
-            w,
-            cx,
-            "datetime.time",
-            format_args!("{nanos} ns from midnight"),
-        ),
+        Some(time) => out_of_range(w, cx, CLASS, time),
+        None => out_of_range(w, cx, CLASS, format_args!("{nanos} ns from midnight")),
     }
 }
 

@@ -1,13 +1,13 @@
 //! Python values made in Rust.
 
 use std::cell::{OnceCell, RefCell};
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
 
 use super::arena::{Arena, Slot, Tag};
 use super::bigint;
+use super::copy;
 use super::decoder::Decoder;
 use super::graph::Graph;
 use super::object::Construction;
@@ -37,6 +37,7 @@ use crate::limits::Limits;
 /// Encoder::new().encode(graph.root(), &mut pickle)?;
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct GraphBuilder {
     id: u64,
     arena: RefCell<Arena>,
@@ -44,10 +45,16 @@ pub struct GraphBuilder {
 }
 
 /// A value in the [`GraphBuilder`] that made it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     builder: u64,
     slot: Slot,
+}
+
+impl Node {
+    pub(crate) fn is_dict(self) -> bool {
+        self.slot.is(Tag::Dict)
+    }
 }
 
 impl GraphBuilder {
@@ -129,14 +136,12 @@ impl GraphBuilder {
 
     /// A `tuple`.
     pub fn tuple(&self, items: impl IntoIterator<Item = Node>) -> Node {
-        let items = self.slots(items);
-        self.make(|arena| arena.immutable(Tag::Tuple, &items))
+        self.immutable(Tag::Tuple, items)
     }
 
     /// A `frozenset`.
     pub fn frozenset(&self, members: impl IntoIterator<Item = Node>) -> Node {
-        let members = self.slots(members);
-        self.make(|arena| arena.immutable(Tag::FrozenSet, &members))
+        self.immutable(Tag::FrozenSet, members)
     }
 
     /// A `list`.
@@ -190,30 +195,12 @@ impl GraphBuilder {
 
     /// Adds `item` to a list, a set, or an object with an `append`, such as a `deque`.
     pub fn append(&self, container: Node, item: Node) {
-        let (container, new) = (self.slot(container), self.slots([item]));
-        let arena = &mut *self.arena.borrow_mut();
-        match container.tag() {
-            Tag::List | Tag::Set => arena.extend(container, &new),
-            Tag::Object => {
-                let items = arena.contents(container, Tag::List);
-                arena.extend(items, &new);
-            }
-            _ => self.refuse("append to", container),
-        }
+        self.put(container, &[Tag::List, Tag::Set], [item], "append to");
     }
 
     /// Runs `container[key] = value` on a dict, or an object such as an `OrderedDict`.
     pub fn insert(&self, container: Node, key: Node, value: Node) {
-        let (container, new) = (self.slot(container), self.slots([key, value]));
-        let arena = &mut *self.arena.borrow_mut();
-        match container.tag() {
-            Tag::Dict => arena.extend(container, &new),
-            Tag::Object => {
-                let entries = arena.contents(container, Tag::Dict);
-                arena.extend(entries, &new);
-            }
-            _ => self.refuse("insert into", container),
-        }
+        self.put(container, &[Tag::Dict], [key, value], "insert into");
     }
 
     /// Gives an instance or a call's result its state: a dict of attributes, or whatever its
@@ -229,7 +216,7 @@ impl GraphBuilder {
 
     /// A copy of a value of another graph, with its sharing and its cycles.
     pub fn copy(&self, value: Value<'_>) -> Node {
-        let copied = super::copy::copy(value, &mut self.arena.borrow_mut());
+        let copied = copy::copy(value, &mut self.arena.borrow_mut());
         self.or_defer(copied.map(|slot| self.node(slot)))
     }
 
@@ -241,6 +228,33 @@ impl GraphBuilder {
     pub fn serialize<T: Serialize + ?Sized>(&self, value: &T) -> Result<Node> {
         let limits = self.arena.borrow().limits;
         self.written(|writer| super::ser::write(writer, value, &limits))
+    }
+
+    /// A `str` from UTF-8 that may hold surrogates.
+    pub(crate) fn text(&self, utf8: &[u8]) -> Node {
+        match simdutf8::basic::from_utf8(utf8) {
+            Ok(text) => self.str(text),
+            Err(_) => self.make(|arena| arena.bytes(Tag::SurrogateStr, utf8)),
+        }
+    }
+
+    pub(crate) fn extension(&self, code: u32) -> Node {
+        self.make(|arena| arena.global(Tag::Extension, [Slot::int(code.into()), Slot::NONE]))
+    }
+
+    pub(crate) fn persistent_id(&self, id: Node) -> Node {
+        self.immutable(Tag::PersistentId, [id])
+    }
+
+    /// Gives a container its children after it was made, as [`copy::fill`] describes.
+    ///
+    /// This can make what Python cannot, such as a tuple that holds itself. The pickler refuses
+    /// that, so the graph of a stranger's cycles must be encoded and not handed out.
+    pub(crate) fn fill(&self, container: Node, children: impl IntoIterator<Item = Node>) {
+        let (container, children) = (self.slot(container), self.slots(children));
+        if self.first_error.get().is_none() {
+            copy::fill(&mut self.arena.borrow_mut(), container, &children);
+        }
     }
 
     /// The value that `write` writes.
@@ -259,16 +273,28 @@ impl GraphBuilder {
         node.unwrap_or_else(|error| self.node(self.fail(error)))
     }
 
-    fn mutable(&self, tag: Tag, elements: impl IntoIterator<Item = Node>) -> Node {
+    fn immutable(&self, tag: Tag, elements: impl IntoIterator<Item = Node>) -> Node {
         let elements = self.slots(elements);
-        self.make(|arena| {
-            let container = arena.mutable(tag);
-            arena.extend(container, &elements);
-            container
-        })
+        self.make(|arena| arena.immutable(tag, &elements))
     }
 
-    fn object(&self, construction: Construction, callable: Node, args: Node) -> Node {
+    fn mutable(&self, tag: Tag, elements: impl IntoIterator<Item = Node>) -> Node {
+        let container = self.make(|arena| arena.mutable(tag));
+        self.fill(container, elements);
+        container
+    }
+
+    /// Adds to a container that has one of `tags`, or to an object's contents under the first.
+    fn put<const N: usize>(&self, container: Node, tags: &[Tag], new: [Node; N], action: &str) {
+        let slot = self.slot(container);
+        match slot.tag() {
+            Tag::Object => self.fill(self.make(|arena| arena.contents(slot, tags[0])), new),
+            tag if tags.contains(&tag) => self.fill(container, new),
+            _ => self.refuse(action, slot),
+        }
+    }
+
+    pub(crate) fn object(&self, construction: Construction, callable: Node, args: Node) -> Node {
         let (callable, args) = (self.slot(callable), self.slot(args));
         self.make(|arena| arena.call(construction, callable, args, Slot::NONE))
     }
@@ -323,17 +349,5 @@ impl GraphBuilder {
 impl Default for GraphBuilder {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl fmt::Debug for GraphBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GraphBuilder").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Node {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Node({})", self.slot.tag().type_name())
     }
 }

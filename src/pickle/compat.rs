@@ -14,6 +14,8 @@ const EXCEPTIONS: &str = "ArithmeticError AssertionError AttributeError BaseExce
     SystemExit TabError TypeError UnboundLocalError UnicodeDecodeError \
     UnicodeEncodeError UnicodeError UnicodeTranslateError UnicodeWarning \
     UserWarning ValueError Warning ZeroDivisionError WindowsError";
+const PROCESS_ERRORS: &str = "AuthenticationError BufferTooShort ProcessError TimeoutError";
+const URL_REQUESTS: &str = "getproxies pathname2url url2pathname urlcleanup urlopen urlretrieve";
 
 /// The Python 3 module and name of a global, if they differ from those given.
 pub(super) fn renamed(module: &str, name: &str) -> Option<(&'static str, Option<&'static str>)> {
@@ -30,47 +32,28 @@ pub(super) fn renamed(module: &str, name: &str) -> Option<(&'static str, Option<
         ("itertools", "ifilterfalse") => ("itertools", "filterfalse"),
         ("itertools", "izip_longest") => ("itertools", "zip_longest"),
         ("UserDict", "IterableUserDict") => ("collections", "UserDict"),
-        ("UserList", "UserList") => ("collections", "UserList"),
-        ("UserString", "UserString") => ("collections", "UserString"),
-        ("whichdb", "whichdb") => ("dbm", "whichdb"),
-        ("_socket", "fromfd") => ("socket", "fromfd"),
-        ("_multiprocessing", "Connection") => ("multiprocessing.connection", "Connection"),
-        ("multiprocessing.process", "Process") => ("multiprocessing.context", "Process"),
-        ("multiprocessing.forking", "Popen") => ("multiprocessing.popen_fork", "Popen"),
-        ("urllib", "ContentTooShortError") => ("urllib.error", "ContentTooShortError"),
-        ("urllib", "getproxies") => ("urllib.request", "getproxies"),
-        ("urllib", "pathname2url") => ("urllib.request", "pathname2url"),
-        ("urllib", "quote_plus") => ("urllib.parse", "quote_plus"),
-        ("urllib", "quote") => ("urllib.parse", "quote"),
-        ("urllib", "unquote_plus") => ("urllib.parse", "unquote_plus"),
-        ("urllib", "unquote") => ("urllib.parse", "unquote"),
-        ("urllib", "url2pathname") => ("urllib.request", "url2pathname"),
-        ("urllib", "urlcleanup") => ("urllib.request", "urlcleanup"),
-        ("urllib", "urlencode") => ("urllib.parse", "urlencode"),
-        ("urllib", "urlopen") => ("urllib.request", "urlopen"),
-        ("urllib", "urlretrieve") => ("urllib.request", "urlretrieve"),
-        ("urllib2", "HTTPError") => ("urllib.error", "HTTPError"),
-        ("urllib2", "URLError") => ("urllib.error", "URLError"),
-        ("multiprocessing", "AuthenticationError") => {
-            ("multiprocessing.context", "AuthenticationError")
-        }
-        ("multiprocessing", "BufferTooShort") => ("multiprocessing.context", "BufferTooShort"),
-        ("multiprocessing", "ProcessError") => ("multiprocessing.context", "ProcessError"),
-        ("multiprocessing", "TimeoutError") => ("multiprocessing.context", "TimeoutError"),
         ("__builtin__", "basestring") => ("builtins", "str"),
         ("exceptions", "StandardError") => ("builtins", "Exception"),
-        ("UserDict", "UserDict") => ("collections", "UserDict"),
         ("socket", "_socketobject") => ("socket", "SocketType"),
-        ("exceptions", _) if EXCEPTIONS.split(' ').any(|known| known == name) => {
-            return Some(("builtins", None));
-        }
-        _ => return Some((renamed_module(module)?, None)),
+        _ => return Some((moved_to(module, name)?, None)),
     };
     Some((module, Some(name)))
 }
 
-fn renamed_module(module: &str) -> Option<&'static str> {
+/// The Python 3 module of a global that kept its name.
+fn moved_to(module: &str, name: &str) -> Option<&'static str> {
+    let is_among = |names: &str| names.split(' ').any(|known| known == name);
     Some(match module {
+        "exceptions" if is_among(EXCEPTIONS) => "builtins",
+        "_socket" if name == "fromfd" => "socket",
+        "_multiprocessing" if name == "Connection" => "multiprocessing.connection",
+        "multiprocessing.process" if name == "Process" => "multiprocessing.context",
+        "multiprocessing.forking" if name == "Popen" => "multiprocessing.popen_fork",
+        "multiprocessing" if is_among(PROCESS_ERRORS) => "multiprocessing.context",
+        "urllib" if name == "ContentTooShortError" => "urllib.error",
+        "urllib" if is_among("quote quote_plus unquote unquote_plus urlencode") => "urllib.parse",
+        "urllib" if is_among(URL_REQUESTS) => "urllib.request",
+        "urllib2" if is_among("HTTPError URLError") => "urllib.error",
         "__builtin__" => "builtins",
         "copy_reg" => "copyreg",
         "Queue" => "queue",

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::arena::{Arena, Call, Run, Slot, Tag};
+use super::arena::{Arena, Slot, Tag};
 use super::graph::Graph;
 use super::value::Value;
 use crate::error::Result;
@@ -17,7 +17,12 @@ pub(super) fn copy(value: Value<'_>, to: &mut Arena) -> Result<Slot> {
     };
     let root = copier.shell(value.slot);
     while let Some((original, copy)) = copier.unfilled.pop() {
-        copier.fill(original, copy)?;
+        let mut children = children(value.graph.arena(), original);
+        for child in &mut children {
+            *child = copier.shell(*child);
+        }
+        (copier.to.limits).check_nodes(copier.to.items.len() + children.len())?;
+        fill(copier.to, copy, &children);
     }
     Ok(root)
 }
@@ -61,45 +66,36 @@ impl Copier<'_> {
         self.unfilled.push((slot, copy));
         copy
     }
+}
 
-    fn fill(&mut self, original: Slot, copy: Slot) -> Result<()> {
-        let from = self.from.arena();
-        match original.tag() {
-            Tag::Tuple | Tag::FrozenSet | Tag::PersistentId => {
-                let elements = self.shells(from.elements(original))?;
-                self.to.items[copy.range()].copy_from_slice(&elements);
-            }
-            Tag::List | Tag::Set | Tag::Dict => {
-                self.to.runs[copy.index()] = self.run(from.runs[original.index()])?;
-            }
-            Tag::Object => {
-                let call = from.calls[original.index()];
-                self.to.calls[copy.index()] = Call {
-                    construction: call.construction,
-                    callable: self.shell(call.callable),
-                    args: self.shell(call.args),
-                    kwargs: self.shell(call.kwargs),
-                    states: self.run(call.states)?,
-                    items: self.shell(call.items),
-                    entries: self.shell(call.entries),
-                    members: self.shell(call.members),
-                };
-            }
-            _ => {}
+/// What `slot` holds, in the order that [`fill`] takes.
+fn children(arena: &Arena, slot: Slot) -> Vec<Slot> {
+    if !slot.is(Tag::Object) {
+        return arena.elements(slot).to_vec();
+    }
+    let call = &arena.calls[slot.index()];
+    let made_from = [call.callable, call.args, call.kwargs];
+    let contents = [call.items, call.entries, call.members];
+    [&made_from, &contents, arena.run(call.states)].concat()
+}
+
+/// Adds to a list, a set or a dict, or replaces all elements of an immutable container.
+///
+/// An object takes its callable, the tuple of its arguments, the dict of its keyword arguments, the
+/// list, dict and set of its contents, and then setters and states in turn. `None` stands for a
+/// part that it lacks, and for the setter of BUILD.
+pub(super) fn fill(arena: &mut Arena, container: Slot, children: &[Slot]) {
+    match container.tag() {
+        Tag::List | Tag::Set | Tag::Dict => arena.extend(container, children),
+        Tag::Tuple | Tag::FrozenSet | Tag::PersistentId => {
+            arena.items[container.range()].copy_from_slice(children);
         }
-        Ok(())
-    }
-
-    fn run(&mut self, original: Run) -> Result<Run> {
-        let elements = self.shells(self.from.arena().run(original))?;
-        let mut run = Run::default();
-        run.extend(&mut self.to.items, &elements);
-        Ok(run)
-    }
-
-    fn shells(&mut self, slots: &[Slot]) -> Result<Vec<Slot>> {
-        let shells = Vec::from_iter(slots.iter().map(|&slot| self.shell(slot)));
-        self.to.limits.check_nodes(self.to.items.len())?;
-        Ok(shells)
+        Tag::Object => {
+            let call = &mut arena.calls[container.index()];
+            [call.callable, call.args, call.kwargs] = [0, 1, 2].map(|at| children[at]);
+            [call.items, call.entries, call.members] = [3, 4, 5].map(|at| children[at]);
+            call.states.extend(&mut arena.items, &children[6..]);
+        }
+        _ => {}
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Formatter};
 
-use super::arena::Slot;
+use super::arena::{Slot, Tag};
 use super::graph::Graph;
 use super::value::{Kind, Value};
 
@@ -12,12 +12,7 @@ const MOST_BYTES: usize = 200;
 
 impl Debug for Value<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        Printer {
-            f,
-            graph: self.graph,
-            values_left: MOST_VALUES,
-        }
-        .value(self.slot, 0)
+        Printer::new(f, self.graph).value(self.slot, 0)
     }
 }
 
@@ -28,12 +23,7 @@ pub(super) fn slots(
     paired: bool,
 ) -> fmt::Result {
     let (open, close) = if paired { ("{", "}") } else { ("[", "]") };
-    Printer {
-        f,
-        graph,
-        values_left: MOST_VALUES,
-    }
-    .group(open, slots, close, 0)
+    Printer::new(f, graph).group(open, slots, close, 0)
 }
 
 struct Printer<'a, 'f> {
@@ -42,26 +32,27 @@ struct Printer<'a, 'f> {
     values_left: usize,
 }
 
-impl Printer<'_, '_> {
+impl<'a, 'f> Printer<'a, 'f> {
+    fn new(f: &'a mut Formatter<'f>, graph: &'a Graph<'a>) -> Self {
+        Self {
+            f,
+            graph,
+            values_left: MOST_VALUES,
+        }
+    }
+
     fn value(&mut self, slot: Slot, level: usize) -> fmt::Result {
         if level > MOST_LEVELS {
             return self.f.write_str("..");
         }
         let arena = self.graph.arena();
         let (open, close) = match Value::new(self.graph, slot).kind() {
-            Kind::Str(_)
-            | Kind::SurrogateStr(_)
-            | Kind::Py2Str(_)
-            | Kind::Bytes(_)
-            | Kind::ByteArray(_)
-                if self.graph.bytes(slot).len() > MOST_BYTES =>
+            _ if slot.is_bytes()
+                && !slot.is(Tag::BigInt)
+                && self.graph.bytes(slot).len() > MOST_BYTES =>
             {
-                return write!(
-                    self.f,
-                    "<{} of {} bytes>",
-                    slot.tag().type_name(),
-                    self.graph.bytes(slot).len()
-                );
+                let (name, len) = (slot.tag().type_name(), self.graph.bytes(slot).len());
+                return write!(self.f, "<{name} of {len} bytes>");
             }
             Kind::None => return self.f.write_str("None"),
             Kind::Bool(value) => return self.f.write_str(if value { "True" } else { "False" }),
@@ -111,12 +102,10 @@ impl Printer<'_, '_> {
     fn group(&mut self, open: &str, slots: &[Slot], close: &str, level: usize) -> fmt::Result {
         self.f.write_str(open)?;
         for (index, &slot) in slots.iter().enumerate() {
-            if index > 0 {
-                self.f.write_str(if close == "}" && index % 2 == 1 {
-                    ": "
-                } else {
-                    ", "
-                })?;
+            match index {
+                0 => {}
+                _ if close == "}" && index % 2 == 1 => self.f.write_str(": ")?,
+                _ => self.f.write_str(", ")?,
             }
             if self.values_left == 0 {
                 self.f.write_str("..")?;

@@ -1,14 +1,14 @@
-//! The reusable encoder.
+//! Graphs and Rust values to pickles.
 
 use serde::Serialize;
 
-use super::pickler::{Pickler, Workspace};
+use super::pickler::write_value;
 use super::value::Value;
 use super::writer::Writer;
 use crate::error::Result;
 use crate::limits::Limits;
 
-/// Writes pickles of protocol 5, reusing its memory from one to the next.
+/// Writes pickles of protocol 5.
 ///
 /// ```
 /// use arrow_pickle::pickle::{Encoder, Graph};
@@ -23,10 +23,9 @@ use crate::limits::Limits;
 /// assert_eq!(Graph::decode(&second)?.root(), graph.root());
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Encoder {
     limits: Limits,
-    workspace: Workspace,
 }
 
 impl Encoder {
@@ -52,12 +51,7 @@ impl Encoder {
     /// is past its graph's limits. The error has the [path](crate::Error::path) to the part at
     /// fault, and `out` is left as it was.
     pub fn encode(&mut self, value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
-        Writer::pickle(out, |writer| self.splice(value, writer))
-    }
-
-    /// Writes `value` as a part of the pickle that `writer` is making.
-    pub(crate) fn splice(&mut self, value: Value<'_>, writer: &mut Writer<'_>) -> Result<()> {
-        Pickler::new(value.graph, writer, &mut self.workspace).run(value.slot)
+        Writer::pickle(out, |writer| write_value(writer, value))
     }
 
     /// Appends to `out` a pickle of a Rust value, as serde-pickle writes it.
@@ -81,13 +75,5 @@ impl Encoder {
     /// [path](crate::Error::path) to the part at fault, and `out` is left as it was.
     pub fn serialize<T: Serialize + ?Sized>(&mut self, value: &T, out: &mut Vec<u8>) -> Result<()> {
         Writer::pickle(out, |writer| super::ser::write(writer, value, &self.limits))
-    }
-}
-
-impl std::fmt::Debug for Encoder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Encoder")
-            .field("limits", &self.limits)
-            .finish_non_exhaustive()
     }
 }

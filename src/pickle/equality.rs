@@ -27,13 +27,7 @@ impl<'h> PartialEq<Value<'h>> for Value<'_> {
             };
             let equal = match a.tag() {
                 Tag::None | Tag::Bool | Tag::Int | Tag::Float => a == b,
-                Tag::BigInt
-                | Tag::Str
-                | Tag::SurrogateStr
-                | Tag::Py2Text
-                | Tag::Py2Str
-                | Tag::Bytes
-                | Tag::ByteArray => {
+                _ if a.is_bytes() => {
                     let (x, y) = (left.bytes(a), right.bytes(b));
                     (x.len() >= WORTH_REMEMBERING && !assumed.join(a, b)) || x == y
                 }

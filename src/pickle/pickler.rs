@@ -7,7 +7,6 @@
 use foldhash::HashMap;
 
 use super::arena::{Arena, Slot, Tag};
-use super::graph::Graph;
 use super::object::{Construction, Object};
 use super::opcode as op;
 use super::value::{Kind, Value};
@@ -21,32 +20,31 @@ const BATCH: usize = 1000;
 /// An error's path keeps this many of its first steps.
 const MOST_STEPS: usize = 64;
 
-/// The walk's working memory, kept between pickles.
-#[derive(Clone, Default)]
-pub(super) struct Workspace {
-    frames: Vec<Frame>,
-    seen: HashMap<Slot, Seen>,
+/// Writes `value`, with its sharing and its cycles, as a part of the pickle that `writer` is making.
+pub(crate) fn write_value(writer: &mut Writer<'_>, value: Value<'_>) -> Result<()> {
+    let mut pickler = Pickler {
+        root: value,
+        arena: value.graph.arena(),
+        writer,
+        frames: Vec::new(),
+        memo: HashMap::default(),
+        unhashable_tuples: HashMap::default(),
+        budget: value.graph.budget(),
+    };
+    pickler.visit(value.slot)?;
+    while let Some(frame @ (_, stage, _)) = pickler.frames.pop() {
+        let stepped = match stage {
+            Stage::Parts => pickler.step_parts(frame),
+            Stage::Fill(collection) => pickler.step_fill(frame, collection),
+            Stage::States => pickler.step_states(frame),
+        };
+        stepped.map_err(|error| pickler.locate(error))?;
+    }
+    Ok(())
 }
 
-#[derive(Clone, Copy)]
-enum Seen {
-    /// Its parts are being written, so it does not exist yet.
-    Open,
-    Written {
-        memo: u32,
-        /// For a tuple, the type of something in it that cannot be hashed.
-        holds_unhashable: Option<&'static str>,
-    },
-}
-
-/// A value that is being written.
-#[derive(Clone, Copy)]
-struct Frame {
-    slot: Slot,
-    stage: Stage,
-    /// How many of the stage's values have been started.
-    started: usize,
-}
+/// A value that is being written, its stage, and how many values of that have been started.
+type Frame = (Slot, Stage, usize);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -58,67 +56,37 @@ enum Stage {
     States,
 }
 
-pub(super) struct Pickler<'a, 'w> {
-    graph: &'a Graph<'a>,
+struct Pickler<'a, 'w> {
+    root: Value<'a>,
     arena: &'a Arena,
     writer: &'a mut Writer<'w>,
-    frames: &'a mut Vec<Frame>,
-    seen: &'a mut HashMap<Slot, Seen>,
+    frames: Vec<Frame>,
+    /// Each value's index in the memo, or `None` while the parts that it is made from are written.
+    memo: HashMap<Slot, Option<u32>>,
+    /// For each written tuple that cannot be hashed, the type in it that is the cause.
+    unhashable_tuples: HashMap<Slot, &'static str>,
     /// Pays for the parts that a cycle makes us write again.
     budget: Budget,
 }
 
-impl<'a, 'w> Pickler<'a, 'w> {
-    pub(super) fn new(
-        graph: &'a Graph<'a>,
-        writer: &'a mut Writer<'w>,
-        Workspace { frames, seen }: &'a mut Workspace,
-    ) -> Self {
-        frames.clear();
-        // Clearing takes time by capacity, which one large value must not cost all later ones.
-        if seen.capacity() > 4096.max(16 * seen.len()) {
-            *seen = HashMap::default();
-        }
-        seen.clear();
-        Self {
-            graph,
-            arena: graph.arena(),
-            writer,
-            frames,
-            seen,
-            budget: graph.budget(),
-        }
-    }
-
-    pub(super) fn run(mut self, root: Slot) -> Result<()> {
-        self.visit(root)?;
-        while let Some(frame) = self.frames.pop() {
-            let stepped = match frame.stage {
-                Stage::Parts => self.step_parts(frame),
-                Stage::Fill(collection) => self.step_fill(frame, collection),
-                Stage::States => self.step_states(frame),
-            };
-            stepped.map_err(|error| self.locate(error))?;
-        }
-        Ok(())
-    }
-
+impl<'a> Pickler<'a, '_> {
     /// Writes a value that has no parts or was written before; otherwise starts on it.
     fn visit(&mut self, slot: Slot) -> Result<()> {
-        let kind = self.value(slot).kind();
-        match kind {
-            Kind::None => self.writer.none(),
-            Kind::Bool(value) => self.writer.bool(value),
-            Kind::Int(value) => self.writer.int(value),
-            Kind::Float(value) => self.writer.float(value),
-            Kind::Extension(code) => self.writer.extension(code),
+        match self.value(slot).kind() {
+            kind @ (Kind::None
+            | Kind::Bool(_)
+            | Kind::Int(_)
+            | Kind::Float(_)
+            | Kind::Extension(_)) => {
+                self.writer.scalar(kind)?;
+            }
             Kind::Tuple(items) if items.is_empty() => self.writer.end_tuple(0),
-            _ => match self.seen.get(&slot) {
-                Some(&Seen::Written { memo, .. }) => self.writer.get(memo),
+            kind => match self.memo.get(&slot) {
+                Some(&Some(index)) => self.writer.get(index),
                 // A cycle has led back here through something mutable, which by now is in the
                 // memo. So starting over gets further, and ends.
-                Some(Seen::Open) => {
-                    self.budget.spend_values(self.part_count(slot))?;
+                Some(None) => {
+                    self.budget.spend_values(self.parts(slot).count())?;
                     self.open(slot)?;
                 }
                 None => self.first_visit(slot, kind)?,
@@ -129,12 +97,6 @@ impl<'a, 'w> Pickler<'a, 'w> {
 
     fn first_visit(&mut self, slot: Slot, kind: Kind<'_>) -> Result<()> {
         match kind {
-            Kind::BigInt(value) => self.writer.big_int(value.as_le_bytes())?,
-            Kind::Str(text) => self.writer.str(text),
-            Kind::SurrogateStr(text) => self.writer.text(text.as_bytes()),
-            Kind::Py2Str(ascii) if ascii.is_ascii() => self.writer.text(ascii),
-            Kind::Py2Str(bytes) | Kind::Bytes(bytes) => self.writer.bytes(bytes),
-            Kind::ByteArray(bytes) => self.writer.bytearray(bytes),
             Kind::Global(_) => {
                 for name in self.arena.globals[slot.index()] {
                     self.visit(name)?;
@@ -144,15 +106,11 @@ impl<'a, 'w> Pickler<'a, 'w> {
             Kind::List(_) => self.start_collection(slot, Collection::List)?,
             Kind::Dict(_) => self.start_collection(slot, Collection::Dict)?,
             Kind::Set(_) => self.start_collection(slot, Collection::Set)?,
-            _ => {
-                if let Kind::Object(object) = kind {
-                    check_call(object)?;
-                }
-                self.seen.insert(slot, Seen::Open);
-                return self.open(slot);
-            }
+            Kind::Tuple(_) | Kind::FrozenSet(_) | Kind::PersistentId(_) => return self.open(slot),
+            Kind::Object(object) => return check_call(object).and_then(|()| self.open(slot)),
+            scalar => self.writer.scalar(scalar)?,
         }
-        self.remember(slot, None);
+        self.memo.insert(slot, Some(self.writer.memoize()));
         Ok(())
     }
 
@@ -161,7 +119,9 @@ impl<'a, 'w> Pickler<'a, 'w> {
         self.enter(slot, Stage::Fill(collection))
     }
 
+    /// Starts on the parts of a value that cannot exist before them.
     fn open(&mut self, slot: Slot) -> Result<()> {
+        self.memo.insert(slot, None);
         if self.is_marked(slot) {
             self.writer.op(op::MARK);
         }
@@ -170,46 +130,28 @@ impl<'a, 'w> Pickler<'a, 'w> {
 
     fn enter(&mut self, slot: Slot, stage: Stage) -> Result<()> {
         self.arena.limits.check_depth(self.frames.len() + 1)?;
-        self.go_on(slot, stage, 0);
+        self.frames.push((slot, stage, 0));
         Ok(())
     }
 
-    fn go_on(&mut self, slot: Slot, stage: Stage, started: usize) {
-        self.frames.push(Frame {
-            slot,
-            stage,
-            started,
-        });
-    }
-
-    fn descend(&mut self, frame: Frame, child: Slot) -> Result<()> {
-        self.go_on(frame.slot, frame.stage, frame.started + 1);
+    fn descend(&mut self, (slot, stage, started): Frame, child: Slot) -> Result<()> {
+        self.frames.push((slot, stage, started + 1));
         self.visit(child)
     }
 
-    fn remember(&mut self, slot: Slot, holds_unhashable: Option<&'static str>) {
-        let written = Seen::Written {
-            memo: self.writer.memoize(),
-            holds_unhashable,
-        };
-        self.seen.insert(slot, written);
-    }
-
-    fn step_parts(&mut self, frame: Frame) -> Result<()> {
-        let slot = frame.slot;
-        if frame.started < self.part_count(slot) {
-            return self.descend(frame, self.part(slot, frame.started));
+    fn step_parts(&mut self, frame @ (slot, _, started): Frame) -> Result<()> {
+        if let Some(&part) = self.parts(slot).nth(started) {
+            return self.descend(frame, part);
         }
-        if let Some(&Seen::Written { memo, .. }) = self.seen.get(&slot) {
+        if let Some(&Some(memo)) = self.memo.get(&slot) {
             // It was made further along a cycle, so these parts are spare.
             match self.is_marked(slot) {
                 true => self.writer.op(op::POP_MARK),
-                false => (0..frame.started).for_each(|_| self.writer.op(op::POP)),
+                false => (0..started).for_each(|_| self.writer.op(op::POP)),
             }
             self.writer.get(memo);
             return Ok(());
         }
-        let mut holds_unhashable = None;
         match self.value(slot).kind() {
             Kind::Object(object) => {
                 self.writer.op(match object.construction() {
@@ -218,7 +160,7 @@ impl<'a, 'w> Pickler<'a, 'w> {
                     Construction::New => op::NEWOBJ,
                     Construction::Classic => op::OBJ,
                 });
-                self.go_on(slot, Stage::Fill(Collection::List), 0);
+                self.frames.push((slot, Stage::Fill(Collection::List), 0));
             }
             Kind::FrozenSet(members) => {
                 for member in members {
@@ -227,17 +169,22 @@ impl<'a, 'w> Pickler<'a, 'w> {
                 self.writer.op(op::FROZENSET);
             }
             Kind::Tuple(items) => {
-                holds_unhashable = items.iter().find_map(|item| self.unhashable(item.slot));
+                if let Some(type_name) = items.iter().find_map(|item| self.unhashable(item.slot)) {
+                    self.unhashable_tuples.insert(slot, type_name);
+                }
                 self.writer.end_tuple(items.len());
             }
             _ => self.writer.op(op::BINPERSID),
         }
-        self.remember(slot, holds_unhashable);
+        self.memo.insert(slot, Some(self.writer.memoize()));
         Ok(())
     }
 
-    fn step_fill(&mut self, frame: Frame, collection: Collection) -> Result<()> {
-        let Frame { slot, started, .. } = frame;
+    fn step_fill(
+        &mut self,
+        frame @ (slot, _, started): Frame,
+        collection: Collection,
+    ) -> Result<()> {
         let contents = self.contents(slot, collection);
         let (batch, role) = match collection {
             Collection::List => (BATCH, None),
@@ -265,14 +212,13 @@ impl<'a, 'w> Pickler<'a, 'w> {
                 Collection::Dict => Stage::Fill(Collection::Set),
                 Collection::Set => Stage::States,
             };
-            self.go_on(slot, next, 0);
+            self.frames.push((slot, next, 0));
         }
         Ok(())
     }
 
     /// Each state is given to BUILD, or written as `setter(object, state)` with the result popped.
-    fn step_states(&mut self, frame: Frame) -> Result<()> {
-        let Frame { slot, started, .. } = frame;
+    fn step_states(&mut self, frame @ (slot, _, started): Frame) -> Result<()> {
         let states = self.arena.run(self.arena.calls[slot.index()].states);
         if started % 2 == 1 {
             if !states[started - 1].is(Tag::None) {
@@ -287,7 +233,9 @@ impl<'a, 'w> Pickler<'a, 'w> {
         }
         match states.get(started) {
             None => {}
-            Some(setter) if setter.is(Tag::None) => self.go_on(slot, Stage::States, started + 1),
+            Some(setter) if setter.is(Tag::None) => {
+                self.frames.push((slot, Stage::States, started + 1))
+            }
             Some(&setter) => {
                 check_callable(setter)?;
                 self.descend(frame, setter)?;
@@ -295,12 +243,9 @@ impl<'a, 'w> Pickler<'a, 'w> {
         }
         Ok(())
     }
-}
 
-/// What each kind of value is written from.
-impl<'a> Pickler<'a, '_> {
     fn value(&self, slot: Slot) -> Value<'a> {
-        Value::new(self.graph, slot)
+        self.root.sibling(slot)
     }
 
     /// Whether the parts follow a MARK.
@@ -313,41 +258,29 @@ impl<'a> Pickler<'a, '_> {
         }
     }
 
-    fn part_count(&self, slot: Slot) -> usize {
-        match self.value(slot).as_object() {
-            None => slot.len(),
-            Some(object) if object.construction() == Construction::Classic => {
-                1 + object.args().len()
+    /// The elements of an immutable container, or what an object is made from.
+    fn parts(&self, slot: Slot) -> impl Iterator<Item = &'a Slot> + use<'a> {
+        let [first, mut args, mut kwargs, ..] = self.arena.children(slot);
+        if let Some(object) = self.value(slot).as_object() {
+            if object.construction() == Construction::Classic {
+                args = self.arena.elements(args[0]);
             }
-            Some(object) => 2 + usize::from(object.kwargs().is_some()),
+            if object.kwargs().is_none() {
+                kwargs = &[];
+            }
         }
+        first.iter().chain(args).chain(kwargs)
     }
 
-    fn part(&self, slot: Slot, index: usize) -> Slot {
-        if !slot.is(Tag::Object) {
-            return self.arena.elements(slot)[index];
-        }
-        let call = &self.arena.calls[slot.index()];
-        match index {
-            0 => call.callable,
-            _ if call.construction == Construction::Classic => {
-                self.arena.elements(call.args)[index - 1]
-            }
-            1 => call.args,
-            _ => call.kwargs,
-        }
-    }
-
+    /// What a collection holds, or what is put into an object in the way of one.
     fn contents(&self, slot: Slot, collection: Collection) -> &'a [Slot] {
-        if !slot.is(Tag::Object) {
-            return self.arena.elements(slot);
+        let [elements, .., items, entries, members] = self.arena.children(slot);
+        match collection {
+            _ if !slot.is(Tag::Object) => elements,
+            Collection::List => items,
+            Collection::Dict => entries,
+            Collection::Set => members,
         }
-        let call = &self.arena.calls[slot.index()];
-        self.arena.elements(match collection {
-            Collection::List => call.items,
-            Collection::Dict => call.entries,
-            Collection::Set => call.members,
-        })
     }
 }
 
@@ -359,12 +292,7 @@ impl Pickler<'_, '_> {
             Kind::List(_) | Kind::Dict(_) | Kind::Set(_) | Kind::ByteArray(_) => {
                 Some(slot.tag().type_name())
             }
-            Kind::Tuple(_) => match self.seen.get(&slot)? {
-                Seen::Written {
-                    holds_unhashable, ..
-                } => *holds_unhashable,
-                Seen::Open => None,
-            },
+            Kind::Tuple(_) => self.unhashable_tuples.get(&slot).copied(),
             Kind::Object(object) => match object.callable().as_global()?.parts() {
                 ("collections", "OrderedDict" | "defaultdict" | "Counter") => Some("dict"),
                 ("collections", "deque") => Some("deque"),
@@ -389,22 +317,24 @@ impl Pickler<'_, '_> {
     #[cold]
     fn locate(&self, error: Error) -> Error {
         let outermost = self.frames.iter().take(MOST_STEPS);
-        outermost.rev().fold(error, |error, frame| {
-            let index = frame.started.saturating_sub(1);
-            let is_object = frame.slot.is(Tag::Object);
-            match frame.stage {
-                Stage::Parts if is_object && index == 0 => error.under_key("__class__"),
-                Stage::Parts if is_object => error.under_key("__args__"),
-                Stage::Fill(Collection::Dict) if index % 2 == 0 => error,
-                Stage::Fill(Collection::Dict) => {
-                    let key = self.contents(frame.slot, Collection::Dict)[index - 1];
-                    under_dict_key(error, self.value(key))
+        outermost
+            .rev()
+            .fold(error, |error, &(slot, stage, started)| {
+                let index = started.saturating_sub(1);
+                let is_object = slot.is(Tag::Object);
+                match stage {
+                    Stage::Parts if is_object && index == 0 => error.under_key("__class__"),
+                    Stage::Parts if is_object => error.under_key("__args__"),
+                    Stage::Fill(Collection::Dict) if index % 2 == 0 => error,
+                    Stage::Fill(Collection::Dict) => {
+                        let key = self.contents(slot, Collection::Dict)[index - 1];
+                        under_dict_key(error, self.value(key))
+                    }
+                    Stage::Parts | Stage::Fill(_) => error.under_index(index),
+                    // A state is nearly always the attributes, which read best as the object's own.
+                    Stage::States => error,
                 }
-                Stage::Parts | Stage::Fill(_) => error.under_index(index),
-                // A state is nearly always the attributes, which read best as the object's own.
-                Stage::States => error,
-            }
-        })
+            })
     }
 }
 

@@ -191,6 +191,7 @@ impl<'a, S: Serializer> Serializer for Guard<'a, S> {
         serialize_u64(value: u64);
         serialize_f32(value: f32);
         serialize_f64(value: f64);
+        serialize_char(value: char);
         serialize_none();
         serialize_unit();
         serialize_unit_struct(name: Name);
@@ -203,10 +204,6 @@ impl<'a, S: Serializer> Serializer for Guard<'a, S> {
 
     fn serialize_u128(self, value: u128) -> Result<S::Ok> {
         self.substitute(|writer| writer.u128(value))
-    }
-
-    fn serialize_char(self, value: char) -> Result<S::Ok> {
-        self.serialize_str(value.encode_utf8(&mut [0; 4]))
     }
 
     fn serialize_str(self, value: &str) -> Result<S::Ok> {
@@ -343,11 +340,8 @@ impl<C> Compound<'_, C> {
     /// The key is read back from the output, so that only a failure pays for naming it.
     #[cold]
     fn under_last_key(&self, error: Error) -> Error {
-        let pickle = [
-            &self.place.shared.out.borrow()[self.key.clone()],
-            &[op::STOP],
-        ]
-        .concat();
+        let out = self.place.shared.out.borrow();
+        let pickle = [&out[self.key.clone()], &[op::STOP]].concat();
         match Graph::decode(&pickle) {
             Ok(key) => under_dict_key(error, key.root()),
             Err(_) => error,

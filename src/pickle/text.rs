@@ -87,7 +87,7 @@ pub(crate) fn push_code_point(out: &mut Vec<u8>, point: u32) {
 }
 
 /// The value of the first `count` bytes as hex digits.
-fn hex(digits: &[u8], count: usize) -> Option<u32> {
+pub(crate) fn hex(digits: &[u8], count: usize) -> Option<u32> {
     let digit = |sum: u32, &byte: &u8| Some(sum << 4 | char::from(byte).to_digit(16)?);
     digits.get(..count)?.iter().try_fold(0, digit)
 }

@@ -2,6 +2,7 @@
 
 use super::bigint;
 use super::opcode as op;
+use super::value::Kind;
 use crate::error::{Error, Result};
 
 /// A collection that is made empty and then filled.
@@ -85,6 +86,33 @@ impl<'a> Writer<'a> {
 
 /// Values without parts.
 impl Writer<'_> {
+    /// Any value that holds no other. A Python 2 `str` becomes a `str` if it is ASCII.
+    #[inline]
+    pub(crate) fn scalar(&mut self, kind: Kind<'_>) -> Result<()> {
+        match kind {
+            Kind::None => self.none(),
+            Kind::Bool(value) => self.bool(value),
+            Kind::Int(value) => self.int(value),
+            Kind::BigInt(value) => self.big_int(value.as_le_bytes())?,
+            Kind::Float(value) => self.float(value),
+            Kind::Str(text) => self.str(text),
+            Kind::SurrogateStr(text) => self.text(text.as_bytes()),
+            Kind::Py2Str(ascii) if ascii.is_ascii() => self.text(ascii),
+            Kind::Py2Str(bytes) | Kind::Bytes(bytes) => self.bytes(bytes),
+            Kind::ByteArray(bytes) => {
+                self.op_with(op::BYTEARRAY8, (bytes.len() as u64).to_le_bytes());
+                self.raw(bytes);
+            }
+            Kind::Extension(code @ ..=0xff) => self.op_with(op::EXT1, [code as u8]),
+            Kind::Extension(code @ ..=0xffff) => {
+                self.op_with(op::EXT2, (code as u16).to_le_bytes())
+            }
+            Kind::Extension(code) => self.op_with(op::EXT4, code.to_le_bytes()),
+            _ => unreachable!("the caller writes containers, globals and objects"),
+        }
+        Ok(())
+    }
+
     #[inline]
     pub(crate) fn none(&mut self) {
         self.op(op::NONE);
@@ -171,12 +199,6 @@ impl Writer<'_> {
     }
 
     #[inline]
-    pub(crate) fn bytearray(&mut self, bytes: &[u8]) {
-        self.op_with(op::BYTEARRAY8, (bytes.len() as u64).to_le_bytes());
-        self.raw(bytes);
-    }
-
-    #[inline]
     fn counted(&mut self, [short, medium, long]: [u8; 3], payload: &[u8]) {
         if let Ok(len) = u8::try_from(payload.len()) {
             self.raw(&[short, len]);
@@ -194,17 +216,6 @@ impl Writer<'_> {
         self.str(module);
         self.str(name);
         self.op(op::STACK_GLOBAL);
-    }
-
-    /// A global, by its code in `copyreg`'s registry.
-    pub(super) fn extension(&mut self, code: u32) {
-        if let Ok(code) = u8::try_from(code) {
-            self.op_with(op::EXT1, [code]);
-        } else if let Ok(code) = u16::try_from(code) {
-            self.op_with(op::EXT2, code.to_le_bytes());
-        } else {
-            self.op_with(op::EXT4, code.to_le_bytes());
-        }
     }
 }
 
@@ -260,20 +271,6 @@ impl Writer<'_> {
     pub(crate) fn end_call(&mut self, args: usize) {
         self.end_tuple(args);
         self.op(op::REDUCE);
-    }
-
-    /// Starts an instance of a class, whose attributes' names and values alternate.
-    #[inline]
-    pub(crate) fn begin_instance(&mut self, module: &str, name: &str) {
-        self.global(module, name);
-        self.raw(&[op::EMPTY_TUPLE, op::NEWOBJ]);
-        self.begin(Collection::Dict);
-    }
-
-    #[inline]
-    pub(crate) fn end_instance(&mut self) {
-        self.end(Collection::Dict);
-        self.op(op::BUILD);
     }
 
     /// Remembers the last value. Gives the index for [`Self::get`].

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use super::printable;
 use super::table::Table;
@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 use crate::json;
 use crate::pack::{Context, Rows};
 use crate::pickle::{GraphBuilder, Value, Writer};
-use crate::python::write_repr;
 
 /// How many bytes of whole lines are gathered before they are written.
 const CHUNK: usize = 64 << 10;
@@ -34,27 +33,29 @@ pub struct Printer<W> {
 /// Lines that wait to be written, and the row that is being made.
 #[derive(Debug)]
 struct Lines {
-    names: Vec<String>,
-    /// For each column, whether `pack` would make a native column of its plain JSON.
-    native: Vec<bool>,
-    text: Vec<u8>,
-    row_start: usize,
     layout: Layout,
+    headings: Vec<Heading>,
+    text: Vec<u8>,
+    /// How many rows have been completed.
+    rows: usize,
 }
 
 #[derive(Debug)]
 enum Layout {
     Table(Table),
-    /// With each column's `"name":`.
-    Json(Form, Vec<String>),
+    JsonLines(json::Writer),
+    /// The rows are the items of a list.
+    #[cfg(feature = "zanj")]
+    Zanj(Box<json::Archive>),
 }
 
 #[derive(Debug)]
-enum Form {
-    Lines(Box<json::Writer>),
-    /// The rows are the items of a list, of which this many have been written.
-    #[cfg(feature = "zanj")]
-    Zanj(Box<json::Archive>, usize),
+struct Heading {
+    name: String,
+    /// What comes before the column's value in a row of JSON.
+    key: String,
+    /// Whether `pack` would make a native column of its plain JSON.
+    is_native: bool,
 }
 
 impl<W: Write> Printer<W> {
@@ -64,21 +65,17 @@ impl<W: Write> Printer<W> {
     /// that do not fit are [left out](Self::hidden_columns). Without one, a cell is cut at 10,000
     /// characters.
     pub fn table(out: W, schema: &Schema, width: Option<usize>) -> Self {
-        let names = schema
-            .fields()
-            .iter()
-            .map(|f| printable(f.name()).to_string());
-        Self::new(
-            out,
-            schema,
-            Layout::Table(Table::new(names.collect(), width)),
-        )
+        let names = Vec::from_iter(schema.fields().iter().map(|f| f.name().clone()));
+        let shown = names.iter().map(|name| printable(name).to_string());
+        let layout = Layout::Table(Table::new(shown.collect(), width));
+        Self::new(out, schema, names, layout)
     }
 
     /// A JSON object for each row, on a line of its own. A column that has the name of an earlier
     /// one is written as `name_1`, or with the next number that is free.
     pub fn json_lines(out: W, schema: &Schema, options: json::Options) -> Self {
-        Self::json(out, schema, Form::Lines(json::Writer::new(options).into()))
+        let layout = Layout::JsonLines(json::Writer::new(options));
+        Self::new(out, schema, distinct_names(schema), layout)
     }
 
     /// A ZANJ archive of a list with an object for each row. See [`json::write_zanj`].
@@ -91,39 +88,31 @@ impl<W: Write> Printer<W> {
     #[cfg(feature = "zanj")]
     pub fn zanj(out: W, schema: &Schema) -> Result<Self> {
         let mut archive = json::Archive::try_new()?;
-        archive.tree().write_all(b"[")?;
-        Ok(Self::json(out, schema, Form::Zanj(archive.into(), 0)))
+        archive.tree.write_all(b"[")?;
+        let layout = Layout::Zanj(archive.into());
+        Ok(Self::new(out, schema, distinct_names(schema), layout))
     }
 
-    fn json(out: W, schema: &Schema, form: Form) -> Self {
-        let key = |name: &str| {
-            let builder = GraphBuilder::new();
-            let name = builder.str(name);
-            let text = builder
-                .finish(name)
-                .and_then(|name| json::to_string(name.root()));
-            text.expect("any string can be written") + ":"
+    fn new(out: W, schema: &Schema, names: Vec<String>, layout: Layout) -> Self {
+        let heading = |(name, field): (String, &FieldRef)| Heading {
+            key: json_key(&name),
+            name,
+            is_native: is_json_like(field),
         };
-        let names = distinct_names(schema);
-        let keys = names.iter().map(|name| key(name));
-        let mut printer = Self::new(out, schema, Layout::Json(form, keys.collect()));
-        printer.lines.names = names;
-        printer
-    }
-
-    fn new(out: W, schema: &Schema, layout: Layout) -> Self {
-        let mut context = Context::new(CellPolicy::new());
-        context.for_printing = true;
+        let headings = names
+            .into_iter()
+            .zip(schema.fields())
+            .map(heading)
+            .collect();
         Self {
             out,
             lines: Lines {
-                names: schema.fields().iter().map(|f| f.name().clone()).collect(),
-                native: schema.fields().iter().map(|f| is_json_like(f)).collect(),
-                text: Vec::new(),
-                row_start: 0,
                 layout,
+                headings,
+                text: Vec::new(),
+                rows: 0,
             },
-            context,
+            context: Context::new(CellPolicy::new(), true),
             pickle: Vec::new(),
             trailing_cells: 0,
         }
@@ -131,8 +120,7 @@ impl<W: Write> Printer<W> {
 
     /// Sets the limits on each cell, and what a cell that cannot be printed does.
     pub fn with_policy(mut self, policy: CellPolicy) -> Self {
-        self.context = Context::new(policy);
-        self.context.for_printing = true;
+        self.context = Context::new(policy, true);
         self
     }
 
@@ -150,7 +138,7 @@ impl<W: Write> Printer<W> {
     pub fn hidden_columns(&self) -> usize {
         match &self.lines.layout {
             Layout::Table(table) => table.hidden_columns(),
-            Layout::Json(..) => 0,
+            _ => 0,
         }
     }
 
@@ -219,7 +207,7 @@ impl<W: Write> Printer<W> {
         let out: &mut dyn Write = &mut self.out;
         #[cfg(feature = "zanj")]
         let out = match layout {
-            Layout::Json(Form::Zanj(archive, _), _) => archive.tree(),
+            Layout::Zanj(archive) => &mut archive.tree,
             _ => out,
         };
         let written = out.write_all(text).and_then(|()| out.flush());
@@ -235,15 +223,15 @@ impl<W: Write> Printer<W> {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         #[cfg(feature = "zanj")]
-        if let Layout::Json(Form::Zanj(mut archive, _), _) = self.lines.layout {
-            archive.tree().write_all(b"]")?;
+        if let Layout::Zanj(mut archive) = self.lines.layout {
+            archive.tree.write_all(b"]")?;
             archive.finish(&mut self.out)?;
         }
         Ok(())
     }
 
     fn check_width(&self, found: usize) -> Result<()> {
-        match self.lines.names.len() {
+        match self.lines.headings.len() {
             expected if expected == found => Ok(()),
             expected => Err(Error::mismatch(format_args!(
                 "expected {expected} columns, found {found}"
@@ -252,17 +240,23 @@ impl<W: Write> Printer<W> {
     }
 
     fn row(&mut self, row: usize, cell: impl Fn(usize, &mut Self) -> Result<()>) -> Result<()> {
+        let start = self.lines.text.len();
         self.lines.begin_row();
-        for index in 0..self.lines.names.len() {
+        for index in 0..self.lines.headings.len() {
+            self.lines.begin_cell(index);
             let known = self.context.bad.errors.len();
             let written = cell(index, self);
             let written = match self.context.bad.check(written) {
                 Ok(None) => self.lines.cell(index, None),
                 written => written.map(drop),
             };
-            let locate = |error: Error| error.at_row(row).in_column(&self.lines.names[index]);
+            let locate = |error: Error| {
+                error
+                    .at_row(row)
+                    .in_column(&self.lines.headings[index].name)
+            };
             let written = self.context.bad.locate_since(known, written, locate);
-            written.inspect_err(|_| self.lines.drop_row())?;
+            written.inspect_err(|_| self.lines.drop_row(start))?;
         }
         match self.lines.end_row() {
             true => self.flush(),
@@ -273,44 +267,33 @@ impl<W: Write> Printer<W> {
 
 impl Lines {
     fn begin_row(&mut self) {
-        self.row_start = self.text.len();
         match self.layout {
             Layout::Table(_) => {}
             #[cfg(feature = "zanj")]
-            Layout::Json(Form::Zanj(_, 1..), _) => self.text.extend_from_slice(b",{"),
-            Layout::Json(..) => self.text.push(b'{'),
+            Layout::Zanj(_) if self.rows > 0 => self.text.extend_from_slice(b",{"),
+            _ => self.text.push(b'{'),
+        }
+    }
+
+    fn begin_cell(&mut self, index: usize) {
+        if !matches!(self.layout, Layout::Table(_)) {
+            self.text.extend((index > 0).then_some(b','));
+            self.text.extend(self.headings[index].key.as_bytes());
         }
     }
 
     /// Adds a value or an Arrow null, or nothing if it fails.
     fn cell(&mut self, index: usize, value: Option<Value<'_>>) -> Result<()> {
-        match &mut self.layout {
-            Layout::Table(table) => {
-                let max_chars = table.max_chars();
-                table.push(|text| match value {
-                    Some(value) => write_repr(text, value, max_chars),
-                    None => text.push_str("null"),
-                });
+        let (heading, text) = (&self.headings[index], &mut self.text);
+        match (&mut self.layout, value) {
+            (Layout::Table(table), _) => table.push(value),
+            (_, None) => text.extend_from_slice(b"null"),
+            (Layout::JsonLines(writer), Some(value)) => {
+                writer.write_cell(value, heading.is_native, text)?
             }
-            Layout::Json(form, keys) => {
-                let (before, text) = (self.text.len(), &mut self.text);
-                if index > 0 {
-                    text.push(b',');
-                }
-                text.extend_from_slice(keys[index].as_bytes());
-                let Some(value) = value else {
-                    text.extend_from_slice(b"null");
-                    return Ok(());
-                };
-                let written = match form {
-                    Form::Lines(writer) if self.native[index] => writer.write_native(value, text),
-                    Form::Lines(writer) => writer.write(value, text),
-                    #[cfg(feature = "zanj")]
-                    Form::Zanj(archive, row) => {
-                        archive.write_value(value, Some((*row, &self.names[index])), text)
-                    }
-                };
-                written.inspect_err(|_| text.truncate(before))?;
+            #[cfg(feature = "zanj")]
+            (Layout::Zanj(archive), Some(value)) => {
+                archive.write_value(value, Some((self.rows, &heading.name)), text)?
             }
         }
         Ok(())
@@ -318,22 +301,28 @@ impl Lines {
 
     /// Whether enough has gathered to be written.
     fn end_row(&mut self) -> bool {
-        match &mut self.layout {
-            Layout::Table(table) => return table.is_full(),
-            #[cfg(feature = "zanj")]
-            Layout::Json(Form::Zanj(_, rows), _) => *rows += 1,
-            Layout::Json(Form::Lines(_), _) => {}
+        self.rows += 1;
+        if let Layout::Table(table) = &self.layout {
+            return table.is_full();
         }
         self.text.extend_from_slice(b"}\n");
         self.text.len() >= CHUNK
     }
 
-    fn drop_row(&mut self) {
-        self.text.truncate(self.row_start);
+    fn drop_row(&mut self, start: usize) {
+        self.text.truncate(start);
         if let Layout::Table(table) = &mut self.layout {
             table.drop_partial_row();
         }
     }
+}
+
+/// `"name":`.
+fn json_key(name: &str) -> String {
+    let builder = GraphBuilder::new();
+    let name = builder.str(name);
+    let text = (builder.finish(name)).and_then(|name| json::to_string(name.root()));
+    text.expect("any string can be written") + ":"
 }
 
 /// The names of the columns, with a number after each that an earlier column has.

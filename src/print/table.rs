@@ -5,6 +5,9 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::pickle::Value;
+use crate::python::write_repr;
+
 const GAP: usize = 2;
 /// A column is left out sooner than squeezed below this.
 const NARROWEST: usize = 10;
@@ -40,15 +43,14 @@ impl Table {
         }
     }
 
-    /// The most characters of a cell that could show.
-    pub(super) fn max_chars(&self) -> usize {
+    /// Adds the cell of a value, or of an Arrow null.
+    pub(super) fn push(&mut self, value: Option<Value<'_>>) {
         // Combining marks take no room, so a line holds more characters than it has columns.
-        self.max_width
-            .map_or(10_000, |width| width.saturating_mul(2).max(2))
-    }
-
-    pub(super) fn push(&mut self, write: impl FnOnce(&mut String)) {
-        write(&mut self.text);
+        let max_chars = (self.max_width).map_or(10_000, |width| width.saturating_mul(2).max(2));
+        match value {
+            Some(value) => write_repr(&mut self.text, value, max_chars),
+            None => self.text.push_str("null"),
+        }
         self.ends.push(self.text.len());
     }
 
@@ -90,11 +92,8 @@ impl Table {
         let moved = |old: &Vec<usize>| old[..old.len() - 1] != widths[..widths.len() - 1];
         if (self.shown.as_ref()).is_none_or(|old| self.max_width.is_some() && moved(old)) {
             self.line(out, &widths, &self.names);
-            self.line(
-                out,
-                &widths,
-                &Vec::from_iter(widths.iter().map(|&n| "─".repeat(n))),
-            );
+            let rules = Vec::from_iter(widths.iter().map(|&n| "─".repeat(n)));
+            self.line(out, &widths, &rules);
         }
         for row in cells.chunks(self.names.len()) {
             self.line(out, &widths, row);

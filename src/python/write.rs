@@ -157,10 +157,11 @@ pub(crate) fn decimal(writer: &mut Writer<'_>, text: &str) -> Result<()> {
 }
 
 pub(crate) fn uuid(writer: &mut Writer<'_>, bytes: [u8; 16]) {
-    writer.begin_instance("uuid", "UUID");
+    writer.global("uuid", "UUID");
+    writer.raw(&[op::EMPTY_TUPLE, op::NEWOBJ, op::EMPTY_DICT, op::MARK]);
     writer.str("int");
     writer.u128(u128::from_be_bytes(bytes));
-    writer.end_instance();
+    writer.raw(&[op::SETITEMS, op::BUILD]);
 }
 
 fn date_state(value: Date) -> [u8; 4] {

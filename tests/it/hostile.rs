@@ -4,7 +4,6 @@
 use arrow_pickle::io::{ReadOptions, Reader};
 use arrow_pickle::json;
 use arrow_pickle::pickle::{Decoder, Graph};
-use arrow_pickle::tensor::{DType, Tensor};
 use arrow_pickle::unpack::{Extractor, Options};
 use arrow_pickle::{Error, ErrorKind, Limits, PickledObjectArray};
 use arrow_schema::extension::Json;
@@ -122,15 +121,6 @@ fn an_error_shortens_long_keys() {
     );
     let step = format!(r#"["{}..."]"#, "k".repeat(200));
     assert_eq!(error.unwrap_err().path(), Some(&*step.repeat(32)));
-}
-
-#[test]
-fn json_of_a_tensor_keeps_to_the_tensors_limits() {
-    let tensor = Tensor::try_new_strided(DType::UInt8, &[100_000], &[0], 0, &[7]).unwrap();
-    let mut writer = json::Writer::default();
-    writer.write_tensor(&tensor, &mut Vec::new()).unwrap();
-    let error = writer.write_tensor(&tensor.with_limits(LIMITS), &mut Vec::new());
-    assert_eq!(error.unwrap_err().kind(), ErrorKind::Limit);
 }
 
 #[test]

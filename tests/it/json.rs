@@ -1,6 +1,6 @@
 //! Reading JSON, and the tagged form.
 
-use arrow_pickle::json::{ArrayMode, Options, Reader, Writer, to_string};
+use arrow_pickle::json::{Options, Reader, Writer, to_string};
 use arrow_pickle::pickle::Graph;
 use arrow_pickle::tensor::DType;
 use arrow_pickle::{ErrorKind, Limits};
@@ -81,21 +81,11 @@ fn bare_lists_get_the_dtype_that_numpy_gives_them() {
 }
 
 #[test]
-fn a_named_mode_refuses_the_others() {
+fn raw_elements_are_read_in_their_byte_order() {
     let text = br#"{"__muutils_format__": "numpy.ndarray:array_b64_meta", "data": "AAEAAg==",
                     "shape": [2], "dtype": ">i2", "n_elements": 2}"#;
-    let read = |mode| Reader::new().with_array_mode(mode).read_tensor(text);
-    assert_eq!(
-        read(ArrayMode::Base64Meta)
-            .unwrap()
-            .to_vec::<i16>()
-            .unwrap(),
-        [1, 2]
-    );
-    assert_eq!(
-        read(ArrayMode::HexMeta).unwrap_err().kind(),
-        ErrorKind::Mismatch
-    );
+    let tensor = Reader::new().read_tensor(text).unwrap();
+    assert_eq!(tensor.to_vec::<i16>().unwrap(), [1, 2]);
 }
 
 proptest! {

@@ -1,157 +1,135 @@
 //! Reading the tagged form.
 
+use std::iter::repeat_n;
+
 use foldhash::HashMap;
 
 use super::{MARKER, VERSION};
 use crate::error::{Error, Result};
 use crate::json::load_array::base64;
-use crate::json::tape::{Form, Items, Json, Members};
+use crate::json::parsed::{containers, expected, get, items, member, members, text, utf8};
 use crate::limits::Limits;
 use crate::pickle::text::push_code_point;
-use crate::pickle::{CallParts, Construction, Container, Draft, Id, Writer, bigint};
+use crate::pickle::{Construction, Graph, GraphBuilder, Kind, Node, Value, bigint};
 
 const CALL_PARTS: [&str; 7] = [
     "args", "kwargs", "items", "entries", "members", "state", "states",
 ];
 
-/// Writes the value in an envelope.
-pub(in crate::json) fn load(envelope: Json<'_>, limits: &Limits, w: &mut Writer<'_>) -> Result<()> {
-    let root = content(envelope)?;
+/// The value in an envelope. It may be one that Python cannot make, so it is only fit for encoding.
+pub(in crate::json) fn load(envelope: Value<'_>, limits: Limits) -> Result<Graph<'static>> {
+    let (root, builder) = (content(envelope)?, GraphBuilder::new().with_limits(limits));
     let mut reader = Reader {
-        draft: Draft::new(*limits),
+        b: &builder,
         limits,
         labelled: HashMap::default(),
         unfilled: Vec::new(),
     };
-    for json in root.descendants() {
-        if json.get("$id").is_some() {
-            let (label, value) = (json.member("$id", label)?, json.member("value", Ok)?);
-            if reader.labelled.insert(label, (value, None)).is_some() {
-                return Err(Error::malformed(format_args!("$id {label} occurs twice")));
-            }
+    for json in containers(root).filter(|&json| get(json, "$id").is_some()) {
+        let (label, value) = (member(json, "$id", label)?, member(json, "value", Ok)?);
+        if reader.labelled.insert(label, (value, None)).is_some() {
+            return Err(Error::malformed(format_args!("$id {label} occurs twice")));
         }
     }
     let root = reader.value(root)?;
-    while let Some((id, contents)) = reader.unfilled.pop() {
-        reader.fill(id, contents)?;
+    while let Some((container, contents)) = reader.unfilled.pop() {
+        let children = match contents {
+            Contents::Values(values) => reader.values(values)?,
+            Contents::Call(json, callable) => reader.call(json, callable)?,
+        };
+        builder.fill(container, children);
     }
-    reader.draft.encode(root, w)
-}
-
-/// Whether an envelope holds anything but literals and containers, which need no audit.
-pub(in crate::json) fn names_code(envelope: Json<'_>) -> bool {
-    const DATA_TAGS: [&str; 11] = [
-        MARKER,
-        "$id",
-        "$ref",
-        "$float",
-        "$str",
-        "$bytes",
-        "$bytearray",
-        "$tuple",
-        "$set",
-        "$frozenset",
-        "$dict",
-    ];
-    let is_code =
-        |name: &[u8]| name.starts_with(b"$") && !DATA_TAGS.iter().any(|tag| tag.as_bytes() == name);
-    envelope.descendants().any(|json| match json.form() {
-        Form::Object(mut members) => members.any(|(name, _)| is_code(name)),
-        _ => false,
-    })
+    builder.finish(root)
 }
 
 /// The number in an envelope that holds only a NaN or an infinity.
-pub(crate) fn enveloped_float(json: Json<'_>) -> Option<f64> {
-    let tagged = json.get(MARKER).and_then(|_| content(json).ok())?;
-    float(tagged.get("$float")?).ok()
+pub(crate) fn enveloped_float(json: Value<'_>) -> Option<f64> {
+    let tagged = get(json, MARKER).and_then(|_| content(json).ok())?;
+    float(get(tagged, "$float")?).ok()
 }
 
-fn content(envelope: Json<'_>) -> Result<Json<'_>> {
-    let version = envelope.member(MARKER, label)?;
+fn content(envelope: Value<'_>) -> Result<Value<'_>> {
+    let version = member(envelope, MARKER, label)?;
     if version != VERSION {
         return Err(Error::unsupported(format_args!(
             "version {version} of the tagged form is not known; this program reads {VERSION}"
         )));
     }
-    check_members(envelope.members()?, MARKER, &["value"])?;
-    envelope.member("value", Ok)
+    check_members(envelope, MARKER, &["value"])?;
+    member(envelope, "value", Ok)
 }
 
 /// What goes into a value that exists already.
 enum Contents<'t> {
-    Items(Items<'t>),
-    Pairs(Items<'t>),
-    One(Json<'t>),
+    Values(Vec<Value<'t>>),
     /// The object that describes a call, and its callable.
-    Call(Json<'t>, Json<'t>),
+    Call(Value<'t>, Value<'t>),
 }
 
 struct Reader<'a, 't> {
-    draft: Draft,
-    limits: &'a Limits,
+    b: &'a GraphBuilder,
+    limits: Limits,
     /// The value of each `$id`, and what has been made of it.
-    labelled: HashMap<i64, (Json<'t>, Option<Id>)>,
-    unfilled: Vec<(Id, Contents<'t>)>,
+    labelled: HashMap<i64, (Value<'t>, Option<Node>)>,
+    unfilled: Vec<(Node, Contents<'t>)>,
 }
 
 impl<'t> Reader<'_, 't> {
     /// The value, without its contents for now.
-    fn value(&mut self, json: Json<'t>) -> Result<Id> {
+    fn value(&mut self, json: Value<'t>) -> Result<Node> {
         let (tag, argument) = match tag_of(json)? {
             Some((tag @ ("$id" | "$ref"), argument)) => (tag, argument),
             tag => return self.unlabelled(json, tag),
         };
         let label = label(argument).map_err(|error| error.context(tag))?;
-        let made = match self.labelled.get(&label) {
+        let value = match self.labelled.get(&label) {
             None => return Err(Error::malformed(format_args!("no value has $id {label}"))),
             Some(&(_, Some(made))) => return Ok(made),
-            Some(&(value, None)) => (value, Some(self.unlabelled(value, tag_of(value)?)?)),
+            Some(&(value, None)) => value,
         };
-        self.labelled.insert(label, made);
-        Ok(made.1.expect("it has just been made"))
+        let made = self.unlabelled(value, tag_of(value)?)?;
+        self.labelled.insert(label, (value, Some(made)));
+        Ok(made)
     }
 
-    fn unlabelled(&mut self, json: Json<'t>, tag: Option<(&str, Json<'t>)>) -> Result<Id> {
+    fn values(&mut self, values: Vec<Value<'t>>) -> Result<Vec<Node>> {
+        values.into_iter().map(|json| self.value(json)).collect()
+    }
+
+    fn unlabelled(&mut self, json: Value<'t>, tag: Option<(&str, Value<'t>)>) -> Result<Node> {
         if let Some((tag, argument)) = tag {
             return (self.tagged(json, tag, argument)).map_err(|error| error.context(tag));
         }
-        Ok(match json.form() {
-            Form::Null => Draft::NONE,
-            Form::Bool(value) => Draft::bool(value),
-            Form::Int(value) => Draft::int(value),
-            Form::BigInt(digits) => {
-                (self.draft).big_int(&bigint::parse_decimal(digits, self.limits)?)
-            }
-            Form::Float(value) => Draft::float(value),
-            Form::Str(text) => self.draft.text(text),
-            Form::Array(items) => self.items(Container::List, items),
-            Form::Object(members) => self.items(Container::Dict, members.alternating()),
+        let b = self.b;
+        Ok(match json.kind() {
+            Kind::Bytes(digits) => b.big_int(&bigint::parse_decimal(digits, &self.limits)?),
+            Kind::List(items) => self.later(b.list([]), items),
+            Kind::Dict(members) => self.later(b.dict([]), members.iter().flat_map(<[_; 2]>::from)),
+            _ => b.copy(json),
         })
     }
 
-    fn tagged(&mut self, json: Json<'t>, tag: &str, argument: Json<'t>) -> Result<Id> {
+    fn tagged(&mut self, json: Value<'t>, tag: &str, argument: Value<'t>) -> Result<Node> {
+        let b = self.b;
+        let blanks = || items(argument).map(|items| repeat_n(b.none(), items.len()));
         Ok(match tag {
-            "$float" => Draft::float(float(argument)?),
-            "$str" => self.draft.text(&pieces(argument)?),
-            "$bytes" => self.draft.bytes(&base64(argument)?),
-            "$bytearray" => self.draft.bytearray(&base64(argument)?),
-            "$tuple" => self.items(Container::Tuple, argument.items()?),
-            "$set" => self.items(Container::Set, argument.items()?),
-            "$frozenset" => self.items(Container::FrozenSet, argument.items()?),
-            "$dict" => self.pairs(argument.items()?),
+            "$float" => b.float(float(argument)?),
+            "$str" => b.text(&pieces(argument)?),
+            "$bytes" => b.bytes(&base64(argument)?),
+            "$bytearray" => b.bytearray(&base64(argument)?),
+            "$tuple" => self.later(b.tuple(blanks()?), items(argument)?),
+            "$set" => self.later(b.set([]), items(argument)?),
+            "$frozenset" => self.later(b.frozenset(blanks()?), items(argument)?),
+            "$dict" => self.later(b.dict([]), pairs(argument)?),
             "$global" => {
                 let [module, name] = pair(argument)?;
-                self.draft.global(module.str()?, name.str()?)
+                b.global(text(module)?, text(name)?)
             }
             "$extension" => match argument.as_i64().map(i32::try_from) {
-                Some(Ok(code @ 1..)) => self.draft.extension(code as u32),
-                _ => return Err(argument.expected("a positive code")),
+                Some(Ok(code @ 1..)) => b.extension(code as u32),
+                _ => return Err(expected(argument, "a positive code")),
             },
-            "$persistent" => {
-                let id = self.draft.container(Container::PersistentId, 1);
-                self.later(id, Contents::One(argument))
-            }
+            "$persistent" => self.later(b.persistent_id(b.none()), [argument]),
             "$call" => self.object(Construction::Call, json, argument),
             "$new" => self.object(Construction::New, json, argument),
             "$classic" => self.object(Construction::Classic, json, argument),
@@ -159,141 +137,116 @@ impl<'t> Reader<'_, 't> {
         })
     }
 
-    fn later(&mut self, id: Id, contents: Contents<'t>) -> Id {
-        self.unfilled.push((id, contents));
-        id
+    /// Notes what `container` is to be filled with.
+    fn later(&mut self, container: Node, values: impl IntoIterator<Item = Value<'t>>) -> Node {
+        self.unfilled
+            .push((container, Contents::Values(Vec::from_iter(values))));
+        container
     }
 
-    fn items(&mut self, container: Container, items: Items<'t>) -> Id {
-        let id = self.draft.container(container, items.len());
-        self.later(id, Contents::Items(items))
+    fn object(&mut self, construction: Construction, json: Value<'t>, callable: Value<'t>) -> Node {
+        let object = self.b.object(construction, self.b.none(), self.b.tuple([]));
+        self.unfilled.push((object, Contents::Call(json, callable)));
+        object
     }
 
-    fn pairs(&mut self, pairs: Items<'t>) -> Id {
-        let id = self.draft.container(Container::Dict, 2 * pairs.len());
-        self.later(id, Contents::Pairs(pairs))
-    }
-
-    fn object(&mut self, construction: Construction, json: Json<'t>, callable: Json<'t>) -> Id {
-        let id = self.draft.object(construction);
-        self.later(id, Contents::Call(json, callable))
-    }
-
-    fn fill(&mut self, id: Id, contents: Contents<'t>) -> Result<()> {
-        let elements = match contents {
-            Contents::Items(items) => items.map(|item| self.value(item)).collect::<Result<_>>()?,
-            Contents::Pairs(pairs) => self.alternating(pairs)?,
-            Contents::One(json) => vec![self.value(json)?],
-            Contents::Call(json, callable) => return self.define(id, json, callable),
-        };
-        self.draft.fill(id, &elements);
-        Ok(())
-    }
-
-    fn alternating(&mut self, pairs: Items<'t>) -> Result<Vec<Id>> {
-        let mut ids = Vec::with_capacity(2 * pairs.len());
-        for json in pairs {
-            for half in pair(json)? {
-                ids.push(self.value(half)?);
-            }
-        }
-        Ok(ids)
-    }
-
-    fn define(&mut self, id: Id, json: Json<'t>, callable: Json<'t>) -> Result<()> {
-        let array = |name| {
-            let items = json.get(name).map(Json::items).transpose();
-            items.map_err(|error| error.context(name))
-        };
-        let kwargs = json
-            .get("kwargs")
+    /// What [`GraphBuilder::fill`] takes for the object that `json` describes.
+    fn call(&mut self, json: Value<'t>, callable: Value<'t>) -> Result<Vec<Node>> {
+        let b = self.b;
+        let kwargs = get(json, "kwargs")
             .map(|json| self.value(json))
             .transpose()?;
-        if kwargs.is_some_and(|kwargs| !Draft::is_dict(kwargs) || json.get("$new").is_none()) {
+        if kwargs.is_some_and(|kwargs| !kwargs.is_dict() || get(json, "$new").is_none()) {
             return Err(Error::malformed("kwargs must be a dict, and go with $new"));
         }
-        let states = match (json.get("state"), array("states")?) {
+        let states = match (get(json, "state"), get(json, "states")) {
             (None, None) => Vec::new(),
-            (Some(state), None) => vec![Draft::NONE, self.value(state)?],
-            (None, Some(states)) => self.alternating(states)?,
+            (Some(state), None) => vec![json.none(), state],
+            (None, Some(states)) => pairs(states).map_err(|error| error.context("states"))?,
             _ => return Err(Error::malformed("a call has both state and states")),
         };
-        let parts = CallParts {
-            callable: self.value(callable)?,
-            args: array("args")?.map(|args| self.items(Container::Tuple, args)),
-            kwargs,
-            contents: [
-                array("items")?.map(|items| self.items(Container::List, items)),
-                array("entries")?.map(|entries| self.pairs(entries)),
-                array("members")?.map(|members| self.items(Container::Set, members)),
-            ],
-            states: &states,
-        };
-        self.draft.define(id, parts);
-        Ok(())
+        let (callable, states) = (self.value(callable)?, self.values(states)?);
+        let mut parts = vec![callable, b.tuple([]), kwargs.unwrap_or(b.none())];
+        parts.extend([b.none(); 3]);
+        for (index, name) in [(1, "args"), (3, "items"), (4, "entries"), (5, "members")] {
+            let Some(array) = get(json, name) else {
+                continue;
+            };
+            let values = items(array).map_err(|error| error.context(name))?;
+            parts[index] = match name {
+                "args" => self.later(b.tuple(repeat_n(b.none(), values.len())), values),
+                "items" => self.later(b.list([]), values),
+                "entries" => self.later(b.dict([]), pairs(array)?),
+                _ => self.later(b.set([]), values),
+            };
+        }
+        Ok([parts, states].concat())
     }
 }
 
 /// The tag of an object that has one, and the tag's value.
-fn tag_of(json: Json<'_>) -> Result<Option<(&str, Json<'_>)>> {
-    let Form::Object(members) = json.form() else {
+fn tag_of(json: Value<'_>) -> Result<Option<(&str, Value<'_>)>> {
+    let is_tag = |name| utf8(name).is_some_and(|name| name.starts_with(b"$"));
+    let mut members = json.as_dict().into_iter().flatten();
+    let Some((tag, argument)) = members.find(|&(name, _)| is_tag(name)) else {
         return Ok(None);
     };
-    let Some((tag, argument)) = members.clone().find(|(name, _)| name.starts_with(b"$")) else {
-        return Ok(None);
-    };
-    let tag = str::from_utf8(tag).unwrap_or("$");
+    let tag = tag.as_str().unwrap_or("$");
     let others: &[&str] = match tag {
         "$id" => &["value"],
         "$call" | "$new" | "$classic" => &CALL_PARTS,
         _ => &[],
     };
-    check_members(members, tag, others)?;
+    check_members(json, tag, others)?;
     Ok(Some((tag, argument)))
 }
 
-fn check_members(mut members: Members<'_>, tag: &str, others: &[&str]) -> Result<()> {
-    let is_known = |name: &[u8]| others.iter().chain([&tag]).any(|k| k.as_bytes() == name);
-    match members.find(|(name, _)| !is_known(name)) {
-        None => Ok(()),
-        Some((name, _)) => Err(Error::malformed(format_args!(
-            "{tag} cannot have the member {:?}",
-            String::from_utf8_lossy(name)
-        ))),
+fn check_members(json: Value<'_>, tag: &str, others: &[&str]) -> Result<()> {
+    for (name, _) in members(json)? {
+        if !name.is_str(tag) && !others.iter().any(|other| name.is_str(other)) {
+            return Err(Error::malformed(format_args!(
+                "{tag} cannot have the member {name:?}"
+            )));
+        }
     }
+    Ok(())
 }
 
-fn label(json: Json<'_>) -> Result<i64> {
-    json.as_i64().ok_or_else(|| json.expected("an integer"))
+fn label(json: Value<'_>) -> Result<i64> {
+    json.as_i64().ok_or_else(|| expected(json, "an integer"))
 }
 
-fn pair(json: Json<'_>) -> Result<[Json<'_>; 2]> {
-    let mut items = json.items()?;
-    match (items.next(), items.next(), items.next()) {
-        (Some(first), Some(second), None) => Ok([first, second]),
-        _ => Err(json.expected("an array of 2")),
-    }
+fn pair(json: Value<'_>) -> Result<[Value<'_>; 2]> {
+    items(json)?
+        .exactly()
+        .ok_or_else(|| expected(json, "an array of 2"))
 }
 
-fn float(json: Json<'_>) -> Result<f64> {
-    let value = match json.str()? {
+/// Both halves of each pair in an array.
+fn pairs(json: Value<'_>) -> Result<Vec<Value<'_>>> {
+    let pairs: Result<Vec<_>> = items(json)?.iter().map(pair).collect();
+    Ok(pairs?.into_flattened())
+}
+
+fn float(json: Value<'_>) -> Result<f64> {
+    let value = match text(json)? {
         "NaN" => Some(f64::NAN),
         "Infinity" => Some(f64::INFINITY),
         "-Infinity" => Some(f64::NEG_INFINITY),
         bits if bits.len() == 16 => u64::from_str_radix(bits, 16).ok().map(f64::from_bits),
         _ => None,
     };
-    value.ok_or_else(|| json.expected("NaN, Infinity, -Infinity or 16 hex digits"))
+    value.ok_or_else(|| expected(json, "NaN, Infinity, -Infinity or 16 hex digits"))
 }
 
 /// Joins strings and the numbers of surrogates.
-fn pieces(json: Json<'_>) -> Result<Vec<u8>> {
+fn pieces(json: Value<'_>) -> Result<Vec<u8>> {
     let mut text = Vec::new();
-    for piece in json.items()? {
-        match piece.form() {
-            Form::Str(piece) => text.extend_from_slice(piece),
-            Form::Int(point @ 0xd800..0xe000) => push_code_point(&mut text, point as u32),
-            _ => return Err(piece.expected("a string or the number of a surrogate")),
+    for piece in items(json)? {
+        match (utf8(piece), piece.as_i64()) {
+            (Some(piece), _) => text.extend_from_slice(piece),
+            (_, Some(point @ 0xd800..0xe000)) => push_code_point(&mut text, point as u32),
+            _ => return Err(expected(piece, "a string or the number of a surrogate")),
         }
     }
     Ok(text)

@@ -18,39 +18,32 @@ pub(super) fn blob(value: Value<'_>) -> Option<Vec<u8>> {
         (_, "UntypedStorage") => ("torch", "ByteStorage"),
         parts => parts,
     };
-    let header: [&dyn Fn(&mut Writer<'_>); 5] = [
-        &|w| w.u128(MAGIC),
-        &|w| w.int(FORMAT_VERSION),
-        &|w| {
-            w.begin(Collection::Dict);
-            w.str("little_endian");
-            w.bool(true);
-            w.end(Collection::Dict);
-        },
-        &|w| {
-            w.begin_tuple(6);
-            w.str("storage");
-            w.global(module, name);
-            w.str(KEY);
-            w.str("cpu");
-            w.int(count);
-            w.none();
-            w.end_tuple(6);
-            w.op(op::BINPERSID);
-        },
-        &|w| {
-            w.begin(Collection::List);
-            w.str(KEY);
-            w.end(Collection::List);
-        },
-    ];
-    let mut blob = Vec::new();
-    for pickle in header {
-        // Readers know the layout by its first bytes, which name protocol 2.
-        blob.extend([op::PROTO, 2]);
-        pickle(&mut Writer::fragment(&mut blob));
-        blob.push(op::STOP);
-    }
+    // The header is five pickles. Readers know it by its first bytes, which name protocol 2.
+    let (mut blob, next) = (vec![op::PROTO, 2], &[op::STOP, op::PROTO, 2]);
+    let mut w = Writer::fragment(&mut blob);
+    w.u128(MAGIC);
+    w.raw(next);
+    w.int(FORMAT_VERSION);
+    w.raw(next);
+    w.begin(Collection::Dict);
+    w.str("little_endian");
+    w.bool(true);
+    w.end(Collection::Dict);
+    w.raw(next);
+    w.begin_tuple(6);
+    w.str("storage");
+    w.global(module, name);
+    w.str(KEY);
+    w.str("cpu");
+    w.int(count);
+    w.none();
+    w.end_tuple(6);
+    w.op(op::BINPERSID);
+    w.raw(next);
+    w.begin(Collection::List);
+    w.str(KEY);
+    w.end(Collection::List);
+    w.op(op::STOP);
     blob.extend(count.to_le_bytes());
     blob.extend_from_slice(bytes);
     Some(blob)

@@ -9,25 +9,20 @@ use crate::error::Result;
 use crate::json::array::FORMAT;
 use crate::json::sink::Sink;
 use crate::limits::Budget;
-use crate::pickle::{Construction, EntriesIter, Id, ItemsIter, Kind, Object, Text, Value};
+use crate::pickle::{Construction, Entries, Id, Items, Kind, Object, Text, Value};
 use crate::python::has_repeats;
 
 /// Immutable text up to this long is repeated, not shared, which reads better.
 const SHORT: usize = 64;
 
-/// When a value is marked as tagged.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::json) enum Envelope {
-    Always,
-    /// Only if plain JSON would not read back the same.
-    IfNeeded,
-}
-
-pub(in crate::json) fn write(
-    sink: &mut Sink<'_>,
-    root: Value<'_>,
-    envelope: Envelope,
-) -> Result<()> {
+/// Appends `root` in an envelope. With `may_be_bare`, a value that needs no tag gets none.
+pub(in crate::json) fn write(out: &mut Vec<u8>, root: Value<'_>, may_be_bare: bool) -> Result<()> {
+    let sink = &mut Sink {
+        out,
+        budget: &mut Budget::of(root),
+        scratch: &mut Vec::new(),
+        splits_at_surrogates: false,
+    };
     let start = sink.out.len();
     sink.byte(b'{');
     sink.str(MARKER);
@@ -35,16 +30,16 @@ pub(in crate::json) fn write(
     sink.int(VERSION);
     sink.raw(r#","value":"#);
     let head = start..sink.out.len();
-    let mut walk = Walk {
+    let mut writer = TaggedWriter {
         uses: count_uses(root, sink.budget)?,
         tasks: vec![Task::Value(root)],
         labels: 0,
         has_tags: false,
     };
-    while let Some(task) = walk.tasks.pop() {
-        walk.step(sink, task)?;
+    while let Some(task) = writer.tasks.pop() {
+        writer.step(sink, task)?;
     }
-    match walk.has_tags || envelope == Envelope::Always {
+    match writer.has_tags || !may_be_bare {
         true => sink.byte(b'}'),
         false => _ = sink.out.drain(head),
     }
@@ -87,10 +82,34 @@ fn identity(value: Value<'_>) -> Option<Identity> {
 enum Task<'g> {
     Value(Value<'g>),
     Raw(&'static str),
-    /// These three go on to their closing bracket, and say what comes before the next child.
-    Items(ItemsIter<'g>, &'static str),
-    Members(EntriesIter<'g>, &'static str),
-    Pairs(EntriesIter<'g>, &'static str),
+    /// The rest of a container's children, and how many came before.
+    Children(
+        Box<dyn Iterator<Item = Value<'g>> + 'g>,
+        &'static Punctuation,
+        usize,
+    ),
+}
+
+/// What comes before the first child, before an odd one, before another even one, and at the end.
+type Punctuation = [&'static str; 4];
+
+const ARRAY: &Punctuation = &["[", ",", ",", "]"];
+const OBJECT: &Punctuation = &["{", ":", ",", "}"];
+/// An array of `[key, value]`, which is never empty.
+const PAIRS: &Punctuation = &["[[", ",", "],[", "]]"];
+
+fn alternating(entries: Entries<'_>) -> impl Iterator<Item = Value<'_>> {
+    entries.iter().flat_map(<[_; 2]>::from)
+}
+
+impl<'g> Task<'g> {
+    fn array(items: Items<'g>) -> Self {
+        Self::Children(Box::new(items.iter()), ARRAY, 0)
+    }
+
+    fn entries(entries: Entries<'g>, punctuation: &'static Punctuation) -> Self {
+        Self::Children(Box::new(alternating(entries)), punctuation, 0)
+    }
 }
 
 fn count_uses(root: Value<'_>, budget: &mut Budget) -> Result<HashMap<Identity, Uses>> {
@@ -113,17 +132,14 @@ fn count_uses(root: Value<'_>, budget: &mut Budget) -> Result<HashMap<Identity, 
             Kind::Tuple(items) | Kind::List(items) | Kind::Set(items) | Kind::FrozenSet(items) => {
                 items.iter().try_for_each(meet)?;
             }
-            Kind::Dict(entries) => entries.iter().flat_map(<[_; 2]>::from).try_for_each(meet)?,
+            Kind::Dict(entries) => alternating(entries).try_for_each(meet)?,
             Kind::PersistentId(id) if value.external().is_none() => meet(id)?,
             Kind::Object(object) => {
-                let pairs = object.entries().iter().chain(object.states());
+                let items = [object.args(), object.items(), object.members()];
+                let entries = [object.entries(), object.states()];
                 ([object.callable(), object.kwargs_value()].into_iter())
-                    .chain(
-                        [object.args(), object.items(), object.members()]
-                            .into_iter()
-                            .flatten(),
-                    )
-                    .chain(pairs.flat_map(<[_; 2]>::from))
+                    .chain(items.into_iter().flatten())
+                    .chain(entries.into_iter().flat_map(alternating))
                     .try_for_each(meet)?;
             }
             _ => {}
@@ -132,50 +148,35 @@ fn count_uses(root: Value<'_>, budget: &mut Budget) -> Result<HashMap<Identity, 
     Ok(uses)
 }
 
-struct Walk<'g> {
+struct TaggedWriter<'g> {
     uses: HashMap<Identity, Uses>,
     tasks: Vec<Task<'g>>,
     labels: usize,
     has_tags: bool,
 }
 
-impl<'g> Walk<'g> {
+impl<'g> TaggedWriter<'g> {
     fn step(&mut self, sink: &mut Sink<'_>, task: Task<'g>) -> Result<()> {
         match task {
             Task::Value(value) => return self.value(sink, value),
             Task::Raw(text) => sink.raw(text),
-            Task::Items(mut items, before) => match items.next() {
-                None => sink.byte(b']'),
-                Some(item) => {
-                    sink.raw(before);
-                    self.then([Task::Value(item), Task::Items(items, ",")]);
+            Task::Children(mut children, punctuation @ [open, odd, even, close], index) => {
+                if index == 0 {
+                    sink.raw(open);
                 }
-            },
-            Task::Members(mut entries, before) => match entries.next() {
-                None => sink.byte(b'}'),
-                Some((key, value)) => {
-                    sink.raw(before);
-                    let [key, value] = [key, value].map(Task::Value);
-                    self.then([key, Task::Raw(":"), value, Task::Members(entries, ",")]);
+                let Some(child) = children.next() else {
+                    sink.raw(close);
+                    return Ok(());
+                };
+                if index > 0 {
+                    sink.raw(if index % 2 == 1 { odd } else { even });
                 }
-            },
-            Task::Pairs(mut entries, before) => match entries.next() {
-                None => sink.byte(b']'),
-                Some((key, value)) => {
-                    sink.raw(before);
-                    sink.byte(b'[');
-                    let [key, value] = [key, value].map(Task::Value);
-                    let rest = Task::Pairs(entries, ",");
-                    self.then([key, Task::Raw(","), value, Task::Raw("]"), rest]);
-                }
-            },
+                self.tasks
+                    .push(Task::Children(children, punctuation, index + 1));
+                return self.value(sink, child);
+            }
         }
         Ok(())
-    }
-
-    /// Does these next, in order.
-    fn then<const N: usize>(&mut self, tasks: [Task<'g>; N]) {
-        self.tasks.extend(tasks.into_iter().rev());
     }
 
     /// Writes `{"name":`, and closes it after the tasks that are added next.
@@ -184,7 +185,7 @@ impl<'g> Walk<'g> {
         sink.byte(b'{');
         sink.str(name);
         sink.byte(b':');
-        self.then([Task::Raw("}")]);
+        self.tasks.push(Task::Raw("}"));
     }
 
     fn value(&mut self, sink: &mut Sink<'_>, value: Value<'g>) -> Result<()> {
@@ -216,20 +217,17 @@ impl<'g> Walk<'g> {
             }
             Kind::Py2Str(bytes) | Kind::Bytes(bytes) => self.bytes(sink, "$bytes", bytes)?,
             Kind::ByteArray(bytes) => self.bytes(sink, "$bytearray", bytes)?,
-            Kind::List(items) => self.then([Task::Raw("["), Task::Items(items.iter(), "")]),
-            Kind::Tuple(items) => self.items(sink, "$tuple", items.iter()),
-            Kind::Set(items) => self.items(sink, "$set", items.iter()),
-            Kind::FrozenSet(items) => self.items(sink, "$frozenset", items.iter()),
+            Kind::List(items) => self.tasks.push(Task::array(items)),
+            Kind::Tuple(items) => self.wrap(sink, "$tuple", Task::array(items)),
+            Kind::Set(items) => self.wrap(sink, "$set", Task::array(items)),
+            Kind::FrozenSet(items) => self.wrap(sink, "$frozenset", Task::array(items)),
             Kind::Dict(entries)
                 if entries.iter().all(|(key, _)| self.is_name(key))
                     && !has_repeats(entries.iter().map(|(key, _)| key.as_str())) =>
             {
-                self.then([Task::Raw("{"), Task::Members(entries.iter(), "")]);
+                self.tasks.push(Task::entries(entries, OBJECT));
             }
-            Kind::Dict(entries) => {
-                self.tag(sink, "$dict");
-                self.then([Task::Raw("["), Task::Pairs(entries.iter(), "")]);
-            }
+            Kind::Dict(entries) => self.wrap(sink, "$dict", Task::entries(entries, PAIRS)),
             Kind::Global(global) => {
                 self.tag(sink, "$global");
                 sink.byte(b'[');
@@ -246,13 +244,10 @@ impl<'g> Walk<'g> {
                 Some(blob) => {
                     self.tag(sink, "$call");
                     sink.raw(r#"{"$global":["torch.storage","_load_from_bytes"]},"args":["#);
-                    self.then([Task::Raw("]")]);
+                    self.tasks.push(Task::Raw("]"));
                     self.bytes(sink, "$bytes", &blob)?;
                 }
-                None => {
-                    self.tag(sink, "$persistent");
-                    self.then([Task::Value(id)]);
-                }
+                None => self.wrap(sink, "$persistent", Task::Value(id)),
             },
             Kind::Object(object) => self.object(sink, object),
         }
@@ -300,12 +295,11 @@ impl<'g> Walk<'g> {
         Ok(())
     }
 
-    fn items(&mut self, sink: &mut Sink<'_>, tag: &str, items: ItemsIter<'g>) {
+    fn wrap(&mut self, sink: &mut Sink<'_>, tag: &str, content: Task<'g>) {
         self.tag(sink, tag);
-        self.then([Task::Raw("["), Task::Items(items, "")]);
+        self.tasks.push(content);
     }
 
-    /// Adds the parts from the last to the first.
     fn object(&mut self, sink: &mut Sink<'_>, object: Object<'g>) {
         let tag = match object.construction() {
             Construction::Call => "$call",
@@ -313,31 +307,27 @@ impl<'g> Walk<'g> {
             Construction::Classic => "$classic",
         };
         self.tag(sink, tag);
+        let array = |items: Items<'g>| (!items.is_empty()).then(|| Task::array(items));
+        let pairs = |pairs: Entries<'g>| (!pairs.is_empty()).then(|| Task::entries(pairs, PAIRS));
         let states = object.states();
-        match states.iter().next() {
-            None => {}
-            Some((setter, state)) if setter.is_none() && states.len() == 1 => {
-                self.then([Task::Raw(r#","state":"#), Task::Value(state)]);
+        let is_one_build = states.len() == 1 && states.iter().all(|(setter, _)| setter.is_none());
+        let kwargs = object.kwargs().map(|_| Task::Value(object.kwargs_value()));
+        let parts = [
+            ("", Some(Task::Value(object.callable()))),
+            (r#","args":"#, array(object.args())),
+            (r#","kwargs":"#, kwargs),
+            (r#","items":"#, array(object.items())),
+            (r#","entries":"#, pairs(object.entries())),
+            (r#","members":"#, array(object.members())),
+            match is_one_build {
+                true => (r#","state":"#, object.state().map(Task::Value)),
+                false => (r#","states":"#, pairs(states)),
+            },
+        ];
+        for (name, part) in parts.into_iter().rev() {
+            if let Some(part) = part {
+                self.tasks.extend([part, Task::Raw(name)]);
             }
-            Some(_) => self.then([Task::Raw(r#","states":["#), Task::Pairs(states.iter(), "")]),
-        }
-        self.part(r#","members":["#, object.members().iter());
-        if !object.entries().is_empty() {
-            let entries = Task::Pairs(object.entries().iter(), "");
-            self.then([Task::Raw(r#","entries":["#), entries]);
-        }
-        self.part(r#","items":["#, object.items().iter());
-        if object.kwargs().is_some() {
-            let kwargs = Task::Value(object.kwargs_value());
-            self.then([Task::Raw(r#","kwargs":"#), kwargs]);
-        }
-        self.part(r#","args":["#, object.args().iter());
-        self.then([Task::Value(object.callable())]);
-    }
-
-    fn part(&mut self, opening: &'static str, items: ItemsIter<'g>) {
-        if items.len() > 0 {
-            self.then([Task::Raw(opening), Task::Items(items, "")]);
         }
     }
 }

@@ -6,11 +6,9 @@ use foldhash::HashSet;
 use zip::ZipArchive;
 
 use super::{TREE, npy, zip_error};
-use crate::audit::Refused;
 use crate::error::{Error, Result};
-use crate::json::Reader;
-use crate::json::array::FORMAT;
-use crate::json::tape::{Attachment, Json, Tape};
+use crate::json::parsed::{Document, External, containers, reference};
+use crate::json::{Reader, parse};
 use crate::limits::{Budget, Limits};
 use crate::pickle::{Graph, GraphBuilder};
 
@@ -23,18 +21,15 @@ impl Reader {
     /// If the archive is damaged, lacks a member that its tree names, or inflates past the limits,
     /// or as for [`read`](Self::read).
     pub fn read_zanj(&self, archive: impl Read + Seek) -> Result<Graph<'static>> {
-        let (tape, mut budget) = parse_archive(archive, &self.rules.limits)?;
+        let document = parse_archive(archive, self.rules.limits)?;
         let builder = GraphBuilder::new().with_limits(self.rules.limits);
-        let root = builder.written(|w| {
-            self.rules
-                .write(tape.get(0), w, &mut budget, &mut Refused::default())
-        })?;
+        let root = builder.written(|w| self.rules.write_tree(&document, w))?;
         builder.finish(root)
     }
 }
 
-/// The archive's tree at index 0 of a tape, with its externals attached, and a budget to read it.
-pub(crate) fn parse_archive(mut file: impl Read + Seek, limits: &Limits) -> Result<(Tape, Budget)> {
+/// The archive's tree, and every member that is reached from it.
+pub(crate) fn parse_archive(mut file: impl Read + Seek, limits: Limits) -> Result<Document> {
     let len = file.seek(SeekFrom::End(0))?;
     let mut members = Members {
         zip: ZipArchive::new(file).map_err(|e| zip_error(e).context("not a ZANJ archive"))?,
@@ -42,35 +37,31 @@ pub(crate) fn parse_archive(mut file: impl Read + Seek, limits: &Limits) -> Resu
         inflation: limits.budget(len as usize),
         inflated: 0,
     };
-    let mut tape = Tape::default();
-    members.take(TREE, |text| tape.parse(&text, limits))?;
-    // The tape grows as lists are attached, and they may have externals of their own.
-    let mut index = 0;
-    while index < tape.tokens.len() {
-        if let Some(name) = reference(tape.get(index))? {
-            let attachment = members.take(&name, |bytes| match name.ends_with(".jsonl") {
-                true => tape.parse(&as_array(&bytes), limits).map(Attachment::Items),
-                false => npy::read(bytes).map(Attachment::Array),
-            })?;
-            tape.attachments.insert(index, attachment);
+    let mut document = members.take(TREE, |text| parse(&text, limits))?;
+    let mut pending = references(&document.tree)?;
+    while let Some(name) = pending.pop() {
+        let external = members.take(&name, |bytes| match name.ends_with(".jsonl") {
+            true => parse_lines(&bytes, limits).map(External::List),
+            false => npy::read(bytes).map(External::Array),
+        })?;
+        if let External::List(list) = &external {
+            pending.extend(references(list)?);
         }
-        index += 1;
+        document.externals.insert(name, external);
     }
-    Ok((tape, limits.budget(members.inflated)))
+    document.budget = limits.budget(members.inflated);
+    Ok(document)
 }
 
-/// The member that an external object names.
-fn reference(json: Json<'_>) -> Result<Option<String>> {
-    let format = json.get(FORMAT).and_then(Json::as_str);
-    let external = format.is_some_and(|format| format.ends_with(":external"));
-    let name = external.then(|| json.member("$ref", Json::str));
-    Ok(name.transpose()?.map(str::to_owned))
+fn references(json: &Graph<'_>) -> Result<Vec<String>> {
+    let names = containers(json.root()).filter_map(|json| reference(json).transpose());
+    names.map(|name| name.map(str::to_owned)).collect()
 }
 
-fn as_array(lines: &[u8]) -> Vec<u8> {
-    let lines = lines.split(|&byte| byte == b'\n');
+fn parse_lines(text: &[u8], limits: Limits) -> Result<Graph<'static>> {
+    let lines = text.split(|&byte| byte == b'\n');
     let lines = Vec::from_iter(lines.filter(|line| !line.trim_ascii().is_empty()));
-    [b"[", &lines.join(&b',')[..], b"]"].concat()
+    Ok(parse(&[b"[", &lines.join(&b',')[..], b"]"].concat(), limits)?.tree)
 }
 
 struct Members<R> {

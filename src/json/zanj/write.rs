@@ -1,6 +1,5 @@
 //! Writing a ZANJ archive.
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 
@@ -49,17 +48,15 @@ const LONGEST_NAME: usize = 200;
 pub fn write_zanj(value: Value<'_>, mut out: impl Write) -> Result<()> {
     let (mut archive, mut tree) = (Archive::try_new()?, Vec::new());
     archive.write_value(value, None, &mut tree)?;
-    archive.tree().write_all(&tree)?;
+    archive.tree.write_all(&tree)?;
     archive.finish(&mut out)
 }
 
 /// An archive in the making.
+#[derive(Debug)]
 pub(crate) struct Archive {
-    tree: File,
-    members: Members,
-}
-
-struct Members {
+    /// Where the text of the tree goes.
+    pub(crate) tree: File,
     zip: ZipWriter<File>,
     names: HashSet<String>,
     /// The entries of `externals_info`, each after a comma.
@@ -72,12 +69,10 @@ impl Archive {
     pub(crate) fn try_new() -> Result<Self> {
         Ok(Self {
             tree: tempfile::tempfile()?,
-            members: Members {
-                zip: ZipWriter::new(tempfile::tempfile()?),
-                names: HashSet::default(),
-                info: Vec::new(),
-                cell: None,
-            },
+            zip: ZipWriter::new(tempfile::tempfile()?),
+            names: HashSet::default(),
+            info: Vec::new(),
+            cell: None,
         })
     }
 
@@ -88,36 +83,30 @@ impl Archive {
         cell: Option<(usize, &str)>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        self.members.cell = cell.map(|(row, column)| (row, column.to_owned()));
-        let known = self.members.info.len();
+        self.cell = cell.map(|(row, column)| (row, column.to_owned()));
+        let known = self.info.len();
         let mut scratch = Vec::new();
         let mut writer = PlainWriter::new(out, &mut scratch);
-        writer.outsourcer = Some(&mut self.members);
+        writer.outsourcer = Some(self);
         let written = writer.write(&mut Walk::new(value.graph().budget()), value);
-        written.inspect_err(|_| self.members.info.truncate(known))
-    }
-
-    /// Where the text of the tree goes.
-    pub(crate) fn tree(&mut self) -> &mut dyn Write {
-        &mut self.tree
+        written.inspect_err(|_| self.info.truncate(known))
     }
 
     pub(crate) fn finish(mut self, out: &mut dyn Write) -> Result<()> {
-        let info = self.members.info.get(1..).unwrap_or_default();
+        let info = self.info.get(1..).unwrap_or_default();
         let meta = [br#"{"externals_info":{"#, info, b"}}"].concat();
-        self.members.start(META, meta.len() as u64)?;
-        self.members.zip.write_all(&meta)?;
-        self.members.start(TREE, self.tree.stream_position()?)?;
+        self.start(META, meta.len() as u64)?;
+        self.zip.write_all(&meta)?;
+        let tree_len = self.tree.stream_position()?;
+        self.start(TREE, tree_len)?;
         self.tree.rewind()?;
-        io::copy(&mut self.tree, &mut self.members.zip)?;
-        let mut file = self.members.zip.finish().map_err(zip_error)?;
+        io::copy(&mut self.tree, &mut self.zip)?;
+        let mut file = self.zip.finish().map_err(zip_error)?;
         file.rewind()?;
         io::copy(&mut file, out)?;
         Ok(out.flush()?)
     }
-}
 
-impl Members {
     fn start(&mut self, name: &str, len: u64) -> Result<()> {
         let options = SimpleFileOptions::default().large_file(len > u64::from(u32::MAX / 2));
         self.zip.start_file(name, options).map_err(zip_error)
@@ -162,7 +151,7 @@ impl Members {
     }
 }
 
-impl Outsourcer for Members {
+impl Outsourcer for Archive {
     fn take<'g>(
         &mut self,
         sink: &mut Sink<'_>,
@@ -200,25 +189,19 @@ impl Outsourcer for Members {
         self.zip.write_all(bytes)?;
 
         let torch = array.origin() != ArrayOrigin::Numpy;
-        let class = if torch {
+        let origin = if torch {
             ArrayOrigin::Torch
         } else {
-            ArrayOrigin::Numpy
+            array.origin()
         };
         sink.byte(b'{');
         sink.str(FORMAT);
         sink.byte(b':');
-        sink.quoted(format_args!("{}:external", class.class_name()));
+        sink.quoted(format_args!("{}:external", origin.class_name()));
         sink.raw(r#","$ref":"#);
         sink.str(&name);
         array::metadata(sink, dtype, order, tensor.shape(), torch);
         sink.byte(b'}');
         Ok(true)
-    }
-}
-
-impl fmt::Debug for Archive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Archive").finish_non_exhaustive()
     }
 }
