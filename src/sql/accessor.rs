@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::pickle::Value;
 use crate::python::{Data, Instance, Leaf};
 use crate::unpack::item::{AnyText, Item, Part};
-use crate::unpack::{Extractor, LossKind, Options, Report, ValuePath};
+use crate::unpack::{Extractor, Options, Report, ValuePath};
 use crate::{Cell, PickledObjectArray, PickledObjectType};
 
 /// What to get of the part of a cell that a path leads to.
@@ -53,124 +53,112 @@ impl Accessor {
             Self::Object => PickledObjectType::field(name),
         }
     }
+}
 
-    /// An answer for each row. Bad cells that `options` make null are counted in `report`.
+/// Applies accessors. Bad cells that `options` make null are counted in `report`.
+pub(super) struct Query<'a> {
+    pub(super) options: &'a Options,
+    pub(super) report: &'a mut Report,
+}
+
+impl Query<'_> {
+    /// An answer for each row.
     pub(super) fn apply(
-        self,
+        &mut self,
+        accessor: Accessor,
         objects: &PickledObjectArray,
         path: &ValuePath,
-        options: &Options,
-        report: &mut Report,
     ) -> Result<ArrayRef> {
-        let is_whole = path.is_empty();
-        match self {
-            Self::Contains => {
-                let found = |value: Value<'_>| Ok(Some(path.follow(value, |_| ()).is_some()));
-                let found: BooleanArray = each(objects, options, report, found)?;
-                Ok(Arc::new(found))
-            }
-            Self::Length => {
-                let length = |value: Value<'_>| Ok(path.follow(value, length).flatten());
-                let lengths: Int64Array = each(objects, options, report, length)?;
-                Ok(Arc::new(lengths))
-            }
-            Self::LocalTime => {
-                let local_time = |value: Value<'_>| Ok(path.follow(value, local_time).flatten());
-                let times: TimestampMicrosecondArray = each(objects, options, report, local_time)?;
-                Ok(Arc::new(times))
-            }
-            Self::Class | Self::Repr if !is_whole => {
-                let parts = Self::Object.apply(objects, path, options, report)?;
+        Ok(match accessor {
+            Accessor::Contains => Arc::new(BooleanArray::from(
+                self.each(objects, |v| Ok(Some(path.follow(v, |_| ()).is_some())))?,
+            )),
+            Accessor::Length => Arc::new(Int64Array::from(self.each(objects, |v| {
+                Ok(path.follow(v, |p| p.with_item(length)).flatten())
+            })?)),
+            Accessor::LocalTime => Arc::new(TimestampMicrosecondArray::from(
+                self.each(objects, |v| Ok(path.follow(v, local_time).flatten()))?,
+            )),
+            Accessor::Str => texts(self.each(objects, |value| {
+                let text = path.follow(value, |part| part.with_item(unicode_text));
+                (text.flatten().transpose()).map_err(|error| path.locate(error))
+            })?)?,
+            Accessor::Class | Accessor::Repr if !path.is_empty() => {
+                let parts = self.apply(Accessor::Object, objects, path)?;
                 let parts = PickledObjectArray::try_from_storage(&parts)?;
-                self.apply(&parts, &ValuePath::new(), options, report)
+                self.apply(accessor, &parts, &ValuePath::new())?
             }
-            Self::Class => texts(each(objects, options, report, |value| {
-                Ok(Some(value.class_name().to_string()))
-            })?),
-            Self::Repr => texts(each(objects, options, report, |value| {
-                Ok(Some(value.to_string()))
-            })?),
+            Accessor::Class => {
+                texts(self.each(objects, |v| Ok(Some(v.class_name().to_string())))?)?
+            }
+            Accessor::Repr => texts(self.each(objects, |v| Ok(Some(v.to_string())))?)?,
             // Whole cells stay byte for byte.
-            Self::Object if is_whole => {
-                let sound: BooleanArray = each(objects, options, report, |_| Ok(Some(true)))?;
-                let (_, cells) = objects.to_arrow()?;
-                let cells = cells.to_data().into_builder().nulls(sound.nulls().cloned());
-                Ok(arrow_array::make_array(cells.build()?))
+            Accessor::Object if path.is_empty() => {
+                let sound = BooleanArray::from(self.each(objects, |_| Ok(Some(true)))?);
+                let cells = objects.to_arrow()?.1.to_data().into_builder();
+                arrow_array::make_array(cells.nulls(sound.nulls().cloned()).build()?)
             }
             _ => {
                 let options = &Options {
-                    members_as_values: self != Self::Json,
-                    ..options.clone()
+                    members_as_values: accessor != Accessor::Json,
+                    ..self.options.clone()
                 };
-                let extractor = Extractor::try_new(path.clone(), self.field(""), options)?;
+                let extractor = Extractor::try_new(path.clone(), accessor.field(""), options)?;
                 let mut extractor = extractor.with_mismatch_as_null(true);
                 let answers = extractor.extract(objects)?;
-                let mut losses = extractor.report().losses();
-                if self == Self::Str && losses.any(|loss| loss.kind() == LossKind::Surrogate) {
-                    return unicode_texts(objects, path, options, report);
-                }
-                report.merge(extractor.report().clone());
-                Ok(answers)
+                self.report.merge(extractor.report().clone());
+                answers
             }
-        }
+        })
     }
 
     /// As [`apply`](Self::apply), with a path for each row. A row without one gives null.
-    pub(super) fn apply_each(
-        self,
+    pub(super) fn apply_each<'p>(
+        &mut self,
+        accessor: Accessor,
         objects: &PickledObjectArray,
-        paths: impl Iterator<Item = Option<ValuePath>>,
-        options: &Options,
-        report: &mut Report,
+        paths: impl Iterator<Item = &'p Option<ValuePath>>,
     ) -> Result<ArrayRef> {
         let mut groups = IndexMap::<_, Vec<u64>, foldhash::fast::RandomState>::default();
+        // The first array of answers holds one null, and the others those of a group each.
         let places = Vec::from_iter(paths.zip(0..).map(|(path, row)| {
+            let Some(path) = path else { return (0, 0) };
             let entry = groups.entry(path);
             let (group, rows) = (entry.index(), entry.or_default());
             rows.push(row);
-            (group, rows.len() - 1)
+            (group + 1, rows.len() - 1)
         }));
-        let data_type = self.field("").data_type().clone();
-        let answers = groups.into_iter().map(|(path, rows)| {
-            let Some(path) = path else {
-                return Ok(new_null_array(&data_type, rows.len()));
-            };
+        let mut answers = vec![new_null_array(accessor.field("").data_type(), 1)];
+        for (path, rows) in groups {
             let rows = UInt64Array::from(rows);
             let cells = take(objects.storage(), &rows, None)?;
-            let cells = PickledObjectArray::try_from_storage(&cells)?;
-            let answers = self.apply(&cells, &path, options, report);
-            answers.map_err(|error| match error.row() {
-                Some(row) => objects.locate(error.at_row(rows.value(row as usize) as usize)),
-                None => objects.locate(error),
-            })
-        });
-        let answers = answers.collect::<Result<Vec<_>>>()?;
-        if answers.is_empty() {
-            return Ok(new_null_array(&data_type, 0));
+            let group = self.apply(
+                accessor,
+                &PickledObjectArray::try_from_storage(&cells)?,
+                path,
+            );
+            answers.push(group.map_err(|error| objects.locate(error))?);
         }
         let answers = Vec::from_iter(answers.iter().map(Arc::as_ref));
         interleave(&answers, &places).map_err(Error::unsupported)
     }
-}
 
-/// What `answer` makes of each cell.
-fn each<T, A: FromIterator<Option<T>>>(
-    objects: &PickledObjectArray,
-    options: &Options,
-    report: &mut Report,
-    mut answer: impl FnMut(Value<'_>) -> Result<Option<T>>,
-) -> Result<A> {
-    let mut reader = options.cell_reader();
-    let answers = objects
-        .iter()
-        .map(|cell| match reader.read(cell, &mut answer)? {
+    /// What `answer` makes of each cell.
+    fn each<T>(
+        &mut self,
+        objects: &PickledObjectArray,
+        mut answer: impl FnMut(Value<'_>) -> Result<Option<T>>,
+    ) -> Result<Vec<Option<T>>> {
+        let mut reader = self.options.cell_reader();
+        let read = |cell| match reader.read(cell, &mut answer)? {
             Cell::Bad(error) => {
-                report.note_bad_cell("", error);
+                self.report.note_bad_cell("", error);
                 Ok(None)
             }
             cell => Ok(cell.into_value().flatten()),
-        });
-    answers.collect()
+        };
+        objects.iter().map(read).collect()
+    }
 }
 
 fn texts(texts: Vec<Option<String>>) -> Result<ArrayRef> {
@@ -181,19 +169,7 @@ fn texts(texts: Vec<Option<String>>) -> Result<ArrayRef> {
     }
 }
 
-/// Each `str` at `path`. One with a lone surrogate is a bad cell, since SQL's text cannot hold it.
-fn unicode_texts(
-    objects: &PickledObjectArray,
-    path: &ValuePath,
-    options: &Options,
-    report: &mut Report,
-) -> Result<ArrayRef> {
-    texts(each(objects, options, report, |value| {
-        let text = path.follow(value, |part| part.with_item(unicode_text));
-        (text.flatten().transpose()).map_err(|error| path.locate(error))
-    })?)
-}
-
+/// The text of a `str`. One with a lone surrogate is a bad cell, since SQL's text cannot hold it.
 fn unicode_text(item: Item<'_, '_>) -> Option<Result<String>> {
     match item {
         Item::Text(AnyText::Formatted(_)) => None,
@@ -222,16 +198,12 @@ fn local_time(part: Part<'_, '_>) -> Option<i64> {
     Some(micros? + i64::from(offset) * 1_000_000)
 }
 
-fn length(part: Part<'_, '_>) -> Option<i64> {
-    part.with_item(item_length)
-}
-
-fn item_length(item: Item<'_, '_>) -> Option<i64> {
+fn length(item: Item<'_, '_>) -> Option<i64> {
     let length = match item {
         Item::Text(AnyText::Plain(text)) => text.chars().count(),
         Item::Text(AnyText::Surrogates(text)) => text.code_points().count(),
         Item::Text(AnyText::Utf32(text)) => text.code_points().count(),
-        Item::Enum(member) => return length(Part::Value(member.as_builtin()?)),
+        Item::Enum(member) => return length(Item::of(&member.as_builtin()?.data())),
         Item::Bytes(bytes) => bytes.len(),
         Item::Sequence(sequence) => sequence.items().len(),
         Item::Mapping(mapping) => mapping.entries().len(),

@@ -1,6 +1,5 @@
 //! The SQL functions. They translate arguments for the kernels of `unpack` and `pack`.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -9,15 +8,16 @@ use arrow_array::{Array, ArrayRef, DictionaryArray, Int8Array};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, FieldRef};
 use datafusion::common::{ScalarValue, internal_err, plan_err};
+use datafusion::logical_expr::ptr_eq::PtrEq;
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
 
-use super::accessor::Accessor;
+use super::accessor::{Accessor, Query};
 use super::{Shared, SqlResult};
 use crate::column::nested::{is_binary, object_column};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pack::Packer;
 use crate::unpack::{Report, ValuePath};
 use crate::{PickledObjectArray, PickledObjectType};
@@ -40,41 +40,35 @@ const ACCESSORS: [(&str, Accessor); 11] = [
 ];
 
 pub(super) fn all(shared: &Arc<Shared>) -> impl Iterator<Item = ScalarUDF> {
-    let accessors = ACCESSORS.map(|(name, accessor)| (name, Job::Get(accessor)));
-    let jobs = accessors.into_iter().chain([("to_pickle", Job::Pack)]);
-    jobs.map(|(name, job)| function(name, job, shared))
+    let accessors = ACCESSORS.map(|(name, accessor)| function(name, Some(accessor), shared));
+    (accessors.into_iter()).chain([function("to_pickle", None, shared)])
 }
 
 #[cfg(feature = "cli")]
 pub(super) fn local_time(shared: &Arc<Shared>) -> ScalarUDF {
-    function(LOCAL_TIME, Job::Get(Accessor::LocalTime), shared)
+    function(LOCAL_TIME, Some(Accessor::LocalTime), shared)
 }
 
-fn function(name: &'static str, job: Job, shared: &Arc<Shared>) -> ScalarUDF {
-    let signature = match job {
-        Job::Get(_) => Signature::variadic_any(Volatility::Immutable),
-        Job::Pack => Signature::any(1, Volatility::Immutable),
+fn function(name: &'static str, accessor: Option<Accessor>, shared: &Arc<Shared>) -> ScalarUDF {
+    let signature = match accessor {
+        Some(_) => Signature::variadic_any(Volatility::Immutable),
+        None => Signature::any(1, Volatility::Immutable),
     };
     ScalarUDF::from(Function {
         name,
-        job,
+        accessor,
         signature,
-        shared: shared.clone(),
+        shared: shared.clone().into(),
     })
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Function {
     name: &'static str,
-    job: Job,
+    /// `None` for `to_pickle`.
+    accessor: Option<Accessor>,
     signature: Signature,
-    shared: Arc<Shared>,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Job {
-    Get(Accessor),
-    Pack,
+    shared: PtrEq<Arc<Shared>>,
 }
 
 impl ScalarUDFImpl for Function {
@@ -106,25 +100,18 @@ impl ScalarUDFImpl for Function {
             return internal_err!("{} was called without arguments", self.name);
         };
         let (values, mut report) = (value.to_array(1)?, Report::default());
-        let answers = match self.job {
-            Job::Pack => self.pack(field, &values, &mut report),
-            Job::Get(accessor) => {
-                let steps = steps.iter().map(Step::try_new);
-                let steps = steps.collect::<SqlResult<Vec<_>>>()?;
-                let rows = match value {
-                    ColumnarValue::Scalar(_) if steps.iter().all(|step| step.is_constant) => 1,
-                    _ => args.number_rows,
-                };
-                (self.objects(field, values, rows, &mut report))
-                    .and_then(|objects| self.get(accessor, &objects, &steps, &mut report))
-            }
+        let is_constant = (args.args.iter()).all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        let rows = if is_constant { 1 } else { args.number_rows };
+        let answers = match self.accessor {
+            None => self.pack(field, &values, &mut report),
+            Some(accessor) => (self.objects(field, values, rows, &mut report))
+                .and_then(|objects| self.get(accessor, &objects, steps, &mut report)),
         };
         // The rows of a batch in the middle of a query are those of no file.
         report.map_error(|error| error.without_row());
         self.shared.note(&report);
         let answers = answers.map_err(|error| error.without_row())?;
-        let is_constant = |arg| matches!(arg, &ColumnarValue::Scalar(_));
-        Ok(match args.args.iter().all(is_constant) {
+        Ok(match is_constant {
             true => ColumnarValue::Scalar(ScalarValue::try_from_array(&answers, 0)?),
             false => ColumnarValue::Array(answers),
         })
@@ -133,15 +120,11 @@ impl ScalarUDFImpl for Function {
 
 impl Function {
     fn field(&self) -> Field {
-        match self.job {
-            Job::Get(accessor) => accessor.field(self.name),
-            Job::Pack => PickledObjectType::field(self.name),
-        }
+        self.accessor.unwrap_or(Accessor::Object).field(self.name)
     }
 
     fn pack(&self, field: &Field, values: &ArrayRef, report: &mut Report) -> Result<ArrayRef> {
-        let options = &self.shared.options;
-        let mut packer = Packer::new().with_policy(options.policy);
+        let mut packer = Packer::new().with_policy(self.shared.options.policy);
         let (_, cells) = packer.pack(field, values)?;
         for error in packer.take_errors() {
             report.note_bad_cell(field.name(), error);
@@ -176,59 +159,35 @@ impl Function {
         &self,
         accessor: Accessor,
         objects: &PickledObjectArray,
-        steps: &[Step],
+        steps: &[ColumnarValue],
         report: &mut Report,
     ) -> Result<ArrayRef> {
-        let options = &self.shared.options;
-        let path = |row| (steps.iter()).try_fold(ValuePath::new(), |path, s| s.extend(path, row));
-        if steps.iter().all(|step| step.is_constant)
-            && let Some(path) = path(0)
-        {
-            return accessor.apply(objects, &path, options, report);
-        }
-        accessor.apply_each(objects, (0..objects.len()).map(path), options, report)
-    }
-}
-
-impl PartialEq for Function {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name && Arc::ptr_eq(&self.shared, &other.shared)
-    }
-}
-
-impl Eq for Function {}
-
-impl Hash for Function {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
-
-/// An argument that is a step: keys as `Utf8` or indices as `Int64`, for each row or for all.
-struct Step {
-    values: ArrayRef,
-    is_constant: bool,
-}
-
-impl Step {
-    fn try_new(argument: &ColumnarValue) -> SqlResult<Self> {
-        let values = argument.to_array(1)?;
-        let Some(data_type) = step_type(values.data_type()) else {
-            return internal_err!("a step of type {} was planned", values.data_type());
+        let mut query = Query {
+            options: &self.shared.options,
+            report,
         };
-        Ok(Self {
-            values: cast(&values, &data_type)?,
-            is_constant: matches!(argument, ColumnarValue::Scalar(_)),
-        })
-    }
-
-    /// `path` and the step of this row, unless that is null.
-    fn extend(&self, path: ValuePath, row: usize) -> Option<ValuePath> {
-        let row = if self.is_constant { 0 } else { row };
-        (self.values.is_valid(row)).then(|| match self.values.as_string_opt::<i32>() {
-            Some(keys) => path.key(keys.value(row)),
-            None => path.index(self.values.as_primitive::<Int64Type>().value(row)),
-        })
+        let is_constant = (steps.iter()).all(|step| matches!(step, ColumnarValue::Scalar(_)));
+        let rows = if is_constant { 1 } else { objects.len() };
+        // A row with a null step has no path.
+        let mut paths = vec![Some(ValuePath::new()); rows];
+        for step in steps {
+            let step = step.to_array(rows).map_err(Error::unsupported)?;
+            let step = cast(
+                &step,
+                &step_type(step.data_type()).unwrap_or(DataType::Int64),
+            )?;
+            for (row, path) in paths.iter_mut().enumerate() {
+                let extend = |path: ValuePath| match step.as_string_opt::<i32>() {
+                    Some(keys) => path.key(keys.value(row)),
+                    None => path.index(step.as_primitive::<Int64Type>().value(row)),
+                };
+                *path = path.take().filter(|_| step.is_valid(row)).map(extend);
+            }
+        }
+        match &paths[..] {
+            [Some(path)] if is_constant => query.apply(accessor, objects, path),
+            _ => query.apply_each(accessor, objects, paths.iter().cycle().take(objects.len())),
+        }
     }
 }
 

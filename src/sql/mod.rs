@@ -26,11 +26,11 @@ mod copy;
 mod display;
 mod functions;
 mod query_types;
-mod quirks;
 mod reuse;
 mod scan;
 #[cfg(feature = "cli")]
 mod session;
+mod survey;
 mod table;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, StringArray};
+use arrow_array::StringArray;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -15,12 +15,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
-use super::quirks::{Quirks, find_quirks};
 use super::scan::{Column, Scan};
+use super::survey::{Place, Values};
 use super::{Shared, SqlResult};
 use crate::PickledObjectType;
-use crate::column::nested::batch_of;
-use crate::column::nested::holds_objects;
+use crate::column::nested::{batch_of, holds_objects};
 use crate::error::Result;
 use crate::io::{Dataset, DatasetFile};
 use crate::unpack::{KEY_KEY, Options, Plan, Unpacker, ValuePath, summarize_dataset};
@@ -122,20 +121,16 @@ impl DatasetTable {
         }
     }
 
-    /// Whether the table unpacks a column of this name.
-    pub(super) fn unpacks(&self, name: &str) -> bool {
-        self.unpacked_column(name).is_some()
-    }
-
-    fn unpacked_column(&self, name: &str) -> Option<usize> {
+    /// The position in the dataset of the column of this name, if the table unpacks it.
+    pub(super) fn unpacked_column(&self, name: &str) -> Option<usize> {
         match self.columns[self.schema.fields().find(name)?.0] {
             Column::Unpacked(index) => Some(index),
             Column::Raw(_) => None,
         }
     }
 
-    /// The quirks of the values that `fields` lead to in an unpacked column. This reads its cells.
-    pub(super) fn quirks(&self, name: &str, fields: &[String]) -> Result<Quirks> {
+    /// What the cells of an unpacked column hold where `fields` lead. This reads them.
+    pub(super) fn place(&self, name: &str, fields: &[String]) -> Result<Place> {
         let dataset = self
             .dataset
             .project(self.unpacked_column(name).as_slice())?;
@@ -155,7 +150,13 @@ impl DatasetTable {
                 }
             }
         }
-        find_quirks(&[dataset], &path, &self.shared.options)
+        let (datasets, fields) = (vec![dataset], Vec::new());
+        let values = Values {
+            datasets,
+            fields,
+            path,
+        };
+        values.place(&self.shared.options)
     }
 
     /// The fields whose values are in the names of directories.
@@ -192,24 +193,19 @@ impl DatasetTable {
         let Some(filter) = conjunction(filters.iter().cloned()) else {
             return Ok(files);
         };
-        let paths = self.partition_values(&files)?;
-        let filter = state.create_physical_expr(filter, &DFSchema::try_from(paths.schema())?)?;
-        let passes = filter.evaluate(&paths)?.into_array(files.len())?;
-        let files = files.into_iter().zip(as_boolean_array(&passes)?);
-        Ok(Vec::from_iter(files.filter_map(|(file, passes)| {
-            (passes == Some(true)).then_some(file)
-        })))
-    }
-
-    /// A row for each of `files`.
-    fn partition_values(&self, files: &[&DatasetFile]) -> Result<RecordBatch> {
         let fields = Vec::from_iter(self.partition_fields().cloned());
         let columns = fields.iter().map(|field| {
             let values = files.iter().map(|file| file.partition_value(field.name()));
             arrow_cast::cast(&StringArray::from_iter(values), field.data_type())
         });
         let columns = columns.collect::<Result<_, _>>()?;
-        batch_of(Arc::new(Schema::new(fields)), columns, files.len())
+        let paths = batch_of(Arc::new(Schema::new(fields)), columns, files.len())?;
+        let filter = state.create_physical_expr(filter, &DFSchema::try_from(paths.schema())?)?;
+        let passes = filter.evaluate(&paths)?.into_array(files.len())?;
+        let files = files.into_iter().zip(as_boolean_array(&passes)?);
+        Ok(Vec::from_iter(files.filter_map(|(file, passes)| {
+            (passes == Some(true)).then_some(file)
+        })))
     }
 }
 

@@ -2,28 +2,24 @@
 
 use std::cell::Cell;
 
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::Sort;
-use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, Operator, Subquery, TryCast};
+use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast};
 
-use super::arithmetic::check_overflow;
 use super::builtins::{Effect, compares, counts_in_utc, effect, ranks, takes_instants};
-use super::numbers::set_nans_apart;
-use super::origins::{Origins, columns_of};
-use super::refusal::{
-    check_calendar, check_compared, check_in_utc, check_ranked, check_read, check_sorted,
-    has_unknown_offset, is_local,
-};
-use super::tags::{Encoding, Tags, retagged};
+use super::helper::Helper;
+use super::origins::{Origins, as_call, case_results, operands};
+use super::refusal::{has_unknown_offset, is_local};
+use super::tags::{Encoding, Tags};
 use crate::column::nested::is_binary;
 use crate::error::Result;
 use crate::sql::SqlResult;
 
 /// The columns that expressions can name.
 pub(super) struct Scope<'a> {
-    schema: &'a DFSchema,
+    pub(super) schema: &'a DFSchema,
     pub(super) origins: &'a Origins,
     /// Whether the expression has been through here before. Type coercion may since have cast some
     /// of the values that it moves, and so dropped their tags.
@@ -56,35 +52,18 @@ impl<'a> Scope<'a> {
         Ok(rewritten)
     }
 
-    /// Checks an expression whose values are compared or hashed.
-    pub(super) fn compared(&self, verb: &str, expr: &Expr) -> Result<()> {
-        match self.field(expr) {
-            Some(field) => check_compared(verb, expr, &field, self.origins),
-            None => Ok(()),
-        }
-    }
-
-    /// Checks an expression that rows are sorted by.
-    pub(super) fn sorted(&self, expr: &Expr) -> Result<()> {
-        self.compared("sort by", expr)?;
-        match self.field(expr) {
-            Some(field) => check_sorted("sort by", expr, &field, self.origins),
-            None => Ok(()),
-        }
+    /// The scope of the columns that `plan` gives.
+    pub(super) fn of(&self, plan: &'a LogicalPlan) -> Self {
+        Self::new(plan.schema(), self.origins)
     }
 
     /// The tags that the result of an aggregate or a window function should have.
     pub(super) fn tags_of_result(&self, expr: &Expr) -> Result<Tags> {
-        let effect = match expr {
-            Expr::Alias(alias) => return self.tags_of_result(&alias.expr),
-            Expr::AggregateFunction(call) => self.call(call.func.name(), &call.params.args)?,
-            Expr::WindowFunction(call) => self.call(call.fun.name(), &call.params.args)?,
-            _ => Effect::Harmless,
-        };
-        Ok(match effect {
-            Effect::Moves(tags) => tags,
-            _ => Tags::Plain,
-        })
+        match expr {
+            Expr::Alias(alias) => self.tags_of_result(&alias.expr),
+            _ if let Effect::Moves(tags) = self.call(expr)? => Ok(tags),
+            _ => Ok(Tags::Plain),
+        }
     }
 
     /// Handles each part of `expr`, from the inside out.
@@ -113,56 +92,44 @@ impl<'a> Scope<'a> {
         {
             return Ok(Transformed::yes(match self.tags(&expr).encoding() {
                 Some(_) => inner.clone(),
-                None => Tags::Plain.onto(value.clone()),
+                None => Helper::Retag(Tags::Plain).call([value.clone()]),
             }));
         }
         let effect = match &expr {
             Expr::Case(case) => self.case(case)?,
             Expr::Cast(_) | Expr::TryCast(_) => Effect::Casts,
-            Expr::ScalarFunction(call) => self.call(call.name(), &call.args)?,
-            Expr::HigherOrderFunction(call) => self.call(call.func.name(), &call.args)?,
+            Expr::ScalarFunction(_) | Expr::HigherOrderFunction(_) => self.call(&expr)?,
             other => self.operator(other).map(|()| Effect::Harmless)?,
         };
-        match effect {
+        let is_changed = match effect {
             Effect::Moves(tags) if tags.encoding().is_some() => {
-                Ok(Transformed::yes(tags.onto(expr)))
+                return Ok(Transformed::yes(Helper::Retag(tags).call([expr])));
             }
-            Effect::Casts => {
-                let is_changed = self.cast(&mut expr)?;
-                Ok(Transformed::new_transformed(expr, is_changed))
-            }
-            _ => {
-                let is_changed = set_nans_apart(&mut expr, self.schema, self.origins)?
-                    || check_overflow(&mut expr, self.schema, self.origins)?;
-                Ok(Transformed::new_transformed(expr, is_changed))
-            }
-        }
+            Effect::Casts => self.cast(&mut expr)?,
+            _ => self.set_nans_apart(&mut expr)? || self.check_overflow(&mut expr)?,
+        };
+        Ok(Transformed::new_transformed(expr, is_changed))
     }
 
     fn case(&self, case: &Case) -> Result<Effect> {
-        if let Some(operand) = &case.expr {
-            self.compared("compare", operand)?;
-        }
-        for (when, _) in &case.when_then_expr {
-            self.compared("compare", when)?;
-        }
-        let results = case.when_then_expr.iter().map(|(_, then)| then);
-        let results = Vec::from_iter(results.chain(&case.else_expr).map(|then| &**then));
-        self.one_zone(&results)?;
-        let tags = Tags::common(results.iter().map(|then| self.tags(then)));
+        let tests = case.when_then_expr.iter().map(|(when, _)| &**when);
+        self.compared("compare", case.expr.as_deref().into_iter().chain(tests))?;
+        self.one_zone(case_results(case))?;
+        let tags = Tags::common(case_results(case).map(|then| self.tags(then)));
         self.unless_rerun(tags.map(Effect::Moves))
     }
 
     /// Instants of several offsets would pass for those of the zone that they share a column with.
-    fn one_zone(&self, values: &[&Expr]) -> Result<()> {
-        let has_other_zone = |value: &&Expr| {
-            self.field(value).is_some_and(|field| {
-                let data_type = field.data_type();
-                matches!(data_type, DataType::Timestamp(..)) && !has_unknown_offset(data_type)
-            })
+    fn one_zone<'e>(&self, mut values: impl Iterator<Item = &'e Expr> + Clone) -> Result<()> {
+        let has_other_zone = |field: FieldRef| {
+            let data_type = field.data_type();
+            matches!(data_type, DataType::Timestamp(..)) && !has_unknown_offset(data_type)
         };
-        match values.iter().any(has_other_zone) {
-            true => values.iter().try_for_each(|value| self.calendar(value)),
+        match values
+            .clone()
+            .any(|value| has_other_zone(self.field(value)))
+        {
+            true => values.try_for_each(|value| self.calendar(value)),
             false => Ok(()),
         }
     }
@@ -194,22 +161,25 @@ impl<'a> Scope<'a> {
             Tags::Encoded(Encoding::Pickle) if !is_binary(&target) => self.read("cast", operand)?,
             _ => {}
         }
-        *operand = Tags::Plain.onto(std::mem::take(operand));
+        *operand = Helper::Retag(Tags::Plain).call([std::mem::take(operand)]);
         Ok(true)
     }
 
-    fn call(&self, name: &str, args: &[Expr]) -> Result<Effect> {
+    fn call(&self, call: &Expr) -> Result<Effect> {
+        let Some((name, args)) = as_call(call) else {
+            return Ok(Effect::Harmless);
+        };
         let tags = Vec::from_iter(args.iter().map(|arg| self.tags(arg)));
         let effect = self.unless_rerun(effect(name, &tags))?;
         if matches!(effect, Effect::Moves(_)) && !name.ends_with("struct") || ranks(name) {
-            self.one_zone(&Vec::from_iter(args))?;
+            self.one_zone(args.iter())?;
         }
         if let Effect::Reads = effect {
             let verb = format!("call {name} on");
             for arg in args {
                 self.read(&verb, arg)?;
                 if compares(name) {
-                    self.compared(&verb, arg)?;
+                    self.compared(&verb, [arg])?;
                 }
                 if ranks(name) {
                     self.ranked(arg)?;
@@ -217,10 +187,8 @@ impl<'a> Scope<'a> {
                 if !(takes_instants(name) || (name == "date_part" && is_epoch(&args[0]))) {
                     self.calendar(arg)?;
                 }
-                if counts_in_utc(name, args.len())
-                    && let Some(field) = self.field(arg)
-                {
-                    check_in_utc(name, arg, &field, self.origins)?;
+                if counts_in_utc(name, args.len()) {
+                    self.in_utc(&verb, arg)?;
                 }
             }
         }
@@ -228,70 +196,45 @@ impl<'a> Scope<'a> {
     }
 
     fn operator(&self, expr: &Expr) -> Result<()> {
-        match expr {
+        use Operator::*;
+        let (verb, is_ranking) = match expr {
             Expr::Alias(_)
             | Expr::IsNull(_)
             | Expr::IsNotNull(_)
             | Expr::Lambda(_)
-            | Expr::Unnest(_) => Ok(()),
+            | Expr::Unnest(_) => return Ok(()),
             Expr::AggregateFunction(call) => {
-                let params = &call.params;
-                self.call(call.func.name(), &params.args)?;
-                self.aggregate(params.distinct, &params.args, &params.order_by)
+                return self.aggregate(expr, call.params.distinct, &[], &call.params.order_by);
             }
             Expr::WindowFunction(call) => {
-                let params = &call.params;
-                self.call(call.fun.name(), &params.args)?;
-                for key in &params.partition_by {
-                    self.compared("partition by", key)?;
-                }
-                self.aggregate(params.distinct, &params.args, &params.order_by)
+                let over = &call.params;
+                return self.aggregate(expr, over.distinct, &over.partition_by, &over.order_by);
             }
-            Expr::InSubquery(test) => self.subquery(&test.expr, &test.subquery),
+            Expr::InSubquery(test) => {
+                self.rows_compared("compare", &test.subquery.subquery)?;
+                ("compare", false)
+            }
             Expr::SetComparison(test) => {
-                self.subquery(&test.expr, &test.subquery)?;
-                match test.op {
-                    Operator::Eq | Operator::NotEq => Ok(()),
-                    _ => self.ranked(&test.expr),
+                self.rows_compared("compare", &test.subquery.subquery)?;
+                ("compare", !matches!(test.op, Eq | NotEq))
+            }
+            Expr::BinaryExpr(binary) => match binary.op {
+                // The answer depends only on whether the other side is null.
+                Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom
+                    if is_null(&binary.left) || is_null(&binary.right) =>
+                {
+                    return Ok(());
                 }
-            }
-            // The answer depends only on whether the other side is null.
-            Expr::BinaryExpr(binary)
-                if matches!(
-                    binary.op,
-                    Operator::IsDistinctFrom
-                        | Operator::IsNotDistinctFrom
-                        | Operator::Eq
-                        | Operator::NotEq
-                ) && (is_null(&binary.left) || is_null(&binary.right)) =>
-            {
-                Ok(())
-            }
-            Expr::BinaryExpr(binary) => {
-                use Operator::*;
-                let (verb, is_ranking) = match binary.op {
-                    Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom => ("compare", false),
-                    Lt | LtEq | Gt | GtEq => ("compare", true),
-                    _ => ("compute with", false),
-                };
-                self.operands(verb, expr, is_ranking)
-            }
-            Expr::Between(_) => self.operands("compare", expr, true),
-            Expr::InList(_) | Expr::Like(_) | Expr::SimilarTo(_) => {
-                self.operands("compare", expr, false)
-            }
-            _ => self.operands("compute with", expr, false),
-        }
-    }
-
-    fn operands(&self, verb: &str, expr: &Expr, is_ranking: bool) -> Result<()> {
-        let mut operands = Vec::new();
-        let _ = expr.apply_children(|operand| {
-            operands.push(operand);
-            Ok(TreeNodeRecursion::Continue)
-        });
-        for operand in operands {
-            self.compared(verb, operand)?;
+                Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom => ("compare", false),
+                Lt | LtEq | Gt | GtEq => ("compare", true),
+                _ => ("compute with", false),
+            },
+            Expr::Between(_) => ("compare", true),
+            Expr::InList(_) | Expr::Like(_) | Expr::SimilarTo(_) => ("compare", false),
+            _ => ("compute with", false),
+        };
+        for operand in operands(expr) {
+            self.compared(verb, [operand])?;
             if is_ranking {
                 self.ranked(operand)?;
             }
@@ -299,64 +242,42 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    fn aggregate(&self, is_distinct: bool, args: &[Expr], order_by: &[Sort]) -> Result<()> {
-        if is_distinct {
-            for arg in args {
-                self.compared("take distinct values of", arg)?;
-            }
+    fn aggregate(&self, call: &Expr, distinct: bool, by: &[Expr], order: &[Sort]) -> Result<()> {
+        self.call(call)?;
+        self.compared("partition by", by)?;
+        if distinct && let Some((_, args)) = as_call(call) {
+            self.compared("take distinct values of", args)?;
         }
-        for key in order_by {
-            self.compared("sort by", &key.expr)?;
+        for key in order {
+            self.compared("sort by", [&key.expr])?;
             self.ranked(&key.expr)?;
         }
         Ok(())
     }
 
-    fn subquery(&self, operand: &Expr, subquery: &Subquery) -> Result<()> {
-        self.compared("compare", operand)?;
-        let scope = Scope::new(subquery.subquery.schema(), self.origins);
-        let columns = columns_of(&subquery.subquery);
-        columns
-            .iter()
-            .try_for_each(|column| scope.compared("compare", column))
-    }
-
-    fn read(&self, verb: &str, expr: &Expr) -> Result<()> {
-        match self.field(expr) {
-            Some(field) => check_read(verb, expr, &field, self.origins),
-            None => Ok(()),
-        }
-    }
-
-    fn ranked(&self, expr: &Expr) -> Result<()> {
-        match self.field(expr) {
-            Some(field) => check_ranked(expr, &field, self.origins),
-            None => Ok(()),
-        }
-    }
-
-    fn calendar(&self, expr: &Expr) -> Result<()> {
-        let data_type = expr.get_type(self.schema).unwrap_or(DataType::Null);
-        check_calendar(&expr.schema_name(), &data_type)
-    }
-
     fn tags(&self, expr: &Expr) -> Tags {
-        match self.field(expr) {
-            _ if is_null(expr) => Tags::Null,
-            Some(field) => Tags::of(&field),
-            None => Tags::Plain,
+        match is_null(expr) {
+            true => Tags::Null,
+            false => Tags::of(&self.field(expr)),
         }
     }
 
-    /// `None` for an operator, whose result is plain and costs much to type in a long chain. Also
-    /// for an expression that has no type, which DataFusion goes on to report.
-    fn field(&self, expr: &Expr) -> Option<FieldRef> {
+    /// A plain field, which passes every check, stands for that of an operator, which costs much to
+    /// type in a long chain. Also for an expression without a type, which DataFusion will report.
+    pub(super) fn field(&self, expr: &Expr) -> FieldRef {
+        let plain = || Field::new("", DataType::Boolean, true).into();
         match expr {
-            Expr::BinaryExpr(_) => None,
+            Expr::BinaryExpr(_) => plain(),
             Expr::Lambda(lambda) => self.field(&lambda.body),
-            _ => expr.to_field(self.schema).ok().map(|(_, field)| field),
+            _ => (expr.to_field(self.schema)).map_or_else(|_| plain(), |(_, field)| field),
         }
     }
+}
+
+/// If `expr` only sets the tags of another expression, that one.
+fn retagged(expr: &Expr) -> Option<&Expr> {
+    let (helper, value) = Helper::called_by(expr)?;
+    matches!(helper, Helper::Retag(_)).then_some(value)
 }
 
 /// Whether `expr` is the constant null, of any type.

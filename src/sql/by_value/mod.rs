@@ -4,9 +4,9 @@
 //! rule here refuses whatever would compare, sort, hash or read those. DataFusion also drops the
 //! extension name from what `CASE` and most functions give, so the rule puts it back as it goes.
 
-mod arithmetic;
 mod builtins;
 mod expr;
+mod helper;
 mod numbers;
 mod origins;
 mod refusal;
@@ -25,15 +25,15 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use self::expr::{Scope, is_null};
-use self::numbers::check_sums;
-use self::origins::{Origins, columns_of};
+use self::helper::Helper;
+use self::origins::{Origins, columns_of, grouping_keys};
 pub(super) use self::refusal::has_unknown_offset;
 use self::tags::Tags;
 pub(super) use self::tags::retype;
 #[cfg(feature = "cli")]
 pub(super) use self::{expr::is_epoch, refusal::is_local};
 use super::SqlResult;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// It must run before type coercion, whose casts look like those by which a user asks for bytes.
 #[derive(Debug)]
@@ -69,66 +69,39 @@ fn step(plan: LogicalPlan, origins: &Origins) -> SqlResult<LogicalPlan> {
         Expr::GroupingSet(_) => expr.map_children(keeping_name),
         _ => keeping_name(expr),
     })?;
-    check_keys(&rewritten.data, &scope)?;
-    if !rewritten.transformed && !has_tags(&schema) && !is_union_with_tags(&rewritten.data) {
-        return check_sums(rewritten.data, origins);
+    let mut plan = rewritten.data;
+    check_keys(&plan, &scope)?;
+    if rewritten.transformed || plan.inputs().iter().any(|input| has_tags(input.schema())) {
+        plan = plan.recompute_schema()?;
+        if let LogicalPlan::Union(union) = &plan {
+            return tag_union(union);
+        }
     }
-    let plan = rewritten.data.recompute_schema()?;
-    let results = match &plan {
-        LogicalPlan::Aggregate(aggregate) => &aggregate.aggr_expr,
-        LogicalPlan::Window(window) => &window.window_expr,
-        LogicalPlan::Union(union) => return tag_union(union),
-        _ => return Ok(plan),
-    };
-    let tags = results.iter().map(|result| scope.tags_of_result(result));
-    let tags = tags.collect::<Result<_>>()?;
-    tag_last_columns(check_sums(plan, origins)?, tags)
+    finish_results(plan, &scope)
 }
 
 fn has_tags(schema: &DFSchema) -> bool {
     (schema.fields().iter()).any(|field| Tags::of(field).encoding().is_some())
 }
 
-/// The inputs of a union share their names, so their merged schema shows only the first.
-fn is_union_with_tags(plan: &LogicalPlan) -> bool {
-    matches!(plan, LogicalPlan::Union(union) if union.inputs.iter().any(|i| has_tags(i.schema())))
-}
-
 /// Checks the values that `plan` itself sorts, groups or matches rows by.
 fn check_keys(plan: &LogicalPlan, scope: &Scope<'_>) -> Result<()> {
-    let keys = |verb, keys: &mut dyn Iterator<Item = &Expr>| {
-        for key in keys {
-            scope.compared(verb, key)?;
-        }
-        Ok(())
-    };
-    let whole_rows = || {
-        let scope = Scope::new(plan.schema(), scope.origins);
-        (columns_of(plan).iter()).try_for_each(|key| scope.compared("take distinct values of", key))
-    };
-    // The two sides of INTERSECT and EXCEPT can have the same names.
-    let pairs = |on: &[(Expr, Expr)], left: &LogicalPlan, right: &LogicalPlan| {
-        for (left_key, right_key) in on {
-            for (key, side) in [(left_key, left), (right_key, right)] {
-                Scope::new(side.schema(), scope.origins).compared("match rows by", key)?;
-            }
-        }
-        Ok::<_, Error>(())
-    };
+    const DISTINCT: &str = "take distinct values of";
     match plan {
         LogicalPlan::Sort(sort) => sort.expr.iter().try_for_each(|key| scope.sorted(&key.expr)),
-        LogicalPlan::Aggregate(aggregate) => {
-            aggregate.group_expr.iter().try_for_each(|key| match key {
-                Expr::GroupingSet(set) => keys("group by", &mut set.distinct_expr().into_iter()),
-                _ => scope.compared("group by", key),
-            })
+        LogicalPlan::Aggregate(by) => {
+            scope.compared("group by", by.group_expr.iter().flat_map(grouping_keys))
         }
-        LogicalPlan::Repartition(_) => keys("partition by", &mut plan.expressions().iter()),
-        LogicalPlan::Join(join) => pairs(&join.on, &join.left, &join.right),
-        LogicalPlan::AsOfJoin(_) => keys("match rows by", &mut plan.expressions().iter()),
-        LogicalPlan::Distinct(Distinct::All(_)) => whole_rows(),
+        LogicalPlan::Repartition(_) => scope.compared("partition by", &plan.expressions()),
+        // The two sides of INTERSECT and EXCEPT can have the same names.
+        LogicalPlan::Join(join) => join.on.iter().try_for_each(|(left, right)| {
+            scope.of(&join.left).compared("match rows by", [left])?;
+            scope.of(&join.right).compared("match rows by", [right])
+        }),
+        LogicalPlan::AsOfJoin(_) => scope.compared("match rows by", &plan.expressions()),
+        LogicalPlan::Distinct(Distinct::All(_)) => scope.rows_compared(DISTINCT, plan),
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
-            keys("take distinct values of", &mut distinct.on_expr.iter())?;
+            scope.compared(DISTINCT, &distinct.on_expr)?;
             let mut order = distinct.sort_expr.iter().flatten();
             order.try_for_each(|key| scope.sorted(&key.expr))
         }
@@ -140,7 +113,7 @@ fn check_keys(plan: &LogicalPlan, scope: &Scope<'_>) -> Result<()> {
                 Tags::common([first, later, planned].map(|field| Tags::of(field)))?;
             }
             match query.is_distinct {
-                true => whole_rows(),
+                true => scope.rows_compared(DISTINCT, plan),
                 false => Ok(()),
             }
         }
@@ -166,23 +139,31 @@ fn tag_union(union: &Union) -> SqlResult<LogicalPlan> {
     }))
 }
 
-/// An aggregate cannot be wrapped in a function where it stands, so a projection follows it.
-fn tag_last_columns(plan: LogicalPlan, tags: Vec<Tags>) -> SqlResult<LogicalPlan> {
-    let schema = plan.schema().clone();
-    let mut columns = columns_of(&plan);
-    let mut is_needed = false;
-    for (index, tags) in (columns.len() - tags.len()..).zip(tags) {
-        let (table, field) = schema.qualified_field(index);
-        if tags.encoding().is_some() && tags != Tags::of(field) {
-            let tagged = tags.onto(columns[index].clone());
-            columns[index] = tagged.alias_qualified(table.cloned(), field.name());
-            is_needed = true;
-        }
+/// Checks the sums, and keeps the tags, of aggregates and window functions. Those cannot be wrapped
+/// in a function where they stand, so a projection follows them.
+fn finish_results(mut plan: LogicalPlan, scope: &Scope<'_>) -> SqlResult<LogicalPlan> {
+    let (schema, mut columns) = (plan.schema().clone(), columns_of(&plan));
+    let results = match &mut plan {
+        LogicalPlan::Aggregate(aggregate) => &mut aggregate.aggr_expr,
+        LogicalPlan::Window(window) => &mut window.window_expr,
+        _ => return Ok(plan),
+    };
+    for (index, result) in (columns.len() - results.len()..).zip(results) {
+        let ((table, field), tags) = (schema.qualified_field(index), scope.tags_of_result(result)?);
+        let helper = if scope.widen_sum(result, field)? {
+            Helper::Narrow(field.data_type().clone())
+        } else if tags.encoding().is_some() && tags != Tags::of(field) {
+            Helper::Retag(tags)
+        } else {
+            continue;
+        };
+        let finished = helper.call([columns[index].clone()]);
+        columns[index] = finished.alias_qualified(table.cloned(), field.name());
     }
-    if !is_needed {
+    if columns.iter().all(|column| column.try_as_col().is_some()) {
         return Ok(plan);
     }
-    Projection::try_new(columns, Arc::new(plan)).map(LogicalPlan::Projection)
+    Projection::try_new(columns, Arc::new(plan.recompute_schema()?)).map(LogicalPlan::Projection)
 }
 
 /// A correlated subquery, a lateral join and the scan of a materialized CTE hold copies of fields

@@ -11,11 +11,11 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 #[cfg(feature = "cli")]
 use datafusion::logical_expr::ScalarUDF;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Case, Expr, LogicalPlan};
 use foldhash::{HashMap, HashSet};
 
 use crate::error::Result;
-use crate::sql::quirks::Quirks;
+use crate::sql::survey::{Place, Quirk};
 use crate::sql::{DatasetTable, SqlResult};
 
 /// The name that stands for the variables of all lambdas.
@@ -38,7 +38,7 @@ pub(super) struct Origins {
     tables: Vec<DatasetTable>,
     /// What the columns of each name are computed from.
     definitions: HashMap<String, Vec<Expr>>,
-    searched: RefCell<HashMap<Origin, Quirks>>,
+    searched: RefCell<HashMap<Origin, Place>>,
 }
 
 impl Origins {
@@ -83,14 +83,8 @@ impl Origins {
                 define_all(&Vec::from_iter(sources.map(|&at| inputs[at].clone())));
             }
             LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => {
-                for expr in node.expressions() {
-                    let keys = match &expr {
-                        Expr::GroupingSet(sets) => sets.distinct_expr(),
-                        other => vec![other],
-                    };
-                    for key in keys {
-                        self.define(&key.qualified_name().1, key.clone());
-                    }
+                for key in node.expressions().iter().flat_map(grouping_keys) {
+                    self.define(&key.qualified_name().1, key.clone());
                 }
             }
             LogicalPlan::TableScan(scan) => {
@@ -118,25 +112,21 @@ impl Origins {
     }
 
     /// Whether the value can have a quirk. Types do not tell, so this reads the cells.
-    pub(super) fn has(&self, expr: &Expr, quirk: impl Fn(Quirks) -> bool) -> Result<bool> {
+    pub(super) fn has(&self, expr: &Expr, quirk: Quirk) -> Result<bool> {
+        let mut searched = self.searched.borrow_mut();
         for origin in self.trace(expr) {
-            let known = self.searched.borrow().get(&origin).copied();
-            let quirks = known.map_or_else(|| self.search(&origin), Ok)?;
-            self.searched.borrow_mut().insert(origin, quirks);
-            if quirk(quirks) {
+            let place = match &origin {
+                _ if let Some(known) = searched.remove(&origin) => known,
+                Origin::Function => continue,
+                #[cfg(feature = "cli")]
+                Origin::Dot(dot) => crate::sql::session::place_of(dot)?,
+                Origin::Unpacked(at, column, fields) => self.tables[*at].place(column, fields)?,
+            };
+            if searched.entry(origin).or_insert(place).has(quirk) {
                 return Ok(true);
             }
         }
         Ok(false)
-    }
-
-    fn search(&self, origin: &Origin) -> Result<Quirks> {
-        match origin {
-            Origin::Function => Ok(Quirks::default()),
-            #[cfg(feature = "cli")]
-            Origin::Dot(dot) => crate::sql::session::quirks_of(dot),
-            Origin::Unpacked(table, column, fields) => self.tables[*table].quirks(column, fields),
-        }
     }
 
     fn trace(&self, expr: &Expr) -> HashSet<Origin> {
@@ -157,7 +147,7 @@ impl Origins {
                 continue;
             }
             for (index, table) in self.tables.iter().enumerate() {
-                if table.unpacks(name) {
+                if table.unpacked_column(name).is_some() {
                     found.insert(Origin::Unpacked(index, name.into(), fields.clone()));
                 }
             }
@@ -194,18 +184,9 @@ fn step<'a>(
         }
         // Whoever casts to text asks for the text.
         Expr::Cast(cast) if cast.field.data_type().is_string() => {}
-        Expr::Case(case) => {
-            let results = case.when_then_expr.iter().map(|(_, then)| then);
-            pending.extend(results.chain(&case.else_expr).map(|then| whole(&**then)));
-        }
-        Expr::AggregateFunction(call) => pending.extend(call.params.args.iter().map(whole)),
-        Expr::WindowFunction(call) => pending.extend(call.params.args.iter().map(whole)),
-        _ => {
-            let _ = expr.apply_children(|operand| {
-                pending.push(whole(operand));
-                Ok(TreeNodeRecursion::Continue)
-            });
-        }
+        Expr::Case(case) => pending.extend(case_results(case).map(whole)),
+        _ if let Some((_, args)) = as_call(expr) => pending.extend(args.iter().map(whole)),
+        _ => pending.extend(operands(expr).into_iter().map(whole)),
     }
     None
 }
@@ -221,4 +202,37 @@ fn column_name(expr: &Expr) -> Option<&str> {
 
 pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
     Vec::from_iter(plan.schema().columns().into_iter().map(Expr::Column))
+}
+
+/// The name and the arguments of a call of any kind of function.
+pub(super) fn as_call(expr: &Expr) -> Option<(&str, &[Expr])> {
+    match expr {
+        Expr::ScalarFunction(call) => Some((call.name(), &call.args)),
+        Expr::HigherOrderFunction(call) => Some((call.func.name(), &call.args)),
+        Expr::AggregateFunction(call) => Some((call.func.name(), &call.params.args)),
+        Expr::WindowFunction(call) => Some((call.fun.name(), &call.params.args)),
+        _ => None,
+    }
+}
+
+pub(super) fn operands(expr: &Expr) -> Vec<&Expr> {
+    let mut operands = Vec::new();
+    let _ = expr.apply_children(|operand| {
+        operands.push(operand);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    operands
+}
+
+pub(super) fn case_results(case: &Case) -> impl Iterator<Item = &Expr> + Clone {
+    let results = case.when_then_expr.iter().map(|(_, then)| &**then);
+    results.chain(case.else_expr.as_deref())
+}
+
+/// The keys of a grouping set, or else `expr` itself.
+pub(super) fn grouping_keys(expr: &Expr) -> Vec<&Expr> {
+    match expr {
+        Expr::GroupingSet(sets) => sets.distinct_expr(),
+        _ => vec![expr],
+    }
 }

@@ -1,23 +1,16 @@
-//! Where a value of a query holds pickles or JSON, and the function that says so in its field.
+//! Where a value of a query holds pickles or JSON.
 
 use std::sync::Arc;
 
-use arrow_array::{Array, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::extension::{
     EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY, ExtensionType, Json,
 };
 use arrow_schema::{DataType, Field, FieldRef};
-use datafusion::common::{ScalarValue, internal_err};
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
-};
 
 use crate::PickledObjectType;
 use crate::column::nested::{children, map_children};
 use crate::error::{Error, Result};
-use crate::sql::SqlResult;
 
 /// An extension type whose bytes stand for a value, and do not compare as that value does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -128,65 +121,6 @@ impl Tags {
         })?;
         let field = field.clone().with_data_type(data_type);
         Ok(Arc::new(field.with_metadata(metadata)))
-    }
-
-    /// `expr` under the same name, with these encodings and no others.
-    pub(super) fn onto(self, expr: Expr) -> Expr {
-        let signature = Signature::any(1, Volatility::Immutable);
-        let retag = Retag {
-            tags: self,
-            signature,
-        };
-        ScalarUDF::from(retag).call(vec![expr])
-    }
-}
-
-/// If `expr` only sets the tags of another expression, that one.
-pub(super) fn retagged(expr: &Expr) -> Option<&Expr> {
-    match expr {
-        Expr::ScalarFunction(call) if call.func.inner().is::<Retag>() => call.args.first(),
-        _ => None,
-    }
-}
-
-/// Passes its argument on, and changes only the metadata of the field.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Retag {
-    tags: Tags,
-    signature: Signature,
-}
-
-impl ScalarUDFImpl for Retag {
-    fn name(&self) -> &str {
-        "retag"
-    }
-
-    fn schema_name(&self, args: &[Expr]) -> SqlResult<String> {
-        Ok(args[0].schema_name().to_string())
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> SqlResult<DataType> {
-        internal_err!("the type of {} depends on a field", self.name())
-    }
-
-    fn return_field_from_args(&self, args: ReturnFieldArgs) -> SqlResult<FieldRef> {
-        Ok(self.tags.apply(&args.arg_fields[0])?)
-    }
-
-    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> SqlResult<ColumnarValue> {
-        let (value, data_type) = (&args.args[0], args.return_type());
-        if value.data_type() == *data_type {
-            return Ok(value.clone());
-        }
-        let array = make_array(retype(value.to_array(1)?.to_data(), data_type)?);
-        Ok(match value {
-            ColumnarValue::Array(_) => array.into(),
-            ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&array, 0)?.into(),
-        })
     }
 }
 

@@ -5,26 +5,25 @@
 //! aliases, joins and subqueries. A union has the marks of all its inputs.
 
 use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow_schema::{DataType, Field, FieldRef};
-use datafusion::common::{DFSchema, TableReference, internal_err};
+use datafusion::common::{DFSchema, TableReference};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
+use datafusion::logical_expr::ptr_eq::PtrEq;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, GetFieldAccess, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 
-use super::path_type::{InferredPart, infer_part};
 use crate::error::{Error, Result};
 use crate::io::Dataset;
 use crate::sql::copy::SOURCE_KEY;
-use crate::sql::functions;
-use crate::sql::quirks::{Quirks, find_quirks};
-use crate::sql::{Shared, SqlResult};
-use crate::unpack::ValuePath;
+use crate::sql::survey::{Place, Values};
+use crate::sql::{Shared, SqlResult, functions, query_types};
+use crate::unpack::types::Type;
+use crate::unpack::{Extractor, ValuePath};
 use crate::{PickledObjectArray, PickledObjectType};
 
 #[derive(Debug)]
@@ -33,12 +32,12 @@ pub(super) struct Dots {
     pub(super) sources: Vec<Dataset>,
     shared: Arc<Shared>,
     /// So that a path is inferred once, however often a query names it.
-    parts: Mutex<HashMap<Place, Arc<ScalarUDF>>>,
+    parts: Mutex<HashMap<Route, Arc<ScalarUDF>>>,
 }
 
 /// A path within the cells of an object column.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Place {
+struct Route {
     /// None for objects that the query computes.
     sources: Vec<usize>,
     /// The fields of the structs between a source and its object column.
@@ -64,7 +63,7 @@ impl Dots {
     }
 
     /// Where `names` lead from `top`, if that is into an object column.
-    fn place(&self, top: &Field, names: &[String]) -> Option<Place> {
+    fn route(&self, top: &Field, names: &[String]) -> Option<Route> {
         let (mut field, mut depth) = (top, 0);
         while !PickledObjectType::tags(field) {
             let DataType::Struct(children) = field.data_type() else {
@@ -75,27 +74,31 @@ impl Dots {
         }
         let marks = top.metadata().keys();
         let sources = marks.filter_map(|key| key.strip_prefix(SOURCE_KEY)?.parse().ok());
-        Some(Place {
+        Some(Route {
             sources: sources.filter(|&at| at < self.sources.len()).collect(),
             fields: names[..depth].to_vec(),
             keys: names[depth..].to_vec(),
         })
     }
 
-    fn part(&self, objects: Expr, place: Place) -> Expr {
+    fn part(&self, objects: Expr, route: Route) -> Expr {
         let mut parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
-        let part = parts.entry(place).or_insert_with_key(|place| {
-            let path = place.keys.iter().fold(ValuePath::new(), ValuePath::key);
-            let sources = place.sources.iter().map(|&at| self.sources[at].clone());
-            Arc::new(ScalarUDF::from(Part {
+        let part = parts.entry(route).or_insert_with_key(|route| {
+            let path = route.keys.iter().fold(ValuePath::new(), ValuePath::key);
+            let sources = route.sources.iter().map(|&at| self.sources[at].clone());
+            let part = Part {
                 name: format!("pickle_part[{path}]"),
-                place: place.clone(),
-                path,
-                sources: sources.collect(),
+                route: route.clone(),
+                values: Values {
+                    datasets: sources.collect(),
+                    fields: route.fields.clone(),
+                    path,
+                },
                 inferred: OnceLock::new(),
-                signature: Signature::any(1, Volatility::Immutable),
                 shared: self.shared.clone(),
-            }))
+            };
+            let signature = Signature::any(1, Volatility::Immutable);
+            Arc::new(Dot(Arc::new(part).into(), signature).into())
         });
         part.call(vec![objects])
     }
@@ -108,12 +111,12 @@ impl ExprPlanner for Dots {
         table: Option<&TableReference>,
         names: &[String],
     ) -> SqlResult<PlannerResult<Vec<Expr>>> {
-        let Some(place) = self.place(field, names).filter(|at| !at.keys.is_empty()) else {
+        let Some(route) = self.route(field, names).filter(|at| !at.keys.is_empty()) else {
             return Ok(PlannerResult::Original(Vec::new()));
         };
         let column = Expr::Column((table, field).into());
-        let objects = (place.fields.iter()).fold(column, |of, name| get_field(of, name.as_str()));
-        Ok(PlannerResult::Planned(self.part(objects, place)))
+        let objects = (route.fields.iter()).fold(column, |of, name| get_field(of, name.as_str()));
+        Ok(PlannerResult::Planned(self.part(objects, route)))
     }
 
     fn plan_field_access(
@@ -121,25 +124,23 @@ impl ExprPlanner for Dots {
         access: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> SqlResult<PlannerResult<RawFieldAccessExpr>> {
-        let (objects, mut place) = match &access.expr {
-            Expr::ScalarFunction(call)
-                if let Some(part) = call.func.inner().downcast_ref::<Part>() =>
-            {
-                (call.args[0].clone(), part.place.clone())
+        let (objects, mut route) = match &access.expr {
+            Expr::ScalarFunction(call) if let Some(part) = Part::of(&call.func) => {
+                (call.args[0].clone(), part.route.clone())
             }
-            other => match self.place(&other.to_field(schema)?.1, &[]) {
-                Some(place) => (other.clone(), place),
+            other => match self.route(&other.to_field(schema)?.1, &[]) {
+                Some(route) => (other.clone(), route),
                 None => return Ok(PlannerResult::Original(access)),
             },
         };
         if let GetFieldAccess::NamedStructField { name } = &access.field_access
             && let Some(Some(key)) = name.try_as_str()
         {
-            place.keys.push(key.to_owned());
-            return Ok(PlannerResult::Planned(self.part(objects, place)));
+            route.keys.push(key.to_owned());
+            return Ok(PlannerResult::Planned(self.part(objects, route)));
         }
         // An index is SQL's own, into the unpacked list.
-        let expr = self.part(objects, place);
+        let expr = self.part(objects, route);
         Ok(PlannerResult::Original(RawFieldAccessExpr {
             expr,
             ..access
@@ -152,112 +153,110 @@ pub(super) fn local_time_of(expr: &Expr) -> Option<Expr> {
     let Expr::ScalarFunction(call) = expr else {
         return None;
     };
-    let part = call.func.inner().downcast_ref::<Part>()?;
-    let args = call
-        .args
-        .iter()
-        .cloned()
-        .chain(part.place.keys.iter().map(lit));
+    let part = Part::of(&call.func)?;
+    let args = call.args.iter().cloned();
+    let args = args.chain(part.route.keys.iter().map(lit));
     Some(functions::local_time(&part.shared).call(args.collect()))
 }
 
 pub(in crate::sql) fn is_dot(function: &ScalarUDF) -> bool {
-    function.inner().is::<Part>()
+    Part::of(function).is_some()
 }
 
-/// The quirks of the values of a dot. This may read its column.
-pub(in crate::sql) fn quirks_of(dot: &ScalarUDF) -> Result<Quirks> {
-    match dot.inner().downcast_ref::<Part>() {
-        Some(part) if !part.inferred()?.has_only_builtin_scalars() => {
-            find_quirks(&part.sources, &part.path, &part.shared.options)
+/// What the values of a dot hold. Inference has seen only their tops, so containers are read again.
+pub(in crate::sql) fn place_of(dot: &ScalarUDF) -> Result<Place> {
+    match Part::of(dot) {
+        Some(part) if part.field()?.data_type().is_nested() => {
+            part.values.place(&part.shared.options)
         }
-        _ => Ok(Quirks::default()),
+        Some(part) => Ok(part.inferred()?.1.clone()),
+        None => Ok(Place::default()),
     }
 }
 
-/// The function that unpacks one place.
+/// The values at the end of one route.
 #[derive(Debug)]
 struct Part {
     name: String,
-    place: Place,
-    path: ValuePath,
-    sources: Vec<Dataset>,
-    inferred: OnceLock<Result<InferredPart>>,
-    signature: Signature,
+    route: Route,
+    values: Values,
+    inferred: OnceLock<Result<(Type, Place)>>,
     shared: Arc<Shared>,
 }
 
 impl Part {
-    fn inferred(&self) -> Result<&InferredPart> {
+    fn of(function: &ScalarUDF) -> Option<&Self> {
+        Some(&function.inner().downcast_ref::<Dot>()?.0)
+    }
+
+    fn inferred(&self) -> Result<&(Type, Place)> {
         let inferred = self.inferred.get_or_init(|| self.infer());
         inferred.as_ref().map_err(Error::clone)
     }
 
     fn field(&self) -> Result<Field> {
-        self.inferred()?.field()
+        self.inferred()?.0.to_field("")
     }
 
-    fn infer(&self) -> Result<InferredPart> {
-        if self.sources.is_empty() {
+    /// It is an error if there are cells and none has the path.
+    fn infer(&self) -> Result<(Type, Place)> {
+        let Some(source) = self.values.datasets.first() else {
             return Err(Error::invalid_argument(
                 "a dot or a subscript needs an object column of a table; \
                  for other objects use pickle_get_int, pickle_get_str and their kin",
             ));
+        };
+        let survey = self.values.survey(0, &self.shared.options)?;
+        if survey.has_cells && !survey.has_path {
+            let (path, fields) = (&self.values.path, self.route.fields.iter());
+            let message =
+                format_args!("no cell has {path}; a name with capitals needs double quotes in SQL");
+            let error = fields.rfold(Error::invalid_argument(message), |e, f| e.in_column(f));
+            return Err(error.in_column(source.schema().field(0).name()));
         }
-        let (fields, options) = (&self.place.fields, &self.shared.options);
-        infer_part(&self.sources, fields, &self.path, options)
+        Ok((query_types::choose(&survey.summary), survey.root))
     }
 }
 
-impl ScalarUDFImpl for Part {
+/// The function that unpacks a part. A session has one for each route.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Dot(PtrEq<Arc<Part>>, Signature);
+
+impl ScalarUDFImpl for Dot {
     fn name(&self) -> &str {
-        &self.name
+        &self.0.name
     }
 
     /// The name that DataFusion gives to the field of a struct.
     fn schema_name(&self, args: &[Expr]) -> SqlResult<String> {
         let objects = args[0].schema_name().to_string();
-        let keys = self.place.keys.iter();
+        let keys = self.0.route.keys.iter();
         Ok(keys.fold(objects, |name, key| format!("{name}[{key}]")))
     }
 
     fn signature(&self) -> &Signature {
-        &self.signature
+        &self.1
     }
 
     fn return_type(&self, _: &[DataType]) -> SqlResult<DataType> {
-        Ok(self.field()?.data_type().clone())
+        Ok(self.0.field()?.data_type().clone())
     }
 
     fn return_field_from_args(&self, _: ReturnFieldArgs) -> SqlResult<FieldRef> {
-        Ok(self.field()?.with_name(self.name()).into())
+        Ok(self.0.field()?.with_name(self.name()).into())
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> SqlResult<ColumnarValue> {
-        let ([cells], [field]) = (&args.args[..], &args.arg_fields[..]) else {
-            return internal_err!("{} takes one argument", self.name());
-        };
-        let cells = cells.to_array(args.number_rows)?;
-        let objects = PickledObjectArray::try_from_storage(&cells)?.with_name(field.name());
-        let mut extractor = self.inferred()?.extractor(&self.shared.options)?;
-        let parts = extractor.extract(&objects).map_err(Error::without_row)?;
+        let (part, cells) = (&self.0, args.args[0].to_array(args.number_rows)?);
+        let objects = PickledObjectArray::try_from_storage(&cells)?;
+        let objects = objects.with_name(args.arg_fields[0].name());
+        // With the type, a key that inference has not seen is a misfit, and not one to drop.
+        let (path, target) = (part.values.path.clone(), &part.inferred()?.0);
+        let mut extractor = Extractor::of_type(path, target, part.field()?, &part.shared.options)?;
+        let values = extractor.extract(&objects).map_err(Error::without_row)?;
         let mut report = extractor.report().clone();
         report.map_error(Error::without_row);
-        self.shared.note(&report);
-        Ok(parts.into())
-    }
-}
-
-impl PartialEq for Part {
-    fn eq(&self, other: &Self) -> bool {
-        self.place == other.place
-    }
-}
-
-impl Eq for Part {}
-
-impl Hash for Part {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.place.hash(state);
+        part.shared.note(&report);
+        Ok(values.into())
     }
 }

@@ -3,7 +3,6 @@
 mod dots;
 mod output;
 mod own_clock;
-mod path_type;
 
 use std::sync::Arc;
 
@@ -19,12 +18,11 @@ use futures::StreamExt;
 use tokio::runtime::Runtime;
 
 use self::dots::Dots;
-pub(super) use self::dots::{is_dot, quirks_of};
+pub(super) use self::dots::{is_dot, place_of};
 use self::own_clock::OwnClock;
 use super::copy::{Derived, Sources, stored_column, stored_field};
 use super::{DatasetTable, Shared, register_shared};
-use crate::column::nested::batch_of;
-use crate::column::nested::holds_objects;
+use crate::column::nested::{batch_of, holds_objects};
 use crate::error::{Error, ErrorKind, OnError, Result};
 use crate::io::{Dataset, WriteOptions};
 use crate::jobs::driver::default_threads;
