@@ -3,11 +3,11 @@
 use super::allowlist::Trusted;
 use super::containers::{container, not_audited};
 use super::judge::{Judge, storage_ids};
-use super::outline::Outline;
+use super::outline::outline;
 use super::report::{Place, Report, Tally, Verdict};
 use crate::column::CellPolicy;
 use crate::error::{Error, Result};
-use crate::limits::{Budget, Limits};
+use crate::limits::Budget;
 use crate::pickle::{Decoder, Graph};
 
 /// Collects what a load of pickles, columns and files would import and call.
@@ -25,9 +25,8 @@ use crate::pickle::{Decoder, Graph};
 #[derive(Debug, Default)]
 pub struct Auditor {
     trusted: Trusted,
-    policy: CellPolicy,
+    pub(super) policy: CellPolicy,
     pub(super) decoder: Decoder,
-    pub(super) limits: Limits,
     pub(super) pickled: Vec<String>,
     pub(super) tally: Tally,
 }
@@ -64,7 +63,7 @@ impl Auditor {
     /// cell or a file that cannot be read.
     pub fn with_policy(mut self, policy: CellPolicy) -> Self {
         self.decoder = self.decoder.with_limits(policy.limits());
-        (self.policy, self.limits) = (policy, policy.limits());
+        self.policy = policy;
         self
     }
 
@@ -80,7 +79,7 @@ impl Auditor {
 
     /// The report on all that was added.
     pub fn finish(self) -> Report {
-        self.tally.into_report()
+        self.tally.report
     }
 
     /// Audits the pickle at the current place.
@@ -101,16 +100,13 @@ impl Auditor {
                 rest = &rest[len..];
             }
         });
-        self.settle(outcome.map_err(|error| container(bytes).map_or(error, not_audited)))
+        outcome.or_else(|error| self.add_error(container(bytes).map_or(error, not_audited)))
     }
 
     /// Counts an error, adds the current place to it, and gives it back unless the audit goes on.
-    pub(super) fn settle(&mut self, outcome: Result<()>) -> Result<()> {
-        if let Err(error) = outcome {
-            let error = self.record(error);
-            self.policy.tolerate(error)?;
-        }
-        Ok(())
+    pub(crate) fn add_error(&mut self, error: Error) -> Result<()> {
+        let error = self.record(error);
+        self.policy.tolerate(error).map(drop)
     }
 
     /// Counts an error and adds the current place to it.
@@ -151,13 +147,11 @@ impl Auditor {
             return Err(not_audited("a joblib file of arrays"));
         }
         decoded.and(judged)?;
-        let outline = Outline::of(bytes)?;
-        if outline.persistent_ids > 0
-            && (loader == Loader::Pickle || outline.persistent_ids > storage_ids(&graph))
-        {
+        let (len, ids) = outline(bytes)?;
+        if ids > 0 && (loader == Loader::Pickle || ids > storage_ids(&graph)) {
             self.tally.note(Verdict::PersistentId, "persistent id", 0);
         }
-        Ok(outline.len)
+        Ok(len)
     }
 }
 

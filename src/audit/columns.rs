@@ -1,23 +1,16 @@
 //! Auditing Arrow data: the cells of object columns, and the pickles in a schema.
 
-use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::{Field, FieldRef, Schema};
 
 use super::auditor::{Auditor, Loader};
 use super::report::{Place, Verdict};
-use super::sniff::looks_pickled;
+use super::sniff::{looks_pickled, starts_like_pickle};
 use crate::column::nested::{
     children, find_fields, holds_match, is_binary, object_column, rewrite_column,
 };
 use crate::column::{PickledObjectArray, PickledObjectType};
 use crate::error::{Error, Result};
-
-/// Whether Python may unpickle the metadata of this extension type: Ray's tensor types, and
-/// pyarrow's old `PyExtensionType`.
-pub(super) fn has_pickled_metadata(extension: &str) -> bool {
-    extension == "arrow.py_extension_type"
-        || (extension.starts_with("ray.data.arrow_") && extension.contains("tensor"))
-}
 
 /// Chooses the fields whose cells are pickles, or might be.
 pub(super) fn holds_bytes(_: &[&str], field: &Field) -> bool {
@@ -44,8 +37,10 @@ impl Auditor {
     ///
     /// As for [`add_batches`](Self::add_batches).
     pub fn add_batch(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.start_table(batch.schema_ref())?;
-        self.batch(batch, 0)
+        self.add_batches(RecordBatchIterator::new(
+            [Ok(batch.clone())],
+            batch.schema(),
+        ))
     }
 
     /// Audits a stream of batches as one table, whose rows are numbered throughout.
@@ -55,24 +50,16 @@ impl Auditor {
     /// If a batch cannot be read, a pickle cannot be parsed or is past a limit, or a name given as
     /// pickled is not that of a binary column.
     pub fn add_batches(&mut self, reader: impl RecordBatchReader) -> Result<()> {
-        self.start_table(&reader.schema())?;
-        self.batches(reader)
-    }
-
-    fn start_table(&mut self, schema: &Schema) -> Result<()> {
-        self.tally.place = Place::default();
-        self.check_pickled(&[], &binary_columns(schema))?;
-        self.schema(schema)
+        self.check_names(&[], &binary_columns(&reader.schema()))?;
+        self.schema(&reader.schema())?;
+        self.add_rows(reader)
     }
 
     /// Checks that each name given as pickled, and each of `more`, is among the dotted paths of `binary`.
-    pub(super) fn check_pickled(&mut self, more: &[String], binary: &[String]) -> Result<()> {
-        let Some(name) = self
-            .pickled
-            .iter()
-            .chain(more)
-            .find(|name| !binary.contains(name))
-        else {
+    pub(crate) fn check_names(&mut self, more: &[String], binary: &[String]) -> Result<()> {
+        self.tally.place = Place::default();
+        let mut names = self.pickled.iter().chain(more);
+        let Some(name) = names.find(|name| !binary.contains(name)) else {
             return Ok(());
         };
         Err(self.record(Error::invalid_argument(format!(
@@ -89,23 +76,29 @@ impl Auditor {
             pending.extend(inner.map(|child| (format!("{path}.{}", child.name()), child)));
             if let Some(metadata) = field.extension_type_metadata()
                 && serde_json::from_str::<serde::de::IgnoredAny>(metadata).is_err()
-                && (field
-                    .extension_type_name()
-                    .is_some_and(has_pickled_metadata)
-                    || looks_pickled(metadata.as_bytes(), &mut self.decoder))
             {
-                self.metadata(path, metadata.as_bytes())?;
+                let extension = field.extension_type_name().unwrap_or_default();
+                self.add_metadata(&path, extension, metadata.as_bytes())?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn metadata(&mut self, column: String, pickle: &[u8]) -> Result<()> {
-        (self.tally.place.column, self.tally.place.row) = (Some(column), None);
-        self.pickle(pickle, Loader::Pickle)
+    /// Audits the metadata of the extension type `name`, if Python may unpickle it, as it does
+    /// that of Ray's tensor types and of pyarrow's old `PyExtensionType`.
+    pub(crate) fn add_metadata(&mut self, column: &str, name: &str, bytes: &[u8]) -> Result<()> {
+        if name == "arrow.py_extension_type"
+            || (name.starts_with("ray.data.arrow_") && name.contains("tensor"))
+            || starts_like_pickle(bytes)
+            || looks_pickled(bytes, &mut self.decoder)
+        {
+            (self.tally.place.column, self.tally.place.row) = (Some(column.to_owned()), None);
+            self.pickle(bytes, Loader::Pickle)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn batches(&mut self, reader: impl RecordBatchReader) -> Result<()> {
+    pub(crate) fn add_rows(&mut self, reader: impl RecordBatchReader) -> Result<()> {
         let mut first_row = 0;
         for batch in reader {
             (self.tally.place.column, self.tally.place.row) = (None, None);
@@ -114,7 +107,7 @@ impl Auditor {
                     self.batch(&batch, first_row)?;
                     first_row += batch.num_rows() as u64;
                 }
-                Err(error) => return self.settle(Err(error.into())),
+                Err(error) => return self.add_error(error.into()),
             }
         }
         Ok(())
@@ -144,7 +137,7 @@ impl Auditor {
             self.cells(&path, &field, &array, |_| row)?;
         }
         (self.tally.place.column, self.tally.place.row) = (None, Some(row));
-        self.settle(walked.map(drop))
+        walked.map(drop).or_else(|error| self.add_error(error))
     }
 
     fn cells(
@@ -159,7 +152,7 @@ impl Auditor {
             .or_else(|_| PickledObjectArray::try_from_storage(&object_column(field, array)?.1));
         let cells = match cells {
             Ok(cells) => cells,
-            Err(error) => return self.settle(Err(error)),
+            Err(error) => return self.add_error(error),
         };
         let tagged = PickledObjectType::tags(field) || self.pickled.iter().any(|c| c == column);
         for (index, cell) in cells.iter_bytes().enumerate() {

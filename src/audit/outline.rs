@@ -3,49 +3,34 @@
 use crate::error::{Error, Result};
 use crate::pickle::opcode::{self as op, Cursor};
 
-/// The extent of one pickle, and how many persistent ids it would look up.
-pub(super) struct Outline {
-    pub(super) len: usize,
-    pub(super) persistent_ids: usize,
-}
-
-impl Outline {
-    /// Steps through the pickle at the start of `bytes`.
-    ///
-    /// Frames must hold whole opcodes, and end by STOP. `pickle.loads` ignores them as we do, but
-    /// `pickle.load` drops the rest of a frame that is too short for a read, and so would go on
-    /// to run other opcodes than those audited.
-    pub(super) fn of(bytes: &[u8]) -> Result<Self> {
-        let mut cursor = Cursor::new(bytes);
-        let (mut frame_end, mut persistent_ids) = (0, 0);
-        loop {
-            let start = cursor.position();
-            let opcode = cursor.skip_instruction()?;
-            let end = cursor.position();
-            let fits = match opcode {
-                op::FRAME => frame_end <= start,
-                op::STOP => frame_end <= end,
-                _ => frame_end <= start || end <= frame_end,
-            };
-            if !fits {
+/// Steps through the pickle at the start of `bytes`. Gives its length, and how many persistent ids
+/// it would look up.
+///
+/// Frames must hold whole opcodes, and end by STOP. `pickle.loads` ignores them as we do, but
+/// `pickle.load` drops the rest of a frame that is too short for a read, and so would go on to run
+/// other opcodes than those audited.
+pub(super) fn outline(bytes: &[u8]) -> Result<(usize, usize)> {
+    let mut cursor = Cursor::new(bytes);
+    let (mut frame_end, mut persistent_ids) = (0, 0);
+    loop {
+        let start = cursor.position();
+        let opcode = cursor.skip_instruction()?;
+        let end = cursor.position();
+        match opcode {
+            op::STOP if frame_end <= end => return Ok((end, persistent_ids)),
+            op::FRAME if frame_end <= start => {
+                let digits = bytes[start + 1..end].iter().rev();
+                let len = digits.fold(0, |len, &byte| len << 8 | u64::from(byte));
+                frame_end = end.saturating_add(len.try_into().unwrap_or(usize::MAX));
+            }
+            _ if matches!(opcode, op::STOP | op::FRAME)
+                || (start < frame_end && frame_end < end) =>
+            {
                 let message = "a frame does not fit its opcodes, so readers would disagree on them";
                 return Err(Error::malformed(message).at_offset(start));
             }
-            match opcode {
-                op::FRAME => {
-                    let digits = bytes[start + 1..end].iter().rev();
-                    let len = digits.fold(0, |len, &byte| len << 8 | u64::from(byte));
-                    frame_end = end.saturating_add(len.try_into().unwrap_or(usize::MAX));
-                }
-                op::PERSID | op::BINPERSID => persistent_ids += 1,
-                op::STOP => {
-                    return Ok(Self {
-                        len: end,
-                        persistent_ids,
-                    });
-                }
-                _ => {}
-            }
+            op::PERSID | op::BINPERSID => persistent_ids += 1,
+            _ => {}
         }
     }
 }
@@ -53,10 +38,10 @@ impl Outline {
 /// Copies of the five pickles with which torch's legacy layout starts. Raw storages follow them.
 pub(crate) fn legacy_pickles(mut file: &[u8]) -> Result<Vec<Vec<u8>>> {
     let next = |number| {
-        let outline = Outline::of(file)
+        let (len, _) = outline(file)
             .map_err(|error| error.context(format_args!("pickle {number} of torch's 5")))?;
         let pickle;
-        (pickle, file) = file.split_at(outline.len);
+        (pickle, file) = file.split_at(len);
         Ok(pickle.to_vec())
     };
     (1..=5).map(next).collect()

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use indexmap::{Equivalent, IndexMap};
+use foldhash::HashMap;
 use serde_json::json;
 
 use crate::error::{Error, pretty_json};
@@ -251,35 +251,31 @@ pub(super) struct Tally {
     pub(super) place: Place,
     /// How many findings and errors have been noted, repeats included.
     pub(super) faults: u64,
-    entries: IndexMap<(Verdict, String), Entry, foldhash::fast::RandomState>,
-}
-
-#[derive(Hash)]
-struct Key<'a>(Verdict, &'a str);
-
-impl Equivalent<(Verdict, String)> for Key<'_> {
-    fn equivalent(&self, (verdict, name): &(Verdict, String)) -> bool {
-        self.0 == *verdict && self.1 == name
-    }
+    /// The position in the report of each entry.
+    positions: HashMap<Verdict, HashMap<String, usize>>,
 }
 
 impl Tally {
     /// Counts one occurrence at the current place.
     pub(super) fn note(&mut self, verdict: Verdict, name: &str, calls: u64) {
         self.faults += u64::from(verdict.is_finding());
-        if let Some(entry) = self.entries.get_mut(&Key(verdict, name)) {
-            entry.count += 1;
-            entry.calls += calls;
+        let (known, entries) = (
+            self.positions.entry(verdict).or_default(),
+            &mut self.report.entries,
+        );
+        if let Some(&position) = known.get(name) {
+            entries[position].count += 1;
+            entries[position].calls += calls;
             return;
         }
-        let entry = Entry {
+        known.insert(name.to_owned(), entries.len());
+        entries.push(Entry {
             name: name.to_owned(),
             verdict,
             count: 1,
             calls,
             first: self.place.clone(),
-        };
-        self.entries.insert((verdict, name.to_owned()), entry);
+        });
     }
 
     pub(super) fn note_error(&mut self, error: &Error) {
@@ -287,21 +283,6 @@ impl Tally {
         self.report.error_count += 1;
         if self.report.errors.len() < KEPT_ERRORS {
             self.report.errors.push(error.to_string());
-        }
-    }
-
-    pub(super) fn start_file(&mut self, path: &Path) {
-        self.report.files += 1;
-        self.place = Place {
-            file: Some(path.to_owned()),
-            ..Place::default()
-        };
-    }
-
-    pub(super) fn into_report(self) -> Report {
-        Report {
-            entries: self.entries.into_values().collect(),
-            ..self.report
         }
     }
 }

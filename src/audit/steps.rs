@@ -2,33 +2,28 @@
 
 use std::path::Path;
 
-use arrow_array::RecordBatchReader;
 use arrow_schema::Schema;
 
 use super::auditor::{Auditor, Loader};
-use super::columns::{binary_columns, has_binary, has_pickled_metadata};
+use super::columns::{binary_columns, has_binary};
 use super::report::{Place, Verdict};
-use super::sniff::{looks_pickled, starts_like_pickle};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 
 impl Auditor {
     pub(crate) fn limits(&self) -> Limits {
-        self.limits
+        self.policy.limits()
     }
 
     /// Counts a file, to which all that is added from now on belongs.
     pub(crate) fn start_file(&mut self, path: &Path) {
-        self.tally.start_file(path);
+        self.tally.report.files += 1;
+        self.tally.place = Place::default();
+        self.tally.place.file = Some(path.to_owned());
     }
 
     pub(crate) fn skip_file(&mut self, path: &Path) {
         self.tally.report.skipped.push(path.to_owned());
-    }
-
-    /// Counts an error of the current file, and gives it back unless the audit goes on.
-    pub(crate) fn add_error(&mut self, error: Error) -> Result<()> {
-        self.settle(Err(error))
     }
 
     /// As [`add_error`](Self::add_error), for one that belongs to no place in the current file.
@@ -66,22 +61,6 @@ impl Auditor {
         Ok(self.tally.faults == faults)
     }
 
-    /// Audits the metadata of an extension type that is not text, if Python may unpickle it.
-    pub(crate) fn add_metadata(
-        &mut self,
-        column: &str,
-        extension: &str,
-        bytes: &[u8],
-    ) -> Result<()> {
-        if has_pickled_metadata(extension)
-            || starts_like_pickle(bytes)
-            || looks_pickled(bytes, &mut self.decoder)
-        {
-            self.metadata(column.to_owned(), bytes)?;
-        }
-        Ok(())
-    }
-
     /// Audits the schema of a file, and adds the names of its binary fields to `binary`. Gives the
     /// positions of the columns that have to be [read](Self::add_rows).
     pub(crate) fn add_schema(
@@ -96,15 +75,5 @@ impl Auditor {
         Ok((0..fields.len())
             .filter(|&i| has_binary(&fields[i]))
             .collect())
-    }
-
-    pub(crate) fn add_rows(&mut self, rows: impl RecordBatchReader) -> Result<()> {
-        self.batches(rows)
-    }
-
-    /// Checks that each name given as pickled, here or to the auditor, is among those of `binary`.
-    pub(crate) fn check_names(&mut self, pickled: &[String], binary: &[String]) -> Result<()> {
-        self.tally.place = Place::default();
-        self.check_pickled(pickled, binary)
     }
 }

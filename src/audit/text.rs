@@ -75,18 +75,17 @@ fn paragraph(
     title: &str,
     items: impl Iterator<Item = impl AsRef<str>>,
 ) -> fmt::Result {
-    let mut used = None;
-    for item in items {
-        let item = Printable(item.as_ref()).to_string();
-        let start = match used {
-            None => write!(f, "{title}:\n  ").map(|()| 2),
-            Some(used) if used + 2 + item.len() > LINE_WIDTH => f.write_str(",\n  ").map(|()| 2),
-            Some(used) => f.write_str(", ").map(|()| used + 2),
-        }?;
-        f.write_str(&item)?;
-        used = Some(start + item.len());
+    let mut lines = Vec::<String>::new();
+    for item in items.map(|item| Printable(item.as_ref()).to_string()) {
+        match lines.last_mut() {
+            Some(line) if line.len() + 2 + item.len() <= LINE_WIDTH => line.extend([", ", &item]),
+            _ => lines.push(format!("  {item}")),
+        }
     }
-    used.map_or(Ok(()), |_| f.write_str("\n\n"))
+    if lines.is_empty() {
+        return Ok(());
+    }
+    write!(f, "{title}:\n{}\n\n", lines.join(",\n"))
 }
 
 fn why(verdict: Verdict) -> &'static str {

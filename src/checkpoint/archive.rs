@@ -2,17 +2,48 @@
 
 use std::io::{Cursor, Read};
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashSet;
 use zip::read::ZipReadOptions;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::contents::Contents;
-use super::rules::{StorageSpec, broken};
+use super::file::{Storage, Storages};
+use super::rules::{self, broken};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
-use crate::pickle::opcode;
+use crate::pickle::{Decoder, opcode};
+
+/// The pickle of a checkpoint in this layout, once it has passed the rules, and its storages.
+pub(super) fn load(file: &Contents, strict: bool, limits: Limits) -> Result<(Vec<u8>, Storages)> {
+    let mut archive = Archive::try_new(file, strict, &limits)?;
+    match archive.member("byteorder", 2)? {
+        None if strict => return Err(broken(2, "the member byteorder is missing")),
+        Some(member) if member.bytes()?.trim_ascii() != b"little" => {
+            return Err(broken(2, "the member byteorder does not read \"little\""));
+        }
+        _ => {}
+    }
+    let member = archive.member("data.pkl", 1)?;
+    let pickle = archive.pickle_in(&member.expect("the root was found by this member"))?;
+    rules::scan(&pickle, strict)?;
+    let (mut decoder, mut storages) = (Decoder::new().with_limits(limits), Storages::default());
+    for (key, id) in rules::check(&pickle, &mut decoder, strict, false)? {
+        let (name, count, len) = (format!("data/{key}"), id.count, id.len);
+        let fault = |what: &str| broken(7, format_args!("the member {name} {what}"));
+        let member = archive.member(&name, 7)?;
+        let member = member.ok_or_else(|| fault("is missing"))?;
+        if member.len != len {
+            let has = member.len;
+            return Err(fault(&format!(
+                "has {has} bytes, and its {count} elements need {len}"
+            )));
+        }
+        storages.insert(key, Storage::Member(Box::new(member)));
+    }
+    Ok((pickle, storages))
+}
 
 /// An archive with one `<root>/data.pkl`.
 pub(super) struct Archive {
@@ -20,6 +51,7 @@ pub(super) struct Archive {
     zip: ZipArchive<Cursor<Contents>>,
     /// With its slash.
     root: Vec<u8>,
+    /// The names that the central directory has more than once.
     repeated: HashSet<Vec<u8>>,
     strict: bool,
     /// The size of the file less that of each member that has been looked up. It would go below
@@ -30,18 +62,17 @@ pub(super) struct Archive {
 
 /// A member whose bytes are found and checked when they are first asked for.
 pub(super) struct Member {
+    contents: Contents,
+    zip: ZipArchive<Cursor<Contents>>,
     index: usize,
     name: String,
-    len: usize,
-    crc: u32,
+    pub(super) len: usize,
+    /// `None` if it is not to be checked.
+    crc: Option<u32>,
     deflated: bool,
-    /// A failure is kept too, so that a damaged member is read once however many tensors use it.
-    loaded: OnceLock<Result<Loaded, String>>,
-}
-
-enum Loaded {
-    Stored(Range<usize>),
-    Inflated(Vec<u8>),
+    /// The file or an inflated copy, and the member's place in it. A failure is kept too, so that a
+    /// damaged member is read once however many tensors use it.
+    loaded: OnceLock<Result<(Contents, Range<usize>)>>,
 }
 
 /// The root of a member named `<root>/data.pkl`, with its slash.
@@ -64,14 +95,10 @@ impl Archive {
             [] => return Err(broken(1, "no member is named <root>/data.pkl")),
             _ => return Err(broken(1, "more than one folder has a data.pkl")),
         };
-        let file = contents.as_ref();
-        let repeated = match zip.has_duplicate_names() {
-            true => repeated_names(
-                file.get(zip.central_directory_start() as usize..)
-                    .unwrap_or_default(),
-            ),
-            false => HashSet::default(),
-        };
+        let (file, mut seen) = (contents.as_ref(), HashSet::default());
+        let names = directory_names(directory(&zip, file));
+        let repeats = names.filter(|&name| !seen.insert(name));
+        let repeated = repeats.map(<[u8]>::to_vec).collect();
         Ok(Self {
             contents: contents.clone(),
             zip,
@@ -83,48 +110,16 @@ impl Archive {
         })
     }
 
-    /// The bytes of `data.pkl`.
-    pub(super) fn pickle(&mut self) -> Result<Vec<u8>> {
-        let member = self
-            .member("data.pkl", 1)?
-            .expect("the root was found by this member");
-        self.pickle_in(&member)
-    }
-
     /// The bytes of a member that is to be decoded. Each opcode of a deflated one counts against
     /// the budget, because one inflated byte can become a value that takes far more memory.
     pub(super) fn pickle_in(&mut self, member: &Member) -> Result<Vec<u8>> {
-        let pickle = self.bytes(member)?.to_vec();
+        let pickle = member.bytes()?.to_vec();
         let mut cursor = opcode::Cursor::new(&pickle);
         while member.deflated && cursor.skip_instruction().is_ok() {
             let paid = self.inflation.spend_values(1);
             paid.map_err(|error| error.context(format_args!("inflating {}", member.name)))?;
         }
         Ok(pickle)
-    }
-
-    pub(super) fn check_byte_order(&mut self) -> Result<()> {
-        match self.member("byteorder", 2)? {
-            None if self.strict => Err(broken(2, "the member byteorder is missing")),
-            Some(member) if self.bytes(&member)?.trim_ascii() != b"little" => {
-                Err(broken(2, "the member byteorder does not read \"little\""))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Looks up the member that holds a storage, and checks its size.
-    pub(super) fn storage(&mut self, spec: &StorageSpec) -> Result<Member> {
-        let (name, count, len) = (format!("data/{}", spec.key), spec.count, spec.len);
-        let fault = match self.member(&name, 7)? {
-            Some(member) if member.len == len => return Ok(member),
-            Some(member) => format!(
-                "has {} bytes, and its {count} elements need {len}",
-                member.len
-            ),
-            None => "is missing".to_owned(),
-        };
-        Err(broken(7, format_args!("the member {name} {fault}")))
     }
 
     /// Looks up a member under the root in the central directory. `rule` is the one that names it.
@@ -135,8 +130,7 @@ impl Archive {
 
     /// The name of every member, if all ZIP readers would find the same members under them.
     pub(super) fn unambiguous_names(&self) -> Result<Vec<Vec<u8>>> {
-        let (file, start) = (self.contents.as_ref(), self.zip.central_directory_start());
-        let directory = file.get(start as usize..).unwrap_or_default();
+        let directory = directory(&self.zip, self.contents.as_ref());
         let names = Vec::from_iter(directory_names(directory).map(<[u8]>::to_vec));
         // Readers differ on a second end record, on bytes before the archive and on the extra
         // field that renames a member.
@@ -191,107 +185,78 @@ impl Archive {
         self.unclaimed =
             unclaimed.ok_or_else(|| fault("needs more bytes than the file has left"))?;
         Ok(Some(Member {
+            contents: self.contents.clone(),
+            zip: self.zip.clone(),
             index,
             name: name.to_owned(),
             len: len
                 .try_into()
                 .map_err(|_| fault("is too large for this machine"))?,
-            crc: entry.crc32(),
+            // torch writes 0 when its checksums are turned off.
+            crc: Some(entry.crc32()).filter(|&crc| crc != 0 || self.strict),
             deflated,
             loaded: OnceLock::new(),
         }))
     }
+}
 
+impl Member {
     /// The member's bytes, once they have passed their CRC.
-    pub(super) fn bytes<'a>(&'a self, member: &'a Member) -> Result<&'a [u8]> {
-        let loaded = member
-            .loaded
-            .get_or_init(|| self.load(member).map_err(|error| error.to_string()));
-        Ok(self.resolve(loaded.as_ref().map_err(Error::malformed)?))
-    }
-
-    /// Where a stored member's bytes are in the file; `None` if it is deflated.
-    #[cfg(feature = "manifest")]
-    pub(super) fn range(&self, member: &Member) -> Result<Option<Range<usize>>> {
-        (!member.deflated)
-            .then(|| self.stored_range(member))
-            .transpose()
-    }
-
-    fn resolve<'a>(&'a self, loaded: &'a Loaded) -> &'a [u8] {
-        match loaded {
-            Loaded::Stored(range) => &self.contents.as_ref()[range.clone()],
-            Loaded::Inflated(bytes) => bytes,
-        }
-    }
-
-    fn load(&self, member: &Member) -> Result<Loaded> {
-        let loaded = match member.deflated {
-            true => Loaded::Inflated(self.inflate(member)?),
-            false => Loaded::Stored(self.stored_range(member)?),
-        };
-        // torch writes 0 when its checksums are turned off.
-        let unchecked = member.crc == 0 && !self.strict;
-        if !unchecked && crc32fast::hash(self.resolve(&loaded)) != member.crc {
-            return Err(broken(
-                2,
-                format_args!("the member {} fails its CRC", member.name),
-            ));
-        }
-        Ok(loaded)
-    }
-
-    fn stored_range(&self, member: &Member) -> Result<Range<usize>> {
-        let mut zip = self.zip.clone();
-        let start = zip
-            .by_index_raw(member.index)
-            .map_err(|error| damaged(member, error))?
-            .data_start();
-        let range = start.and_then(|start| {
-            let start = usize::try_from(start).ok()?;
-            Some(start..start.checked_add(member.len)?)
+    pub(super) fn bytes(&self) -> Result<&[u8]> {
+        let loaded = self.loaded.get_or_init(|| {
+            let (contents, range) = match self.range()? {
+                Some(range) => (self.contents.clone(), range),
+                None => (Contents::Memory(Arc::new(self.inflate()?)), 0..self.len),
+            };
+            let bytes = &contents.as_ref()[range.clone()];
+            if self.crc.is_some_and(|crc| crc != crc32fast::hash(bytes)) {
+                return Err(broken(2, format!("the member {} fails its CRC", self.name)));
+            }
+            Ok((contents, range))
         });
-        (range.filter(|range| range.end <= self.contents.as_ref().len()))
-            .ok_or_else(|| damaged(member, "it ends past the end of the file"))
+        let (contents, range) = loaded.as_ref().map_err(Error::clone)?;
+        Ok(&contents.as_ref()[range.clone()])
     }
 
-    fn inflate(&self, member: &Member) -> Result<Vec<u8>> {
+    /// Where the member's bytes are in the file; `None` if it is deflated.
+    pub(super) fn range(&self) -> Result<Option<Range<usize>>> {
+        if self.deflated {
+            return Ok(None);
+        }
         let mut zip = self.zip.clone();
-        let options = ZipReadOptions::new().ignore_crc32(true);
-        let file = zip
-            .by_index_with_options(member.index, options)
-            .map_err(|error| damaged(member, error))?;
-        let (mut bytes, declared) = (Vec::new(), member.len);
+        let entry = zip.by_index_raw(self.index).map_err(|e| self.damaged(e))?;
+        let start = entry.data_start().and_then(|at| usize::try_from(at).ok());
+        match start.map(|start| start..start.saturating_add(self.len)) {
+            Some(range) if range.end <= self.contents.as_ref().len() => Ok(Some(range)),
+            _ => Err(self.damaged("it ends past the end of the file")),
+        }
+    }
+
+    fn inflate(&self) -> Result<Vec<u8>> {
+        let (mut zip, options) = (self.zip.clone(), ZipReadOptions::new().ignore_crc32(true));
+        let file = zip.by_index_with_options(self.index, options);
+        let file = file.map_err(|error| self.damaged(error))?;
+        let (mut bytes, name, declared) = (Vec::new(), &self.name, self.len);
         // One byte more than is declared is enough to know that there is too much.
-        let read = file.take(declared as u64 + 1).read_to_end(&mut bytes);
-        let cause = match read {
+        let cause = match file.take(declared as u64 + 1).read_to_end(&mut bytes) {
             Ok(len) if len == declared => return Ok(bytes),
             Ok(len) if len < declared => format!("it ends after {len}"),
             Ok(_) => "it goes on past them".to_owned(),
             Err(error) => error.to_string(),
         };
-        Err(broken(
-            7,
-            format_args!(
-                "the member {} does not inflate to its declared {declared} bytes: {cause}",
-                member.name
-            ),
-        ))
+        let how = format!("the member {name} does not inflate to its declared {declared} bytes");
+        Err(broken(7, format_args!("{how}: {cause}")))
+    }
+
+    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        Error::malformed(format_args!("the member {} is damaged: {cause}", self.name))
     }
 }
 
-fn damaged(member: &Member, cause: impl std::fmt::Display) -> Error {
-    Error::malformed(format_args!(
-        "the member {} is damaged: {cause}",
-        member.name
-    ))
-}
-
-/// The names that a central directory has more than once. The `zip` crate only says that it has.
-fn repeated_names(directory: &[u8]) -> HashSet<Vec<u8>> {
-    let mut seen = HashSet::default();
-    let repeats = directory_names(directory).filter(|&name| !seen.insert(name));
-    repeats.map(<[u8]>::to_vec).collect()
+/// `file` from the start of its central directory.
+fn directory<'a>(zip: &ZipArchive<Cursor<Contents>>, file: &'a [u8]) -> &'a [u8] {
+    let start = zip.central_directory_start() as usize;
+    file.get(start..).unwrap_or_default()
 }
 
 /// The names in a central directory, as they are written there.

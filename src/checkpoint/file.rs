@@ -7,17 +7,17 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 
-use super::archive::{Archive, Member, root_of};
+use super::archive::{self, Member, root_of};
 use super::contents::Contents;
 use super::named::NamedTensor;
-use super::rules::{self, StorageSpec, broken};
+use super::rules::broken;
 use super::{legacy, listing};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::pickle::{Decoder, Externals, Graph, Value};
-use crate::python::torch_storage::{StorageId, after_legacy_magic, skip_legacy_header};
+use crate::python::torch_storage::{StorageId, after_legacy_magic};
 
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
@@ -66,8 +66,8 @@ pub fn is_checkpoint(path: impl AsRef<Path>) -> Result<bool> {
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CheckpointOptions {
-    strict: bool,
-    limits: Limits,
+    pub(super) strict: bool,
+    pub(super) limits: Limits,
 }
 
 impl CheckpointOptions {
@@ -110,73 +110,30 @@ impl CheckpointOptions {
     }
 
     fn load(self, contents: Contents, path: Option<&Path>) -> Result<Checkpoint> {
-        let file = contents.as_ref();
-        let (pickle, specs, storages) = if after_legacy_magic(file).is_some() {
-            self.load_legacy(&contents)?
-        } else if file.starts_with(b"PK") {
-            self.load_zip(&contents)?
-        } else {
-            return Err(Error::malformed(
-                "not a torch checkpoint: neither a ZIP archive nor the legacy layout",
-            ));
+        let (pickle, storages) = match after_legacy_magic(contents.as_ref()) {
+            Some(_) if self.strict => {
+                let how = "the strict profile does not take the legacy layout";
+                return Err(broken(1, how));
+            }
+            Some(_) => legacy::load(&contents, self.limits)?,
+            None if contents.as_ref().starts_with(b"PK") => {
+                archive::load(&contents, self.strict, self.limits)?
+            }
+            None => {
+                return Err(Error::malformed(
+                    "not a torch checkpoint: neither a ZIP archive nor the legacy layout",
+                ));
+            }
         };
+        let lengths = storages.values().map(Storage::len);
         Ok(Checkpoint(Arc::new(Inner {
             path: path.map(Path::to_owned),
             options: self,
-            storage_len: specs
-                .iter()
-                .fold(0, |sum, spec| spec.len.saturating_add(sum)),
-            by_key: specs
-                .into_iter()
-                .enumerate()
-                .map(|(index, spec)| (spec.key, index))
-                .collect(),
+            storage_len: lengths.fold(0, usize::saturating_add),
             contents,
             pickle,
             storages,
         })))
-    }
-
-    fn load_zip(self, contents: &Contents) -> Result<(Vec<u8>, Vec<StorageSpec>, Storages)> {
-        let mut archive = Archive::try_new(contents, self.strict, &self.limits)?;
-        archive.check_byte_order()?;
-        let pickle = archive.pickle()?;
-        rules::scan(&pickle, self.strict)?;
-        let specs = self.check_pickle(&pickle, false)?;
-        let members = specs.iter().map(|spec| archive.storage(spec));
-        let members = members.collect::<Result<_>>()?;
-        Ok((pickle, specs, Storages::Zip(Box::new(archive), members)))
-    }
-
-    fn load_legacy(self, contents: &Contents) -> Result<(Vec<u8>, Vec<StorageSpec>, Storages)> {
-        if self.strict {
-            return Err(broken(
-                1,
-                "the strict profile does not take the legacy layout",
-            ));
-        }
-        let (file, mut decoder) = (contents.as_ref(), self.decoder());
-        let [.., object, keys] = legacy::pickles(file)?;
-        let header = file[..object.start].to_vec();
-        skip_legacy_header(&header, &mut decoder)?;
-        let pickle = file[object].to_vec();
-        let specs = self.check_pickle(&pickle, true)?;
-        let ranges = legacy::storages(contents, keys, &specs, &mut decoder)?;
-        Ok((pickle, specs, Storages::Legacy(ranges)))
-    }
-
-    fn check_pickle(self, pickle: &[u8], legacy: bool) -> Result<Vec<StorageSpec>> {
-        let graph = self
-            .decoder()
-            .into_graph(pickle)
-            .map_err(|error| error.context("the checkpoint's pickle"))?;
-        let specs = rules::storages(&graph, self.strict, legacy)?;
-        rules::check_calls(&graph, self.strict)?;
-        Ok(specs)
-    }
-
-    fn decoder(self) -> Decoder {
-        Decoder::new().with_limits(self.limits)
     }
 }
 
@@ -196,21 +153,40 @@ impl CheckpointOptions {
 /// # Ok::<(), arrow_pickle::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Checkpoint(Arc<Inner>);
+pub struct Checkpoint(pub(super) Arc<Inner>);
 
-struct Inner {
+pub(super) struct Inner {
     path: Option<PathBuf>,
-    options: CheckpointOptions,
-    contents: Contents,
+    pub(super) options: CheckpointOptions,
+    pub(super) contents: Contents,
     pickle: Vec<u8>,
-    by_key: HashMap<String, usize>,
-    storages: Storages,
-    storage_len: usize,
+    pub(super) storages: Storages,
+    /// The bytes in all storages.
+    pub(super) storage_len: usize,
 }
 
-enum Storages {
-    Zip(Box<Archive>, Vec<Member>),
-    Legacy(Vec<Range<usize>>),
+/// By key.
+pub(super) type Storages = IndexMap<String, Storage, foldhash::fast::RandomState>;
+
+pub(super) enum Storage {
+    Member(Box<Member>),
+    Range(Contents, Range<usize>),
+}
+
+impl Storage {
+    fn len(&self) -> usize {
+        match self {
+            Self::Member(member) => member.len,
+            Self::Range(_, range) => range.len(),
+        }
+    }
+
+    pub(super) fn bytes(&self) -> Result<&[u8]> {
+        match self {
+            Self::Member(member) => member.bytes(),
+            Self::Range(file, range) => Ok(&file.as_ref()[range.clone()]),
+        }
+    }
 }
 
 impl Checkpoint {
@@ -235,10 +211,9 @@ impl Checkpoint {
     ///
     /// If the pickle does not decode, which opening has ruled out.
     pub fn graph(&self) -> Result<Graph<'_>> {
-        let graph = self.0.options.decoder().into_graph(&self.0.pickle);
-        Ok(graph
-            .map_err(|error| self.locate(error))?
-            .with_externals(&*self.0))
+        let decoder = Decoder::new().with_limits(self.0.options.limits);
+        let graph = decoder.into_graph(&self.0.pickle);
+        Ok(graph.map_err(|e| self.locate(e))?.with_externals(&*self.0))
     }
 
     /// Lists every tensor without reading any.
@@ -256,7 +231,7 @@ impl Checkpoint {
     /// The tensors, and how many other values lie beside them.
     pub(super) fn list(&self) -> Result<(Vec<NamedTensor>, u64)> {
         // Names come from the pickle alone, so the storages add nothing to their budget.
-        let budget = self.limits().budget(self.0.pickle.len());
+        let budget = self.0.options.limits.budget(self.0.pickle.len());
         listing::list(self, self.graph()?.root(), budget)
             .map_err(|error| self.locate(error.context("listing tensors")))
     }
@@ -267,56 +242,17 @@ impl Checkpoint {
     ///
     /// For the first storage that is damaged.
     pub fn verify(&self) -> Result<()> {
-        (0..self.0.by_key.len()).try_for_each(|index| {
-            self.0.storage(index).map_err(|error| self.locate(error))?;
-            self.release();
-            Ok(())
-        })
+        for storage in self.0.storages.values() {
+            storage.bytes().map_err(|error| self.locate(error))?;
+            self.0.contents.release();
+        }
+        Ok(())
     }
 
     /// The size of the file.
     #[cfg(feature = "parquet")]
     pub(crate) fn file_len(&self) -> u64 {
-        self.file_bytes().len() as u64
-    }
-
-    pub(super) fn limits(&self) -> Limits {
-        self.0.options.limits
-    }
-
-    pub(super) fn is_strict(&self) -> bool {
-        self.0.options.strict
-    }
-
-    /// The bytes in all storages.
-    pub(super) fn storage_len(&self) -> usize {
-        self.0.storage_len
-    }
-
-    pub(super) fn storage_index(&self, key: &str) -> Option<usize> {
-        self.0.by_key.get(key).copied()
-    }
-
-    pub(super) fn storage(&self, index: usize) -> Result<&[u8]> {
-        self.0.storage(index)
-    }
-
-    /// Where a storage is in the file; `None` if it is deflated.
-    #[cfg(feature = "manifest")]
-    pub(super) fn storage_range(&self, index: usize) -> Result<Option<Range<usize>>> {
-        match &self.0.storages {
-            Storages::Zip(archive, members) => archive.range(&members[index]),
-            Storages::Legacy(ranges) => Ok(Some(ranges[index].clone())),
-        }
-    }
-
-    #[cfg(feature = "manifest")]
-    pub(super) fn file_bytes(&self) -> &[u8] {
-        self.0.contents.as_ref()
-    }
-
-    pub(super) fn release(&self) {
-        self.0.contents.release();
+        self.0.contents.as_ref().len() as u64
     }
 
     /// Adds the file's name to `error`.
@@ -328,19 +264,10 @@ impl Checkpoint {
     }
 }
 
-impl Inner {
-    fn storage(&self, index: usize) -> Result<&[u8]> {
-        match &self.storages {
-            Storages::Zip(archive, members) => archive.bytes(&members[index]),
-            Storages::Legacy(ranges) => Ok(&self.contents.as_ref()[ranges[index].clone()]),
-        }
-    }
-}
-
 impl Externals for Inner {
     fn resolve(&self, id: Value<'_>) -> Option<&[u8]> {
-        self.storage(*self.by_key.get(StorageId::parse(id).ok()?.key)?)
-            .ok()
+        let key = StorageId::parse(id).ok()?.key;
+        self.storages.get(key)?.bytes().ok()
     }
 
     fn size(&self) -> usize {

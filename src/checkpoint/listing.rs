@@ -8,7 +8,7 @@ use std::fmt::Write;
 
 use foldhash::{HashMap, HashSet};
 
-use super::rules::{self, CallKind};
+use super::rules::{self, View};
 use super::{Checkpoint, NamedTensor};
 use crate::error::Result;
 use crate::limits::Budget;
@@ -30,7 +30,6 @@ pub(super) fn list(
         budget,
         path: String::new(),
         stack: Vec::new(),
-        children: Vec::new(),
         closed: HashSet::default(),
         postponed: VecDeque::new(),
         auxiliary: false,
@@ -66,12 +65,9 @@ impl<'g> Label<'g> {
     }
 }
 
-/// A value, and the part of a name that leads to it from its parent.
-type Child<'g> = (Label<'g>, Value<'g>);
-
 enum Step<'g> {
-    /// `parent` is the length of the parent's path.
-    Enter { parent: usize, child: Child<'g> },
+    /// A value, after the length of its parent's path and the label that leads on from there.
+    Enter(usize, Label<'g>, Value<'g>),
     /// `before` is the number of tensors when `id` was entered.
     Leave { id: Id, before: usize },
 }
@@ -81,8 +77,6 @@ struct Lister<'c, 'g> {
     budget: Budget,
     path: String,
     stack: Vec<Step<'g>>,
-    /// The children of the value being entered, in order.
-    children: Vec<Child<'g>>,
     /// Values that are skipped: those that enclose the current one, those found to hold no tensor,
     /// and objects that have been entered once.
     closed: HashSet<Id>,
@@ -98,26 +92,21 @@ struct Lister<'c, 'g> {
 
 impl<'g> Lister<'_, 'g> {
     fn run(&mut self, label: Label<'g>, value: Value<'g>) -> Result<()> {
-        let (parent, child) = (self.path.len(), (label, value));
-        self.stack.push(Step::Enter { parent, child });
+        self.stack.push(Step::Enter(self.path.len(), label, value));
         while let Some(step) = self.stack.pop() {
             match step {
-                Step::Enter { parent, child } => {
-                    let (label, value) = child;
-                    if self.closed.contains(&value.id()) {
-                        continue;
-                    }
+                Step::Enter(parent, label, value) if !self.closed.contains(&value.id()) => {
                     self.extend_path(parent, label)?;
+                    let below = self.stack.len();
                     self.enter(value)?;
-                    let parent = self.path.len();
-                    for child in self.children.drain(..).rev() {
-                        self.stack.push(Step::Enter { parent, child });
-                    }
+                    // The children were pushed in order, on top of any step that leaves `value`.
+                    let leaves = matches!(self.stack.get(below), Some(Step::Leave { .. }));
+                    self.stack[below + usize::from(leaves)..].reverse();
                 }
                 Step::Leave { id, before } if self.tensors.len() > before && !self.auxiliary => {
                     self.closed.remove(&id);
                 }
-                Step::Leave { .. } => {}
+                _ => {}
             }
         }
         Ok(())
@@ -144,31 +133,21 @@ impl<'g> Lister<'_, 'g> {
                 self.open(value);
                 self.add_entries(entries)
             }
-            Kind::PersistentId(_) => match StorageId::of(value) {
-                Some(id) => self.add_tensor(
-                    value,
-                    Layout::of_storage(&id)
-                        .map(|layout| (id.key, layout))
-                        .map_err(|reason| reason.to_string()),
-                ),
-                None => Ok(()),
-            },
-            Kind::Object(object) => match rules::classify(object, self.checkpoint.is_strict())? {
-                CallKind::Tensor {
-                    key,
-                    layout,
-                    attributes,
-                } => {
-                    if let Some(attributes) = attributes
-                        && !self.listed.contains(&value.id())
-                    {
-                        self.postpone(Label::None, attributes)?;
-                    }
-                    self.add_tensor(value, Ok((key, layout)))
+            Kind::PersistentId(_) => StorageId::of(value).map_or(Ok(()), |id| {
+                let layout = Layout::of_storage(&id).map_err(|reason| reason.to_string());
+                self.add_tensor(value, layout.map(|layout| (id.key, layout)))
+            }),
+            Kind::Object(object) => {
+                let strict = self.checkpoint.0.options.strict;
+                let Some((view, attributes)) = rules::classify(object, strict)? else {
+                    return self.enter_object(object);
+                };
+                if let Some(attributes) = attributes.filter(|_| !self.listed.contains(&value.id()))
+                {
+                    self.postpone(Label::None, attributes)?;
                 }
-                CallKind::Unreadable(reason) => self.add_tensor(value, Err(reason)),
-                CallKind::Other => self.enter_object(object),
-            },
+                self.add_tensor(value, view)
+            }
             _ => {
                 self.others += 1;
                 Ok(())
@@ -318,7 +297,7 @@ impl<'g> Lister<'_, 'g> {
         self.budget.spend_values(1)?;
         if may_hold_tensors(value) {
             self.budget.spend(size_of::<Step<'_>>() as u64)?;
-            self.children.push((label, value));
+            self.stack.push(Step::Enter(self.path.len(), label, value));
         } else if !self.auxiliary && value.as_global().is_none() {
             self.others += 1;
         }
@@ -334,7 +313,7 @@ impl<'g> Lister<'_, 'g> {
         Ok(())
     }
 
-    fn add_tensor(&mut self, value: Value<'g>, view: Result<(&str, Layout), String>) -> Result<()> {
+    fn add_tensor(&mut self, value: Value<'g>, view: View<'_>) -> Result<()> {
         if !self.listed.insert(value.id()) && self.auxiliary {
             return Ok(());
         }
@@ -343,19 +322,12 @@ impl<'g> Lister<'_, 'g> {
             .map_or_else(String::len, |(_, layout)| 16 * layout.shape.len());
         self.budget
             .spend((size_of::<NamedTensor>() + self.path.len() + held) as u64)?;
-        let index = |key| {
-            self.checkpoint
-                .storage_index(key)
-                .expect("opening checked every persistent id")
-        };
+        let index = |key| self.checkpoint.0.storages.get_index_of(key);
+        let index = |key| index(key).expect("opening checked every persistent id");
+        let name = Some(&self.path[..]).filter(|path| !path.is_empty());
         self.tensors.push(NamedTensor {
             checkpoint: self.checkpoint.clone(),
-            name: if self.path.is_empty() {
-                ROOT_NAME
-            } else {
-                &self.path
-            }
-            .to_owned(),
+            name: name.unwrap_or(ROOT_NAME).to_owned(),
             view: view.map(|(key, layout)| (index(key), layout)),
             auxiliary: self.auxiliary,
         });

@@ -58,42 +58,31 @@ impl NamedTensor {
     ///
     /// If the tensor [cannot be read](Self::unreadable), or its storage is damaged.
     pub fn tensor(&self) -> Result<Tensor<'_>> {
-        let (storage, layout) = self.readable()?;
-        let tensor = self
-            .checkpoint
-            .storage(*storage)
-            .and_then(|bytes| layout.over(bytes));
-        Ok(tensor
-            .map_err(|error| self.locate(error))?
-            .with_limits(self.checkpoint.limits()))
+        let view = self.view.as_ref().map_err(Error::unsupported);
+        let storages = &self.checkpoint.0.storages;
+        let tensor = view.and_then(|(index, layout)| layout.over(storages[*index].bytes()?));
+        let tensor = tensor.map_err(|error| self.locate(error))?;
+        Ok(tensor.with_limits(self.checkpoint.0.options.limits))
     }
 
-    /// The tensor with its CRC unchecked, for its layout alone, and the bytes of the file from its
-    /// first element to its last. `None` if its storage is deflated.
+    /// The tensor with its CRC unchecked, for its layout alone, and the offset in the file of its
+    /// first element. Errors do not yet have its name.
     #[cfg(feature = "manifest")]
-    pub(crate) fn in_file(&self) -> Result<Option<(Tensor<'_>, std::ops::Range<u64>)>> {
-        let (storage, layout) = self.readable()?;
-        let range = self
-            .checkpoint
-            .storage_range(*storage)
-            .map_err(|error| self.locate(error))?;
-        let Some(range) = range else {
-            return Ok(None);
+    pub(crate) fn in_file(&self) -> Result<(Tensor<'_>, usize)> {
+        use super::file::Storage;
+        let (index, layout) = self.view.as_ref().map_err(Error::unsupported)?;
+        let range = match &self.checkpoint.0.storages[*index] {
+            Storage::Range(_, range) => range.clone(),
+            Storage::Member(member) => member.range()?.ok_or_else(|| {
+                Error::unsupported(
+                    "its storage is deflated, so it is no range of bytes; \
+                     load the checkpoint and write it again with torch.save",
+                )
+            })?,
         };
-        let tensor = layout
-            .over(&self.checkpoint.file_bytes()[range.clone()])
-            .map_err(|error| self.locate(error))?;
-        let span = tensor.span();
-        Ok(Some((
-            tensor,
-            (range.start + span.start) as u64..(range.start + span.end) as u64,
-        )))
-    }
-
-    fn readable(&self) -> Result<&(usize, Layout)> {
-        self.view
-            .as_ref()
-            .map_err(|reason| self.locate(Error::unsupported(reason)))
+        let tensor = layout.over(&self.checkpoint.0.contents.as_ref()[range.clone()])?;
+        let offset = range.start + tensor.span().start;
+        Ok((tensor, offset))
     }
 
     /// Adds the names of the tensor and of the file to `error`.
@@ -124,9 +113,9 @@ mod tests {
                 let named = tensors
                     .iter()
                     .find(|named| named.name() == format!("{prefix}{name}"));
-                let (tensor, range) = named.unwrap().in_file().unwrap().unwrap();
+                let (tensor, start) = named.unwrap().in_file().unwrap();
                 let bytes = Vec::from_iter(values.flat_map(|value| (value as f32).to_le_bytes()));
-                assert_eq!(file[range.start as usize..range.end as usize], bytes);
+                assert_eq!(file[start..][..tensor.span().len()], bytes);
                 assert_eq!(tensor.dense_axes().as_deref(), axes);
             }
         }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::{Int64Builder, ListBuilder, StringBuilder};
-use arrow_array::{ArrayRef, LargeBinaryArray, RecordBatch, RecordBatchReader};
+use arrow_array::types::Int64Type;
+use arrow_array::{
+    ArrayRef, LargeBinaryArray, ListArray, RecordBatch, RecordBatchReader, StringArray,
+};
 use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
 use super::{Checkpoint, NamedTensor};
-use crate::column::{BadCells, CellPolicy};
+use crate::column::BadCells;
 use crate::error::{Error, Result};
 use crate::limits::Budget;
 use crate::unpack::{LossKind, Report};
@@ -67,9 +69,9 @@ impl TensorReader {
             checkpoint: checkpoint.clone(),
             tensors: tensors.into_iter(),
             schema: Arc::new(schema),
-            budget: checkpoint.limits().budget(checkpoint.storage_len()),
+            budget: checkpoint.0.options.limits.budget(checkpoint.0.storage_len),
             batch_bytes: DEFAULT_BATCH_BYTES,
-            bad: BadCells::new(CellPolicy::new().with_limits(checkpoint.limits())),
+            bad: BadCells::default(),
         })
     }
 
@@ -118,25 +120,16 @@ impl TensorReader {
 
     fn read_batch(&mut self) -> Result<RecordBatch> {
         let rows = self.next_rows();
-        let (mut names, mut dtypes) = (StringBuilder::new(), StringBuilder::new());
-        let mut shapes = ListBuilder::new(Int64Builder::new());
-        let (mut data, mut offsets, mut nulls) =
-            (Vec::new(), vec![0_i64], NullBufferBuilder::new(rows));
-        for named in self.tensors.by_ref().take(rows) {
+        let tensors = Vec::from_iter(self.tensors.by_ref().take(rows));
+        let (mut data, mut offsets) = (Vec::new(), vec![0_i64]);
+        let mut nulls = NullBufferBuilder::new(rows);
+        for named in &tensors {
             if named.name().len() > i32::MAX as usize {
                 return Err(Error::unsupported("a tensor's name is longer than 2 GiB"));
             }
-            names.append_value(named.name());
-            dtypes.append_option(named.dtype().map(ToString::to_string));
-            shapes.append_option(
-                named
-                    .shape()
-                    .map(|shape| shape.iter().map(|&len| Some(len as i64))),
-            );
             let packed = named.tensor().and_then(|tensor| {
-                tensor
-                    .append_packed(&mut data, &mut self.budget)
-                    .map_err(|error| named.locate(error))
+                let packed = tensor.append_packed(&mut data, &mut self.budget);
+                packed.map_err(|error| named.locate(error))
             });
             nulls.append(packed.is_ok());
             if let Err(error) = packed {
@@ -147,17 +140,21 @@ impl TensorReader {
             offsets.push(data.len() as i64);
         }
         self.report.rows += rows as u64;
-        self.checkpoint.release();
-        let data = LargeBinaryArray::try_new(
-            OffsetBuffer::new(offsets.into()),
-            Buffer::from_vec(data),
-            nulls.finish(),
-        )?;
+        self.checkpoint.0.contents.release();
+        let dtypes = tensors.iter().map(|t| t.dtype().map(ToString::to_string));
+        let shapes = (tensors.iter()).map(|t| Some(t.shape()?.iter().map(|&len| Some(len as i64))));
+        let offsets = OffsetBuffer::new(offsets.into());
         let columns: [ArrayRef; 4] = [
-            Arc::new(names.finish()),
-            Arc::new(dtypes.finish()),
-            Arc::new(shapes.finish()),
-            Arc::new(data),
+            Arc::new(StringArray::from_iter_values(
+                tensors.iter().map(NamedTensor::name),
+            )),
+            Arc::new(StringArray::from_iter(dtypes)),
+            Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(shapes)),
+            Arc::new(LargeBinaryArray::try_new(
+                offsets,
+                Buffer::from_vec(data),
+                nulls.finish(),
+            )?),
         ];
         Ok(RecordBatch::try_new(self.schema.clone(), columns.into())?)
     }

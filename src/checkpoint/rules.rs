@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
 use crate::limits::MAX_STORAGE_KEY;
 use crate::pickle::opcode::{self as op, Cursor};
-use crate::pickle::{Graph, Kind, Object, Value};
+use crate::pickle::{Decoder, Kind, Object, Value};
 use crate::python::torch::{Layout, Refusal, TensorCall};
 use crate::python::torch_storage::{StorageId, StorageType};
 use crate::tensor::{DType, Dims, element_count, view_end};
@@ -28,15 +29,11 @@ pub(super) fn scan(pickle: &[u8], strict: bool) -> Result<usize> {
             .map_err(|error| error.context("checkpoint rule 3"))?;
         if !allowed(opcode, strict) {
             let name = op::name(opcode).unwrap_or_default();
-            let profile = if allowed(opcode, false) {
-                " in the strict profile"
-            } else {
-                ""
-            };
-            return Err(
-                broken(3, format_args!("the opcode {name} is not allowed{profile}"))
-                    .at_offset(offset),
-            );
+            let mut how = format!("the opcode {name} is not allowed");
+            if allowed(opcode, false) {
+                how += " in the strict profile";
+            }
+            return Err(broken(3, how).at_offset(offset));
         }
         if opcode == op::STOP {
             return Ok(cursor.position());
@@ -61,20 +58,24 @@ fn allowed(opcode: u8, strict: bool) -> bool {
 }
 
 /// A storage that the pickle refers to.
-#[derive(Debug)]
 pub(super) struct StorageSpec {
-    pub(super) key: String,
-    pub(super) class: StorageType,
+    class: StorageType,
     pub(super) count: usize,
     /// `count` in bytes.
     pub(super) len: usize,
 }
 
-/// Checks every persistent id, and gives each storage once.
-pub(super) fn storages(graph: &Graph<'_>, strict: bool, legacy: bool) -> Result<Vec<StorageSpec>> {
-    let mut specs = Vec::<StorageSpec>::new();
-    let mut by_key = HashMap::default();
-    let mut seen = HashSet::default();
+/// Decodes a pickle, checks every persistent id and every call, whether or not its result is kept,
+/// and gives the storages by key.
+pub(super) fn check(
+    pickle: &[u8],
+    decoder: &mut Decoder,
+    strict: bool,
+    legacy: bool,
+) -> Result<IndexMap<String, StorageSpec>> {
+    let graph = decoder.decode(pickle);
+    let graph = graph.map_err(|error| error.context("the checkpoint's pickle"))?;
+    let (mut specs, mut seen) = (IndexMap::new(), HashSet::default());
     let ids = graph.persistent_ids().filter_map(|id| match id.kind() {
         Kind::PersistentId(content) => Some(content),
         _ => None,
@@ -85,130 +86,98 @@ pub(super) fn storages(graph: &Graph<'_>, strict: bool, legacy: bool) -> Result<
         if legacy && first.is_some_and(|kind| kind.is_str("module")) {
             continue;
         }
-        let has_sixth = id.as_tuple().is_some_and(|items| items.len() == 6);
-        let id = StorageId::parse(id).map_err(|error| broken(5, error))?;
-        if has_sixth != legacy {
-            let size = if legacy { "six" } else { "five" };
-            return Err(broken(
-                5,
-                format_args!("a persistent id is not a tuple of {size}"),
-            ));
-        }
         let StorageId {
             class,
             key,
             count,
             len,
-            ..
-        } = id;
-        if key.len() > MAX_STORAGE_KEY {
-            return Err(broken(
-                6,
-                format_args!("a storage key is longer than {MAX_STORAGE_KEY} bytes"),
-            ));
-        }
-        if matches!(key, "" | "." | "..") || key.contains(['/', '\\']) {
-            return Err(broken(
-                6,
-                format_args!("the storage key {key:?} is not a plain file name"),
-            ));
-        }
-        if strict
-            && !matches!(
-                class,
-                StorageType::Typed(DType::Float16 | DType::Float32 | DType::Int64)
-            )
-        {
-            return Err(broken(
-                5,
-                format_args!(
-                    "storage {key:?} is not of Half, Float or Long, as the strict profile requires"
-                ),
-            ));
-        }
-        let index = *by_key.entry(key).or_insert(specs.len());
-        match specs.get(index) {
-            None => specs.push(StorageSpec {
-                key: key.to_owned(),
-                class,
-                count,
-                len,
-            }),
-            // torch lets tensors of different dtypes share a storage that holds nothing.
-            Some(first)
-                if first.count == count && (first.class == class || count == 0 && !strict) => {}
-            Some(_) => {
-                return Err(broken(
-                    6,
-                    format_args!("the storage key {key:?} repeats with another class or count"),
-                ));
-            }
+        } = storage_id(id, strict, legacy)?;
+        let spec = StorageSpec {
+            class: class.clone(),
+            count,
+            len,
+        };
+        let first = specs.entry(key.to_owned()).or_insert(spec);
+        // torch lets tensors of different dtypes share a storage that holds nothing.
+        if first.count != count || (first.class != class && (count > 0 || strict)) {
+            let how = format!("the storage key {key:?} repeats with another class or count");
+            return Err(broken(6, how));
         }
     }
-    Ok(specs)
-}
-
-/// Checks every call, whether or not its result is kept.
-pub(super) fn check_calls(graph: &Graph<'_>, strict: bool) -> Result<()> {
     for object in graph.calls() {
         if strict {
             check_strictly(object)?;
         }
         classify(object, strict)?;
     }
-    Ok(())
+    Ok(specs)
 }
 
-/// Whether a call makes a tensor, and one that can be read.
-pub(super) enum CallKind<'g> {
-    Other,
-    /// A tensor that breaks no rule and is not a view of a storage, with the reason.
-    Unreadable(String),
-    Tensor {
-        key: &'g str,
-        layout: Layout,
-        attributes: Option<Value<'g>>,
-    },
+/// Applies rules 5 and 6 to one persistent id.
+fn storage_id(id: Value<'_>, strict: bool, legacy: bool) -> Result<StorageId<'_>> {
+    use DType::{Float16, Float32, Int64};
+    let has_sixth = id.as_tuple().is_some_and(|items| items.len() == 6);
+    let id = StorageId::parse(id).map_err(|error| broken(5, error))?;
+    let key = id.key;
+    let (rule, how) = if has_sixth != legacy {
+        let size = if legacy { "six" } else { "five" };
+        (5, format!("a persistent id is not a tuple of {size}"))
+    } else if key.len() > MAX_STORAGE_KEY {
+        (
+            6,
+            format!("a storage key is longer than {MAX_STORAGE_KEY} bytes"),
+        )
+    } else if matches!(key, "" | "." | "..") || key.contains(['/', '\\']) {
+        (
+            6,
+            format!("the storage key {key:?} is not a plain file name"),
+        )
+    } else if strict && !matches!(id.class, StorageType::Typed(Float16 | Float32 | Int64)) {
+        let needed = "Half, Float or Long, as the strict profile requires";
+        (5, format!("storage {key:?} is not of {needed}"))
+    } else {
+        return Ok(id);
+    };
+    Err(broken(rule, how))
 }
 
-/// Applies rules 8 to 10 to one call.
-pub(super) fn classify(object: Object<'_>, strict: bool) -> Result<CallKind<'_>> {
+/// The key of a tensor's storage and its view of that, or the reason why it cannot be read.
+pub(super) type View<'g> = Result<(&'g str, Layout), String>;
+
+/// Applies rules 8 to 10 to one call. If it makes a tensor, gives its view and its attributes.
+pub(super) fn classify(
+    object: Object<'_>,
+    strict: bool,
+) -> Result<Option<(View<'_>, Option<Value<'_>>)>> {
+    let unreadable = |reason: String| Ok(Some((Err(reason), None)));
+    let malformed = |how| broken(8, format_args!("a tensor is malformed: {how}"));
     let call = match TensorCall::parse(object) {
-        Err(Refusal::NotATensor) => return Ok(CallKind::Other),
-        _ if strict
-            && !is_call_of(object, "_rebuild_tensor_v2")
-            && !is_call_of(object, "_rebuild_parameter") =>
-        {
-            return Ok(CallKind::Unreadable(
-                "the strict profile reads only plain tensors and parameters".to_owned(),
-            ));
+        Err(Refusal::NotATensor) => return Ok(None),
+        _ if strict && !is_plain_tensor(object) => {
+            return unreadable("the strict profile reads only plain tensors and parameters".into());
         }
-        Err(refusal @ Refusal::BadTensor(_)) => return Err(broken(8, refusal)),
-        Err(refusal @ Refusal::BadWrapper(_)) => return Err(broken(10, refusal)),
-        Err(refusal) => return Ok(CallKind::Unreadable(refusal.to_string())),
+        Err(Refusal::Unsupported(reason)) => return unreadable(reason),
+        Err(Refusal::BadTensor(how)) => return Err(malformed(how)),
+        Err(Refusal::BadWrapper(how)) => {
+            let how = format!("a parameter or tensor subclass is malformed: {how}");
+            return Err(broken(10, how));
+        }
         Ok(call) => call,
     };
-    let id = StorageId::of(call.storage)
-        .ok_or_else(|| broken(8, Refusal::BadTensor("its storage is not a persistent id")))?;
+    let id = StorageId::of(call.storage);
+    let id = id.ok_or_else(|| malformed("its storage is not a persistent id"))?;
     let layout = match call.layout(&id.class) {
         Ok(layout) => layout,
-        Err(reason) => return Ok(CallKind::Unreadable(reason.to_string())),
+        Err(reason) => return unreadable(reason.to_string()),
     };
     if layout.end().is_none_or(|end| end > id.len) {
-        let StorageId { key, count, .. } = id;
-        let shape = &layout.shape;
-        return Err(broken(
-            9,
-            format_args!(
-                "a view of shape {shape:?} reaches past the {count} elements of storage {key:?}"
-            ),
-        ));
+        let (shape, StorageId { key, count, .. }) = (&layout.shape, id);
+        let how = format!(
+            "a view of shape {shape:?} reaches past the {count} elements of storage {key:?}"
+        );
+        return Err(broken(9, how));
     }
-    Ok(CallKind::Tensor {
-        key: id.key,
-        layout,
-        attributes: call.attributes,
-    })
+    Ok(Some((Ok((id.key, layout)), call.attributes)))
 }
 
 impl Layout {
@@ -232,55 +201,47 @@ impl Layout {
     }
 }
 
-fn is_call_of(object: Object<'_>, name: &str) -> bool {
-    let function = object.callable().as_global();
-    function.is_some_and(|function| function.parts() == ("torch._utils", name))
+fn is_plain_tensor(object: Object<'_>) -> bool {
+    let function = object.callable().as_global().map(|name| name.parts());
+    matches!(
+        function,
+        Some(("torch._utils", "_rebuild_tensor_v2" | "_rebuild_parameter"))
+    )
 }
 
 /// What only the strict profile asks of a call.
 fn check_strictly(object: Object<'_>) -> Result<()> {
-    if is_call_of(object, "_rebuild_tensor_v2") {
-        return match object.args().len() {
-            6 => Ok(()),
-            found => Err(broken(
-                8,
-                format_args!("a tensor has {found} arguments, and the strict profile takes 6"),
-            )),
-        };
-    }
-    if is_call_of(object, "_rebuild_parameter") {
-        let tensor = object.args().get(0).and_then(|tensor| tensor.as_object());
-        let decoded = |tensor| {
-            is_call_of(tensor, "_rebuild_tensor_v2") || is_call_of(tensor, "_rebuild_parameter")
-        };
-        return match tensor.is_some_and(decoded) {
-            true => Ok(()),
-            false => Err(broken(
-                10,
-                "a parameter's first argument is not a tensor that the strict profile reads",
-            )),
-        };
-    }
+    let (args, mut states) = (object.args(), object.states().iter());
     let Some(class) = object.callable().as_global() else {
         return Err(broken(4, "the strict profile allows calls only of globals"));
     };
-    let ordered_dict = class.parts() == ("collections", "OrderedDict");
-    let takes_entries = ordered_dict && object.items().is_empty() && object.members().is_empty();
-    if object.is_filled() && !takes_entries {
-        return Err(broken(
+    let takes_entries = class.parts() == ("collections", "OrderedDict")
+        && object.items().is_empty()
+        && object.members().is_empty();
+    let (rule, how) = match class.parts() {
+        ("torch._utils", "_rebuild_tensor_v2") => match args.len() {
+            6 => return Ok(()),
+            found => (
+                8,
+                format!("a tensor has {found} arguments, and the strict profile takes 6"),
+            ),
+        },
+        ("torch._utils", "_rebuild_parameter") => match args.get(0).and_then(|a| a.as_object()) {
+            Some(tensor) if is_plain_tensor(tensor) => return Ok(()),
+            _ => (
+                10,
+                "a parameter's first argument is not a tensor that the strict profile reads".into(),
+            ),
+        },
+        _ if object.is_filled() && !takes_entries => (
             4,
-            format_args!("a {class} is given items, which the strict profile refuses"),
-        ));
-    }
-    if object
-        .states()
-        .iter()
-        .any(|(_, state)| state.as_dict().is_none())
-    {
-        return Err(broken(
+            format!("a {class} is given items, which the strict profile refuses"),
+        ),
+        _ if states.any(|(_, state)| state.as_dict().is_none()) => (
             4,
-            format_args!("the state of a {class} is not a dict, as the strict profile requires"),
-        ));
-    }
-    Ok(())
+            format!("the state of a {class} is not a dict, as the strict profile requires"),
+        ),
+        _ => return Ok(()),
+    };
+    Err(broken(rule, how))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::element;
-use super::grid::{Chunk, Entry, Grid, Source, Table, TableBuilder, chunk_count};
+use super::grid::{Chunk, Entry, Grid, Source, Table, chunk_count};
 use crate::error::{Error, Result};
 use crate::tensor::{ByteOrder, DType, Dims, Scalar, Tensor, element_count};
 
@@ -74,36 +74,32 @@ impl ManifestArray {
         chunk_shape: &[usize],
         chunks: impl IntoIterator<Item = Chunk<'a>>,
     ) -> Result<Self> {
-        let grid = grid_shape(&dtype, shape, chunk_shape)?;
-        let count: usize = grid.iter().product();
-        let chunk_bytes = chunk_shape.iter().product::<usize>() * dtype.width();
-        let (mut builder, mut chunks) = (TableBuilder::default(), chunks.into_iter());
-        let expected = chunks.size_hint().0.min(count);
-        builder.table.entries.reserve_exact(expected);
+        let mut array = Self::missing(dtype, shape, chunk_shape)?;
+        let (count, chunk_bytes) = (array.grid.len(), array.chunk_bytes());
+        let (mut table, mut chunks) = (Table::default(), chunks.into_iter());
+        table.entries.reserve_exact(chunks.size_hint().0.min(count));
         for (position, chunk) in chunks.by_ref().take(count).enumerate() {
-            let entry = builder.entry(chunk, chunk_bytes);
+            let entry = table.entry(chunk, chunk_bytes);
             let entry = entry.map_err(|error| error.context(format_args!("chunk {position}")))?;
-            builder.table.entries.push(entry);
+            table.entries.push(entry);
         }
-        let found = match builder.table.entries.len() {
+        let found = match table.entries.len() {
             fewer if fewer < count => fewer.to_string(),
             _ if chunks.next().is_some() => "more".to_owned(),
-            _ => return Self::from_table(dtype, shape, chunk_shape, builder.table),
+            _ => {
+                array.grid.fill(table);
+                return Ok(array);
+            }
         };
         Err(Error::invalid_argument(format_args!(
             "shape {shape:?} in chunks of {chunk_shape:?} needs {count} chunks, found {found}"
         )))
     }
 
-    /// `table` must have an entry for each place in the grid.
-    pub(super) fn from_table(
-        dtype: DType,
-        shape: &[usize],
-        chunk_shape: &[usize],
-        table: Table,
-    ) -> Result<Self> {
+    /// A little-endian array whose chunks are all missing.
+    pub(super) fn missing(dtype: DType, shape: &[usize], chunk_shape: &[usize]) -> Result<Self> {
         Ok(Self {
-            grid: Grid::new(grid_shape(&dtype, shape, chunk_shape)?, table),
+            grid: Grid::missing(grid_shape(&dtype, shape, chunk_shape)?),
             dtype,
             byte_order: ByteOrder::Little,
             shape: shape.into(),

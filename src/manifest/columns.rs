@@ -3,19 +3,19 @@
 //! A file is mapped and decoded without copying, so the address of an array's bytes gives their
 //! offset in the file, whatever the column's layout. The pages of large arrays are never touched.
 
-use std::cell::Cell;
 use std::path::Path;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::{Buffer, NullBuffer};
-use arrow_schema::{DataType, Field, FieldRef, Fields};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use super::grid::{Entry, Table, chunk_count};
 use super::group::{ManifestGroup, array_name};
 use super::options::{ManifestOptions, OnBadCell};
 use super::placement::{Placement, reference_to};
 use crate::checkpoint::Contents;
+use crate::column::nested::find_fields;
 use crate::column::tensor_type::fixed_shape_field;
 use crate::column::{PickledObjectArray, PickledObjectType, TensorArray};
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ pub(super) fn index(
     let dataset = Dataset::open(path, &read_options)?;
     chunk_count(&[dataset.num_rows().try_into().unwrap_or(usize::MAX)])?;
     let mut indexer = Indexer {
-        columns: choose(dataset.schema().fields(), options)?,
+        columns: choose(&dataset.schema(), options)?,
         decoder: Decoder::new().with_limits(options.policy.limits()),
         options,
         on_bad,
@@ -87,6 +87,10 @@ struct Column {
     table: Table,
     /// Set if the column was not asked for and starts with something other than an array.
     ignored: bool,
+    /// The entry for the start of the current file.
+    start: Entry,
+    /// Where the pages of that file begin that have not been given back.
+    resident: usize,
 }
 
 fn may_hold_arrays(field: &Field) -> bool {
@@ -104,21 +108,22 @@ fn as_vectors(field: &Field) -> Option<Field> {
     }
 }
 
-fn choose(fields: &Fields, options: &ManifestOptions) -> Result<Vec<Column>> {
-    let mut found = Vec::new();
-    let mut pending = Vec::from_iter(fields.iter().rev().map(|field| (Vec::new(), field)));
-    while let Some((mut path, field)) = pending.pop() {
-        path.push(field.name().clone());
-        if may_hold_arrays(field) {
-            found.push(Column {
-                name: path.join("."),
-                path,
-                ..Column::default()
-            });
-        } else if let DataType::Struct(children) = field.data_type() {
-            pending.extend(children.iter().rev().map(|child| (path.clone(), child)));
-        }
-    }
+/// The fields that are not mere structs, at any depth within those, each with its path.
+fn leaves(schema: &Schema) -> Vec<(Vec<String>, FieldRef)> {
+    find_fields(schema, &|_, field| {
+        may_hold_arrays(field) || !matches!(field.data_type(), DataType::Struct(_))
+    })
+}
+
+fn choose(schema: &Schema, options: &ManifestOptions) -> Result<Vec<Column>> {
+    let found = leaves(schema)
+        .into_iter()
+        .filter(|(_, f)| may_hold_arrays(f));
+    let mut found = Vec::from_iter(found.map(|(path, _)| Column {
+        name: path.join("."),
+        path,
+        ..Column::default()
+    }));
     let Some(names) = &options.columns else {
         return Ok(found);
     };
@@ -130,17 +135,6 @@ fn choose(fields: &Fields, options: &ManifestOptions) -> Result<Vec<Column>> {
         ))),
     };
     names.iter().map(take).collect()
-}
-
-/// The field at `path`.
-fn field_at<'a>(fields: &'a Fields, path: &[String]) -> Option<&'a FieldRef> {
-    let (first, rest) = path.split_first()?;
-    rest.iter().try_fold(fields.find(first)?.1, |field, name| {
-        match field.data_type() {
-            DataType::Struct(children) => Some(children.find(name)?.1),
-            _ => None,
-        }
-    })
 }
 
 /// The array at `path`, and the rows in which a struct above it is null.
@@ -163,27 +157,6 @@ struct Indexer<'a> {
     on_bad: OnBadCell<'a>,
 }
 
-/// A mapped file, as one column refers to it.
-struct MappedFile<'a> {
-    file: &'a DatasetFile,
-    contents: &'a Contents,
-    start: Entry,
-    /// Where the pages that have not been given back begin.
-    resident: Cell<usize>,
-}
-
-impl MappedFile<'_> {
-    /// Keeps the file from counting as memory, by giving back the pages before `offset`.
-    fn release_before(&self, offset: usize) {
-        let resident = self.resident.get();
-        if offset >= resident + RELEASE_BYTES {
-            // Touching a page maps its neighbours too, even those that were just given back.
-            (self.contents).release_range(resident.saturating_sub(RELEASE_BYTES)..offset);
-            self.resident.set(offset);
-        }
-    }
-}
-
 impl Indexer<'_> {
     fn file(&mut self, file: &DatasetFile, read_options: &ReadOptions) -> Result<()> {
         if file.num_rows() == 0 {
@@ -201,18 +174,13 @@ impl Indexer<'_> {
         let bytes = Buffer::from(bytes::Bytes::from_owner(contents.clone()));
         let open = OpenFile::in_place(bytes, read_options)?
             .ok_or_else(|| unreachable("the IPC file is compressed"))?;
-        let (mut wanted, mut tops) = (Vec::new(), Vec::new());
+        let (fields, mut wanted, mut tops) = (leaves(&open.schema), Vec::new(), Vec::new());
         for (index, column) in self.columns.iter_mut().enumerate() {
-            let fields = open.schema.fields();
-            if let Some(field) = field_at(fields, &column.path).filter(|_| !column.ignored) {
-                let mapped = MappedFile {
-                    file,
-                    contents: &contents,
-                    start: column.table.add_file(&reference, size),
-                    resident: Cell::new(0),
-                };
-                tops.extend(fields.find(&column.path[0]).map(|(top, _)| top));
-                wanted.push((index, field.clone(), mapped));
+            let field = fields.iter().find(|(path, _)| *path == column.path);
+            if let Some((path, field)) = field.filter(|_| !column.ignored) {
+                (column.start, column.resident) = (column.table.add_file(&reference, size), 0);
+                tops.push(open.schema.index_of(&path[0])?);
+                wanted.push((index, field));
             }
         }
         tops.sort_unstable();
@@ -223,8 +191,9 @@ impl Indexer<'_> {
             if first_row + batch.num_rows() as u64 > file.num_rows() {
                 return Err(Error::malformed("the file changed while it was being read"));
             }
-            for (index, field, mapped) in &wanted {
-                self.batch(*index, field, &batch, mapped, first_row)?;
+            let locate = |error: Error| error.after_rows(first_row).in_file(file.path());
+            for (index, field) in &wanted {
+                self.batch(*index, field, &batch, &contents, locate)?;
             }
             first_row += batch.num_rows() as u64;
         }
@@ -236,65 +205,50 @@ impl Indexer<'_> {
         index: usize,
         field: &Field,
         batch: &RecordBatch,
-        mapped: &MappedFile<'_>,
-        first_row: u64,
+        mapped: &Contents,
+        locate: impl Fn(Error) -> Error,
     ) -> Result<()> {
         let column = &mut self.columns[index];
         let (array, parent_nulls) = array_at(batch, &column.path).ok_or_else(|| {
             let message = format_args!("the struct around the column is encoded; {REWRITE}");
             Error::unsupported(message).in_column(&column.name)
         })?;
-        let cells = Cells::try_new(field, array).map_err(|error| error.in_column(&column.name))?;
+        let in_column = |error: Error| error.in_column(&column.name);
+        let (mut objects, mut tensors) = (None, None);
+        let has_values = array.logical_null_count() < array.len();
+        if has_values && PickledObjectType::tags(field) {
+            objects = Some(PickledObjectArray::try_from_storage(array).map_err(in_column)?);
+        } else if has_values {
+            let vectors = as_vectors(field).filter(|_| !TensorArray::supports(field));
+            let field = vectors.as_ref().unwrap_or(field);
+            tensors = Some(TensorArray::try_new(field, array).map_err(in_column)?);
+        }
         for row in 0..batch.num_rows() {
-            if column.ignored {
-                break;
-            }
             let (options, decoder) = (self.options, &mut self.decoder);
-            let entry = match &cells {
+            let entry = match (&objects, &tensors) {
+                _ if column.ignored => break,
                 _ if parent_nulls.as_ref().is_some_and(|n| n.is_null(row)) => Ok(Entry::MISSING),
-                Cells::Objects(objects) => match objects.value(row).as_bytes() {
-                    Some(pickle) => (decoder.decode(pickle))
-                        .and_then(|graph| column.pickled(graph.root(), mapped, options)),
-                    None => Ok(Entry::MISSING),
-                },
-                Cells::Tensors(tensors) if !tensors.is_null(row) => (tensors.value(row))
+                (Some(objects), _) if let Some(pickle) = objects.value(row).as_bytes() => {
+                    (decoder.decode(pickle)).and_then(|g| column.pickled(g.root(), mapped, options))
+                }
+                (_, Some(tensors)) if !tensors.is_null(row) => (tensors.value(row))
                     .and_then(|tensor| column.tensor(&tensor, mapped, options, NOT_NUMPY)),
-                Cells::Tensors(_) | Cells::Nulls => Ok(Entry::MISSING),
+                _ => Ok(Entry::MISSING),
             };
             let entry = entry.or_else(|error| {
-                let error = error.at_row(row).after_rows(first_row);
-                let error = error.in_column(&column.name).in_file(mapped.file.path());
+                let error = locate(error.at_row(row).in_column(&column.name));
                 (self.on_bad)(error).map(|()| Entry::MISSING)
             })?;
             column.table.entries.push(entry);
-            if !entry.is_missing() {
-                mapped.release_before(entry.offset as usize);
+            // The file must not count as memory. Touching a page maps its neighbours too, even
+            // those that were just given back.
+            let offset = entry.offset as usize;
+            if offset >= column.resident + RELEASE_BYTES {
+                mapped.release_range(column.resident.saturating_sub(RELEASE_BYTES)..offset);
+                column.resident = offset;
             }
         }
         Ok(())
-    }
-}
-
-/// One batch of a column.
-enum Cells {
-    Objects(Box<PickledObjectArray>),
-    Tensors(Box<TensorArray>),
-    Nulls,
-}
-
-impl Cells {
-    fn try_new(field: &Field, array: &ArrayRef) -> Result<Self> {
-        if array.logical_null_count() == array.len() {
-            Ok(Self::Nulls)
-        } else if PickledObjectType::tags(field) {
-            Ok(Self::Objects(
-                PickledObjectArray::try_from_storage(array)?.into(),
-            ))
-        } else {
-            let vectors = as_vectors(field).filter(|_| !TensorArray::supports(field));
-            let tensors = TensorArray::try_new(vectors.as_ref().unwrap_or(field), array)?;
-            Ok(Self::Tensors(tensors.into()))
-        }
     }
 }
 
@@ -307,7 +261,7 @@ impl Column {
     fn pickled(
         &mut self,
         value: Value<'_>,
-        mapped: &MappedFile<'_>,
+        mapped: &Contents,
         options: &ManifestOptions,
     ) -> Result<Entry> {
         let view = value.view();
@@ -341,15 +295,16 @@ impl Column {
     fn tensor(
         &mut self,
         tensor: &Tensor<'_>,
-        mapped: &MappedFile<'_>,
+        mapped: &Contents,
         options: &ManifestOptions,
         if_copied: &str,
     ) -> Result<Entry> {
         let placement = Placement::of(tensor, options.stored_order)?;
         let entry = match tensor.data()[tensor.span()].first() {
             Some(first) => {
-                let offset = mapped.contents.as_ref().element_offset(first);
-                (mapped.start).at(offset.ok_or_else(|| Error::unsupported(if_copied))? as u64)
+                let offset = mapped.as_ref().element_offset(first);
+                self.start
+                    .at(offset.ok_or_else(|| Error::unsupported(if_copied))? as u64)
             }
             None => Entry::MISSING,
         };

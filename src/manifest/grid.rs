@@ -37,7 +37,7 @@ pub(super) enum Source {
 }
 
 /// One chunk. Its length is not stored, because all chunks of an array have the same.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C, packed(4))]
 pub(super) struct Entry {
     pub(super) offset: u64,
@@ -75,6 +75,8 @@ pub(super) fn chunk_count(shape: &[usize]) -> Result<usize> {
 pub(super) struct Table {
     pub(super) entries: Vec<Entry>,
     sources: Vec<Arc<Source>>,
+    /// The start of each file that a [`Chunk`] has named, so that its path is kept once.
+    files: HashMap<Box<str>, Entry>,
 }
 
 impl Table {
@@ -90,16 +92,7 @@ impl Table {
     pub(super) fn add_file(&mut self, path: &str, size: u64) -> Entry {
         self.add(Arc::new(Source::File(path.into(), Some(size))))
     }
-}
 
-/// Fills a [`Table`] from [`Chunk`]s, and keeps each path once.
-#[derive(Debug, Default)]
-pub(super) struct TableBuilder {
-    pub(super) table: Table,
-    files: HashMap<Box<str>, Entry>,
-}
-
-impl TableBuilder {
     /// The entry for `chunk`, which must have `chunk_bytes` bytes.
     pub(super) fn entry(&mut self, chunk: Chunk<'_>, chunk_bytes: usize) -> Result<Entry> {
         let check_length = |length: u64| match length == chunk_bytes as u64 {
@@ -112,7 +105,7 @@ impl TableBuilder {
             Chunk::Missing => Ok(Entry::MISSING),
             Chunk::Inline(bytes) => {
                 check_length(bytes.len() as u64)?;
-                Ok(self.table.add(Arc::new(Source::Inline(bytes.into()))))
+                Ok(self.add(Arc::new(Source::Inline(bytes.into()))))
             }
             Chunk::Reference {
                 path,
@@ -130,7 +123,7 @@ impl TableBuilder {
                 if let Some(file) = self.files.get(path) {
                     return Ok(file.at(offset));
                 }
-                let file = self.table.add(Arc::new(Source::File(path.into(), None)));
+                let file = self.add(Arc::new(Source::File(path.into(), None)));
                 self.files.insert(path.into(), file);
                 Ok(file.at(offset))
             }
@@ -147,22 +140,30 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// For a table with an entry for each element of `shape`.
-    pub(super) fn new(shape: Dims, mut table: Table) -> Self {
-        debug_assert_eq!(table.entries.len(), shape.iter().product::<usize>());
-        table.entries.shrink_to_fit();
+    /// A grid whose chunks are all missing. It takes no memory for them.
+    pub(super) fn missing(shape: Dims) -> Self {
+        let mut table = Table::default();
+        table.entries.push(Entry::MISSING);
         Self {
             table: Arc::new(table),
-            strides: c_strides(&shape, 1),
+            strides: Dims::from_elem(0, shape.len()),
             shape,
         }
+    }
+
+    /// Takes the chunks of `table`, which has an entry for each place.
+    pub(super) fn fill(&mut self, mut table: Table) {
+        debug_assert_eq!(table.entries.len(), self.len());
+        table.entries.shrink_to_fit();
+        table.files = HashMap::default();
+        (self.table, self.strides) = (Arc::new(table), c_strides(&self.shape, 1));
     }
 
     pub(super) fn shape(&self) -> &[usize] {
         &self.shape
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
@@ -225,7 +226,7 @@ impl Grid {
     pub(super) fn join(grids: &[&Self], axis: usize, shape: Dims) -> Result<Self> {
         let mut table = Table {
             entries: vec![Entry::MISSING; chunk_count(&shape)?],
-            sources: Vec::new(),
+            ..Table::default()
         };
         let row_len: usize = shape[axis..].iter().product();
         let (mut known, mut renumbered, mut start) = (HashMap::default(), Vec::new(), 0);
@@ -246,7 +247,9 @@ impl Grid {
             }
             start += run;
         }
-        Ok(Self::new(shape, table))
+        let mut joined = Self::missing(shape);
+        joined.fill(table);
+        Ok(joined)
     }
 }
 

@@ -50,10 +50,6 @@ impl Placement {
         Ok(placement)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.shape.contains(&0)
-    }
-
     /// Refuses an array that is not stored as the `first` of its kind is.
     pub(super) fn check_like(&self, first: &Self) -> Result<()> {
         if self == first {
@@ -91,29 +87,22 @@ impl Placement {
         &self,
         name: &str,
         leading: Option<&str>,
-        mut table: Table,
+        table: Table,
     ) -> Result<ManifestArray> {
-        let (mut shape, mut transpose) = (self.shape.clone(), self.inverse());
         // Zarr has no chunks of length 0.
-        let mut chunk_shape = Dims::from_iter(shape.iter().map(|&len| len.max(1)));
-        if leading.is_some() {
-            shape.insert(0, table.entries.len());
-            chunk_shape.insert(0, 1);
-            transpose.iter_mut().for_each(|axis| *axis += 1);
-            transpose.insert(0, 0);
-        }
-        if self.is_empty() {
-            table = Table::default();
-        }
-        let mut dimensions = default_dimensions(name, shape.len());
+        let chunk_shape = Dims::from_iter(self.shape.iter().map(|&len| len.max(1)));
+        let mut array = ManifestArray::missing(self.dtype.clone(), &self.shape, &chunk_shape)?;
+        array.transpose = (!self.axes.is_sorted()).then(|| self.inverse());
+        let mut dimensions = default_dimensions(name, self.shape.len());
         if let Some(leading) = leading {
+            array = array.broadcast_to(&[&[table.entries.len()], &self.shape[..]].concat())?;
+            dimensions = default_dimensions(name, array.shape.len());
             dimensions[0] = leading.to_owned();
         }
-        let mut array = ManifestArray::from_table(self.dtype.clone(), &shape, &chunk_shape, table)?;
-        array.transpose = (!transpose.is_sorted()).then_some(transpose);
-        array
-            .with_byte_order(self.byte_order)
-            .with_dimensions(dimensions)
+        if !self.shape.contains(&0) {
+            array.grid.fill(table);
+        }
+        (array.with_byte_order(self.byte_order)).with_dimensions(dimensions)
     }
 }
 

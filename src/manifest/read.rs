@@ -173,14 +173,9 @@ pub(super) fn local_path(reference: &str) -> Option<&Path> {
 /// Fetches chunks into one buffer, and keeps their files open.
 struct ChunkReader<'a> {
     array: &'a ManifestArray,
-    files: HashMap<&'a str, SourceFile>,
+    /// Each with its size, and the position that it has been read to.
+    files: HashMap<&'a str, (BufReader<File>, u64, u64)>,
     buffer: Vec<u8>,
-}
-
-struct SourceFile {
-    file: BufReader<File>,
-    size: u64,
-    position: u64,
 }
 
 impl<'a> ChunkReader<'a> {
@@ -211,10 +206,12 @@ impl<'a> ChunkReader<'a> {
             if self.files.len() == OPEN_FILES {
                 self.files.clear();
             }
-            self.files.insert(path, SourceFile::open(path)?);
+            let remote = || Error::unsupported("only local files are read here; zarr reads URLs");
+            let (file, size) = open_regular(local_path(path).ok_or_else(remote)?)?;
+            self.files.insert(path, (BufReader::new(file), size, 0));
         }
-        let source = self.files.get_mut(path).expect("it was just opened");
-        let (size, len) = (source.size, self.array.chunk_bytes());
+        let (file, size, position) = self.files.get_mut(path).expect("it was just opened");
+        let (size, len) = (*size, self.array.chunk_bytes());
         let end = offset + len as u64;
         if let Some(before) = indexed_size.filter(|&before| before != size) {
             let change = if size < before { "shrunk" } else { "grown" };
@@ -232,22 +229,10 @@ impl<'a> ChunkReader<'a> {
         if self.buffer.len() != len {
             self.buffer = zeroed(len)?;
         }
-        (source.file).seek_relative(offset as i64 - source.position as i64)?;
-        source.file.read_exact(&mut self.buffer)?;
-        source.position = end;
+        file.seek_relative(offset as i64 - *position as i64)?;
+        file.read_exact(&mut self.buffer)?;
+        *position = end;
         Ok(())
-    }
-}
-
-impl SourceFile {
-    fn open(reference: &str) -> Result<Self> {
-        let remote = || Error::unsupported("only local files are read here; zarr reads URLs");
-        let (file, size) = open_regular(local_path(reference).ok_or_else(remote)?)?;
-        Ok(Self {
-            file: BufReader::new(file),
-            size,
-            position: 0,
-        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds the bytes of the tensors of checkpoints.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
@@ -54,7 +54,7 @@ pub(super) fn index(
                     weight.table.entries.resize(position, Entry::MISSING);
                     weight.table.entries.push(entry);
                 }
-                Err(error) => on_bad(error)?,
+                Err(error) => on_bad(named.locate(error))?,
             }
         }
     }
@@ -66,9 +66,10 @@ pub(super) fn index(
             )));
         }
         let lacking = (0..files.len()).filter(|at| weight.found_in.binary_search(at).is_err());
-        lacking
-            .map(|at| absent(&name, &files[at]))
-            .try_for_each(&mut *on_bad)?;
+        for at in lacking {
+            let message = format_args!("no tensor {name:?}, which other checkpoints have");
+            on_bad(Error::mismatch(message).in_file(&files[at]))?;
+        }
         if let Some(placement) = weight.placement {
             weight.table.entries.resize(files.len(), Entry::MISSING);
             let (name, leading) = (array_name(&name), stacked.then_some("checkpoint"));
@@ -82,26 +83,12 @@ pub(super) fn index(
     }
 }
 
-fn absent(name: &str, path: &Path) -> Error {
-    let message = format_args!("no tensor {name:?}, which other checkpoints have");
-    Error::mismatch(message).in_file(path)
-}
-
 impl Weight {
     /// The offset of the tensor in its file, if it can be a chunk of this weight.
     fn place(&mut self, named: &NamedTensor, options: &ManifestOptions) -> Result<u64> {
-        let in_file = named.in_file()?;
-        let place = || {
-            let (tensor, range) = in_file.ok_or_else(|| {
-                Error::unsupported(
-                    "its storage is deflated, so it is no range of bytes; \
-                     load the checkpoint and write it again with torch.save",
-                )
-            })?;
-            let placement = Placement::of(&tensor, options.stored_order)?;
-            placement.check_like(self.placement.get_or_insert_with(|| placement.clone()))?;
-            Ok(range.start)
-        };
-        place().map_err(|error| named.locate(error))
+        let (tensor, offset) = named.in_file()?;
+        let placement = Placement::of(&tensor, options.stored_order)?;
+        placement.check_like(self.placement.get_or_insert_with(|| placement.clone()))?;
+        Ok(offset as u64)
     }
 }

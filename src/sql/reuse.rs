@@ -128,7 +128,7 @@ fn only_what_is_used(input: LogicalPlan, results: &[Expr]) -> SqlResult<LogicalP
     Projection::try_new(columns.collect(), Arc::new(input)).map(LogicalPlan::Projection)
 }
 
-fn is_subquery(expr: &Expr) -> bool {
+pub(super) fn is_subquery(expr: &Expr) -> bool {
     matches!(
         expr,
         Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_)

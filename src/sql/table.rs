@@ -15,6 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
+use super::reuse::is_subquery;
 use super::scan::{Column, Scan};
 use super::survey::{Place, Values};
 use super::{Shared, SqlResult};
@@ -173,14 +174,10 @@ impl DatasetTable {
         let undecided = filter.exists(|expr| {
             Ok(match expr {
                 Expr::Column(column) => !self.partition_fields().any(|f| *f.name() == column.name),
-                Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::OuterReferenceColumn(..)
+                Expr::OuterReferenceColumn(..)
                 | Expr::Placeholder(_)
-                | Expr::ScalarSubquery(_)
-                | Expr::ScalarVariable(..)
-                | Expr::SetComparison(_) => true,
-                other => other.is_volatile_node(),
+                | Expr::ScalarVariable(..) => true,
+                other => other.is_volatile_node() || is_subquery(other),
             })
         });
         Ok(!undecided?)

@@ -13,15 +13,14 @@ use crate::column::{
     BadCells, Cell, CellReader, PickledObjectArray, PickledObjectType, TensorArray,
 };
 use crate::error::{Error, Result};
-use crate::limits::{Limits, MAX_MODEL_SIDE};
+use crate::limits::{Budget, MAX_MODEL_SIDE};
 use crate::pickle::Value;
 use crate::python::View;
-use crate::tensor::Tensor;
 
 use super::cells::{try_with_capacity, unexpected, wrong_column};
 use super::model::{Settings, missing};
 use super::resize::{Filter, PassOrder, Resizer, Size};
-use super::rgb;
+use super::rgb::{from_array, from_image};
 
 /// The image processor's settings. transformers 5 nests them in the processor's own file.
 pub(super) fn read_settings(folder: &Path) -> Result<Settings> {
@@ -137,13 +136,34 @@ impl Pixels {
         images: &ArrayRef,
         bad: &mut BadCells,
     ) -> Result<ArrayRef> {
-        let mut builder = Builder::try_new(self, images.len(), bad.policy.limits())?;
+        let limits = bad.policy.limits();
+        let mut builder = Builder {
+            pixels: self,
+            resizer: (self.filter).map(|filter| Resizer::new(self.size, filter, self.order)),
+            values: try_with_capacity(images.len(), self.size.samples())?,
+            nulls: NullBufferBuilder::new(images.len()),
+        };
+        let mut scratch = Vec::new();
         if PickledObjectType::tags(field) {
             let cells = PickledObjectArray::try_from_storage(images)?.with_name(field.name());
             let mut reader = CellReader::new(bad.policy);
             for (row, cell) in cells.iter().enumerate() {
-                let stored = cell.as_bytes().map_or(0, <[u8]>::len);
-                if let Cell::Bad(error) = reader.read(cell, |v| builder.append_value(v, stored))? {
+                let budget = &mut limits.budget(cell.as_bytes().map_or(0, <[u8]>::len));
+                let append = |value: Value<'_>| match &value.view() {
+                    View::None | View::Missing(_) => Ok(()),
+                    View::Image(image) => {
+                        builder.append(from_image(image, &mut scratch, budget)?, budget)
+                    }
+                    View::Array(array) => {
+                        let unmasked =
+                            || Error::mismatch("expected an array of uint8 without a mask");
+                        let tensor = array.tensor().filter(|_| array.mask().is_none());
+                        let rgb = from_array(tensor.ok_or_else(unmasked)?, &mut scratch, budget)?;
+                        builder.append(rgb, budget)
+                    }
+                    _ => Err(unexpected(value, "one Pillow image or uint8 array")),
+                };
+                if let Cell::Bad(error) = reader.read(cell, append)? {
                     bad.errors.push(error);
                 }
                 builder.fill_to(row + 1);
@@ -153,64 +173,33 @@ impl Pixels {
             let tensors = TensorArray::try_new(field, images).map_err(in_column)?;
             for (row, tensor) in tensors.iter().enumerate() {
                 if let Some(tensor) = tensor.transpose() {
-                    let appended = tensor.and_then(|t| builder.append(Source::Array(&t), t.len()));
+                    let appended = tensor.and_then(|tensor| {
+                        let budget = &mut limits.budget(tensor.len());
+                        builder.append(from_array(&tensor, &mut scratch, budget)?, budget)
+                    });
                     bad.check(appended.map_err(|error| in_column(error.at_row(row))))?;
                 }
                 builder.fill_to(row + 1);
             }
         }
         builder.fill_to(images.len());
-        builder.finish()
+        let (item, len) = (item_field(DataType::Float32), self.size.samples() as i32);
+        let values = Arc::new(Float32Array::from(builder.values));
+        let tensors = FixedSizeListArray::try_new(item, len, values, builder.nulls.finish());
+        Ok(Arc::new(tensors?))
     }
 }
 
 /// The tensors of one batch, and the memory for making them.
 struct Builder<'a> {
     pixels: &'a Pixels,
-    limits: Limits,
     resizer: Option<Resizer>,
-    rgb: Vec<[u8; 3]>,
     values: Vec<f32>,
     nulls: NullBufferBuilder,
 }
 
-/// Where an image comes from.
-enum Source<'a> {
-    Image(&'a crate::python::Image<'a>),
-    Array(&'a Tensor<'a>),
-}
-
-impl<'a> Builder<'a> {
-    fn try_new(pixels: &'a Pixels, rows: usize, limits: Limits) -> Result<Self> {
-        Ok(Self {
-            pixels,
-            limits,
-            resizer: (pixels.filter).map(|filter| Resizer::new(pixels.size, filter, pixels.order)),
-            rgb: Vec::new(),
-            values: try_with_capacity(rows, pixels.size.samples())?,
-            nulls: NullBufferBuilder::new(rows),
-        })
-    }
-
-    /// Appends nothing for `None`.
-    fn append_value(&mut self, value: Value<'_>, stored_bytes: usize) -> Result<()> {
-        match &value.view() {
-            View::None | View::Missing(_) => Ok(()),
-            View::Image(image) => self.append(Source::Image(image), stored_bytes),
-            View::Array(array) => match array.tensor().filter(|_| array.mask().is_none()) {
-                Some(tensor) => self.append(Source::Array(tensor), stored_bytes),
-                None => Err(Error::mismatch("expected an array of uint8 without a mask")),
-            },
-            _ => Err(unexpected(value, "one Pillow image or uint8 array")),
-        }
-    }
-
-    fn append(&mut self, source: Source<'_>, stored_bytes: usize) -> Result<()> {
-        let budget = &mut self.limits.budget(stored_bytes);
-        let (rgb, size) = match source {
-            Source::Image(image) => rgb::from_image(image, &mut self.rgb, budget)?,
-            Source::Array(array) => rgb::from_array(array, &mut self.rgb, budget)?,
-        };
+impl Builder<'_> {
+    fn append(&mut self, (rgb, size): (&[u8], Size), budget: &mut Budget) -> Result<()> {
         let rgb = match &mut self.resizer {
             Some(resizer) => (resizer.resize(rgb, size, budget))
                 .map_err(|error| error.context(format_args!("resizing from {size}")))?,
@@ -236,14 +225,5 @@ impl<'a> Builder<'a> {
             self.nulls.append_n_nulls(rows - self.nulls.len());
             self.values.resize(rows * self.pixels.size.samples(), 0.0);
         }
-    }
-
-    fn finish(mut self) -> Result<ArrayRef> {
-        Ok(Arc::new(FixedSizeListArray::try_new(
-            item_field(DataType::Float32),
-            self.pixels.size.samples() as i32,
-            Arc::new(Float32Array::from(self.values)),
-            self.nulls.finish(),
-        )?))
     }
 }

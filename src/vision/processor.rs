@@ -119,7 +119,7 @@ impl Processor {
 
     fn encode(&self, batch: &RecordBatch, bad: &mut BadCells) -> Result<Rows> {
         let schema = batch.schema_ref();
-        let texts = |i| Texts::try_new(schema.field(i), batch.column(i), bad.policy);
+        let texts = |i| Texts::try_new(schema.field(i), batch.column(i), bad.policy.limits());
         let (prompts, suffixes) = self.text_columns(schema)?;
         let texts = (texts(prompts)?, suffixes.map(texts).transpose()?);
         Rows::encode(&self.tokenizer, &self.options, texts, batch.num_rows(), bad)

@@ -9,11 +9,10 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 
 use crate::column::tensor_type::item_field;
-use crate::column::{
-    BadCells, Cell, CellPolicy, CellReader, PickledObjectArray, PickledObjectType,
-};
+use crate::column::{BadCells, PickledObjectArray, PickledObjectType};
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::MAX_TOKENS;
+use crate::limits::{Limits, MAX_TOKENS};
+use crate::pickle::Decoder;
 use crate::python::View;
 
 use super::cells::{try_with_capacity, unexpected, wrong_column};
@@ -82,14 +81,14 @@ pub(super) struct Texts<'a> {
 
 enum Cells {
     Native(StringViewArray),
-    Pickled(PickledObjectArray, Box<CellReader>),
+    Pickled(PickledObjectArray, Box<Decoder>),
 }
 
 impl<'a> Texts<'a> {
-    pub(super) fn try_new(field: &'a Field, array: &ArrayRef, policy: CellPolicy) -> Result<Self> {
+    pub(super) fn try_new(field: &'a Field, array: &ArrayRef, limits: Limits) -> Result<Self> {
         let cells = if PickledObjectType::tags(field) {
-            let reader = CellReader::new(policy).into();
-            Cells::Pickled(PickledObjectArray::try_new(field, array)?, reader)
+            let decoder = Decoder::new().with_limits(limits).into();
+            Cells::Pickled(PickledObjectArray::try_new(field, array)?, decoder)
         } else {
             let texts = arrow_cast::cast(array, &DataType::Utf8View)?;
             Cells::Native(texts.as_string_view().clone())
@@ -97,31 +96,20 @@ impl<'a> Texts<'a> {
         Ok(Self { field, cells })
     }
 
-    /// What `encode` makes of the text in a row, which is `None` for a null or a pickled `None`.
-    /// The result is `None` if the cell is bad and becomes null.
-    fn read<T>(
-        &mut self,
-        row: usize,
-        bad: &mut BadCells,
-        encode: impl Fn(Option<&str>) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let (cells, reader) = match &mut self.cells {
-            Cells::Pickled(cells, reader) => (cells, reader),
-            Cells::Native(texts) => {
-                let encoded = encode(texts.is_valid(row).then(|| texts.value(row)));
-                return bad.check(encoded.map_err(|e| e.at_row(row).in_column(self.field.name())));
+    /// What `encode` makes of the text in a row; `None` for a null or a pickled `None`.
+    fn read<T>(&mut self, row: usize, encode: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let encoded = match &mut self.cells {
+            Cells::Native(texts) if texts.is_valid(row) => encode(texts.value(row)).map(Some),
+            Cells::Pickled(cells, decoder) if let Some(pickle) = cells.value(row).as_bytes() => {
+                (decoder.decode(pickle)).and_then(|graph| match graph.root().view() {
+                    View::None | View::Missing(_) => Ok(None),
+                    View::Str(text) => encode(text).map(Some),
+                    _ => Err(unexpected(graph.root(), "one str")),
+                })
             }
+            _ => Ok(None),
         };
-        let cell = reader.read(cells.value(row), |value| match value.view() {
-            View::None | View::Missing(_) => encode(None),
-            View::Str(text) => encode(Some(text)),
-            _ => Err(unexpected(value, "one str")),
-        });
-        match cell? {
-            Cell::Null => encode(None).map(Some),
-            Cell::Value(encoded) => Ok(Some(encoded)),
-            Cell::Bad(error) => bad.check(Err(error)),
-        }
+        encoded.map_err(|error| error.at_row(row).in_column(self.field.name()))
     }
 }
 
@@ -145,24 +133,22 @@ impl Rows {
         rows: usize,
         bad: &mut BadCells,
     ) -> Result<Self> {
-        let encode_row = |row| {
-            let prompt = |text: Option<&str>| text.map(|t| tokenizer.encode_prompt(t)).transpose();
-            let Some((mut ids, image_end)) = prompts.read(row, bad, prompt)?.flatten() else {
+        let mut encode_row = |row| {
+            let prompt = prompts.read(row, |text| tokenizer.encode_prompt(text))?;
+            let Some((mut ids, image_end)) = prompt else {
                 return Ok(None);
             };
             let prompt_len = ids.len();
             if let Some(suffixes) = &mut suffixes {
-                let suffix =
-                    |text: Option<&str>| text.map(|t| tokenizer.encode_suffix(t)).transpose();
-                let Some(suffix) = suffixes.read(row, bad, suffix)? else {
-                    return Ok(None);
-                };
+                let suffix = suffixes.read(row, |text| tokenizer.encode_suffix(text))?;
                 ids.extend(suffix.unwrap_or_default());
             }
-            let fitted = fit(&mut ids, image_end, options).map(|()| Row { ids, prompt_len });
-            bad.check(fitted.map_err(|error| error.at_row(row).in_column(prompts.field.name())))
+            let locate = |error: Error| error.at_row(row).in_column(prompts.field.name());
+            fit(&mut ids, image_end, options).map_err(locate)?;
+            Ok(Some(Row { ids, prompt_len }))
         };
-        (0..rows).map(encode_row).collect::<Result<_>>().map(Self)
+        let rows = (0..rows).map(|row| Ok(bad.check(encode_row(row))?.flatten()));
+        rows.collect::<Result<_>>().map(Self)
     }
 
     /// The most tokens in a row.
@@ -208,20 +194,15 @@ impl Rows {
                 values.extend(parts.zip(ids).map(|(part, &id)| value(part, id.into())));
                 values.extend(repeat_n(value(Part::Padding, pad_id), after));
             }
-            let (item, values) = (
-                item_field(DataType::Int64),
-                Arc::new(Int64Array::from(values)),
-            );
+            let (item, nulls) = (item_field(DataType::Int64), nulls.clone());
+            let values = Arc::new(Int64Array::from(values));
             Ok(match length {
-                Some(length) => Arc::new(FixedSizeListArray::try_new(
-                    item,
-                    length as i32,
-                    values,
-                    nulls.clone(),
+                Some(len) => Arc::new(FixedSizeListArray::try_new(
+                    item, len as i32, values, nulls,
                 )?),
                 None => {
                     let offsets = OffsetBuffer::from_lengths(self.0.iter().map(len));
-                    Arc::new(ListArray::try_new(item, offsets, values, nulls.clone())?)
+                    Arc::new(ListArray::try_new(item, offsets, values, nulls)?)
                 }
             })
         };

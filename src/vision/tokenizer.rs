@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 use tokenizers::{AddedToken, PaddingDirection};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -27,46 +28,22 @@ const ROLES: [(&str, Option<&str>); 7] = [
     ("mask_token", Some("<mask>")),
 ];
 
-/// A token as a configuration gives it.
+/// A special token, which a configuration gives as its text or as some of its fields.
 #[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "expected a token's text, or an object with its content"
-)]
-enum TokenSetting {
-    Text(String),
-    Full {
-        content: String,
-        #[serde(default)]
-        single_word: bool,
-        #[serde(default)]
-        lstrip: bool,
-        #[serde(default)]
-        rstrip: bool,
-        #[serde(default)]
-        normalized: bool,
-    },
-}
+#[serde(try_from = "Value")]
+struct TokenSetting(AddedToken);
 
-impl From<TokenSetting> for AddedToken {
-    fn from(setting: TokenSetting) -> Self {
-        match setting {
-            TokenSetting::Text(content) => Self::from(content, true),
-            TokenSetting::Full {
-                content,
-                single_word,
-                lstrip,
-                rstrip,
-                normalized,
-            } => Self {
-                content,
-                single_word,
-                lstrip,
-                rstrip,
-                normalized,
-                special: true,
-            },
+impl TryFrom<Value> for TokenSetting {
+    type Error = &'static str;
+
+    fn try_from(setting: Value) -> Result<Self, Self::Error> {
+        let mut token = json!(AddedToken::from("", true));
+        token["content"] = setting.get("content").unwrap_or(&setting).clone();
+        for flag in ["single_word", "lstrip", "rstrip", "normalized"] {
+            token[flag] = setting.get(flag).cloned().unwrap_or(false.into());
         }
+        let token = AddedToken::deserialize(token).map(Self);
+        token.map_err(|_| "expected a token's text, or an object with its content")
     }
 }
 
@@ -116,9 +93,9 @@ impl Tokenizer {
             let saved =
                 (saved_padding.as_ref().filter(|_| key == "pad_token")).map(|p| &*p.pad_token);
             let default = saved.or(gemma.filter(|_| is_gemma));
-            let default = default.map(|text| TokenSetting::Text(text.to_owned()));
+            let default = default.map(|text| TokenSetting(AddedToken::from(text, true)));
             let token = settings.get(key)?.or(older.get(key)?).or(default);
-            roles.extend(token.map(|token| (key, token.into())));
+            roles.extend(token.map(|token| (key, token.0)));
         }
         let mut tokens =
             configured_tokens(&settings, roles.iter().map(|(_, token)| token.clone()))?;
@@ -224,12 +201,14 @@ fn configured_tokens(
     roles: impl Iterator<Item = AddedToken>,
 ) -> Result<Vec<AddedToken>> {
     let by_id: Option<BTreeMap<u32, TokenSetting>> = settings.get("added_tokens_decoder")?;
-    let mut tokens = Vec::from_iter(by_id.unwrap_or_default().into_values().map(Into::into));
+    let mut tokens = Vec::from_iter(by_id.unwrap_or_default().into_values().map(|token| token.0));
     tokens.extend(roles);
     for key in ["additional_special_tokens", "extra_special_tokens"] {
         match settings.get(key)? {
-            Some(TokenSettings::List(list)) => tokens.extend(list.into_iter().map(Into::into)),
-            Some(TokenSettings::Named(map)) => tokens.extend(map.into_values().map(Into::into)),
+            Some(TokenSettings::List(list)) => tokens.extend(list.into_iter().map(|token| token.0)),
+            Some(TokenSettings::Named(map)) => {
+                tokens.extend(map.into_values().map(|token| token.0))
+            }
             None => {}
         }
     }

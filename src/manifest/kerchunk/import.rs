@@ -1,7 +1,7 @@
 //! Reading Kerchunk references: the metadata in one pass, since it may come last, then the chunks.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::Read;
 use std::path::Path;
 
@@ -9,13 +9,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::metadata::Description;
+use super::metadata::{read_array, with_attributes};
 use super::{ARRAY, ATTRIBUTES, BASE64, GROUP, refs};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::MAX_UNLISTED_CHUNKS;
-use crate::manifest::grid::{Entry, TableBuilder};
+use crate::manifest::grid::{Entry, Table};
 use crate::manifest::read::{local_path, open_regular};
-use crate::manifest::{Chunk, ManifestGroup};
+use crate::manifest::{Chunk, ManifestArray, ManifestGroup};
 
 /// The longest path that templates may expand to.
 const MAX_PATH: usize = 8192;
@@ -47,79 +47,50 @@ impl ManifestGroup {
     }
 }
 
+/// By name: an array without its chunks, what separates the indices in their keys, and the chunks.
+type Arrays = IndexMap<String, (ManifestArray, char, Table)>;
+
 fn import<R: Read>(open: impl Fn() -> Result<R>) -> Result<ManifestGroup> {
-    let mut first_pass = FirstPass::default();
+    let (mut group, mut arrays) = (ManifestGroup::new(), Arrays::new());
+    let (mut has_group, mut allowed_chunks) = (false, MAX_UNLISTED_CHUNKS);
     let templates = refs::for_each(open()?, &mut |key, value| {
-        first_pass
-            .add(key, value)
-            .map_err(|error| in_key(error, key))
-    })?;
-    let (mut arrays, mut attributes) = first_pass.allocate()?;
-    refs::for_each(open()?, &mut |key, value| {
-        add_chunk(&mut arrays, key, &value, &templates).map_err(|error| in_key(error, key))
-    })?;
-    let mut group = ManifestGroup::new();
-    for (name, (description, builder)) in arrays {
-        let own = attributes.remove(&name).unwrap_or_default();
-        let array = description.into_array(builder.table, own);
-        let array = array.map_err(|error| error.context(format_args!("array {name:?}")))?;
-        group.add(name, array)?;
-    }
-    group.attributes = attributes;
-    Ok(group)
-}
-
-fn in_key(error: Error, key: &str) -> Error {
-    error.context(format_args!("key {key:?}"))
-}
-
-type Arrays = IndexMap<String, (Description, TableBuilder)>;
-type Attributes = BTreeMap<String, Map<String, Value>>;
-
-/// What the first pass finds.
-#[derive(Default)]
-struct FirstPass {
-    arrays: Arrays,
-    attributes: Attributes,
-    has_group: bool,
-    other_keys: usize,
-}
-
-impl FirstPass {
-    fn add(&mut self, key: &str, value: Value) -> Result<()> {
         match key.rsplit_once('/').unwrap_or(("", key)) {
             ("", ARRAY) => {
                 return Err(Error::unsupported("an array must be in a group, by a name"));
             }
             (name, ARRAY) => {
-                let description = Description::try_new(document(value)?.into())?;
-                (self.arrays).insert(name.to_owned(), (description, TableBuilder::default()));
+                let (array, separator) = read_array(document(value)?.into())?;
+                arrays.insert(name.to_owned(), (array, separator, Table::default()));
             }
-            (name, ATTRIBUTES) => drop(self.attributes.insert(name.to_owned(), document(value)?)),
-            (_, GROUP) => self.has_group = true,
+            (name, ATTRIBUTES) => drop(group.attributes.insert(name.into(), document(value)?)),
+            (_, GROUP) => has_group = true,
             (_, "zarr.json") => return Err(Error::unsupported("Zarr format 3 is not supported")),
-            _ => self.other_keys += 1,
+            _ => allowed_chunks += 1,
         }
         Ok(())
+    })?;
+    if arrays.is_empty() && !has_group {
+        let message = "not Kerchunk's JSON: there is no Zarr group or array in it";
+        return Err(Error::malformed(message));
     }
-
-    /// Makes the grids, with every chunk missing.
-    fn allocate(mut self) -> Result<(Arrays, Attributes)> {
-        if self.arrays.is_empty() && !self.has_group {
-            let message = "not Kerchunk's JSON: there is no Zarr group or array in it";
-            return Err(Error::malformed(message));
-        }
-        let mut left = self.other_keys + MAX_UNLISTED_CHUNKS;
-        for (description, builder) in self.arrays.values_mut() {
-            let count = description.grid.iter().product();
-            left = left.checked_sub(count).ok_or_else(|| {
+    for (array, _, table) in arrays.values_mut() {
+        allowed_chunks = allowed_chunks
+            .checked_sub(array.grid.len())
+            .ok_or_else(|| {
                 let message = format_args!("more than {MAX_UNLISTED_CHUNKS} chunks are missing");
                 Error::new(ErrorKind::Limit, message)
             })?;
-            builder.table.entries = vec![Entry::MISSING; count];
-        }
-        Ok((self.arrays, self.attributes))
+        table.entries = vec![Entry::MISSING; array.grid.len()];
     }
+    let add = &mut |key: &str, value| add_chunk(&mut arrays, key, &value, &templates);
+    refs::for_each(open()?, add)?;
+    for (name, (mut array, _, table)) in arrays {
+        array.grid.fill(table);
+        let array = with_attributes(array, group.attributes.remove(&name).unwrap_or_default());
+        let array = array.map_err(|error| error.context(format_args!("array {name:?}")))?;
+        group.add(name, array)?;
+    }
+    Ok(group)
 }
 
 /// The bytes that a string stands for.
@@ -174,13 +145,13 @@ fn add_chunk(
     let mut slashes = key.rmatch_indices('/').take(crate::limits::MAX_RANK);
     let found = slashes.find_map(|(end, _)| Some((arrays.get_index_of(&key[..end])?, end)));
     let (array, end) = found.ok_or_else(|| Error::malformed("it belongs to no array"))?;
-    let (description, builder) = &mut arrays[array];
-    let position = description.position(&key[end + 1..]).ok_or_else(|| {
-        let grid = &description.grid;
-        Error::malformed(format_args!("no such chunk in a grid of {grid:?}"))
-    })?;
-    let mut entry = |chunk: Chunk<'_>| builder.entry(chunk, description.chunk_bytes);
-    builder.table.entries[position] = match value {
+    let (array, separator, table) = &mut arrays[array];
+    let (grid, chunk_bytes) = (array.grid_shape(), array.chunk_bytes());
+    let position = position(&key[end + 1..], *separator, grid);
+    let position = position
+        .ok_or_else(|| Error::malformed(format_args!("no such chunk in a grid of {grid:?}")))?;
+    let mut entry = |chunk: Chunk<'_>| table.entry(chunk, chunk_bytes);
+    table.entries[position] = match value {
         Value::String(text) => entry(Chunk::Inline(&inline(text)?))?,
         _ => {
             let (path, range) = reference(value).ok_or_else(|| {
@@ -190,7 +161,7 @@ fn add_chunk(
             let (offset, length) = match (range, local_path(path).map(std::fs::metadata)) {
                 (Some(range), _) => range,
                 (None, Some(Ok(whole))) => (0, whole.len()),
-                (None, _) => (0, description.chunk_bytes as u64),
+                (None, _) => (0, chunk_bytes as u64),
             };
             entry(Chunk::Reference {
                 path,
@@ -200,6 +171,19 @@ fn add_chunk(
         }
     };
     Ok(())
+}
+
+/// The position in C order of the chunk with this key, such as `1.0`.
+fn position(key: &str, separator: char, grid: &[usize]) -> Option<usize> {
+    if grid.is_empty() {
+        return (key == "0").then_some(0);
+    }
+    let mut parts = key.split(separator);
+    let position = grid.iter().try_fold(0, |position, &len| {
+        let at = parts.next()?.parse::<usize>().ok().filter(|&at| at < len)?;
+        Some(position * len + at)
+    });
+    position.filter(|_| parts.next().is_none())
 }
 
 /// A path, with an offset and a length unless the chunk is the whole file.

@@ -8,9 +8,8 @@ use serde_json::{Map, Value, json};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::MAX_FILL_BYTES;
-use crate::manifest::array::{ManifestArray, grid_shape};
-use crate::manifest::grid::Table;
-use crate::tensor::{ByteOrder, DType, Dims, RecordField, RecordType, Scalar, Tensor, Utf32};
+use crate::manifest::array::ManifestArray;
+use crate::tensor::{ByteOrder, DType, RecordField, RecordType, Scalar, Tensor, Utf32};
 
 const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
 /// The dtype whose bits the array holds, if Zarr lacks it.
@@ -184,89 +183,61 @@ fn read_fill(fill: &Value, dtype: &DType) -> Result<Tensor<'static>> {
     crate::manifest::element::encode(value.ok_or_else(invalid)?, dtype).map_err(|_| invalid())
 }
 
-/// An imported array without its chunks.
-#[derive(Debug)]
-pub(super) struct Description {
-    zarray: Zarray,
-    dtype: DType,
-    byte_order: ByteOrder,
-    pub(super) grid: Dims,
-    pub(super) chunk_bytes: usize,
+/// The array that a `.zarray` describes, with every chunk missing, and what separates the indices
+/// in the keys of its chunks.
+pub(super) fn read_array(zarray: Value) -> Result<(ManifestArray, char)> {
+    let mut zarray = Zarray::deserialize(zarray).map_err(Error::malformed)?;
+    let refuse = |what: &str| Err(Error::unsupported(format_args!("{what} is not supported")));
+    if zarray.zarr_format != 2 {
+        return refuse(&format!("Zarr format {}", zarray.zarr_format));
+    }
+    let filter = zarray.filters.iter().flatten().next();
+    if let Some(codec) = filter.or(Some(&zarray.compressor).filter(|c| !c.is_null())) {
+        return refuse(&format!("chunks must be plain bytes: the codec {codec}"));
+    }
+    if zarray.order != "C" && zarray.shape.len() > 1 {
+        return refuse(&format!("order {:?}", zarray.order));
+    }
+    for (chunk, &len) in zarray.chunks.iter_mut().zip(&zarray.shape) {
+        if (*chunk, len) == (0, 0) {
+            *chunk = 1;
+        }
+    }
+    let (dtype, byte_order) = read_dtype(&zarray.dtype)?;
+    let mut array = ManifestArray::missing(dtype, &zarray.shape, &zarray.chunks)?;
+    if !zarray.fill_value.is_null() {
+        array.fill = Some(Arc::new(read_fill(&zarray.fill_value, &array.dtype)?));
+    }
+    let separator = zarray.dimension_separator.unwrap_or('.');
+    Ok((array.with_byte_order(byte_order), separator))
 }
 
-impl Description {
-    pub(super) fn try_new(zarray: Value) -> Result<Self> {
-        let mut zarray = Zarray::deserialize(zarray).map_err(Error::malformed)?;
-        let refuse = |what: &str| Err(Error::unsupported(format_args!("{what} is not supported")));
-        if zarray.zarr_format != 2 {
-            return refuse(&format!("Zarr format {}", zarray.zarr_format));
+/// `array` with what its `.zattrs` say. An attribute of another writer may have one of our names,
+/// and is then left as it is.
+pub(super) fn with_attributes(
+    mut array: ManifestArray,
+    mut attributes: Map<String, Value>,
+) -> Result<ManifestArray> {
+    if let Some(Value::String(name)) = attributes.get(TRUE_DTYPE)
+        && let Some(dtype) = DType::from_name(name)
+        && bits_of(&dtype).as_ref() == Some(&array.dtype)
+    {
+        attributes.remove(TRUE_DTYPE);
+        if let Some(fill) = &mut array.fill {
+            *fill = Arc::new(Tensor::try_new(dtype.clone(), &[], fill.data().to_vec())?);
         }
-        let filter = zarray.filters.iter().flatten().next();
-        if let Some(codec) = filter.or(Some(&zarray.compressor).filter(|c| !c.is_null())) {
-            return refuse(&format!("chunks must be plain bytes: the codec {codec}"));
-        }
-        if zarray.order != "C" && zarray.shape.len() > 1 {
-            return refuse(&format!("order {:?}", zarray.order));
-        }
-        for (chunk, &len) in zarray.chunks.iter_mut().zip(&zarray.shape) {
-            if (*chunk, len) == (0, 0) {
-                *chunk = 1;
-            }
-        }
-        let (dtype, byte_order) = read_dtype(&zarray.dtype)?;
-        Ok(Self {
-            grid: grid_shape(&dtype, &zarray.shape, &zarray.chunks)?,
-            chunk_bytes: zarray.chunks.iter().product::<usize>() * dtype.width(),
-            zarray,
-            dtype,
-            byte_order,
-        })
+        array.dtype = dtype;
     }
-
-    /// The position in C order of the chunk with this key, such as `1.0`.
-    pub(super) fn position(&self, key: &str) -> Option<usize> {
-        if self.grid.is_empty() {
-            return (key == "0").then_some(0);
-        }
-        let mut parts = key.split(self.zarray.dimension_separator.unwrap_or('.'));
-        let position = self.grid.iter().try_fold(0, |position, &len| {
-            let at = parts.next()?.parse::<usize>().ok().filter(|&at| at < len)?;
-            Some(position * len + at)
-        });
-        position.filter(|_| parts.next().is_none())
+    if let Some(Ok(axes)) = attributes.get(TRANSPOSE_AXES).map(Vec::deserialize)
+        && crate::tensor::is_permutation(&axes, array.shape.len())
+    {
+        attributes.remove(TRANSPOSE_AXES);
+        array.transpose = (!axes.is_sorted()).then(|| axes.into());
     }
-
-    pub(super) fn into_array(
-        self,
-        table: Table,
-        mut attributes: Map<String, Value>,
-    ) -> Result<ManifestArray> {
-        let Self { zarray, dtype, .. } = self;
-        // An attribute of another writer may have one of our names, and is then left as it is.
-        let true_dtype = (attributes.get(TRUE_DTYPE).and_then(Value::as_str))
-            .and_then(DType::from_name)
-            .filter(|named| bits_of(named).as_ref() == Some(&dtype))
-            .inspect(|_| drop(attributes.remove(TRUE_DTYPE)));
-        let rank = zarray.shape.len();
-        let transpose = (attributes.get(TRANSPOSE_AXES))
-            .and_then(|axes| Vec::<usize>::deserialize(axes).ok())
-            .filter(|axes| crate::tensor::is_permutation(axes, rank))
-            .inspect(|_| drop(attributes.remove(TRANSPOSE_AXES)));
-
-        let true_dtype = true_dtype.unwrap_or_else(|| dtype.clone());
-        let array = ManifestArray::from_table(true_dtype, &zarray.shape, &zarray.chunks, table)?;
-        let mut array = array.with_byte_order(self.byte_order);
-        array.transpose = transpose.filter(|axes| !axes.is_sorted()).map(Dims::from);
-        if !zarray.fill_value.is_null() {
-            let bytes = read_fill(&zarray.fill_value, &dtype)?.data().to_vec();
-            array.fill = Some(Arc::new(Tensor::try_new(array.dtype.clone(), &[], bytes)?));
-        }
-        if let Some(names) = attributes.remove(DIMENSIONS) {
-            let names = Vec::<String>::deserialize(names);
-            array = array
-                .with_dimensions(names.map_err(|e| Error::malformed(e).context(DIMENSIONS))?)?;
-        }
-        array.attributes = (!attributes.is_empty()).then(|| Arc::new(attributes));
-        Ok(array)
+    if let Some(names) = attributes.remove(DIMENSIONS) {
+        let names = Vec::<String>::deserialize(names).map_err(Error::malformed);
+        array = array.with_dimensions(names.map_err(|error| error.context(DIMENSIONS))?)?;
     }
+    array.attributes = (!attributes.is_empty()).then(|| Arc::new(attributes));
+    Ok(array)
 }

@@ -45,7 +45,10 @@ struct RefsVisitor<'a> {
 impl RefsVisitor<'_> {
     fn entry(&mut self, key: &str, value: Value) -> Result<()> {
         match key {
-            _ if self.in_refs => (self.visit)(key, value),
+            // Version 0 has its references at the top.
+            _ if self.in_refs || !matches!(key, "version" | "gen" | "templates") => {
+                (self.visit)(key, value).map_err(|e| e.context(format_args!("key {key:?}")))
+            }
             "version" if value == 1 => Ok(()),
             "version" => Err(Error::unsupported(format_args!(
                 "Kerchunk version {value} is not supported"
@@ -54,13 +57,11 @@ impl RefsVisitor<'_> {
             "gen" => Err(Error::unsupported(
                 "generated references (\"gen\") are not supported; list them",
             )),
-            "templates" => {
+            _ => {
                 let templates = serde_json::from_value(value);
                 self.templates = templates.map_err(|e| Error::malformed(e).context(key))?;
                 Ok(())
             }
-            // Version 0 has its references at the top.
-            _ => (self.visit)(key, value),
         }
     }
 }

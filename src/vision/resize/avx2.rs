@@ -14,26 +14,14 @@ use super::weights::{HALF, PRECISION, Weights};
 /// The bits of a weight in its low part.
 const LOW_BITS: i32 = 15;
 
-/// Proof that the processor has AVX2.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Avx2(());
-
-impl Avx2 {
-    pub(super) fn detect() -> Option<Self> {
-        is_x86_feature_detected!("avx2").then_some(Self(()))
-    }
-
-    /// As [`portable::horizontal`].
-    pub(super) fn horizontal(self, input: &[u8], weights: &Weights, output: &mut [u8]) {
-        // SAFETY: `self` exists only if AVX2 was detected.
-        unsafe { horizontal(input, weights, output) }
-    }
-
-    /// As [`portable::vertical`].
-    pub(super) fn vertical(self, input: &[u8], weights: &Weights, output: &mut [u8]) {
-        // SAFETY: `self` exists only if AVX2 was detected.
-        unsafe { vertical(input, weights, output) }
-    }
+/// The two passes, if the processor has AVX2.
+pub(super) fn detect() -> Option<super::Kernel> {
+    is_x86_feature_detected!("avx2").then_some([
+        // SAFETY: the closure is given out only if AVX2 was detected.
+        |input, weights, output| unsafe { horizontal(input, weights, output) },
+        // SAFETY: likewise.
+        |input, weights, output| unsafe { vertical(input, weights, output) },
+    ])
 }
 
 /// The weights of two neighbouring taps: both low parts in one word, both high parts in another.

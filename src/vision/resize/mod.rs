@@ -51,33 +51,17 @@ enum Axis {
     Vertical,
 }
 
-/// The code that runs a pass.
-#[derive(Clone, Copy, Debug)]
-enum Kernel {
-    Portable,
+/// The code that runs a pass from an input to an output, by axis.
+type Kernel = [fn(&[u8], &Weights, &mut [u8]); 2];
+
+const PORTABLE: Kernel = [portable::horizontal, portable::vertical];
+
+fn fastest_kernel() -> Kernel {
     #[cfg(target_arch = "x86_64")]
-    Avx2(avx2::Avx2),
-}
-
-impl Kernel {
-    fn fastest() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = avx2::Avx2::detect() {
-            return Self::Avx2(avx2);
-        }
-        Self::Portable
+    if let Some(kernel) = avx2::detect() {
+        return kernel;
     }
-
-    fn run(self, axis: Axis, input: &[u8], weights: &Weights, output: &mut [u8]) {
-        match (self, axis) {
-            (Self::Portable, Axis::Horizontal) => portable::horizontal(input, weights, output),
-            (Self::Portable, Axis::Vertical) => portable::vertical(input, weights, output),
-            #[cfg(target_arch = "x86_64")]
-            (Self::Avx2(avx2), Axis::Horizontal) => avx2.horizontal(input, weights, output),
-            #[cfg(target_arch = "x86_64")]
-            (Self::Avx2(avx2), Axis::Vertical) => avx2.vertical(input, weights, output),
-        }
-    }
+    PORTABLE
 }
 
 /// Resizes images to one size, reusing its memory and its last weights.
@@ -99,7 +83,7 @@ impl Resizer {
             to,
             filter,
             order,
-            kernel: Kernel::fastest(),
+            kernel: fastest_kernel(),
             weights: Default::default(),
             outputs: Default::default(),
         }
@@ -134,7 +118,7 @@ impl Resizer {
             weights.take_if(|weights| weights.from != from);
             let weights = weights.get_or_insert_with(|| Weights::new(self.filter, from, to));
             output.resize(size.samples(), 0);
-            self.kernel.run(axis, pixels, weights, output);
+            self.kernel[axis as usize](pixels, weights, output);
             pixels = output;
         }
         Ok(pixels)
@@ -182,7 +166,7 @@ mod tests {
                 let mut budget = Limits::new().budget(0);
                 resizer.resize(&pixels, size, &mut budget).unwrap().to_vec()
             };
-            prop_assert_eq!(resize(Kernel::fastest()), resize(Kernel::Portable));
+            prop_assert_eq!(resize(fastest_kernel()), resize(PORTABLE));
         }
     }
 }

@@ -2,8 +2,6 @@
 
 pub(crate) mod storage;
 
-use std::fmt;
-
 use self::storage::{StorageType, storage};
 use super::numpy::dims;
 use super::{Entry, Form};
@@ -59,44 +57,29 @@ fn tensor<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
 }
 
 /// Why a call does not give a [`TensorCall`].
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Refusal<'g> {
+pub(crate) enum Refusal {
     /// It is something else.
     NotATensor,
-    /// This function builds a kind of tensor that is not a view of one storage.
-    Kind(Global<'g>),
-    /// The dtype is none of ours.
-    DType(Global<'g>),
+    /// It is a tensor that cannot be read, for this reason.
+    Unsupported(String),
     /// The tensor's arguments are wrong in this way.
     BadTensor(&'static str),
     /// The arguments of a wrapper, such as a parameter, are wrong in this way.
     BadWrapper(&'static str),
 }
 
-impl fmt::Display for Refusal<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotATensor => f.write_str("it is not a tensor"),
-            Self::Kind(function) => match function.name() {
-                "_rebuild_sparse_tensor" | "_rebuild_sparse_csr_tensor" => {
-                    f.write_str("a sparse tensor is not supported")
-                }
-                "_rebuild_qtensor" => f.write_str("a quantized tensor is not supported"),
-                "_rebuild_nested_tensor" | "_rebuild_njt" => {
-                    f.write_str("a nested tensor is not supported")
-                }
-                "_rebuild_meta_tensor_no_storage" => f.write_str("a meta tensor has no data"),
-                name => write!(f, "a tensor that {name:.64} builds is not supported"),
-            },
-            Self::DType(dtype) => {
-                write!(f, "the dtype torch.{:.64} is not supported", dtype.name())
-            }
-            Self::BadTensor(how) => write!(f, "a tensor is malformed: {how}"),
-            Self::BadWrapper(how) => {
-                write!(f, "a parameter or tensor subclass is malformed: {how}")
-            }
+/// For a function that builds a kind of tensor that is not a view of one storage.
+fn other_kind(function: Global<'_>) -> Refusal {
+    let kind = match function.name() {
+        "_rebuild_sparse_tensor" | "_rebuild_sparse_csr_tensor" => "sparse tensor",
+        "_rebuild_qtensor" => "quantized tensor",
+        "_rebuild_nested_tensor" | "_rebuild_njt" => "nested tensor",
+        "_rebuild_meta_tensor_no_storage" => {
+            return Refusal::Unsupported("a meta tensor has no data".to_owned());
         }
-    }
+        name => &format!("tensor that {name:.64} builds"),
+    };
+    Refusal::Unsupported(format!("a {kind} is not supported"))
 }
 
 /// The arguments of one of torch's `_rebuild` functions, and of those that wrap it.
@@ -107,20 +90,17 @@ pub(crate) struct TensorCall<'g> {
     origin: ArrayOrigin,
     subclass: Option<Value<'g>>,
     dtype: Option<DType>,
-    offset: usize,
-    shape: Dims,
-    strides: Dims,
-    conj: bool,
-    neg: bool,
+    /// The layout that the tensor would have if its elements were bytes.
+    view: Layout,
 }
 
 impl<'g> TensorCall<'g> {
-    pub(crate) fn parse(object: Object<'g>) -> Result<Self, Refusal<'g>> {
+    pub(crate) fn parse(object: Object<'g>) -> Result<Self, Refusal> {
         // The most that torch writes is a subclass, of a parameter, of a subclass.
         Self::of_object(object, 3)
     }
 
-    fn of_object(object: Object<'g>, wrappers: u8) -> Result<Self, Refusal<'g>> {
+    fn of_object(object: Object<'g>, wrappers: u8) -> Result<Self, Refusal> {
         let function = object
             .callable()
             .as_global()
@@ -133,7 +113,7 @@ impl<'g> TensorCall<'g> {
         }
     }
 
-    fn of_call(function: Global<'g>, args: Items<'g>, wrappers: u8) -> Result<Self, Refusal<'g>> {
+    fn of_call(function: Global<'g>, args: Items<'g>, wrappers: u8) -> Result<Self, Refusal> {
         let bad = Refusal::BadWrapper;
         let inside = || {
             wrappers
@@ -172,7 +152,7 @@ impl<'g> TensorCall<'g> {
                     .as_tuple()
                     .ok_or(bad("its third argument is not a tuple"))?;
                 if !is_rebuild(&function) {
-                    return Err(Refusal::Kind(function));
+                    return Err(other_kind(function));
                 }
                 let mut call = Self::of_call(function, args, inside()?)?;
                 match class.as_global().map(|class| class.parts()) {
@@ -185,25 +165,20 @@ impl<'g> TensorCall<'g> {
                 call.attributes = attributes(state).or(call.attributes);
                 Ok(call)
             }
-            _ => Err(Refusal::Kind(function)),
+            _ => Err(other_kind(function)),
         }
     }
 
     /// `(storage, offset, shape, stride)`; from version 2 `requires_grad` and `hooks`; in version 3
     /// a dtype; and last, if any is set, a dict of flags.
-    fn of_view(args: Items<'g>, version: u8) -> Result<Self, Refusal<'g>> {
+    fn of_view(args: Items<'g>, version: u8) -> Result<Self, Refusal> {
         let bad = Refusal::BadTensor;
-        let miscounted = bad("it has the wrong number of arguments");
-        let ([storage, offset, shape, strides], mut rest) = args.split().ok_or(miscounted)?;
-        let mut call = Self {
-            storage,
-            attributes: None,
-            origin: ArrayOrigin::Torch,
-            subclass: None,
-            dtype: None,
-            offset: offset
-                .as_usize()
-                .ok_or(bad("its offset is not a non-negative integer"))?,
+        const MISCOUNTED: Refusal = Refusal::BadTensor("it has the wrong number of arguments");
+        let ([storage, offset, shape, strides], mut rest) = args.split().ok_or(MISCOUNTED)?;
+        let offset = offset.as_usize();
+        let view = Layout {
+            dtype: DType::UInt8,
+            offset: offset.ok_or(bad("its offset is not a non-negative integer"))?,
             shape: dims(shape).ok_or(bad(
                 "its shape is not a tuple of at most 64 non-negative integers",
             ))?,
@@ -213,36 +188,45 @@ impl<'g> TensorCall<'g> {
             conj: false,
             neg: false,
         };
-        if call.shape.len() != call.strides.len() {
+        if view.shape.len() != view.strides.len() {
             return Err(bad("its shape and its stride differ in length"));
         }
+        let mut call = Self {
+            storage,
+            attributes: None,
+            origin: ArrayOrigin::Torch,
+            subclass: None,
+            dtype: None,
+            view,
+        };
         if version >= 2 {
-            let ([requires_grad, hooks], after) = rest.split().ok_or(miscounted)?;
+            let ([requires_grad, hooks], after) = rest.split().ok_or(MISCOUNTED)?;
             check_autograd(requires_grad, hooks).map_err(bad)?;
             rest = after;
         }
         if version == 3 {
-            let ([dtype], after) = rest.split().ok_or(miscounted)?;
+            let ([dtype], after) = rest.split().ok_or(MISCOUNTED)?;
             let dtype = dtype.as_global().filter(|dtype| dtype.module() == "torch");
             let dtype = dtype.ok_or(bad("its dtype is not one of torch's"))?;
-            call.dtype = Some(DType::from_name(dtype.name()).ok_or(Refusal::DType(dtype))?);
+            let name = dtype.name();
+            let unknown = || format!("the dtype torch.{name:.64} is not supported");
+            call.dtype =
+                Some(DType::from_name(name).ok_or_else(|| Refusal::Unsupported(unknown()))?);
             rest = after;
         }
         if rest.len() > usize::from(version >= 2) {
-            return Err(miscounted);
+            return Err(MISCOUNTED);
         }
         if let Some(flags) = rest.get(0).filter(|flags| !flags.is_none()) {
-            let unknown = bad("its flags are not a dict of the bools conj and neg");
-            for (name, set) in flags
-                .as_dict()
-                .filter(|flags| flags.len() <= 2)
-                .ok_or(unknown)?
-            {
+            const UNKNOWN: Refusal =
+                Refusal::BadTensor("its flags are not a dict of the bools conj and neg");
+            let flags = flags.as_dict().filter(|flags| flags.len() <= 2);
+            for (name, set) in flags.ok_or(UNKNOWN)? {
                 // torch looks only at which keys are there, and never writes False.
                 match set.as_bool() {
-                    Some(true) if name.is_str("conj") => call.conj = true,
-                    Some(true) if name.is_str("neg") => call.neg = true,
-                    _ => return Err(unknown),
+                    Some(true) if name.is_str("conj") => call.view.conj = true,
+                    Some(true) if name.is_str("neg") => call.view.neg = true,
+                    _ => return Err(UNKNOWN),
                 }
             }
         }
@@ -251,21 +235,13 @@ impl<'g> TensorCall<'g> {
 
     /// The view in bytes, given the class of its storage.
     pub(crate) fn layout(&self, storage: &StorageType) -> Result<Layout> {
-        let dtype = self.dtype.clone().unwrap_or(storage.dtype()?);
+        let mut layout = self.view.clone();
+        layout.dtype = self.dtype.clone().unwrap_or(storage.dtype()?);
         // Saturating is enough: such a stride either fails the bounds check or is never taken.
-        let width = dtype.width();
-        Ok(Layout {
-            dtype,
-            shape: Dims::from_slice(&self.shape),
-            strides: self
-                .strides
-                .iter()
-                .map(|stride| stride.saturating_mul(width))
-                .collect(),
-            offset: self.offset.saturating_mul(width),
-            conj: self.conj,
-            neg: self.neg,
-        })
+        for elements in layout.strides.iter_mut().chain([&mut layout.offset]) {
+            *elements = elements.saturating_mul(layout.dtype.width());
+        }
+        Ok(layout)
     }
 }
 

@@ -150,15 +150,10 @@ fn only_storage<'a>(file: &'a [u8], decoder: &mut Decoder) -> Option<(StorageTyp
     let head = &file[..file.len().min(MAX_STORAGE_HEADER)];
     let graph_bytes = skip_legacy_header(head, decoder).ok()?;
     let graph = decoder.decode(graph_bytes).ok()?;
-    let StorageId {
-        class,
-        key,
-        count,
-        len,
-        ..
-    } = StorageId::of(graph.root())?;
+    let id = StorageId::of(graph.root())?;
     // The graph ends with the next use of the decoder.
-    let key = SmallVec::<[u8; 32]>::from_slice(key.as_bytes());
+    let key = SmallVec::<[u8; 32]>::from_slice(id.key.as_bytes());
+    let (class, count, len) = (id.class, id.count, id.len);
     let rest = &head[head.len() - graph.trailing_bytes().len()..];
     let keys = decoder.decode(rest).ok()?;
     let [listed] = keys.root().as_sequence()?.exactly()?;
