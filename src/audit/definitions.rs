@@ -39,12 +39,18 @@ pub(super) fn is_definition(value: Value<'_>) -> bool {
     value.as_object().and_then(defined_by).is_some()
 }
 
+/// The kinds of definition. Each can enclose those after it.
+const KINDS: [Verdict; 3] = [
+    Verdict::EmbeddedClass,
+    Verdict::EmbeddedFunction,
+    Verdict::EmbeddedCode,
+];
+
 /// Which values of a graph are reachable from its definitions, and which from its data.
 #[derive(Default)]
 pub(super) struct Definitions {
-    in_classes: Reachable,
-    in_functions: Reachable,
-    in_code: Reachable,
+    /// What the definitions of each of [`KINDS`] use.
+    inside: [Reachable; 3],
     /// What the data itself uses.
     outside: Reachable,
 }
@@ -55,11 +61,7 @@ impl Definitions {
         if graph.calls().all(|call| defined_by(call).is_none()) {
             return this;
         }
-        for (reach, kind) in [
-            (&mut this.in_classes, Verdict::EmbeddedClass),
-            (&mut this.in_functions, Verdict::EmbeddedFunction),
-            (&mut this.in_code, Verdict::EmbeddedCode),
-        ] {
+        for (reach, kind) in this.inside.iter_mut().zip(KINDS) {
             let parts = graph
                 .calls()
                 .filter(|&call| defined_by(call).or_else(|| completed_by(call)) == Some(kind));
@@ -79,18 +81,12 @@ impl Definitions {
 
     /// Whether a definition is reported under its own name: a method or its code is not.
     pub(super) fn stands_alone(&self, definition: Value<'_>, kind: Verdict) -> bool {
-        let enclosed = match kind {
-            Verdict::EmbeddedClass => false,
-            Verdict::EmbeddedFunction => self.in_classes.contains(definition),
-            _ => self.in_classes.contains(definition) || self.in_functions.contains(definition),
-        };
-        !enclosed || self.outside.contains(definition)
+        let mut outer = self.inside.iter().zip(KINDS).take_while(|at| at.1 != kind);
+        !outer.any(|(reach, _)| reach.contains(definition)) || self.outside.contains(definition)
     }
 
     fn reaches(&self, value: Value<'_>) -> bool {
-        [&self.in_classes, &self.in_functions, &self.in_code]
-            .iter()
-            .any(|reach| reach.contains(value))
+        self.inside.iter().any(|reach| reach.contains(value))
     }
 }
 

@@ -13,7 +13,7 @@ use super::file::{Storage, Storages};
 use super::rules::{self, broken};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
-use crate::pickle::{Decoder, opcode};
+use crate::pickle::opcode;
 
 /// The pickle of a checkpoint in this layout, once it has passed the rules, and its storages.
 pub(super) fn load(file: &Contents, strict: bool, limits: Limits) -> Result<(Vec<u8>, Storages)> {
@@ -28,8 +28,8 @@ pub(super) fn load(file: &Contents, strict: bool, limits: Limits) -> Result<(Vec
     let member = archive.member("data.pkl", 1)?;
     let pickle = archive.pickle_in(&member.expect("the root was found by this member"))?;
     rules::scan(&pickle, strict)?;
-    let (mut decoder, mut storages) = (Decoder::new().with_limits(limits), Storages::default());
-    for (key, id) in rules::check(&pickle, &mut decoder, strict, false)? {
+    let mut storages = Storages::default();
+    for (key, id) in rules::check(&rules::decode(&pickle, limits)?, strict, false)? {
         let (name, count, len) = (format!("data/{key}"), id.count, id.len);
         let fault = |what: &str| broken(7, format_args!("the member {name} {what}"));
         let member = archive.member(&name, 7)?;
@@ -40,7 +40,7 @@ pub(super) fn load(file: &Contents, strict: bool, limits: Limits) -> Result<(Vec
                 "has {has} bytes, and its {count} elements need {len}"
             )));
         }
-        storages.insert(key, Storage::Member(Box::new(member)));
+        storages.insert(key.to_owned(), Storage::Member(Box::new(member)));
     }
     Ok((pickle, storages))
 }

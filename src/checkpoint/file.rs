@@ -12,11 +12,11 @@ use indexmap::IndexMap;
 use super::archive::{self, Member, root_of};
 use super::contents::Contents;
 use super::named::NamedTensor;
-use super::rules::broken;
+use super::rules::{self, broken};
 use super::{legacy, listing};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::pickle::{Decoder, Externals, Graph, Value};
+use crate::pickle::{Externals, Graph, Value};
 use crate::python::torch_storage::{StorageId, after_legacy_magic};
 
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
@@ -211,8 +211,7 @@ impl Checkpoint {
     ///
     /// If the pickle does not decode, which opening has ruled out.
     pub fn graph(&self) -> Result<Graph<'_>> {
-        let decoder = Decoder::new().with_limits(self.0.options.limits);
-        let graph = decoder.into_graph(&self.0.pickle);
+        let graph = rules::decode(&self.0.pickle, self.0.options.limits);
         Ok(graph.map_err(|e| self.locate(e))?.with_externals(&*self.0))
     }
 

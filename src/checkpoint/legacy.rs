@@ -22,7 +22,8 @@ pub(super) fn load(contents: &Contents, limits: Limits) -> Result<(Vec<u8>, Stor
     let [.., object, keys, mut start] = ends;
     let [header, pickle, keys] = [0..object, object..keys, keys..start].map(|at| file[at].to_vec());
     skip_legacy_header(&header, &mut decoder)?;
-    let mut waiting = rules::check(&pickle, &mut decoder, false, true)?;
+    let object = rules::decode(&pickle, limits)?;
+    let mut waiting = rules::check(&object, false, true)?;
     let graph = decoder.decode(&keys)?;
     let keys = graph.root().as_sequence();
     let keys = keys.ok_or_else(|| Error::malformed("the storage keys are not a list"))?;
@@ -46,14 +47,15 @@ pub(super) fn load(contents: &Contents, limits: Limits) -> Result<(Vec<u8>, Stor
         }
         let range = start + 8..start + 8 + id.len;
         start = range.end;
-        storages.insert(key, Storage::Range(contents.clone(), range));
+        storages.insert(key.to_owned(), Storage::Range(contents.clone(), range));
         // Reading a count makes up to 2 MiB around it resident, which would add up over many storages.
         if position % 8 == 7 {
             contents.release();
         }
     }
-    match waiting.first() {
-        Some((key, _)) => Err(broken(7, format_args!("storage {key:?} is missing"))),
-        None => Ok((pickle, storages)),
+    if let Some((key, _)) = waiting.first() {
+        return Err(broken(7, format_args!("storage {key:?} is missing")));
     }
+    drop(object);
+    Ok((pickle, storages))
 }

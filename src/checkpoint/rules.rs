@@ -6,9 +6,9 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
-use crate::limits::MAX_STORAGE_KEY;
+use crate::limits::{Limits, MAX_STORAGE_KEY};
 use crate::pickle::opcode::{self as op, Cursor};
-use crate::pickle::{Decoder, Kind, Object, Value};
+use crate::pickle::{Decoder, Graph, Kind, Object, Value};
 use crate::python::torch::{Layout, Refusal, TensorCall};
 use crate::python::torch_storage::{StorageId, StorageType};
 use crate::tensor::{DType, Dims, element_count, view_end};
@@ -57,25 +57,19 @@ fn allowed(opcode: u8, strict: bool) -> bool {
     }
 }
 
-/// A storage that the pickle refers to.
-pub(super) struct StorageSpec {
-    class: StorageType,
-    pub(super) count: usize,
-    /// `count` in bytes.
-    pub(super) len: usize,
+pub(super) fn decode(pickle: &[u8], limits: Limits) -> Result<Graph<'_>> {
+    let graph = Decoder::new().with_limits(limits).into_graph(pickle);
+    graph.map_err(|error| error.context("the checkpoint's pickle"))
 }
 
-/// Decodes a pickle, checks every persistent id and every call, whether or not its result is kept,
-/// and gives the storages by key.
-pub(super) fn check(
-    pickle: &[u8],
-    decoder: &mut Decoder,
+/// Checks every persistent id and every call, whether or not its result is kept, and gives the
+/// storages by key.
+pub(super) fn check<'g>(
+    graph: &'g Graph<'_>,
     strict: bool,
     legacy: bool,
-) -> Result<IndexMap<String, StorageSpec>> {
-    let graph = decoder.decode(pickle);
-    let graph = graph.map_err(|error| error.context("the checkpoint's pickle"))?;
-    let (mut specs, mut seen) = (IndexMap::new(), HashSet::default());
+) -> Result<IndexMap<&'g str, StorageId<'g>>> {
+    let (mut storages, mut seen) = (IndexMap::new(), HashSet::default());
     let ids = graph.persistent_ids().filter_map(|id| match id.kind() {
         Kind::PersistentId(content) => Some(content),
         _ => None,
@@ -86,20 +80,10 @@ pub(super) fn check(
         if legacy && first.is_some_and(|kind| kind.is_str("module")) {
             continue;
         }
-        let StorageId {
-            class,
-            key,
-            count,
-            len,
-        } = storage_id(id, strict, legacy)?;
-        let spec = StorageSpec {
-            class: class.clone(),
-            count,
-            len,
-        };
-        let first = specs.entry(key.to_owned()).or_insert(spec);
+        let id = storage_id(id, strict, legacy)?;
+        let (key, first) = (id.key, storages.entry(id.key).or_insert(id.clone()));
         // torch lets tensors of different dtypes share a storage that holds nothing.
-        if first.count != count || (first.class != class && (count > 0 || strict)) {
+        if first.count != id.count || (first.class != id.class && (id.count > 0 || strict)) {
             let how = format!("the storage key {key:?} repeats with another class or count");
             return Err(broken(6, how));
         }
@@ -110,7 +94,7 @@ pub(super) fn check(
         }
         classify(object, strict)?;
     }
-    Ok(specs)
+    Ok(storages)
 }
 
 /// Applies rules 5 and 6 to one persistent id.

@@ -66,7 +66,7 @@ impl StorageType {
 }
 
 /// `("storage", class, key, location, count)`, and in the legacy layout a sixth item, `None`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct StorageId<'g> {
     pub(crate) class: StorageType,
     pub(crate) key: &'g str,
