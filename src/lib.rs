@@ -68,6 +68,11 @@ pub use limits::{Budget, Limits};
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[doc = include_str!("../docs/audit.md")]
+    struct Audit;
+    #[cfg(feature = "checkpoint")]
+    #[doc = include_str!("../docs/checkpoints.md")]
+    struct Checkpoints;
     #[doc = include_str!("../docs/datasets.md")]
     struct Datasets;
     #[cfg(feature = "datafusion")]

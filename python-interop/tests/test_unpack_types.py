@@ -1,10 +1,14 @@
 """What each Python type unpacks to, and that every engine reads the same values."""
 
+import fractions
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from unpacking import ENGINES, assert_columns, assert_every_engine_reads, write_objects
 from unpacking_cases import CASES, column
@@ -94,3 +98,12 @@ def test_any_values_come_out_equal(cli, tmp_path_factory, columns):
     columns = {f"c{index}": values for index, values in enumerate(columns)}
     cli("unpack", write_objects(folder / "in.parquet", **columns), folder / "out.parquet")
     assert_every_engine_reads(folder / "out.parquet", **columns)
+
+
+def test_a_path_goes_into_a_fraction_and_an_image(cli, tmp_path):
+    value = {"f": fractions.Fraction(-2, 3), "i": Image.new("RGB", (2, 1), (7, 8, 9))}
+    source = write_objects(tmp_path / "in.parquet", obj=[value])
+    query = "select obj.f.numerator n, obj.i.mode m, pickle_get_int(obj, 'i', 'pixels', 0, 1, 2) b"
+    done = cli("sql", f"{query} from t", "--table", f"t={source}", "--format", "jsonl")
+    blue = value["i"].getpixel((1, 0))[2]
+    assert json.loads(done.stdout) == {"n": value["f"].numerator, "m": value["i"].mode, "b": blue}

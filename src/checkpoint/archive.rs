@@ -16,7 +16,7 @@ use crate::limits::{Budget, Limits};
 use crate::pickle::opcode;
 
 /// The pickle of a checkpoint in this layout, once it has passed the rules, and its storages.
-pub(super) fn load(file: &Contents, strict: bool, limits: Limits) -> Result<(Vec<u8>, Storages)> {
+pub(crate) fn load(file: &Contents, strict: bool, limits: Limits) -> Result<(Vec<u8>, Storages)> {
     let mut archive = Archive::try_new(file, strict, &limits)?;
     match archive.member("byteorder", 2)? {
         None if strict => return Err(broken(2, "the member byteorder is missing")),
@@ -46,7 +46,7 @@ pub(super) fn load(file: &Contents, strict: bool, limits: Limits) -> Result<(Vec
 }
 
 /// An archive with one `<root>/data.pkl`.
-pub(super) struct Archive {
+pub(crate) struct Archive {
     contents: Contents,
     zip: ZipArchive<Cursor<Contents>>,
     /// With its slash.
@@ -61,12 +61,12 @@ pub(super) struct Archive {
 }
 
 /// A member whose bytes are found and checked when they are first asked for.
-pub(super) struct Member {
+pub(crate) struct Member {
     contents: Contents,
     zip: ZipArchive<Cursor<Contents>>,
     index: usize,
     name: String,
-    pub(super) len: usize,
+    pub(crate) len: usize,
     /// `None` if it is not to be checked.
     crc: Option<u32>,
     deflated: bool,
@@ -76,14 +76,14 @@ pub(super) struct Member {
 }
 
 /// The root of a member named `<root>/data.pkl`, with its slash.
-pub(super) fn root_of(name: &[u8]) -> Option<&[u8]> {
+pub(crate) fn root_of(name: &[u8]) -> Option<&[u8]> {
     let root = name.strip_suffix(b"data.pkl")?;
     let folder = root.strip_suffix(b"/")?;
     (!matches!(folder, b"" | b"." | b"..") && !folder.contains(&b'/')).then_some(root)
 }
 
 impl Archive {
-    pub(super) fn try_new(contents: &Contents, strict: bool, limits: &Limits) -> Result<Self> {
+    pub(crate) fn try_new(contents: &Contents, strict: bool, limits: &Limits) -> Result<Self> {
         let zip = ZipArchive::new(Cursor::new(contents.clone())).map_err(|error| {
             Error::malformed(format_args!(
                 "the ZIP archive is damaged or cut short: {error}"
@@ -112,7 +112,7 @@ impl Archive {
 
     /// The bytes of a member that is to be decoded. Each opcode of a deflated one counts against
     /// the budget, because one inflated byte can become a value that takes far more memory.
-    pub(super) fn pickle_in(&mut self, member: &Member) -> Result<Vec<u8>> {
+    pub(crate) fn pickle_in(&mut self, member: &Member) -> Result<Vec<u8>> {
         let pickle = member.bytes()?.to_vec();
         let mut cursor = opcode::Cursor::new(&pickle);
         while member.deflated && cursor.skip_instruction().is_ok() {
@@ -129,7 +129,7 @@ impl Archive {
     }
 
     /// The name of every member, if all ZIP readers would find the same members under them.
-    pub(super) fn unambiguous_names(&self) -> Result<Vec<Vec<u8>>> {
+    pub(crate) fn unambiguous_names(&self) -> Result<Vec<Vec<u8>>> {
         let directory = directory(&self.zip, self.contents.as_ref());
         let names = Vec::from_iter(directory_names(directory).map(<[u8]>::to_vec));
         // Readers differ on a second end record, on bytes before the archive and on the extra
@@ -145,7 +145,7 @@ impl Archive {
     }
 
     /// Looks up a member by its whole path. Errors call it `name`.
-    pub(super) fn member_at(
+    pub(crate) fn member_at(
         &mut self,
         path: &[u8],
         name: &str,
@@ -202,7 +202,7 @@ impl Archive {
 
 impl Member {
     /// The member's bytes, once they have passed their CRC.
-    pub(super) fn bytes(&self) -> Result<&[u8]> {
+    pub(crate) fn bytes(&self) -> Result<&[u8]> {
         let loaded = self.loaded.get_or_init(|| {
             let (contents, range) = match self.range()? {
                 Some(range) => (self.contents.clone(), range),
@@ -219,7 +219,7 @@ impl Member {
     }
 
     /// Where the member's bytes are in the file; `None` if it is deflated.
-    pub(super) fn range(&self) -> Result<Option<Range<usize>>> {
+    pub(crate) fn range(&self) -> Result<Option<Range<usize>>> {
         if self.deflated {
             return Ok(None);
         }

@@ -18,16 +18,9 @@ mod listing;
 mod named;
 mod reader;
 mod rules;
-mod unchecked;
 
-/// Runs the manual's example.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/checkpoints.md")]
-struct Manual;
-
-#[cfg(feature = "manifest")]
+pub(crate) use archive::Archive;
 pub(crate) use contents::Contents;
 pub use file::{Checkpoint, CheckpointOptions, is_checkpoint};
 pub use named::NamedTensor;
 pub use reader::TensorReader;
-pub(crate) use unchecked::Unchecked;

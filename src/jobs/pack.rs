@@ -10,7 +10,7 @@ use arrow_schema::FieldRef;
 use super::driver;
 use crate::error::{Error, Result};
 use crate::io::{Dataset, DatasetWriter, WriteOptions};
-use crate::pack::{JsonOptions, JsonReader, Packer, is_json, packed_schema};
+use crate::pack::{JsonOptions, JsonReader, Packer, packed_schema};
 use crate::unpack::Report;
 
 /// Packs `columns` of `input` into `out`, with a `packer` for each thread. The report names
@@ -83,4 +83,22 @@ pub(crate) fn pack_json(
         progress(batch.num_rows(), errors.map(|e| e.in_file(name)).collect())?;
     }
     writer.finish()
+}
+
+/// Whether a file starts like JSON or a ZANJ archive, or is named so and does not start like data.
+fn is_json(path: &Path) -> bool {
+    const SUFFIXES: [&str; 5] = ["json", "jsonl", "ndjson", "zanj", "gz"];
+    let mut head = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head));
+    if read.is_err()
+        || [&b"PAR1"[..], b"ARROW", b"\xff\xff"]
+            .iter()
+            .any(|magic| head.starts_with(magic))
+    {
+        return false;
+    }
+    let is_padding = |byte: &&u8| byte.is_ascii_whitespace() || !matches!(byte, 1..0x80);
+    let suffix = path.extension().unwrap_or_default();
+    let first = head.iter().find(|byte| !is_padding(byte));
+    matches!(first, Some(b'{' | b'[')) || SUFFIXES.iter().any(|s| suffix.eq_ignore_ascii_case(s))
 }

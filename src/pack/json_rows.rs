@@ -12,25 +12,6 @@ use crate::pickle::Entries;
 /// A batch ends with the line that takes its text past this.
 const BATCH_BYTES: usize = 4 << 20;
 
-/// Whether a file starts like JSON or a ZANJ archive, or is named so and does not start like data.
-#[cfg(feature = "cli")]
-pub(crate) fn is_json(path: &std::path::Path) -> bool {
-    const SUFFIXES: [&str; 5] = ["json", "jsonl", "ndjson", "zanj", "gz"];
-    let mut head = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head));
-    if read.is_err()
-        || [&b"PAR1"[..], b"ARROW", b"\xff\xff"]
-            .iter()
-            .any(|magic| head.starts_with(magic))
-    {
-        return false;
-    }
-    let is_padding = |byte: &&u8| byte.is_ascii_whitespace() || !matches!(byte, 1..0x80);
-    let suffix = path.extension().unwrap_or_default();
-    let first = head.iter().find(|byte| !is_padding(byte));
-    matches!(first, Some(b'{' | b'[')) || SUFFIXES.iter().any(|s| suffix.eq_ignore_ascii_case(s))
-}
-
 /// The place of a row in the input.
 #[derive(Clone, Copy)]
 pub(super) enum Place {

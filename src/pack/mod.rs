@@ -31,7 +31,5 @@ mod temporal;
 
 pub(crate) use encode::Context;
 pub use json_reader::{JsonOptions, JsonReader};
-#[cfg(feature = "cli")]
-pub(crate) use json_rows::is_json;
 pub(crate) use packer::Rows;
 pub use packer::{PackReader, Packer, pack, packed_schema};

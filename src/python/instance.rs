@@ -379,6 +379,16 @@ impl<'g> Instance<'g> {
         class.is_some_and(|class| class.derives_from(|base| base.parts() == ("builtins", name)))
     }
 
+    /// The `str` or the number that this is, if its embedded class derives from one.
+    pub(crate) fn as_builtin(&self) -> Option<Value<'g>> {
+        let [builtin] = self.args()?.as_tuple()?.exactly()?;
+        let derives = |base| self.derives_from_builtin(base);
+        ["str", "int", "float"]
+            .into_iter()
+            .any(derives)
+            .then_some(builtin)
+    }
+
     /// The attributes' names, and as much of the rest as another view may have read before it
     /// declined. A walk that then skips the rest must still pay for that.
     #[inline(always)]

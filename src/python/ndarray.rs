@@ -156,12 +156,6 @@ impl<'g> NdArray<'g> {
         &self.elements
     }
 
-    /// The elements, masked or not, for as long as the graph lives.
-    #[inline]
-    pub fn into_elements(self) -> Elements<'g> {
-        self.elements
-    }
-
     /// The elements, masked or not, unless they are Python objects.
     #[inline]
     pub fn tensor(&self) -> Option<&Tensor<'g>> {

@@ -27,6 +27,7 @@ mod fields;
 mod fill;
 pub(crate) mod infer;
 pub(crate) mod item;
+mod lookup;
 mod loss;
 mod options;
 mod path;

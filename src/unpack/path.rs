@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use super::block::Block;
 use super::item::{AnyText, Item, Part};
+use super::lookup::{get_by_int, get_by_str};
 use crate::error::{Error, Result, key_step};
 use crate::pickle::{Entries, Items, Value};
-use crate::python::{Data, Elements, SequenceKind, get_by_int, get_by_str};
+use crate::python::{Data, Elements, SequenceKind};
 
 /// The way from the top of a value to one of its parts, such as `user.tags[0]`.
 ///
@@ -152,6 +153,10 @@ fn within_array<'g, T>(steps: &[Step], part: Part<'_, 'g>, found: Found<'_, 'g, 
             block.index(position(block.shape()[0], step)?).part(),
             found,
         ),
+        (Part::Item(Item::Rich(record)), Step::Key(key)) => {
+            let (_, leaf) = record.fields()?.into_iter().find(|(name, _)| name == key)?;
+            within_array(rest, Part::Item(Item::of_leaf(&leaf)), found)
+        }
         (Part::Item(Item::Record(record)), Step::Key(key)) => {
             let (_, tensor) = record.fields().find(|(name, _)| name == key)?;
             within_array(rest, Block::of_tensor(&tensor).part(), found)

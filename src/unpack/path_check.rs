@@ -140,6 +140,11 @@ fn each_name(item: Item<'_, '_>, note: &mut dyn FnMut(&str)) {
             keys.filter_map(|(key, _)| key.as_str()).for_each(note);
         }
         Item::Record(record) => record.fields().for_each(|(name, _)| note(name)),
+        Item::Rich(record) => record
+            .fields()
+            .iter()
+            .flatten()
+            .for_each(|field| note(field.0)),
         Item::Enum(_) => ["name", "value"].into_iter().for_each(note),
         _ => {}
     }

@@ -95,6 +95,42 @@ enum Job {
     Irregular,
 }
 
+impl Job {
+    /// The field that the chosen `field` at `path` becomes, and how.
+    fn try_new(
+        path: &[&str],
+        field: &Field,
+        plan: &Plan,
+        options: &Options,
+    ) -> Result<(FieldRef, Self)> {
+        let Some(target) = plan.target(path) else {
+            let unplanned = "the plan has no type for this object column";
+            return match is_ray_tensor(field) {
+                true if plan.is_irregular(path) => {
+                    Ok((irregular_field(field)?.into(), Self::Irregular))
+                }
+                true => Ok((tensor_field(field)?.into(), Self::Canonical)),
+                false => Err(Error::invalid_argument(unplanned)),
+            };
+        };
+        let output = with_metadata_of(field, target.to_field(field.name())?).into();
+        if *target == Type::Pickle {
+            return Ok((output, Self::KeepPickled));
+        }
+        let filler = Filler::try_new(path.join("."), target, ValuePath::new(), options)?;
+        Ok((output, Self::Fill(Box::new(filler))))
+    }
+}
+
+/// What a column of Ray's tensors has become, for the report.
+fn describe(tensors: &Field) -> String {
+    match (tensors.extension_type_name(), Type::from_field(tensors)) {
+        (Some(name), _) if is_ray_tensor(tensors) => name.to_owned(),
+        (_, Ok(known)) => known.to_string(),
+        _ => tensors.data_type().to_string(),
+    }
+}
+
 impl Unpacker {
     /// An unpacker for batches of `schema`. Columns of the plan that it lacks are ignored.
     ///
@@ -103,77 +139,23 @@ impl Unpacker {
     /// If the plan lacks one of the schema's object columns, or a tensor type is malformed.
     pub fn try_new(schema: &Schema, plan: &Plan, options: &Options) -> Result<Self> {
         let (mut jobs, mut report) = (Vec::new(), Report::default());
-        let unpacked = rewrite_schema(
-            schema,
-            &|path, field| is_chosen(plan, path, field),
-            &mut |path, field| {
-                let name = path.join(".");
-                let (output, job) = match plan.target(path) {
-                    Some(Type::Pickle) => (
-                        Arc::new(with_metadata_of(
-                            field,
-                            Type::Pickle.to_field(field.name())?,
-                        )),
-                        Job::KeepPickled,
-                    ),
-                    Some(target) => {
-                        let filler =
-                            Filler::try_new(name.clone(), target, ValuePath::new(), options)?;
-                        (
-                            Arc::new(with_metadata_of(field, target.to_field(field.name())?)),
-                            Job::Fill(Box::new(filler)),
-                        )
-                    }
-                    None if is_ray_tensor(field) && plan.is_irregular(path) => {
-                        (Arc::new(irregular_field(field)?), Job::Irregular)
-                    }
-                    None if is_ray_tensor(field) => {
-                        (Arc::new(tensor_field(field)?), Job::Canonical)
-                    }
-                    None => {
-                        return Err(Error::invalid_argument(
-                            "the plan has no type for this object column",
-                        ));
-                    }
-                };
-                let became = (plan.describe(path))
-                    .or_else(|| {
-                        output
-                            .extension_type_name()
-                            .filter(|_| is_ray_tensor(&output))
-                            .map(str::to_owned)
-                    })
-                    .or_else(|| Some(Type::from_field(&output).ok()?.to_string()));
-                report.columns.push((
-                    name,
-                    became.unwrap_or_else(|| output.data_type().to_string()),
-                ));
-                jobs.push((output.clone(), job));
-                Ok(output)
-            },
-        )?;
-        let kept = Vec::from_iter(
-            schema
-                .fields()
-                .iter()
-                .map(|field| options.keep_pickles && holds_objects(field)),
-        );
-        let mut fields = Vec::new();
-        for ((original, field), &kept) in nested::normalize_schema(schema)?
-            .fields()
-            .iter()
-            .zip(unpacked.fields())
-            .zip(&kept)
-        {
+        let is_chosen = |path: &[&str], field: &Field| is_chosen(plan, path, field);
+        let unpacked = rewrite_schema(schema, &is_chosen, &mut |path, field| {
+            let (output, job) = Job::try_new(path, field, plan, options)?;
+            let became = plan.describe(path).unwrap_or_else(|| describe(&output));
+            report.columns.push((path.join("."), became));
+            jobs.push((output.clone(), job));
+            Ok(output)
+        })?;
+        let (mut fields, mut kept) = (Vec::new(), Vec::new());
+        let originals = nested::normalize_schema(schema)?;
+        for (original, field) in originals.fields().iter().zip(unpacked.fields()) {
             fields.push(field.clone());
-            if kept {
+            kept.push(options.keep_pickles && holds_objects(original));
+            if kept.ends_with(&[true]) {
                 let mut name = format!("{}_pickle", field.name());
-                while schema
-                    .fields()
-                    .iter()
-                    .chain(&fields)
-                    .any(|other| other.name().eq_ignore_ascii_case(&name))
-                {
+                let others = || schema.fields().iter().chain(&fields);
+                while others().any(|other| other.name().eq_ignore_ascii_case(&name)) {
                     name.push('_');
                 }
                 fields.push(Arc::new(Field::clone(original).with_name(name)));
@@ -338,11 +320,8 @@ impl Unpacker {
         for (index, &kept) in self.kept.iter().enumerate() {
             columns.push(unpacked.column(index).clone());
             if kept {
-                columns.push(
-                    nested::normalize_batch(&batch.project(&[index])?)?
-                        .column(0)
-                        .clone(),
-                );
+                let original = nested::normalize_batch(&batch.project(&[index])?)?;
+                columns.push(original.column(0).clone());
             }
         }
         if let Some((all, mut summary)) = self.summary.as_mut().zip(summary) {

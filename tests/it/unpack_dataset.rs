@@ -120,10 +120,7 @@ fn a_file_that_breaks_after_it_was_listed_is_named() {
 #[test]
 fn progress_stops_the_job_early_or_late_and_leaves_no_output() {
     let ((_directory, dataset), out) = (dataset(&[]), tempdir().unwrap());
-    for (threads, stop) in THREADS
-        .into_iter()
-        .flat_map(|n| [(n, 10), (n, total())])
-    {
+    for (threads, stop) in THREADS.into_iter().flat_map(|n| [(n, 10), (n, total())]) {
         let (options, mut read) = (Options::new().with_threads(threads), 0);
         let progress = |rows| {
             read += rows;

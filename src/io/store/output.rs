@@ -101,20 +101,6 @@ impl WriteOptions {
 }
 
 impl Staging {
-    /// As [`WriteOptions::stage`], with the default storage.
-    #[cfg(feature = "manifest")]
-    pub(crate) fn begin(
-        target: &Path,
-        directory: bool,
-        overwrite: bool,
-        inputs: &[PathBuf],
-    ) -> Result<Self> {
-        let options = inputs
-            .iter()
-            .fold(WriteOptions::new(), WriteOptions::with_input);
-        options.with_overwrite(overwrite).stage(target, directory)
-    }
-
     pub(crate) fn name(&self) -> &Path {
         &self.name
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::tar::refuse_tar;
 use crate::audit::Auditor;
 use crate::audit::outline::legacy_pickles;
-use crate::checkpoint::{CheckpointOptions, Unchecked};
+use crate::checkpoint::{Archive, CheckpointOptions, Contents};
 use crate::error::Result;
 
 /// The members of an archive that are pickles, by name, and whether it has code as well.
@@ -37,21 +37,25 @@ impl Auditor {
     }
 
     fn parts(&self, path: &Path) -> Result<Parts> {
-        let file = Unchecked::open(path)?;
-        if !file.bytes().starts_with(b"PK") {
-            refuse_tar(file.bytes())?;
-            let pickles = legacy_pickles(file.bytes())?.into_iter();
+        let file = Contents::map(path)?;
+        if !file.as_ref().starts_with(b"PK") {
+            refuse_tar(file.as_ref())?;
+            let pickles = legacy_pickles(file.as_ref())?.into_iter();
             return Ok((pickles.map(|pickle| (None, pickle)).collect(), false));
         }
-        let mut has_code = false;
-        // torch finds members whatever their case, and hands an archive that has a constants.pkl
-        // to TorchScript.
-        let members = file.members(&self.limits(), |name| {
-            let name = name.to_ascii_lowercase();
-            has_code |= name.ends_with(b".py") || name.ends_with(b"/constants.pkl");
-            name.ends_with(b".pkl")
-        })?;
-        let members = members.into_iter().map(|(name, bytes)| (Some(name), bytes));
-        Ok((members.collect(), has_code))
+        let mut archive = Archive::try_new(&file, false, &self.limits())?;
+        let (mut pickles, mut has_code) = (Vec::new(), false);
+        for path in archive.unambiguous_names()? {
+            // torch finds members whatever their case, and hands an archive that has a
+            // constants.pkl to TorchScript.
+            let (name, lower) = (String::from_utf8_lossy(&path), path.to_ascii_lowercase());
+            has_code |= lower.ends_with(b".py") || lower.ends_with(b"/constants.pkl");
+            if lower.ends_with(b".pkl")
+                && let Some(member) = archive.member_at(&path, &name, 1)?
+            {
+                pickles.push((Some(name.to_string()), archive.pickle_in(&member)?));
+            }
+        }
+        Ok((pickles, has_code))
     }
 }

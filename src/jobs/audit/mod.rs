@@ -10,8 +10,3 @@ mod headless;
 mod path;
 #[cfg(any(feature = "checkpoint", feature = "parquet"))]
 mod tar;
-
-/// Runs the manual's example.
-#[cfg(all(doctest, feature = "parquet"))]
-#[doc = include_str!("../../../docs/audit.md")]
-struct Manual;

@@ -11,7 +11,7 @@ use smallvec::smallvec;
 
 use super::{ARRAY, ATTRIBUTES, BASE64, GROUP, metadata};
 use crate::error::{Error, Result};
-use crate::io::Staging;
+use crate::io::WriteOptions;
 use crate::manifest::grid::advance;
 use crate::manifest::placement::default_dimensions;
 use crate::manifest::read::local_path;
@@ -29,8 +29,8 @@ impl ManifestGroup {
         let path = path.as_ref();
         let sources = BTreeSet::from_iter(self.iter().flat_map(|(_, array)| array.grid.paths()));
         let sources = sources.into_iter().filter_map(local_path);
-        let sources = Vec::from_iter(sources.map(Path::to_owned));
-        let staging = Staging::begin(path, false, overwrite, &sources)?;
+        let options = sources.fold(WriteOptions::new(), WriteOptions::with_input);
+        let staging = options.with_overwrite(overwrite).stage(path, false)?;
         let write = || self.to_kerchunk(staging.create(Path::new(""))?);
         write().map_err(|error| error.in_file(path))?;
         staging.commit()

@@ -1,4 +1,4 @@
-//! The functions that the rule puts into a query. No query can name them.
+//! The functions that the analyzer's rules put into a query. No query can name them.
 
 use std::sync::Arc;
 
@@ -20,9 +20,10 @@ use super::tags::{Tags, retype};
 use crate::column::nested::retyped;
 use crate::error::Error;
 use crate::sql::SqlResult;
+use crate::sql::copy::{copied_field, stored_column};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) enum Helper {
+pub(crate) enum Helper {
     /// Passes its argument on under the same name, with these encodings and no others.
     Retag(Tags),
     NanAsLeast,
@@ -31,10 +32,12 @@ pub(super) enum Helper {
     Narrow(DataType),
     /// Adds, subtracts or multiplies two integers of this type, and fails if the result does not fit.
     Checked(Operator, DataType),
+    /// Gives a column the form in which `COPY TO` stores it.
+    Store,
 }
 
 impl Helper {
-    pub(super) fn call(self, args: impl Into<Vec<Expr>>) -> Expr {
+    pub(crate) fn call(self, args: impl Into<Vec<Expr>>) -> Expr {
         let signature = match &self {
             Self::Checked(_, of) => Signature::exact(vec![of.clone(); 2], Volatility::Immutable),
             _ => Signature::any(1, Volatility::Immutable),
@@ -74,6 +77,7 @@ impl ScalarUDFImpl for Function {
             Helper::Checked(Operator::Plus, _) => "checked_add",
             Helper::Checked(Operator::Minus, _) => "checked_subtract",
             Helper::Checked(..) => "checked_multiply",
+            Helper::Store => "pickle_store",
         }
     }
 
@@ -98,6 +102,7 @@ impl ScalarUDFImpl for Function {
         Ok(match &self.0 {
             Helper::Retag(tags) => tags.apply(field)?,
             Helper::NanAsLeast | Helper::NanAsGreatest => field.clone(),
+            Helper::Store => copied_field(field)?,
             Helper::Narrow(target) => retyped(field, target.clone()),
             Helper::Checked(_, result) => Field::new(self.name(), result.clone(), true).into(),
         })
@@ -108,6 +113,7 @@ impl ScalarUDFImpl for Function {
         let array = match (&self.0, values.data_type()) {
             (&Helper::Checked(operator, _), _) => return checked(operator, &args.args),
             (Helper::Retag(_), _) => make_array(retype(values.to_data(), args.return_type())?),
+            (Helper::Store, _) => stored_column(&args.arg_fields[0], &values)?,
             (Helper::Narrow(target), _) => narrow(&values, target)?,
             (helper, DataType::Float16) => helper.move_nans::<Float16Type>(&values),
             (helper, DataType::Float32) => helper.move_nans::<Float32Type>(&values),

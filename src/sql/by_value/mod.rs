@@ -25,7 +25,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use self::expr::{Scope, is_null};
-use self::helper::Helper;
+pub(super) use self::helper::Helper;
 use self::origins::{Origins, columns_of, grouping_keys};
 pub(super) use self::refusal::has_unknown_offset;
 use self::tags::Tags;

@@ -21,7 +21,7 @@ pub(super) enum Encoding {
 
 /// The encodings within a field, at any nesting.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Tags {
+pub(crate) enum Tags {
     /// A null, which goes with anything.
     Null,
     Plain,

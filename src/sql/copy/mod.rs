@@ -9,20 +9,16 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_schema::{DataType, Field, FieldRef};
-use datafusion::common::internal_err;
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::file_format::{file_type_to_format, format_as_file_type};
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, Projection, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
 
 #[cfg(feature = "cli")]
 pub(super) use self::derived::{Derived, Sources};
 use self::sink::Whole;
 use super::SqlResult;
-use super::by_value::{has_unknown_offset, retype};
+use super::by_value::{Helper, has_unknown_offset, retype};
 use crate::column::nested::{self, is_object};
 use crate::error::Result;
 use crate::io::fields::{any_field, edit_metadata, is_dictionary};
@@ -45,7 +41,7 @@ pub(super) fn stored_field(field: &FieldRef) -> Result<FieldRef> {
 
 /// `field` as `COPY TO` stores it. DataFusion's writers list categories as the rows bring them, so
 /// to call them ordered would claim a wrong order.
-fn copied_field(field: &FieldRef) -> Result<FieldRef> {
+pub(super) fn copied_field(field: &FieldRef) -> Result<FieldRef> {
     let field = nested::rewrite_field(&stored_field(field)?, &is_dictionary, &mut |_, field| {
         Ok(Field::clone(field).with_dict_is_ordered(false).into())
     })?;
@@ -90,14 +86,15 @@ impl AnalyzerRule for CopyForRay {
         if let Ok(format) = file_type_to_format(&copy.file_type) {
             copy.file_type = format_as_file_type(Arc::new(Whole(format)));
         }
-        let store = ScalarUDF::from(Store(Signature::any(1, Volatility::Immutable)));
         let columns = copy.input.schema().iter().map(|(table, field)| {
             let column = Expr::Column((table, field).into());
             // Fields are equal whether or not they are ordered.
             let is_ordered = any_field(field, &|field| field.dict_is_ordered() == Some(true));
             Ok(match copied_field(field)? == *field && !is_ordered {
                 true => column,
-                false => (store.call(vec![column])).alias_qualified(table.cloned(), field.name()),
+                false => {
+                    (Helper::Store.call([column])).alias_qualified(table.cloned(), field.name())
+                }
             })
         });
         let columns = columns.collect::<Result<Vec<_>>>()?;
@@ -106,32 +103,5 @@ impl AnalyzerRule for CopyForRay {
             copy.input = Arc::new(LogicalPlan::Projection(stored));
         }
         Ok(LogicalPlan::Copy(copy))
-    }
-}
-
-/// [`stored_column`] as a function.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Store(Signature);
-
-impl ScalarUDFImpl for Store {
-    fn name(&self) -> &str {
-        "pickle_store"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> SqlResult<DataType> {
-        internal_err!("the type of {} depends on a field", self.name())
-    }
-
-    fn return_field_from_args(&self, args: ReturnFieldArgs) -> SqlResult<FieldRef> {
-        Ok(copied_field(&args.arg_fields[0])?)
-    }
-
-    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> SqlResult<ColumnarValue> {
-        let array = args.args[0].to_array(args.number_rows)?;
-        Ok(stored_column(&args.arg_fields[0], &array)?.into())
     }
 }

@@ -12,6 +12,7 @@ use arrow_array::ArrayRef;
 
 use self::append::{Appender, Scratch};
 use self::column::Column;
+pub(super) use self::scalars::unscaled;
 use super::infer::ColumnSummary;
 use super::item::Part;
 use super::options::Options;

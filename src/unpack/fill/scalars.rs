@@ -198,7 +198,7 @@ fn decimal_loss(item: Item<'_, '_>, scale: i8) -> Option<LossKind> {
 }
 
 /// The number times ten to the power `scale`, if that is whole and has at most `precision` digits.
-fn unscaled(item: Item<'_, '_>, precision: u8, scale: i8) -> Option<i256> {
+pub(crate) fn unscaled(item: Item<'_, '_>, precision: u8, scale: i8) -> Option<i256> {
     let (digits, exponent) = match item {
         Item::Int(value, _) => (i256::from_i128(value), 0),
         Item::Decimal(decimal) => significand(decimal)?,
