@@ -115,3 +115,15 @@ def test_sparse_attributes_are_a_map_of_their_class(cli, tmp_path):
     column = pq.read_table(out)["obj"]
     assert column.type.value_field.metadata[b"arrow_pickle.class"] == b"types.SimpleNamespace"
     assert column.to_pylist(maps_as_pydicts="strict") == [[vars(item) for item in items]]
+
+
+def test_deep_sparse_keys_that_no_map_holds_stay_a_struct(cli, tmp_path):
+    def nested(value):
+        for _ in range(17):
+            value = {"a": value}
+        return value
+
+    full = {f"k{i}": 1 if i % 2 else "x" for i in range(200)}
+    source = write_objects(tmp_path / "in.parquet", obj=[nested(full)] + [nested({})] * 15)
+    cli("unpack", source, tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["obj"][0].as_py() == nested(full)

@@ -12,7 +12,7 @@ use crate::io::Dataset;
 use crate::unpack::{Options, Plan, Summary};
 
 /// A plan is guessed from this many rows, or from fewer that have this many bytes.
-const SAMPLE_ROWS: usize = 1024;
+pub(super) const SAMPLE_ROWS: usize = 1024;
 const SAMPLE_BYTES: usize = 1 << 20;
 
 /// Summarises every row of a dataset. Only columns that hold objects or Ray's tensors are read.

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::FieldRef;
 
 use super::driver::{self, Emit};
-use super::infer::{guess_plan, summarize_after};
+use super::infer::{SAMPLE_ROWS, guess_plan, summarize_after};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Dataset, DatasetBatch, DatasetFile, DatasetWriter, WriteOptions};
 use crate::unpack::unpacker::Remainder;
@@ -143,13 +143,13 @@ impl Job<'_> {
         let guess = guess_plan(self.input, self.options)?;
         // Plans are compared as text, since the order of a struct's fields counts too.
         let (guessed, mut summary) = (guess.to_json(), Summary::for_schema(&self.input.schema()));
-        let (mut seen, mut next_check, mut is_stopped) = (0, 0, false);
+        let (mut seen, mut next_check, mut is_stopped) = (0, 2 * SAMPLE_ROWS as u64, false);
         let staged = self.stage(&guess, true, |rows, later| {
             summary.merge(later);
             seen += rows as u64;
             progress(rows).inspect_err(|_| is_stopped = true)?;
             // Choosing types takes time, so the checks get rarer.
-            if seen >= next_check {
+            if seen >= next_check && seen < self.input.num_rows() {
                 next_check = seen * 2;
                 if summary.plan().to_json() != guessed {
                     return Err(Error::mismatch("the rows need another plan"));

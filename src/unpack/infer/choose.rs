@@ -16,7 +16,12 @@ const VERY_MANY_KEYS: usize = 256;
 pub(crate) fn column_type(node: &Node) -> Type {
     let slots = node.values.saturating_add(node.nulls);
     let within = |levels| {
-        Some(choose(node, Room { levels, slots })).filter(|chosen| chosen.leaves() <= MOST_LEAVES)
+        let room = Room {
+            levels,
+            slots,
+            is_trial: false,
+        };
+        Some(choose(node, room)).filter(|chosen| chosen.leaves() <= MOST_LEAVES)
     };
     (1..=MOST_LEVELS)
         .rev()
@@ -30,6 +35,9 @@ struct Room {
     levels: usize,
     /// The length of the array, nulls of enclosing structs included.
     slots: u64,
+    /// Whether this only tries what a map would save. A trial makes no trials of its own, which
+    /// would take exponential time.
+    is_trial: bool,
 }
 
 impl Room {
@@ -44,6 +52,7 @@ impl Room {
         Some(Self {
             levels: self.levels.checked_sub(levels)?,
             slots: items.values.saturating_add(items.nulls),
+            ..self
         })
     }
 }
@@ -192,12 +201,14 @@ fn record(record: &Record, rows: u64, room: Room) -> Option<Type> {
     // Keys that are few at each level can still multiply to many columns, nearly all null. A map
     // helps if the fields are alike, which shows in its having far fewer columns.
     let columns = chosen.leaves();
-    if is_sparse(columns, filled_cells(record, &chosen), rows)
-        && let Some(as_map) = as_map(record, room)
-        && !as_map.has_json()
-        && as_map.leaves() * 2 <= columns
+    let is_trial = true;
+    if !room.is_trial
+        && is_sparse(columns, filled_cells(record, &chosen), rows)
+        && let Some(trial) = as_map(record, Room { is_trial, ..room })
+        && !trial.has_json()
+        && trial.leaves() * 2 <= columns
     {
-        return Some(as_map);
+        return as_map(record, room);
     }
     // JSON is written from values of the graph, which the fields of these records are not.
     let is_packed = matches!(record.owner, Owner::Structured | Owner::Rich(_));
