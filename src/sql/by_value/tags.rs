@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 
 /// An extension type whose bytes stand for a value, and do not compare as that value does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Encoding {
+pub(crate) enum Encoding {
     Pickle,
     Json,
 }
