@@ -104,9 +104,13 @@ pub(crate) fn without_extension(mut field: Field) -> Field {
     field
 }
 
-/// `output`, with the metadata of `input` that is not about the old extension type.
+/// The key of the field metadata that holds the plan by which a column was unpacked.
+pub const PLAN_KEY: &str = "arrow_pickle.plan";
+
+/// `output`, with the metadata of `input` that is not about its old type.
 pub(crate) fn with_metadata_of(input: &Field, output: Field) -> Field {
     let mut metadata = without_extension(input.clone()).metadata().clone();
+    metadata.remove(PLAN_KEY);
     for (key, value) in output.metadata() {
         metadata.insert(key, value);
     }

@@ -13,6 +13,7 @@ use super::nested::children;
 
 pub(crate) const PANDAS: &str = "pandas";
 pub(crate) const GEO: &str = "geo";
+pub(crate) const HUGGING_FACE: &str = "huggingface";
 
 /// Brings a description up to date. `None` if nothing of it still holds.
 type Update = fn(&mut Value, &Changes<'_>) -> Option<()>;
@@ -21,7 +22,7 @@ const DESCRIPTIONS: [(&str, Update); 5] = [
     (PANDAS, update_pandas),
     (GEO, update_geo),
     ("org.apache.spark.sql.parquet.row.metadata", update_spark),
-    ("huggingface", update_hugging_face),
+    (HUGGING_FACE, update_hugging_face),
     ("parquet.avro.schema", |_, _| None),
 ];
 
@@ -49,7 +50,8 @@ pub(crate) fn drop_stale_metadata(mut schema: Schema, original: &Schema) -> Sche
     }
     for (key, update) in DESCRIPTIONS {
         // Text that is not JSON is not that tool's description, and stays as any other value does.
-        let text = schema.metadata.get(key);
+        // A description that is no longer the original's is up to date already.
+        let text = (schema.metadata.get(key)).filter(|&text| original.metadata.get(key) == Some(text));
         let Some(old) = text.and_then(|text| serde_json::from_str::<Value>(text).ok()) else {
             continue;
         };

@@ -180,7 +180,7 @@ impl Job<'_> {
         mut progress: impl FnMut(usize, Summary) -> Result<()>,
     ) -> Result<Staged> {
         let schema = Unpacker::try_new(&self.input.schema(), plan, self.options)?.schema();
-        let is_untouched = |field: &FieldRef| !plan.changes(field);
+        let is_untouched = |field: &FieldRef| !self.options.changes(plan, field);
         let mut writer =
             DatasetWriter::for_job(self.out, self.input, &schema, &is_untouched, self.writing)?;
         let read = writer.mirrored().read.schema();

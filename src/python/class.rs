@@ -51,6 +51,11 @@ impl<'g> Name<'g> {
     }
 
     #[inline]
+    pub(super) fn into_name(self) -> Cow<'g, str> {
+        self.name
+    }
+
+    #[inline]
     pub(crate) fn parts(&self) -> (&str, &str) {
         (self.module, &self.name)
     }

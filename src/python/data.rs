@@ -91,6 +91,11 @@ pub(crate) trait RichRecord<'g> {
         None
     }
 
+    /// The dtype of the [`elements`](Self::elements). Records that differ in it get separate columns.
+    fn element_type(&self) -> Option<crate::tensor::DType> {
+        None
+    }
+
     /// Whether the value is of a subclass of [`class`](Self::class). A report counts those.
     fn is_subclass(&self) -> bool {
         false

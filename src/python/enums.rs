@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::class::{EmbeddedClass, Name};
-use crate::pickle::{Entries, Kind, Value};
+use crate::pickle::{Kind, Value};
 
 /// A member of an enum that is embedded in the pickle.
 ///
@@ -25,7 +25,8 @@ impl<'g> Enum<'g> {
         let name = match members.iter().find(|(_, member)| same(*member, value)) {
             Some((name, _)) => Some(name.as_str()?.into()),
             None if is_flag(class) => {
-                flag_names(members, value.as_i64()?.try_into().ok()?)?.map(Cow::Owned)
+                let flags = (members.iter()).map(|(name, flag)| name.as_str().zip(flag.as_i64()));
+                flag_names(flags, value.as_i64()?.try_into().ok()?)?.map(Cow::Owned)
             }
             None => return None,
         };
@@ -113,13 +114,16 @@ fn is_flag(class: EmbeddedClass<'_>) -> bool {
 }
 
 /// The single flags in `bits` in order of definition, then any bits that have no name.
-fn flag_names(members: Entries<'_>, mut bits: u64) -> Option<Option<String>> {
+pub(crate) fn flag_names<'a>(
+    flags: impl Iterator<Item = Option<(&'a str, i64)>>,
+    mut bits: u64,
+) -> Option<Option<String>> {
     let mut names = String::new();
-    for (name, flag) in members {
-        let flag = flag.as_i64()?.cast_unsigned();
+    for flag in flags {
+        let (name, flag) = flag.map(|(name, flag)| (name, flag.cast_unsigned()))?;
         if flag.is_power_of_two() && bits & flag != 0 {
             bits &= !flag;
-            names.extend([name.as_str()?, "|"]);
+            names.extend([name, "|"]);
         }
     }
     match bits {

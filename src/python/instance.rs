@@ -41,7 +41,6 @@ pub struct Instance<'g> {
     /// The attributes otherwise: those that the class names by position, or those of several dicts.
     listed: Option<Listed<'g>>,
     is_tuple: bool,
-    has_grouping: bool,
     /// The work that went into comparing names, in bytes of budget.
     compared: usize,
     /// A bit for each of `UNNAMED` that is present.
@@ -138,7 +137,6 @@ impl<'g> Instance<'g> {
             dict: None,
             listed: None,
             is_tuple: false,
-            has_grouping: false,
             compared: 0,
             unnamed: 0,
         }
@@ -187,7 +185,6 @@ impl<'g> Instance<'g> {
             return None;
         }
         self.take_dicts([Some(slots), dict, None])?;
-        self.has_grouping = dict.is_some_and(|dict| !dict.is_empty()) && class.is_none();
         Some(())
     }
 
@@ -214,7 +211,6 @@ impl<'g> Instance<'g> {
             }
             self.take_list(model.attributes_beside_extras()?)?;
         }
-        self.has_grouping = model.has_unset_fields();
         Some(())
     }
 
@@ -311,11 +307,16 @@ impl<'g> Instance<'g> {
         }
     }
 
-    /// Whether the attributes fall into groups that the fields do not show: those of a pydantic
-    /// model that were set and those left to their defaults, or two dicts that may not be slots.
+    /// Whether all its fields are attributes.
     #[inline]
-    pub(crate) fn has_grouping(&self) -> bool {
-        self.has_grouping
+    pub(crate) fn has_only_attributes(&self) -> bool {
+        self.unnamed == 0
+    }
+
+    /// Whether it has a nameless callable, several states or a key that is assigned twice.
+    #[inline]
+    pub(super) fn has_rare_fields(&self) -> bool {
+        self.unnamed & (1 << CALLABLE | 1 << STATES | 1 << ASSIGNMENTS) != 0
     }
 
     /// The field called `name`. This is a linear search.
@@ -329,11 +330,13 @@ impl<'g> Instance<'g> {
 
     /// The tuple of positional arguments, unless they are named or there are none. It holds the
     /// value of an imported enum, the arguments of an exception, and the text of a `str` subclass.
+    #[inline]
     pub fn args(&self) -> Option<Value<'g>> {
         self.unnamed(ARGS)
     }
 
     /// The state, unless it has been taken as attributes.
+    #[inline]
     pub fn state(&self) -> Option<Value<'g>> {
         self.unnamed(STATE)
     }
@@ -405,6 +408,7 @@ impl<'g> Instance<'g> {
         rest.map(scanned_len).sum()
     }
 
+    #[inline]
     fn unnamed(&self, part: usize) -> Option<Value<'g>> {
         (self.unnamed & 1 << part != 0).then(|| unnamed_part(self.value, part))?
     }

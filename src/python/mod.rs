@@ -15,6 +15,7 @@
 //! # Ok::<(), arrow_pickle::Error>(())
 //! ```
 
+pub(crate) mod blueprint;
 pub(crate) mod class;
 mod class_name;
 mod cost;
@@ -22,6 +23,7 @@ mod data;
 mod enums;
 mod instance;
 mod ndarray;
+pub(crate) mod original;
 mod pydantic;
 mod reduction;
 mod repeats;
@@ -33,10 +35,12 @@ mod view;
 pub(crate) mod walk;
 pub(crate) mod write;
 pub(crate) mod write_numpy;
+pub(crate) mod write_times;
 
 pub use class::Name;
 pub(crate) use data::{Data, Formatted, Leaf, Leaves, Plain, RichRecord};
 pub use enums::Enum;
+pub(crate) use enums::flag_names;
 pub(crate) use instance::CLASS;
 pub use instance::{Fields, Instance};
 pub use ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};

@@ -4,7 +4,8 @@ use super::instance::attributes;
 use super::repeats::has_repeats;
 use crate::pickle::{Entries, Kind, Value};
 
-const EXTRA: &str = "__pydantic_extra__";
+pub(super) const EXTRA: &str = "__pydantic_extra__";
+const MOST_SEARCHED: usize = 256;
 
 /// The state of a model of pydantic 1 or 2.
 pub(super) struct Model<'g> {
@@ -45,10 +46,31 @@ impl<'g> Model<'g> {
         })
     }
 
-    /// Whether a field was left to its default, which `model_fields_set` tells.
-    pub(super) fn has_unset_fields(&self) -> bool {
+    /// How many fields were left to their defaults, which `model_fields_set` tells.
+    #[inline]
+    pub(super) fn unset_len(&self) -> Option<usize> {
         let fields: usize = self.dicts[..2].iter().flatten().map(Entries::len).sum();
-        !matches!(self.fields_set.kind(), Kind::Set(names) if names.len() == fields)
+        match self.fields_set.kind() {
+            Kind::Set(names) => fields.checked_sub(names.len()),
+            _ => None,
+        }
+    }
+
+    /// Whether the field `name` was given a value. In a set too large to search, all count as set.
+    #[inline]
+    pub(super) fn is_set(&self, name: &str) -> bool {
+        let Kind::Set(names) = self.fields_set.kind() else {
+            return true;
+        };
+        names.len() > MOST_SEARCHED || names.iter().any(|set| set.is_str(name))
+    }
+
+    pub(super) fn version(&self) -> u8 {
+        if self.state.len() == 3 { 1 } else { 2 }
+    }
+
+    pub(super) fn is_root(&self) -> bool {
+        self.state.len() == 2
     }
 
     /// The attributes of a model that has an extra field under the name of another. As in Python,

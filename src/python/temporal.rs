@@ -350,6 +350,18 @@ impl<'g> DateTime<'g> {
         self.time.zone.map(|_| self.offset)
     }
 
+    /// In a named zone: the offset at this instant, whether it is summer time, and its abbreviation.
+    pub(super) fn zone_period(&self) -> Option<(i32, bool, String)> {
+        let TimeZone::Named(name) = self.time().zone()? else {
+            return None;
+        };
+        let instant = jiff::Timestamp::from_microsecond(self.micros_since_epoch()).ok()?;
+        let rules = rules(name)?;
+        let period = rules.to_offset_info(instant);
+        let abbreviation = period.abbreviation().to_owned();
+        Some((period.offset().seconds(), period.dst().is_dst(), abbreviation))
+    }
+
     /// Whether the clocks of the zone show this time at this instant. They do not if they skipped
     /// it, or if pytz has pinned it at another offset.
     #[inline]

@@ -108,13 +108,18 @@ pub(crate) fn time(writer: &mut Writer<'_>, value: Time<'_>) -> Result<()> {
 
 pub(crate) fn datetime(writer: &mut Writer<'_>, value: DateTime<'_>) -> Result<()> {
     let clock = clock_for_zoneinfo(value);
+    let state = datetime_state(value.date(), clock)?;
+    with_zone(writer, "datetime", &state, clock.zone())
+}
+
+pub(super) fn datetime_state(date: Date, clock: Time<'_>) -> Result<[u8; 10]> {
     let mut state = [0; 10];
-    state[..4].copy_from_slice(&date_state(value.date()));
+    state[..4].copy_from_slice(&date_state(date));
     state[4..].copy_from_slice(&time_state(clock)?);
     if clock.fold() {
         state[2] |= FOLD;
     }
-    with_zone(writer, "datetime", &state, clock.zone())
+    Ok(state)
 }
 
 /// pytz pins an offset where `zoneinfo` works one out from the fold. To keep the instant of a

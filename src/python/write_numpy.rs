@@ -21,6 +21,15 @@ pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()
     Ok(())
 }
 
+/// The numpy scalar that is the one element of `tensor`.
+pub(crate) fn scalar(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
+    writer.begin_call("numpy.core.multiarray", "scalar", 2);
+    dtype(writer, tensor.dtype(), ByteOrder::Little)?;
+    writer.bytes(&tensor.to_packed_bytes()?);
+    writer.end_call(2);
+    Ok(())
+}
+
 /// Starts an array of [`DType::Object`] or [`DType::String`], whose elements follow in C order.
 pub(crate) fn begin_object_array(writer: &mut Writer<'_>, dtype: &DType, lengths: &[usize]) {
     /// numpy's `dtype.flags` for pointers to objects.
@@ -70,7 +79,7 @@ fn end_array(writer: &mut Writer<'_>) {
     writer.op(op::BUILD);
 }
 
-fn shape(writer: &mut Writer<'_>, lengths: &[usize]) {
+pub(super) fn shape(writer: &mut Writer<'_>, lengths: &[usize]) {
     writer.begin_tuple(lengths.len());
     lengths.iter().for_each(|&len| writer.i128(len as i128));
     writer.end_tuple(lengths.len());

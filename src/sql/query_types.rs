@@ -1,9 +1,10 @@
 //! The types that values have in a query, where they are compared as well as stored.
 
 use crate::python::TimeZone;
-use crate::unpack::infer::choose::column_type;
+use crate::unpack::infer::choose;
 use crate::unpack::infer::node::{Node, Shape};
 use crate::unpack::infer::{ColumnSummary, Zones};
+use crate::unpack::kind::Kind;
 use crate::unpack::types::Type;
 
 /// The zone of instants that were written at several offsets. RFC 3339 spells a time in UTC whose
@@ -18,34 +19,28 @@ const TRUE_UTC: &str = "+00:00";
 pub(super) fn choose(summary: &ColumnSummary) -> Type {
     let mut root = summary.root.clone();
     adapt(&mut root);
-    let mut chosen = column_type(&root);
+    let mut chosen = choose::types_only(&root, summary.style);
     name_zones(&mut chosen);
     chosen
 }
 
 fn adapt(node: &mut Node) {
-    match &mut node.shape {
-        Shape::Text { unicode: false } => node.shape = Shape::Mixed,
-        Shape::Decimal(decimals) if decimals.choose() == Type::Utf8 => node.shape = Shape::Mixed,
-        Shape::Timestamp(_, zones) => match *zones {
-            Zones::Fixed(0) => *zones = Zones::Named(TRUE_UTC.to_owned()),
-            // Arrow has no offsets with seconds.
-            Zones::Fixed(seconds) if seconds % 60 == 0 => {
-                let label = None;
-                *zones = Zones::Named(TimeZone::Fixed { seconds, label }.to_string());
-            }
-            _ => {}
-        },
-        Shape::Tuple(items) => items.iter_mut().for_each(adapt),
-        Shape::List(item) => adapt(item),
-        Shape::Record(record) => {
-            for member in record.fields.values_mut() {
-                adapt(&mut member.node);
-            }
+    for variant in &mut node.variants {
+        match &mut variant.shape {
+            _ if variant.kind == Kind::StrBytes => variant.shape = Shape::Json,
+            Shape::Decimal(decimals) if decimals.choose() == Type::Utf8 => variant.shape = Shape::Json,
+            Shape::Timestamp(_, zones) => match *zones {
+                Zones::Fixed(0) => *zones = Zones::Named(TRUE_UTC.to_owned()),
+                // Arrow has no offsets with seconds.
+                Zones::Fixed(seconds) if seconds % 60 == 0 => {
+                    let label = None;
+                    *zones = Zones::Named(TimeZone::Fixed { seconds, label }.to_string());
+                }
+                _ => {}
+            },
+            Shape::Array(arrays) if arrays.packed => {}
+            shape => shape.nodes_mut().into_iter().for_each(adapt),
         }
-        Shape::Map(entry) => entry.iter_mut().for_each(adapt),
-        Shape::Array(arrays) if !arrays.packed => adapt(&mut arrays.elements),
-        _ => {}
     }
 }
 
@@ -59,6 +54,7 @@ fn name_zones(chosen: &mut Type) {
             _ => {}
         },
         Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => name_zones(item),
+        Type::Object { value, .. } => name_zones(value),
         Type::Tensor(tensor) => name_zones(&mut tensor.element),
         Type::Tuple(items) => items.iter_mut().for_each(name_zones),
         Type::Struct(record) => record.fields.values_mut().for_each(name_zones),

@@ -67,7 +67,7 @@ impl Values {
                         observed.transpose()
                     })?;
                     if !matches!(observed, Cell::Value(Some(()))) {
-                        seen.summary.root.nulls += 1;
+                        seen.summary.note_null();
                     }
                 }
                 Ok((field.clone(), array.clone()))

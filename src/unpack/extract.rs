@@ -61,7 +61,7 @@ impl Extractor {
         field: Field,
         options: &Options,
     ) -> Result<Self> {
-        let filler = Filler::try_new(path.to_string(), target, path, options);
+        let filler = Filler::try_new(path.to_string(), (target, None), path, options);
         let filler = filler.map_err(|error| error.in_column(field.name()))?;
         Ok(Self {
             filler,

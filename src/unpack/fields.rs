@@ -14,13 +14,16 @@ use crate::PickledObjectType;
 use crate::column::tensor_elements::element_type;
 use crate::column::tensor_type::{self, TensorShape, fixed_shape_field, variable_shape_field};
 use crate::error::{Error, Result};
-use crate::python::types::{fractions, pillow};
+use crate::python::types::{fractions, pillow, shapely};
 
 /// The key of the field metadata that holds the Python class that the Arrow type does not tell.
 pub const CLASS_KEY: &str = "arrow_pickle.class";
 
 /// The key of the field metadata that holds the values of an enum's members, as a JSON object.
 pub const VALUES_KEY: &str = "arrow_pickle.values";
+
+/// The extension type of geometries.
+pub(super) const WKB: &str = "geoarrow.wkb";
 
 const NDARRAY: &str = "numpy.ndarray";
 
@@ -119,7 +122,23 @@ impl Type {
                     None => map,
                 }
             }
+            Self::Pairs { key, value } => DataType::List(Self::pair(key, value).to_item()?),
             Self::Tensor(tensor) => return tensor.to_field(name),
+            Self::Png => {
+                let file = struct_of([("bytes", &Self::Binary), ("path", &Self::Utf8)])?;
+                return of_class(file, pillow::CLASS);
+            }
+            Self::Object { value, .. } if matches!(**value, Self::Object { .. }) => {
+                return Err(Error::invalid_argument("an object cannot be as an object"));
+            }
+            Self::Object { class, value } => {
+                let field = annotated(value.to_field(name)?, CLASS_KEY, class);
+                if class != shapely::CLASS || **value != Self::Binary {
+                    return Ok(field);
+                }
+                return Ok(annotated(tagged(field, WKB), EXTENSION_TYPE_METADATA_KEY, "{}"));
+            }
+            Self::Kinds(kinds) => struct_of(kinds)?,
             number => number
                 .as_number()
                 .and_then(|number| element_type(number.dtype()))
@@ -128,7 +147,7 @@ impl Type {
     }
 
     /// The struct that `fraction` or `image` is short for.
-    pub(super) fn as_struct(&self) -> Option<Self> {
+    pub(crate) fn as_struct(&self) -> Option<Self> {
         let (class, fields) = match self {
             Self::Fraction => (
                 fractions::CLASS,
@@ -154,6 +173,15 @@ impl Type {
         })))
     }
 
+    /// The struct of which `pairs` is a list.
+    pub(crate) fn pair(key: &Self, value: &Self) -> Self {
+        let fields = [("key", key), ("value", value)];
+        Self::Struct(Box::new(StructType {
+            fields: (fields.into_iter().map(|(name, part)| (name.to_owned(), part.clone()))).collect(),
+            ..StructType::default()
+        }))
+    }
+
     fn to_item(&self) -> Result<Arc<Field>> {
         self.to_field(Field::LIST_FIELD_DEFAULT_NAME).map(Arc::new)
     }
@@ -161,11 +189,11 @@ impl Type {
     /// Whether every engine takes this as the key of a map.
     pub(super) fn can_be_key(&self) -> bool {
         use Type::*;
-        self.children().is_empty()
-            && !matches!(
-                self,
-                Null | Json | Pickle | Complex64 | Complex128 | Fraction
-            )
+        match self {
+            Object { value, .. } => value.can_be_key(),
+            Null | Json | Pickle | Complex64 | Complex128 | Fraction | Png => false,
+            _ => self.children().is_empty(),
+        }
     }
 
     /// Whether a canonical tensor can have such elements. Its item has no metadata of its own.
@@ -393,7 +421,7 @@ fn known_zone(zone: &str) -> Result<Arc<str>> {
     }
 }
 
-fn annotated(field: Field, key: &str, value: &str) -> Field {
+pub(super) fn annotated(field: Field, key: &str, value: &str) -> Field {
     let mut metadata = field.metadata().clone();
     metadata.insert(key, value);
     field.with_metadata(metadata)

@@ -39,6 +39,8 @@ pub(crate) enum Item<'a, 'g> {
     /// An array of rank 1 or more.
     Array(Block<'a, 'g>),
     Rich(&'a dyn RichRecord<'g>),
+    /// A library's object, of this class. Its data is another value.
+    Lowered(&'a Name<'g>),
     /// What no Arrow type holds exactly, with a description.
     Other(&'static str),
 }
@@ -176,6 +178,7 @@ impl<'a, 'g> Item<'a, 'g> {
             Data::Record(instance) => Self::Instance(instance),
             Data::Rich(record) => Self::Rich(&**record),
             Data::Enum(member) => Self::Enum(member),
+            Data::Lowered(lowered) => Self::Lowered(&lowered.class),
             Data::Tensor(array) => Block::of_array(array)
                 .map_or(Self::Other("a masked structured array"), Self::of_block),
         }
@@ -288,6 +291,7 @@ impl<'a, 'g> Item<'a, 'g> {
             Self::Instance(instance) => {
                 return format!("an instance of {:.200}", instance.class().to_string());
             }
+            Self::Lowered(class) => return format!("an instance of {:.200}", class.to_string()),
             Self::Record(_) => "a numpy record",
             Self::Array(block) => return format!("an array of shape {:?}", block.shape()),
             Self::Rich(record) => return format!("an instance of {}", record.class()),

@@ -42,6 +42,9 @@ pub enum LossKind {
     Code,
     /// An instance's class is not recorded.
     Class,
+    /// An object is not made as the plan records for its class, or a library's object differs from the
+    /// others in what its values do not tell, such as dtypes, categories or a name.
+    Construction,
     /// An enum member is its name, and the metadata does not have its value.
     EnumValue,
     /// A `Decimal` is an equal one with the column's number of places, and a zero has no sign.
@@ -67,7 +70,7 @@ pub enum LossKind {
     Container,
     /// A dict had its keys in another order than the struct has.
     KeyOrder,
-    /// `NaT` or `NA` is null, like `None`.
+    /// `NaT`, `NA` or a NaN among values that are no numbers is null, like `None`.
     MissingValue,
     /// A missing key is null, like `None`.
     MissingKey,
@@ -100,6 +103,7 @@ impl fmt::Display for LossKind {
             Self::TimeZone => "time zone lost, instant kept",
             Self::Code => "function or class kept by name only",
             Self::Class => "class not recorded",
+            Self::Construction => "how the object is made not recorded (state, dtypes, name..)",
             Self::EnumValue => "enum member's value not recorded",
             Self::Scale => "Decimal's own scale or sign of zero lost",
             Self::Fold => "fold lost",
@@ -111,7 +115,7 @@ impl fmt::Display for LossKind {
             Self::PythonType => "Python type not recorded (numpy scalar, bytearray, torch..)",
             Self::Container => "kind of container lost (tuple, set, deque, Counter..)",
             Self::KeyOrder => "order of keys lost",
-            Self::MissingValue => "NaT or NA became null",
+            Self::MissingValue => "NaN, NaT or NA became null",
             Self::MissingKey => "missing key became null",
         })
     }

@@ -22,17 +22,23 @@
 //! ```
 
 mod block;
+mod classes;
+mod descriptions;
 mod extract;
 mod fields;
 mod fill;
 pub(crate) mod infer;
 pub(crate) mod item;
+pub(crate) mod kind;
 mod lookup;
 mod loss;
+mod opaque;
 mod options;
 mod path;
 mod path_check;
-mod plan;
+mod plain;
+pub(crate) mod plan;
+pub(crate) mod provenance;
 mod ray_tensors;
 mod reader;
 pub(crate) mod report;
@@ -48,12 +54,14 @@ pub use crate::jobs::{
     infer::summarize_dataset,
     unpack::{read_dataset, read_with_reports, unpack_dataset},
 };
+pub use crate::column::nested::PLAN_KEY;
+pub use classes::Classes;
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
 pub use infer::Summary;
 
 pub use loss::LossKind;
-pub use options::Options;
+pub use options::{Images, Mixed, Options};
 pub use path::ValuePath;
 pub use path_check::PathCheck;
 pub use plan::Plan;

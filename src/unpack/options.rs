@@ -1,6 +1,47 @@
 //! The options of inference, unpacking and extraction.
 
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Classes;
 use crate::{CellPolicy, CellReader};
+
+/// What inference makes of values that share no Arrow type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Mixed {
+    /// A struct with a child for each kind of value, of which one is set.
+    #[default]
+    Kinds,
+    /// `arrow.json`.
+    Json,
+}
+
+/// What inference makes of Pillow's images.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Images {
+    /// A struct of `mode`, `palette` and a tensor of `pixels`.
+    #[default]
+    Pixels,
+    /// A struct of `bytes`, a PNG file, and `path`, which Hugging Face datasets shows as an image.
+    Png,
+}
+
+/// The options that decide types. A summary has those that it was made with.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Style {
+    pub(crate) mixed: Mixed,
+    pub(crate) images: Images,
+}
+
+impl Style {
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.mixed = self.mixed.max(other.mixed);
+        self.images = self.images.max(other.images);
+    }
+}
 
 /// How to treat cells while inferring and unpacking.
 ///
@@ -17,6 +58,9 @@ pub struct Options {
     pub(crate) keep_pickles: bool,
     pub(crate) strict: bool,
     pub(crate) threads: Option<usize>,
+    pub(crate) has_no_shortcuts: bool,
+    pub(crate) style: Style,
+    pub(crate) classes: Arc<Classes>,
     pub(crate) is_plain: bool,
     /// Whether a member of an enum that derives from `str`, `int` or `float` is its value.
     pub(crate) members_as_values: bool,
@@ -49,6 +93,31 @@ impl Options {
         self
     }
 
+    /// Sets the names for imported classes, whose pickles have only values.
+    pub fn with_classes(mut self, classes: Classes) -> Self {
+        self.classes = classes.into();
+        self
+    }
+
+    /// Sets what inference makes of values that share no Arrow type.
+    pub fn with_mixed(mut self, mixed: Mixed) -> Self {
+        self.style.mixed = mixed;
+        self
+    }
+
+    /// Sets what inference makes of images.
+    pub fn with_images(mut self, images: Images) -> Self {
+        self.style.images = images;
+        self
+    }
+
+    /// Sets whether every column comes out as primitives, lists and structs alone, with text in
+    /// place of the Null type.
+    pub fn with_plain(mut self, plain: bool) -> Self {
+        self.is_plain = plain;
+        self
+    }
+
     /// Sets how many threads work on a dataset. The default is the number of cores. The kernels
     /// over arrays and batches never start a thread.
     pub fn with_threads(mut self, threads: usize) -> Self {
@@ -58,17 +127,17 @@ impl Options {
 
     /// See [`Decoder::with_shortcuts`](crate::pickle::Decoder::with_shortcuts).
     pub fn with_shortcuts(mut self, shortcuts: bool) -> Self {
-        self.is_plain = !shortcuts;
+        self.has_no_shortcuts = !shortcuts;
         self
     }
 
     pub(crate) fn cell_reader(&self) -> CellReader {
-        CellReader::new(self.policy).with_shortcuts(!self.is_plain)
+        CellReader::new(self.policy).with_shortcuts(!self.has_no_shortcuts)
     }
 
     /// A reader for a job in which bad cells have no say.
     pub(crate) fn tolerant_reader(&self) -> CellReader {
         let policy = self.policy.with_on_error(crate::OnError::Null);
-        CellReader::new(policy).with_shortcuts(!self.is_plain)
+        CellReader::new(policy).with_shortcuts(!self.has_no_shortcuts)
     }
 }

@@ -62,8 +62,30 @@ pub struct Report {
     /// The name and the short type of each column that changed.
     pub(crate) columns: Vec<(String, String)>,
     pub(crate) losses: BTreeMap<(LossKind, String), u64>,
+    /// By path and name, the kinds among mixed values.
+    pub(crate) kinds: BTreeMap<(String, String), Occurrence>,
+    /// The path and the class of values that are only a library's internals.
+    pub(crate) opaque: Vec<(String, String)>,
     /// Why the first bad cell was bad.
     pub(crate) first_error: Option<Error>,
+}
+
+/// How often a kind of value has come, and where first.
+#[derive(Clone, Debug)]
+pub(crate) struct Occurrence {
+    count: u64,
+    /// It has only a position, which it gets as any error does.
+    first: Error,
+}
+
+impl Occurrence {
+    fn place(&self) -> String {
+        let row = format!("row {}", self.first.row().unwrap_or(0));
+        match self.first.file() {
+            Some(file) => format!("{row} of {}", file.display()),
+            None => row,
+        }
+    }
 }
 
 impl Report {
@@ -94,7 +116,22 @@ impl Report {
             rows: u64,
             columns: Vec<Column<'a>>,
             losses: Vec<Entry<'a>>,
+            mixed: Vec<Kind<'a>>,
+            opaque: Vec<Opaque<'a>>,
             first_bad_cell: Option<String>,
+        }
+        #[derive(Serialize)]
+        struct Kind<'a> {
+            path: &'a str,
+            kind: &'a str,
+            count: u64,
+            first_row: Option<u64>,
+            first_file: Option<Cow<'a, str>>,
+        }
+        #[derive(Serialize)]
+        struct Opaque<'a> {
+            path: &'a str,
+            class: &'a str,
         }
         #[derive(Serialize)]
         struct Column<'a> {
@@ -120,7 +157,17 @@ impl Report {
             is_value_loss: kind.is_value_loss(),
             description: kind.to_string(),
         });
+        let mixed = self.kinds.iter().map(|((path, kind), seen)| Kind {
+            path,
+            kind,
+            count: seen.count,
+            first_row: seen.first.row(),
+            first_file: seen.first.file().map(|file| file.to_string_lossy()),
+        });
+        let opaque = self.opaque.iter().map(|(path, class)| Opaque { path, class });
         pretty_json(&ReportFile {
+            mixed: mixed.collect(),
+            opaque: opaque.collect(),
             arrow_pickle_report: VERSION,
             rows: self.rows,
             columns: columns.collect(),
@@ -133,7 +180,11 @@ impl Report {
     pub fn merge(&mut self, later: Self) {
         self.rows += later.rows;
         if self.columns.is_empty() {
-            self.columns = later.columns;
+            (self.columns, self.opaque) = (later.columns, later.opaque);
+        }
+        for (key, seen) in later.kinds {
+            let count = seen.count;
+            (self.kinds.entry(key).and_modify(|ours| ours.count += count)).or_insert(seen);
         }
         for (key, count) in later.losses {
             *self.losses.entry(key).or_default() += count;
@@ -170,14 +221,53 @@ impl Report {
         }
     }
 
+    pub(crate) fn note_kind(&mut self, path: &str, name: &str, count: u64, first_row: usize) {
+        if count > 0 {
+            let first = Error::mismatch("").at_row(first_row);
+            (self.kinds).insert((path.to_owned(), name.to_owned()), Occurrence { count, first });
+        }
+    }
+
     pub(crate) fn note_bad_cell(&mut self, path: &str, error: Error) {
         self.note(LossKind::BadCell, path, 1);
         self.note_error(Some(error));
     }
 
-    /// Adds to the position of the first error.
-    pub(crate) fn map_error(&mut self, locate: impl FnOnce(Error) -> Error) {
-        self.first_error = self.first_error.take().map(locate);
+    /// Adds to each position: that of the first error, and that of the first value of each kind.
+    pub(crate) fn map_error(&mut self, locate: impl Fn(Error) -> Error) {
+        self.first_error = self.first_error.take().map(&locate);
+        for seen in self.kinds.values_mut() {
+            seen.first = locate(seen.first.clone());
+        }
+    }
+
+    /// A line for each path with mixed values: the commonest kind first, and where each other starts.
+    fn write_kinds(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = Vec::from_iter(&self.kinds);
+        let paths = all.chunk_by(|a, b| a.0.0 == b.0.0).filter(|kinds| kinds.len() > 1);
+        let lines = paths.map(|kinds| {
+            let mut kinds = kinds.to_vec();
+            kinds.sort_by_key(|(_, seen)| std::cmp::Reverse(seen.count));
+            let parts = kinds.iter().enumerate().map(|(rank, ((_, name), seen))| match rank {
+                0 => format!("{} {name}", seen.count),
+                _ => format!("{} {name}, first in {}", seen.count, seen.place()),
+            });
+            format!("{}: {}", shortened(&kinds[0].0.0), Vec::from_iter(parts).join("; "))
+        });
+        write_section(f, "mixed", lines.collect())
+    }
+}
+
+fn write_section(f: &mut fmt::Formatter<'_>, title: &str, lines: Vec<String>) -> fmt::Result {
+    if !lines.is_empty() {
+        writeln!(f, "{title}:")?;
+    }
+    for line in lines.iter().take(SHOWN_GRAVE_PATHS) {
+        writeln!(f, "  {}", Printable(line))?;
+    }
+    match lines.len().saturating_sub(SHOWN_GRAVE_PATHS) {
+        0 => Ok(()),
+        more => writeln!(f, "  and {more} more"),
     }
 }
 
@@ -191,6 +281,9 @@ impl fmt::Display for Report {
                 Printable(&shortened(became))
             )?;
         }
+        self.write_kinds(f)?;
+        let opaque = (self.opaque.iter()).map(|(path, class)| shortened(&format!("{path}: {class}")).into());
+        write_section(f, "opaque, kept as the class's internals", opaque.collect())?;
         writeln!(
             f,
             "{}",

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use indexmap::map::RawEntryApiV1;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::pickle::{Kind, Value, same_bytes};
+use crate::pickle::same_bytes;
 use crate::tensor::DType;
 
 pub(crate) type Keyed<T> = IndexMap<String, T, foldhash::fast::RandomState>;
@@ -73,7 +73,7 @@ pub(crate) enum Type {
         members: Vec<String>,
         /// The values of members by name, which the field's metadata records.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-        values: BTreeMap<String, MemberValue<String>>,
+        values: BTreeMap<String, serde_json::Value>,
     },
     List(Box<Type>),
     /// A list whose field's metadata records that it was a numpy array.
@@ -91,8 +91,24 @@ pub(crate) enum Type {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         class: Option<String>,
     },
+    /// Dicts whose keys no map can have, as a list of structs of `key` and `value`.
+    Pairs {
+        key: Box<Type>,
+        value: Box<Type>,
+    },
     Tensor(TensorType),
     Image(TensorType),
+    /// An image as a struct of `bytes`, a PNG file, and `path`, which is null.
+    Png,
+    /// Objects of one class, each as the value that it stands for: the argument of an imported enum
+    /// member, or the rows of a DataFrame.
+    Object {
+        class: String,
+        #[serde(rename = "as")]
+        value: Box<Type>,
+    },
+    /// Values of several kinds, as a struct of which the child that is named for a value's kind is set.
+    Kinds(#[serde(deserialize_with = "each_key_once")] Keyed<Type>),
     Json,
     /// Stays an object column.
     Pickle,
@@ -151,45 +167,6 @@ pub(crate) struct TensorType {
     /// hold a `FixedSizeList`, which pyarrow before 26 cannot read from Parquet under a null.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) as_lists: bool,
-}
-
-/// A value of an enum's member that a plan can record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub(crate) enum MemberValue<T> {
-    Int(i64),
-    Text(T),
-}
-
-impl<'g> MemberValue<&'g str> {
-    /// A longer text is not recorded. It names a member only by being the very same object.
-    const LONGEST: usize = 64;
-
-    #[inline]
-    pub(crate) fn of(value: Value<'g>) -> Option<Self> {
-        match value.kind() {
-            Kind::Int(int) => Some(Self::Int(int)),
-            Kind::Str(text) if text.len() <= Self::LONGEST => Some(Self::Text(text)),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn into_owned(self) -> MemberValue<String> {
-        match self {
-            Self::Int(int) => MemberValue::Int(int),
-            Self::Text(text) => MemberValue::Text(text.to_owned()),
-        }
-    }
-}
-
-impl MemberValue<String> {
-    #[inline]
-    pub(crate) fn as_deref(&self) -> MemberValue<&str> {
-        match self {
-            Self::Int(int) => MemberValue::Int(*int),
-            Self::Text(text) => MemberValue::Text(text),
-        }
-    }
 }
 
 impl TensorType {
@@ -321,14 +298,26 @@ impl Type {
             Self::Tensor(tensor) | Self::Image(tensor) => vec![&tensor.element],
             Self::Tuple(items) => items.iter().collect(),
             Self::Struct(record) => record.fields.values().collect(),
-            Self::Map { key, value, .. } => vec![key, value],
+            Self::Kinds(kinds) => kinds.values().collect(),
+            Self::Object { value, .. } => vec![value],
+            Self::Map { key, value, .. } | Self::Pairs { key, value } => vec![key, value],
             _ => Vec::new(),
         }
     }
 
+    /// Whether this type or any inside it passes `test`.
+    pub(crate) fn has(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.children().into_iter().any(|child| child.has(test))
+    }
+
     /// Whether any part of this type falls back to JSON.
     pub(crate) fn has_json(&self) -> bool {
-        *self == Self::Json || self.children().into_iter().any(Self::has_json)
+        self.has(&|part| *part == Self::Json)
+    }
+
+    /// Whether any part of this type holds values that share no Arrow type.
+    pub(crate) fn is_mixed(&self) -> bool {
+        self.has(&|part| matches!(part, Self::Json | Self::Kinds(_)))
     }
 
     /// The number of Parquet columns, roughly.
@@ -376,6 +365,12 @@ impl fmt::Display for Type {
             Self::Map { key, value, class } => {
                 write!(f, "map<{key}, {value}>")?;
                 class.iter().try_for_each(|class| write!(f, " of {class}"))
+            }
+            Self::Pairs { key, value } => write!(f, "pairs<{key}, {value}>"),
+            Self::Object { class, value } => write!(f, "{class}({value})"),
+            Self::Kinds(kinds) => {
+                let kinds = kinds.iter().map(|(name, kind)| format!("{name}: {kind}"));
+                write!(f, "kinds<{}>", list(kinds.collect()))
             }
             Self::Tensor(tensor) | Self::Image(tensor) => {
                 let axes = tensor

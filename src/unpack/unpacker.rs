@@ -6,13 +6,15 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
+use super::descriptions::describe_columns;
 use super::fill::Filler;
 use super::infer::Summary;
 use super::options::Options;
 use super::path::ValuePath;
+use super::plain;
 use super::plan::Plan;
 use super::ray_tensors::{irregular_field, tensor_field, to_irregular, to_tensors};
-use super::report::Report;
+use super::report::{LossKind, Report};
 use super::types::Type;
 use crate::column::nested::{
     self, batch_of, holds_objects, is_object, rewrite_batch, rewrite_schema, top_level_row,
@@ -44,7 +46,7 @@ pub fn unpack(field: &Field, array: &ArrayRef, options: &Options) -> Result<(Fie
     summary.update(&batch, options)?;
     let mut unpacker = Unpacker::try_new(&schema, &summary.plan(), options)?;
     let whole = unpacker
-        .attempt(&batch, u64::MAX)?
+        .attempt(&batch, u64::MAX, 0)?
         .expect("there is no bound on the room");
     unpacker.report.check_strict(options)?;
     Ok((unpacker.schema.fields()[0].clone(), whole.column(0).clone()))
@@ -103,7 +105,7 @@ impl Job {
         plan: &Plan,
         options: &Options,
     ) -> Result<(FieldRef, Self)> {
-        let Some(target) = plan.target(path) else {
+        let Some(column) = plan.column(path) else {
             let unplanned = "the plan has no type for this object column";
             return match is_ray_tensor(field) {
                 true if plan.is_irregular(path) => {
@@ -113,11 +115,12 @@ impl Job {
                 false => Err(Error::invalid_argument(unplanned)),
             };
         };
-        let output = with_metadata_of(field, target.to_field(field.name())?).into();
-        if *target == Type::Pickle {
+        let output = with_metadata_of(field, plan.output(column, field.name())?).into();
+        if column.target == Type::Pickle {
             return Ok((output, Self::KeepPickled));
         }
-        let filler = Filler::try_new(path.join("."), target, ValuePath::new(), options)?;
+        let planned = (&column.target, plan.has_provenance().then_some(&column.python));
+        let filler = Filler::try_new(path.join("."), planned, ValuePath::new(), options)?;
         Ok((output, Self::Fill(Box::new(filler))))
     }
 }
@@ -144,13 +147,18 @@ impl Unpacker {
             let (output, job) = Job::try_new(path, field, plan, options)?;
             let became = plan.describe(path).unwrap_or_else(|| describe(&output));
             report.columns.push((path.join("."), became));
+            report.opaque.extend(plan.column(path).into_iter().flat_map(|column| column.opaque()));
             jobs.push((output.clone(), job));
             Ok(output)
         })?;
         let (mut fields, mut kept) = (Vec::new(), Vec::new());
         let originals = nested::normalize_schema(schema)?;
         for (original, field) in originals.fields().iter().zip(unpacked.fields()) {
-            fields.push(field.clone());
+            let is_converted = options.is_plain && !plain::is_plain(field);
+            if is_converted && !plan.changes(original) {
+                report.note(LossKind::Type, field.name(), 1);
+            }
+            fields.push(if is_converted { plain::field(field)? } else { field.clone() });
             kept.push(options.keep_pickles && holds_objects(original));
             if kept.ends_with(&[true]) {
                 let mut name = format!("{}_pickle", field.name());
@@ -162,7 +170,7 @@ impl Unpacker {
             }
         }
         let output = Schema::new_with_metadata(fields, schema.metadata().clone());
-        let output = drop_stale_metadata(output, schema);
+        let output = describe_columns(drop_stale_metadata(output, schema), plan);
         let (input, schema) = (Arc::new(schema.clone()), Arc::new(output));
         Ok(Self {
             input,
@@ -202,6 +210,7 @@ impl Unpacker {
     pub fn take_report(&mut self) -> Report {
         let empty = Report {
             columns: self.report.columns.clone(),
+            opaque: self.report.opaque.clone(),
             ..Report::default()
         };
         std::mem::replace(&mut self.report, empty)
@@ -230,21 +239,17 @@ impl Unpacker {
         if piece.num_rows() > 1 {
             piece = size::split_off(&mut piece, MOST_INPUT);
         }
-        let had_error = self.report.first_error.is_some();
         let unpacked = loop {
             let rows = piece.num_rows();
             // A single row cannot be cut, though it may hold many cells.
-            match self.attempt(&piece, if rows > 1 { MOST_OUTPUT } else { u64::MAX }) {
+            let room = if rows > 1 { MOST_OUTPUT } else { u64::MAX };
+            match self.attempt(&piece, room, rest.first_row) {
                 Ok(Some(unpacked)) => break unpacked,
                 Ok(None) => rest.most_rows = rows.div_ceil(4),
                 Err(error) => return Some(Err(error.after_rows(rest.first_row))),
             }
             piece = piece.slice(0, rest.most_rows);
         };
-        if !had_error {
-            self.report
-                .map_error(|error| error.after_rows(rest.first_row));
-        }
         let (rows, left) = (piece.num_rows(), batch.num_rows() - piece.num_rows());
         if size::batch_bytes(&unpacked, 0..rows) < MOST_OUTPUT as usize / 64 {
             rest.most_rows = rest.most_rows.saturating_mul(2);
@@ -254,8 +259,9 @@ impl Unpacker {
         Some(Ok(unpacked))
     }
 
-    /// Unpacks all of `batch`, unless a column expands past `room`. Only success is reported.
-    fn attempt(&mut self, batch: &RecordBatch, room: u64) -> Result<Option<RecordBatch>> {
+    /// Unpacks all of `batch`, unless a column expands past `room`. Only success is reported, with
+    /// rows that count from `first_row`.
+    fn attempt(&mut self, batch: &RecordBatch, room: u64, first_row: u64) -> Result<Option<RecordBatch>> {
         let same = |(a, b): (&FieldRef, &FieldRef)| {
             a.name() == b.name() && a.data_type().equals_datatype(b.data_type())
         };
@@ -318,7 +324,11 @@ impl Unpacker {
         })?;
         let mut columns = Vec::new();
         for (index, &kept) in self.kept.iter().enumerate() {
-            columns.push(unpacked.column(index).clone());
+            let (field, array) = (unpacked.schema_ref().field(index), unpacked.column(index));
+            columns.push(match self.options.is_plain && !plain::is_plain(field) {
+                true => plain::array(field, array).map_err(|error| error.in_column(field.name()))?,
+                false => array.clone(),
+            });
             if kept {
                 let original = nested::normalize_batch(&batch.project(&[index])?)?;
                 columns.push(original.column(0).clone());
@@ -328,6 +338,7 @@ impl Unpacker {
             summary.note_tensors(batch)?;
             all.merge(summary);
         }
+        report.map_error(|error| error.after_rows(first_row));
         report.rows = batch.num_rows() as u64;
         self.report.merge(report);
         batch_of(self.schema.clone(), columns, batch.num_rows()).map(Some)
@@ -355,6 +366,14 @@ impl Remainder {
 
 fn is_chosen(plan: &Plan, path: &[&str], field: &Field) -> bool {
     is_object(path, field) || is_ray_tensor(field) || plan.target(path).is_some()
+}
+
+impl Options {
+    /// Whether a job with these options and `plan` does anything to the top-level column `field`.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn changes(&self, plan: &Plan, field: &Field) -> bool {
+        plan.changes(field) || (self.is_plain && !plain::is_plain(field))
+    }
 }
 
 impl Plan {

@@ -10,6 +10,7 @@ use crate::column::nested::{find_fields, is_object, rewrite_batch, rewrite_schem
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::Result;
 use crate::io::fields::{any_field, edit_metadata, is_type_key};
+use crate::unpack::infer::choose::types_only;
 use crate::unpack::{LossKind, Options, Summary};
 
 /// Reads the mixed fields of `dataset`, and gives each a native type.
@@ -32,7 +33,7 @@ pub(super) fn settle(dataset: Dataset) -> Result<Dataset> {
         let updated = rows.and_then(|rows| summary.update(&rows, &Options::new()));
         updated.map_err(|error| batch.locate(error))?;
     }
-    let (plan, mut losses) = (summary.plan(), Vec::new());
+    let (plan, mut losses) = (summary.plan_with(|c| types_only(&c.root, c.style)), Vec::new());
     let settled = rewrite_schema(&schema, &|_, f| unify::is_mixed(f), &mut |path, field| {
         let settled = plan.field(path).expect("the summary saw this column");
         let kind = match settled.extension_type_name() {

@@ -70,6 +70,15 @@ struct ObjectColumn {
     /// The most frequent first.
     classes: Vec<Class>,
     unpacks_to: String,
+    /// The values that are only the internals of their class.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    opaque: Vec<Opaque>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Opaque {
+    path: String,
+    class: String,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -175,7 +184,7 @@ pub fn inspect(
     let plan = summary.plan();
     let object_column = |(path, _): (Vec<String>, _)| {
         let parts = Vec::from_iter(seen.iter().filter_map(|part| part.get(&path)));
-        ObjectColumn::new(plan.describe(&path).unwrap_or_default(), path, &parts)
+        ObjectColumn::new(&plan, path, &parts)
     };
     let column = |field: &Field| Column {
         name: field.name().clone(),
@@ -198,7 +207,10 @@ pub fn inspect(
 }
 
 impl ObjectColumn {
-    fn new(unpacks_to: String, column: Vec<String>, parts: &[&Seen]) -> Self {
+    fn new(plan: &Plan, column: Vec<String>, parts: &[&Seen]) -> Self {
+        let unpacks_to = plan.describe(&column).unwrap_or_default();
+        let opaque = plan.column(&column).into_iter().flat_map(|column| column.opaque());
+        let opaque = opaque.map(|(path, class)| Opaque { path, class }).collect();
         let (mut total, mut classes) = (Tally::default(), BTreeMap::<&str, Tally>::new());
         for part in parts {
             total.add(part.total);
@@ -220,6 +232,7 @@ impl ObjectColumn {
             trailing_cells: parts.iter().map(|part| part.trailing_cells).sum(),
             classes,
             unpacks_to,
+            opaque,
         }
     }
 }
@@ -298,6 +311,9 @@ impl fmt::Display for ObjectColumn {
         list(f, "  ", &self.classes, SHOWN_CLASSES, |class| {
             let (cells, bytes) = (class.tally.cells, size(class.tally.bytes));
             format!("{cells:width$}  {bytes:>8}  {}", Printable(&class.class))
+        })?;
+        list(f, "  ", &self.opaque, SHOWN_CLASSES, |Opaque { path, class }| {
+            format!("opaque: {}: {}", short(path), short(class))
         })?;
         write!(f, "  unpacks to {}", short(&self.unpacks_to))
     }

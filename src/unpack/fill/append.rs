@@ -2,13 +2,19 @@
 
 use super::column::Column;
 use super::store::Layout;
+use super::tally::Usual;
 use crate::error::{Error, Result};
 use crate::json::PlainWriter;
 use crate::limits::Budget;
 use crate::pickle::{Encoder, GraphBuilder, Id, Kind, Node, Value};
+use crate::python::original::Original;
 use crate::python::walk::{Step, Walk};
-use crate::python::{Data, Instance, Leaf, Mapping, MappingKind, Sequence, SequenceKind};
+use crate::python::{Data, Instance, Mapping, MappingKind, Sequence, SequenceKind, View};
+use crate::unpack::Options;
+use crate::unpack::infer::observe::Observer;
 use crate::unpack::item::{Item, Part};
+use crate::unpack::kind;
+use crate::unpack::provenance::Null;
 use crate::unpack::report::LossKind;
 use crate::unpack::types::{Type, word};
 
@@ -17,12 +23,18 @@ use crate::unpack::types::{Type, word};
 pub(super) struct Scratch {
     /// What the current cell has lost, and the id of the column that lost it.
     pub(super) losses: Vec<(usize, LossKind)>,
+    /// The kind of each of its mixed values.
+    pub(super) kinds: Vec<usize>,
     pub(super) order: Vec<usize>,
     json: Vec<u8>,
     encoder: Encoder,
     /// Whether a text column takes only `str`, and not what has a text form.
     pub(super) only_str: bool,
-    pub(super) members_as_values: bool,
+    /// Whether the plan records what the values were in Python.
+    pub(super) has_provenance: bool,
+    /// What a value adds to its column's tally: 1, or 0 if none is kept or the value is observed already.
+    pub(super) step: u64,
+    pub(super) options: Options,
 }
 
 /// Appends the values of one cell to their columns. It recurses no deeper than the column's type.
@@ -71,76 +83,169 @@ impl<'g> Appender<'_, 'g> {
     #[inline(always)]
     fn plain(&mut self, column: &mut Column, value: Value<'g>) -> Option<Result<()>> {
         let (store, budget) = (&mut column.store, &mut self.walk.budget);
-        match column.target {
-            Type::Int64 => store.push(value.as_i64()?.to_ne_bytes()),
-            Type::Float64 => store.push(value.as_f64()?.to_ne_bytes()),
-            Type::Bool => store.push([value.as_bool()?.into()]),
-            Type::Utf8 => {
+        match column.usual {
+            Usual::Int => store.push(value.as_i64()?.to_ne_bytes()),
+            Usual::Float => {
+                let float = value.as_f64()?;
+                column.tally.has_number |= !float.is_nan();
+                store.push(float.to_ne_bytes());
+            }
+            Usual::Bool => store.push([value.as_bool()?.into()]),
+            Usual::Str => {
                 let text = value.as_str()?.as_bytes();
+                column.tally.values += self.scratch.step;
                 let paid = budget.spend(Budget::PER_VALUE + text.len() as u64);
                 return Some(paid.and_then(|()| store.push_bytes(text)));
             }
             _ => return None,
         }
+        column.tally.values += self.scratch.step;
         Some(budget.spend_values(1))
     }
 
     #[inline(never)]
     fn value(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
-        match (&column.target, value.kind()) {
-            (Type::Pickle, _) => return self.pickle(column, value),
+        let id = Some(value.id());
+        match (column.usual, value.kind()) {
+            (Usual::List, Kind::List(items)) => {
+                column.tally.values += self.scratch.step;
+                self.walk.budget.spend_values(1)?;
+                self.list(column, Sequence::new(SequenceKind::List, items), id)
+            }
+            (Usual::Dict, Kind::Dict(entries)) => {
+                column.tally.values += self.scratch.step;
+                self.walk.budget.spend_values(1)?;
+                self.dict_as_struct(column, Mapping::new(MappingKind::Dict, entries), id)
+            }
+            _ if matches!(column.target, Type::Pickle) => self.pickle(column, value),
             (_, Kind::None) => {
+                column.tally.nones += self.scratch.step;
+                if column.null != Null::None {
+                    self.lose(column, LossKind::MissingValue);
+                }
                 self.walk.budget.spend_values(1)?;
-                return self.null(column);
+                self.null(column)
             }
-            // These have nothing to recognise and nothing to lose.
-            (Type::List(_), Kind::List(items)) => {
-                self.walk.budget.spend_values(1)?;
-                return self.list(
-                    column,
-                    Sequence::new(SequenceKind::List, items),
-                    Some(value.id()),
-                );
-            }
-            (Type::Struct(_), Kind::Dict(entries)) => {
-                self.walk.budget.spend_values(1)?;
-                let dict = Mapping::new(MappingKind::Dict, entries);
-                return self.dict_as_struct(column, dict, Some(value.id()));
-            }
-            _ => {}
+            _ => self.any_value(column, value),
         }
-        self.any_value(column, value)
     }
 
     #[inline(never)]
     fn any_value(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
         let data = value.data();
         self.walk.budget.pay(value, &data)?;
-        if let Data::Rich(_) | Data::Leaf(Leaf::Formatted(_)) = data
-            && let Some(instance) = as_planned_instance(column, value)
+        if let (Usual::Instance, Data::Record(instance)) = (column.usual, &data)
+            && let Some(class) = column.exact_class(value, instance)
         {
-            self.walk
-                .budget
-                .pay(value, &Data::Record(instance.clone()))?;
-            return self.instance(column, &instance, Some(value.id()));
+            column.classes[class].tally += self.scratch.step;
+            return self.attributes(column, instance, Some(class), Some(value.id()));
         }
-        match Item::of(&data) {
+        let original = Original::of(value, &data);
+        let step = std::mem::take(&mut self.scratch.step);
+        if step > 0 {
+            let mut observer = Observer::new(self.walk.budget.clone(), column.depth, &self.scratch.options);
+            observer.data(&mut column.tally.rest, value, &data, &original)?;
+        }
+        self.recognised(column, value, &data, &original)?;
+        self.scratch.step = step;
+        Ok(())
+    }
+
+    /// Appends a value that has been paid for.
+    #[inline]
+    pub(super) fn recognised(
+        &mut self,
+        column: &mut Column,
+        value: Value<'g>,
+        data: &Data<'g>,
+        original: &Original<'g>,
+    ) -> Result<()> {
+        let item = match data {
+            Data::Lowered(lowered) if matches!(Item::of(&lowered.value.data()), Item::Null) => Item::Null,
+            _ => Item::of(data),
+        };
+        match item {
             Item::Enum(member)
-                if self.scratch.members_as_values
+                if self.scratch.options.members_as_values
                     && let Some(builtin) = member.as_builtin() =>
             {
-                self.value(column, builtin)
+                return self.part(column, Part::Value(builtin));
             }
-            Item::Null => {
-                self.count_null(column, &data);
-                self.null(column)
+            Item::Float(float, _) if !(float.is_nan() && self.makes_nan_null(column)) => {}
+            Item::Null | Item::Float(..) => {
+                self.count_null(column, data);
+                return self.null(column);
             }
-            _ if matches!(column.target, Type::Json) => self.json(column, value),
-            item => {
-                self.count_data(column, value, &data);
-                self.item(column, item, Some(value.id()))
-            }
+            _ => {}
         }
+        match column.wrapper {
+            Some(_) => self.wrapped(column, value, data),
+            None => self.unwrapped(column, value, (data, item), original),
+        }
+    }
+
+    /// As [`recognised`](Self::recognised), for a value that is no null and has no wrapper to take off.
+    #[inline]
+    pub(super) fn unwrapped(
+        &mut self,
+        column: &mut Column,
+        value: Value<'g>,
+        (data, item): (&Data<'g>, Item<'_, 'g>),
+        original: &Original<'g>,
+    ) -> Result<()> {
+        match (&column.target, data) {
+            (Type::Json, _) => return self.json(column, value),
+            (Type::Kinds(_), _) => return self.of_its_kind(column, value, data, original),
+            (Type::Struct(_), _) if let Some(instance) = self.as_planned_instance(column, value, data) => {
+                self.walk.budget.pay(value, &Data::Record(instance.clone()))?;
+                return self.instance(column, &instance, value);
+            }
+            (_, Data::Lowered(lowered)) => {
+                self.lose(column, LossKind::PythonType);
+                let data = self.walk.budget.visit(lowered.value)?;
+                let original = Original::of(lowered.value, &data);
+                return self.unwrapped(column, lowered.value, (&data, Item::of(&data)), &original);
+            }
+            (_, Data::Record(instance)) => return self.instance(column, instance, value),
+            _ => {}
+        }
+        self.count_data(column, value, data, original);
+        match (&column.target, item) {
+            (Type::Png, Item::Rich(_)) if let View::Image(image) = value.view() => {
+                let [file, path] = &mut column.children[..] else {
+                    unreachable!("an image file has bytes and a path");
+                };
+                image.write_png(&mut file.store.bytes)?;
+                file.store.end_value(file.store.bytes.len())?;
+                column.store.len += 1;
+                self.null(path)
+            }
+            _ => self.item(column, item, Some(value.id())),
+        }
+    }
+
+    /// A value of a known type as the instance that its pickle spells, if the column has the fields
+    /// for that. A plan that was saved before the type joined the table must go on giving its columns.
+    fn as_planned_instance(
+        &self,
+        column: &Column,
+        value: Value<'g>,
+        data: &Data<'g>,
+    ) -> Option<Instance<'g>> {
+        let is_lowered = match data {
+            Data::Record(instance) => instance.repeats_attributes(),
+            _ => !matches!(data, Data::Map(_)),
+        };
+        if self.scratch.has_provenance || !is_lowered {
+            return None;
+        }
+        let (instance, keys) = (Instance::as_pickled(value.as_object()?), column.keys());
+        let is_planned = |(name, _): (&str, _)| keys.fields.contains_key(name);
+        let fits = match data {
+            Data::Record(_) => instance.fields().all(is_planned),
+            _ => instance.fields().any(is_planned),
+        };
+        (fits && column.wrapper.is_none()).then_some(instance)
     }
 
     #[inline]
@@ -154,27 +259,22 @@ impl<'g> Appender<'_, 'g> {
             (_, Item::Null) => self.null(column),
             (list, Item::Sequence(sequence)) if list.is_list() => self.list(column, sequence, id),
             (list, Item::Array(block)) if list.is_list() => {
-                self.count_array(column, block);
+                self.count_shape(column, block);
                 self.array_as_list(column, block, id)
             }
             (Type::Tuple(_), Item::Sequence(sequence)) => self.tuple(column, sequence, id),
             (Type::Struct(_), Item::Mapping(mapping)) => self.dict_as_struct(column, mapping, id),
-            (Type::Struct(_), Item::Instance(instance)) => self.instance(column, instance, id),
             (Type::Struct(_), Item::Record(record)) => self.structured(column, record),
             (Type::Struct(_), Item::Rich(record)) => self.rich(column, record),
             (Type::Map { class: None, .. }, Item::Mapping(mapping)) => {
                 self.map(column, mapping, id)
             }
-            (
-                Type::Map {
-                    class: Some(class), ..
-                },
-                Item::Instance(instance),
-            ) if instance.class().is(class) => self.instance_as_map(column, instance, id),
-            (Type::Tensor(_), Item::Array(block)) => {
-                self.count_array(column, block);
-                self.tensor(column, block, id)
+            (Type::Pairs { .. }, Item::Mapping(mapping)) => self.pairs(column, mapping, id),
+            (Type::Kinds(_), _) if let Some(index) = column.child_for(&kind::Kind::of(&item)) => {
+                self.start_kind(column, index)?;
+                self.item(&mut column.children[index], item, id)
             }
+            (Type::Tensor(_), Item::Array(block)) => self.tensor(column, block, id),
             (Type::Json | Type::Pickle, _) => self.rebuilt(column, item),
             _ => self.scalar(column, item),
         }
@@ -262,22 +362,10 @@ impl<'g> Appender<'_, 'g> {
     }
 }
 
-/// A lowered value as the instance that its pickle spells, if the column has the fields for that.
-/// A plan that was saved before the value's type joined the table must go on giving its columns.
-fn as_planned_instance<'g>(column: &Column, value: Value<'g>) -> Option<Instance<'g>> {
-    let Type::Struct(keys) = &column.target else {
-        return None;
-    };
-    let instance = Instance::of(value.as_object()?);
-    let is_planned = instance
-        .fields()
-        .any(|(name, _)| keys.fields.contains_key(name));
-    is_planned.then_some(instance)
-}
-
 #[cold]
 pub(super) fn misfit(column: &Column, item: &Item<'_, '_>) -> Error {
     let detail = match &column.target {
+        Type::Kinds(kinds) => format!(" of {}", Vec::from_iter(kinds.keys().cloned()).join(", ")),
         Type::Enum { class, .. } => format!(" {class}"),
         Type::Struct(record) if let Some(class) = &record.class => format!(" of {class}"),
         Type::Map {

@@ -1,17 +1,15 @@
-//! Appends sequences, dicts and instances.
+//! Appends sequences, and dicts as maps.
 
 use super::append::{Appender, misfit};
 use super::column::Column;
 use super::store::Layout;
+use super::tally::Usual;
 use crate::error::{Error, Result};
 use crate::pickle::{Id, Value};
 use crate::python::walk::Step;
-use crate::python::{Instance, Mapping, MappingKind, RichRecord, Sequence, SequenceKind};
-use crate::tensor::Record;
-use crate::unpack::block::Block;
-use crate::unpack::item::{AnyText, Item};
+use crate::python::{Mapping, Sequence};
+use crate::unpack::item::Item;
 use crate::unpack::report::LossKind;
-use crate::unpack::types::{StructType, Type, index_of};
 
 impl<'g> Appender<'_, 'g> {
     #[inline]
@@ -25,19 +23,17 @@ impl<'g> Appender<'_, 'g> {
         if !column.takes_items(items.len()) {
             return Err(misfit(column, &Item::Sequence(sequence)));
         }
-        if sequence.kind() != SequenceKind::List || column.is_array() {
-            self.lose(column, LossKind::Container);
-        }
         let child = &mut column.children[0];
-        let run = match child.target {
-            Type::Float64 => child
-                .store
-                .push_run(items, |item| item.as_f64().map(f64::to_ne_bytes)),
-            Type::Int64 => child
-                .store
-                .push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
+        let run = match child.usual {
+            Usual::Float => {
+                let mut floats = items.iter().map_while(|item| item.as_f64());
+                child.tally.has_number = child.tally.has_number || floats.any(|float| !float.is_nan());
+                (child.store).push_run(items, |item| item.as_f64().map(f64::to_ne_bytes))
+            }
+            Usual::Int => (child.store).push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
             _ => 0,
         };
+        child.tally.values += run as u64 * self.scratch.step;
         self.walk.budget.spend_values(run)?;
         for (index, item) in items.iter().enumerate().skip(run) {
             self.child(child, item, id, || Step::Index(index))?;
@@ -55,166 +51,10 @@ impl<'g> Appender<'_, 'g> {
         if items.len() != column.children.len() {
             return Err(misfit(column, &Item::Sequence(sequence)));
         }
-        self.lose(column, LossKind::Container);
         for (index, (child, item)) in column.children.iter_mut().zip(items).enumerate() {
             self.child(child, item, id, || Step::Index(index))?;
         }
         column.store.len += 1;
-        Ok(())
-    }
-
-    #[inline]
-    pub(super) fn dict_as_struct(
-        &mut self,
-        column: &mut Column,
-        mapping: Mapping<'g>,
-        id: Option<Id>,
-    ) -> Result<()> {
-        if column.keys().class.is_some() {
-            return Err(misfit(column, &Item::Mapping(mapping)));
-        }
-        if mapping.kind() != MappingKind::Dict {
-            self.lose(column, LossKind::Container);
-        }
-        let mut row = Row::of(column);
-        for (key, value) in mapping.entries() {
-            match key.as_str() {
-                Some(key) => self.field(&mut row, key, value, id)?,
-                None => self.other_key(&row, "a key that is not text")?,
-            }
-        }
-        if row.is_reordered {
-            self.scratch.losses.push((row.id, LossKind::KeyOrder));
-        }
-        self.end_row(row)
-    }
-
-    #[inline]
-    pub(super) fn instance(
-        &mut self,
-        column: &mut Column,
-        instance: &Instance<'g>,
-        id: Option<Id>,
-    ) -> Result<()> {
-        let class = column.keys().class.as_ref();
-        if class.is_some_and(|class| !instance.class().is(class)) {
-            return Err(misfit(column, &Item::Instance(instance)));
-        }
-        let fields = instance.fields();
-        let class_child = column.class_child;
-        let mut row = Row::of(column);
-        match class_child {
-            Some(index) => {
-                let (child, class) = (&mut row.children[index], instance.class());
-                if !matches!(child.target, Type::Utf8) {
-                    return Err(misfit(child, &Item::Global(class)).under_key(crate::python::CLASS));
-                }
-                child
-                    .store
-                    .bytes
-                    .extend_from_slice(class.module().as_bytes());
-                child.store.bytes.push(b'.');
-                child.store.push_bytes(class.name().as_bytes())?;
-                (row.filled, row.next) = (1, index + 1);
-            }
-            None if row.keys.class.is_none() => self.scratch.losses.push((row.id, LossKind::Class)),
-            None => {}
-        }
-        for (key, value) in fields {
-            self.field(&mut row, key, value, id)?;
-        }
-        self.end_row(row)
-    }
-
-    /// An element of a structured array.
-    pub(super) fn structured(&mut self, column: &mut Column, record: Record<'_>) -> Result<()> {
-        if column.keys().class.is_some() {
-            return Err(misfit(column, &Item::Record(record)));
-        }
-        let mut row = Row::of(column);
-        for (key, tensor) in record.fields() {
-            match row.child(key) {
-                Some(child) => (self.part(child, Block::of_tensor(&tensor).part()))
-                    .map_err(|error| error.under_key(key))?,
-                None => self.other_key(&row, format_args!("the field {key:?}"))?,
-            }
-        }
-        self.end_row(row)
-    }
-
-    pub(super) fn rich(&mut self, column: &mut Column, record: &dyn RichRecord<'g>) -> Result<()> {
-        let class = column.keys().class.as_ref();
-        let has_class = class.is_some();
-        let fits = class.is_none_or(|class| class == record.class());
-        let Some(fields) = record.fields().filter(|_| fits) else {
-            return Err(misfit(column, &Item::Rich(record)));
-        };
-        if !has_class {
-            self.lose(column, LossKind::Class);
-        }
-        let mut row = Row::of(column);
-        for (key, leaf) in &fields {
-            let Some(child) = row.child(key) else {
-                self.other_key(&row, format_args!("the field {key:?}"))?;
-                continue;
-            };
-            // The class tells what an array in the record was, so its Python type is no loss.
-            let appended = match (&child.target, Item::of_leaf(leaf)) {
-                (list, Item::Array(block)) if list.is_list() => {
-                    self.array_as_list(child, block, None)
-                }
-                (Type::Tensor(_), Item::Array(block)) => self.tensor(child, block, None),
-                (_, item) => self.item(child, item, None),
-            };
-            appended.map_err(|error| error.under_key(key))?;
-        }
-        self.end_row(row)
-    }
-
-    #[inline(always)]
-    fn field(
-        &mut self,
-        row: &mut Row<'_>,
-        key: &'g str,
-        value: Value<'g>,
-        id: Option<Id>,
-    ) -> Result<()> {
-        self.walk.budget.spend(key.len() as u64)?;
-        match row.child(key) {
-            Some(child) => self.child(child, value, id, || Step::Key(key)),
-            None => self.other_key(
-                row,
-                format_args!("the key {:?}", format_args!("{key:.200}").to_string()),
-            ),
-        }
-    }
-
-    #[cold]
-    fn other_key(&mut self, row: &Row<'_>, key: impl std::fmt::Display) -> Result<()> {
-        if !row.keys.drop_other_keys {
-            return Err(Error::mismatch(format_args!(
-                "{key} is not among the struct's fields"
-            )));
-        }
-        self.scratch.losses.push((row.id, LossKind::DroppedKey));
-        self.walk.budget.spend_values(1)
-    }
-
-    #[inline(always)]
-    fn end_row(&mut self, row: Row<'_>) -> Result<()> {
-        if row.filled < row.children.len() {
-            self.fill_missing(row.children, *row.len)?;
-        }
-        *row.len += 1;
-        Ok(())
-    }
-
-    /// Appends a null to each child that has no value for `row`.
-    fn fill_missing(&mut self, children: &mut [Column], row: usize) -> Result<()> {
-        for child in children.iter_mut().filter(|child| child.len() == row) {
-            self.lose(child, LossKind::MissingKey);
-            self.null(child)?;
-        }
         Ok(())
     }
 
@@ -225,9 +65,6 @@ impl<'g> Appender<'_, 'g> {
         id: Option<Id>,
     ) -> Result<()> {
         let entries = mapping.entries();
-        if mapping.kind() != MappingKind::Dict {
-            self.lose(column, LossKind::Container);
-        }
         let (column_id, known) = (column.id, self.scratch.losses.len());
         let [keys, values] = &mut column.children[..] else {
             unreachable!("a map has keys and values");
@@ -264,15 +101,13 @@ impl<'g> Appender<'_, 'g> {
         column.end_list()
     }
 
-    pub(super) fn instance_as_map(
-        &mut self,
-        column: &mut Column,
-        instance: &Instance<'g>,
-        id: Option<Id>,
-    ) -> Result<()> {
-        for (name, value) in instance.distinct_fields() {
-            self.scalar(&mut column.children[0], Item::Text(AnyText::Plain(name)))?;
-            self.child(&mut column.children[1], value, id, || Step::Key(name))?;
+    pub(super) fn pairs(&mut self, column: &mut Column, mapping: Mapping<'g>, id: Option<Id>) -> Result<()> {
+        let pair = &mut column.children[0];
+        for (index, (key, value)) in mapping.entries().iter().enumerate() {
+            for (side, part) in [key, value].into_iter().enumerate() {
+                self.child(&mut pair.children[side], part, id, || Step::Pair(index, side))?;
+            }
+            pair.store.len += 1;
         }
         column.end_list()
     }
@@ -309,61 +144,7 @@ fn distinct(keys: &Column, start: usize, order: &mut Vec<usize>) -> Option<Vec<(
     Some(kept)
 }
 
-/// The row of a struct that is being filled.
-struct Row<'a> {
-    keys: &'a StructType,
-    children: &'a mut [Column],
-    len: &'a mut usize,
-    id: usize,
-    /// How many children have their value.
-    filled: usize,
-    /// The child that the next key most likely names.
-    next: usize,
-    /// Whether a key has come after that of a later child.
-    is_reordered: bool,
-}
-
-impl<'a> Row<'a> {
-    #[inline(always)]
-    fn of(column: &'a mut Column) -> Self {
-        let Type::Struct(keys) = &column.target else {
-            unreachable!("only a struct has rows");
-        };
-        Self {
-            keys,
-            children: &mut column.children,
-            len: &mut column.store.len,
-            id: column.id,
-            filled: 0,
-            next: 0,
-            is_reordered: false,
-        }
-    }
-
-    /// The child for `key`, ready for its value. Of a key that comes twice, the later counts.
-    #[inline(always)]
-    fn child(&mut self, key: &str) -> Option<&mut Column> {
-        let index = index_of(&self.keys.fields, key, self.next)?;
-        self.is_reordered |= index < self.next;
-        self.next = index + 1;
-        let child = &mut self.children[index];
-        match child.len() == *self.len {
-            true => self.filled += 1,
-            false => child.truncate(*self.len),
-        }
-        Some(child)
-    }
-}
-
 impl Column {
-    #[inline(always)]
-    pub(super) fn keys(&self) -> &StructType {
-        match &self.target {
-            Type::Struct(keys) => keys,
-            _ => unreachable!("only a struct has keys"),
-        }
-    }
-
     /// Whether a list of this column can have `len` items.
     #[inline(always)]
     pub(super) fn takes_items(&self, len: usize) -> bool {

@@ -1,16 +1,18 @@
 //! Counts what a value has that its column does not tell.
 //!
-//! A column's type and metadata stand for one Python type: an `Int32` for `int`, a `List` for `list`,
-//! a `FixedSizeList` for a numpy array of its item's dtype. Whatever differs from that is a loss.
+//! A column stands for one Python type, which its plan records or its Arrow type implies. Whatever
+//! differs from that is a loss.
 
 use super::append::Appender;
 use super::column::Column;
-use crate::pickle::{Kind, Value};
-use crate::python::{ArrayOrigin, Data, DateTime, Leaf, SequenceKind};
-use crate::tensor::{ByteOrder, DType, TimeStep, TimeUnit};
+use crate::pickle::Value;
+use crate::python::blueprint::{Blueprint, MadeBy, Making};
+use crate::python::original::{Original, Zone};
+use crate::python::{ArrayOrigin, Data, DateTime, Instance, Leaf};
+use crate::tensor::DType;
 use crate::unpack::block::Block;
 use crate::unpack::report::LossKind;
-use crate::unpack::types::{Number, Type, Unit};
+use crate::unpack::types::{Number, Type};
 
 impl<'g> Appender<'_, 'g> {
     /// For a value that is not `None` and becomes a null.
@@ -23,46 +25,93 @@ impl<'g> Appender<'_, 'g> {
 
     /// For what a value has beyond its [`Item`](crate::unpack::item::Item).
     #[inline]
-    pub(super) fn count_data(&mut self, column: &Column, value: Value<'g>, data: &Data<'g>) {
-        let is_made_by_datetime = || {
-            let class = value
-                .as_object()
-                .and_then(|object| object.callable().as_global());
-            class.is_some_and(|class| class.module() == "datetime")
-        };
-        let is_other_type = match data {
-            Data::Leaf(Leaf::Packed(_)) => true,
-            Data::Leaf(Leaf::Str(_)) => value.as_object().is_some(),
-            Data::Leaf(Leaf::Bytes(_)) => !matches!(value.kind(), Kind::Bytes(_) | Kind::Py2Str(_)),
-            Data::Leaf(Leaf::DateTime(_)) | Data::Leaf(Leaf::TimeDelta(_)) => {
-                !is_made_by_datetime()
-            }
-            Data::Tensor(array) => {
-                array.origin() != ArrayOrigin::Numpy
-                    || array.subclass().is_some()
-                    || array.shape().is_empty()
-            }
-            Data::Rich(record) => record.is_subclass(),
-            _ => false,
-        };
-        if is_other_type {
-            self.lose(column, LossKind::PythonType);
+    pub(super) fn count_data(
+        &mut self,
+        column: &Column,
+        value: Value<'g>,
+        data: &Data<'g>,
+        original: &Original<'g>,
+    ) {
+        if *original != column.original {
+            self.count_type(column, data, original);
         }
         if data.has_attributes() {
             self.lose(column, LossKind::Extras);
         }
-        let kind = match data {
-            Data::Leaf(Leaf::DateTime(moment)) => return self.count_clock(column, moment),
-            Data::Leaf(Leaf::Time(time)) if time.fold() => LossKind::Fold,
-            Data::List(sequence) if matches!(sequence.kind(), SequenceKind::Deque(Some(_))) => {
-                LossKind::Settings
+        match data {
+            Data::Leaf(Leaf::DateTime(moment)) => self.count_clock(column, moment),
+            Data::Leaf(Leaf::Time(time)) if time.fold() => self.lose(column, LossKind::Fold),
+            Data::Leaf(Leaf::Uuid(_)) if has_safety(value) => self.lose(column, LossKind::Settings),
+            _ => {}
+        }
+    }
+
+    /// For a value of another Python type than its column stands for.
+    fn count_type(&mut self, column: &Column, data: &Data<'g>, original: &Original<'g>) {
+        use LossKind::{Container, PythonType, Settings, Text, TimeZone};
+        let is_text = matches!(column.target, Type::Utf8 | Type::StrBytes);
+        let is_same_zone = |ours: &Option<Zone<'_>>, theirs| match self.scratch.has_provenance {
+            true => ours == theirs,
+            false => {
+                let has_label = ours.as_ref().is_some_and(|zone| zone.label.is_some());
+                !has_label && column.zones.covers(ours.as_ref().map(Zone::time_zone))
             }
-            Data::Map(mapping) if mapping.default_factory().is_some() => LossKind::Settings,
-            Data::Record(instance) if instance.has_grouping() => LossKind::Settings,
-            Data::Leaf(Leaf::Uuid(_)) if has_safety(value) => LossKind::Settings,
-            _ => return,
         };
-        self.lose(column, kind);
+        let differences = match (original, &column.original, data) {
+            (Original::Datetime { zone, pandas }, Original::Datetime { zone: planned, pandas: unit }, _) => {
+                [(!is_same_zone(zone, planned), TimeZone), (pandas != unit, PythonType)]
+            }
+            (
+                Original::Array { dtype, rank, library },
+                Original::Array { dtype: planned, rank: axes, library: planned_library },
+                _,
+            ) => [
+                (dtype != planned, LossKind::DType),
+                ((rank, library) != (axes, planned_library), PythonType),
+            ],
+            (Original::Unrecordable, Original::Array { .. }, Data::Tensor(array)) => {
+                let is_numpy = array.origin() == ArrayOrigin::Numpy && array.subclass().is_none();
+                [(is_numpy, LossKind::DType), (!is_numpy, PythonType)]
+            }
+            (.., Data::List(_)) => {
+                [(true, Container), (matches!(original, Original::Deque { maxlen: Some(_) }), Settings)]
+            }
+            (.., Data::Map(mapping)) => [(true, Container), (mapping.default_factory().is_some(), Settings)],
+            (.., Data::Enum(_) | Data::Leaf(Leaf::Formatted(_) | Leaf::Decimal(_) | Leaf::Uuid(_))) => {
+                [(is_text, Text), (!is_text && self.scratch.has_provenance, PythonType)]
+            }
+            _ => [(true, PythonType), (false, PythonType)],
+        };
+        for (_, kind) in differences.into_iter().filter(|(differs, _)| *differs) {
+            self.lose(column, kind);
+        }
+    }
+
+    /// For an instance that `blueprint`, or one that is `assumed` for lack of it, would not make.
+    pub(super) fn count_making(
+        &mut self,
+        column: &Column,
+        value: Value<'g>,
+        instance: &Instance<'g>,
+        blueprint: Option<&Blueprint>,
+        assumed: MadeBy,
+    ) {
+        let making = Making::of(value, instance);
+        if !self.scratch.has_provenance {
+            if making.is_some_and(|making| making.has_grouping()) {
+                self.lose(column, LossKind::Settings);
+            }
+            return;
+        }
+        let assumed = (blueprint.is_none()).then(|| Blueprint::assumed(&instance.class().to_string(), assumed));
+        match making.zip(blueprint.or(assumed.as_ref())) {
+            Some((making, blueprint)) if making.follows(blueprint) => {
+                if !making.leaves_unset(blueprint).1 {
+                    self.lose(column, LossKind::Settings);
+                }
+            }
+            _ => self.lose(column, LossKind::Construction),
+        }
     }
 
     /// For what the instant of a datetime does not tell of its wall clock.
@@ -75,32 +124,11 @@ impl<'g> Appender<'_, 'g> {
         }
     }
 
-    /// For an array that goes into a list or a tensor.
+    /// For an array that goes into lists, which end at its first empty axis.
     #[inline]
-    pub(super) fn count_array(&mut self, column: &Column, block: Block<'_, 'g>) {
-        if !block.is_whole() {
-            return;
-        }
-        let mut elements = &column.children[0];
-        if column.target.is_list() {
-            if !column.is_array() {
-                self.lose(column, LossKind::PythonType);
-            }
-            let outer_axes = &block.shape()[..block.shape().len() - 1];
-            if outer_axes.contains(&0) {
-                self.lose(column, LossKind::Shape);
-            }
-            for _ in outer_axes {
-                elements = elements.children.first().unwrap_or(elements);
-            }
-        } else if let [data, _shape] = &column.children[..] {
-            elements = &data.children[0];
-        }
-        let keeps_dtype = block.packed().is_some_and(|tensor| {
-            tensor.byte_order() == ByteOrder::Little && elements.tells(tensor.dtype())
-        });
-        if !keeps_dtype {
-            self.lose(column, LossKind::DType);
+    pub(super) fn count_shape(&mut self, column: &Column, block: Block<'_, 'g>) {
+        if block.is_whole() && block.shape()[..block.shape().len() - 1].contains(&0) {
+            self.lose(column, LossKind::Shape);
         }
     }
 }
@@ -120,27 +148,6 @@ impl Column {
         match self.target {
             Type::Bool => Some(&DType::Bool),
             _ => self.number.map(Number::dtype),
-        }
-    }
-
-    /// Whether this column's type stands for `dtype`.
-    #[inline]
-    fn tells(&self, dtype: &DType) -> bool {
-        let step = |unit: &Unit| {
-            let unit = match unit {
-                Unit::S => TimeUnit::Second,
-                Unit::Ms => TimeUnit::Millisecond,
-                Unit::Us => TimeUnit::Microsecond,
-                Unit::Ns => TimeUnit::Nanosecond,
-            };
-            TimeStep::new(unit, 1)
-        };
-        match (&self.target, dtype) {
-            (Type::Complex64, DType::Complex64) | (Type::Complex128, DType::Complex128) => true,
-            (Type::Date, DType::DateTime64(own)) => *own == TimeStep::new(TimeUnit::Day, 1),
-            (Type::Timestamp { unit, .. }, DType::DateTime64(own))
-            | (Type::Duration(unit), DType::TimeDelta64(own)) => *own == step(unit),
-            _ => self.plain_dtype() == Some(dtype),
         }
     }
 }

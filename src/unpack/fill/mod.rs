@@ -4,19 +4,23 @@ mod append;
 mod arrays;
 mod column;
 mod containers;
+mod kinds;
 mod losses;
+mod records;
 mod scalars;
 mod store;
+mod tally;
 
 use arrow_array::ArrayRef;
 
 use self::append::{Appender, Scratch};
-use self::column::Column;
+use self::column::{Column, Names};
 pub(super) use self::scalars::unscaled;
 use super::infer::ColumnSummary;
 use super::item::Part;
 use super::options::Options;
 use super::path::ValuePath;
+use super::provenance::Provenance;
 use super::report::{LossKind, Report};
 use super::types::Type;
 use crate::error::{Error, ErrorKind, Result};
@@ -44,38 +48,42 @@ pub(super) struct Filler {
     root: Column,
     reader: CellReader,
     scratch: Scratch,
-    options: Options,
+    /// Whether the columns' tallies can stand in for observing the cells.
+    has_tallies: bool,
     /// The part of each cell to take.
     path: ValuePath,
     /// Whether a value that does not fit is null, whatever a bad cell does.
     pub(super) misfit_is_null: bool,
-    /// The path of each column of the tree, and what it has lost.
-    paths: Vec<String>,
+    names: Names,
+    /// What each column of the tree has lost.
     losses: Vec<Counts>,
+    /// For each kind among mixed values, how many have come and the row of the first.
+    kinds: Vec<(u64, usize)>,
     first_error: Option<Error>,
 }
 
 impl Filler {
-    /// `name` starts the paths in a report.
+    /// `name` starts the paths in a report. A plan of types alone has no `python`.
     pub(super) fn try_new(
         name: String,
-        target: &Type,
+        (target, python): (&Type, Option<&Provenance>),
         path: ValuePath,
         options: &Options,
     ) -> Result<Self> {
-        let mut paths = Vec::new();
-        let root = Column::new(target, &target.to_field("")?, name, &mut paths);
-        let mut scratch = Scratch::default();
-        scratch.members_as_values = options.members_as_values;
+        let (mut names, mut scratch) = (Names::default(), Scratch::default());
+        let planned = (target, python.unwrap_or(Provenance::NOTHING));
+        let root = Column::new(planned, &target.to_field("")?, (name, 0), &mut names);
+        (scratch.options, scratch.has_provenance) = (options.clone(), python.is_some());
         Ok(Self {
             root,
             reader: options.cell_reader(),
             scratch,
-            options: options.clone(),
+            has_tallies: tally::is_complete(target) && !options.has_no_shortcuts,
             path,
             misfit_is_null: false,
-            losses: vec![Counts::default(); paths.len()],
-            paths,
+            losses: vec![Counts::default(); names.paths.len()],
+            kinds: vec![(0, 0); names.kinds.len()],
+            names,
             first_error: None,
         })
     }
@@ -87,14 +95,15 @@ impl Filler {
         &mut self,
         objects: &PickledObjectArray,
         room: u64,
-        mut summary: Option<&mut ColumnSummary>,
+        summary: Option<&mut ColumnSummary>,
     ) -> Result<Option<ArrayRef>> {
         self.scratch.only_str = self.misfit_is_null;
         self.root.clear();
-        if let Some(summary) = &mut summary {
-            summary.begin(&self.options);
-        }
-        let mut used = 0_u64;
+        let options = self.scratch.options.clone();
+        let mut seen = ColumnSummary::default();
+        let is_tallied = summary.is_some() && self.has_tallies;
+        // A cell that fails halfway leaves a part of itself in the tallies.
+        let (mut used, mut is_spoiled) = (0_u64, false);
         for (row, cell) in objects.iter().enumerate() {
             if used > room {
                 return Ok(None);
@@ -104,27 +113,33 @@ impl Filler {
                 self.root
                     .each(&mut |column| column.store.reserve_times(times + times / 16));
             }
-            let mut is_observed = false;
+            let mut is_seen = false;
             let filled = self.reader.read(cell, |value| {
-                if let Some(summary) = &mut summary {
-                    let whole = Part::Value(value);
-                    is_observed =
-                        (summary.observe(Budget::of(value), whole, &self.options)).is_ok();
-                }
-                match append(&mut self.root, value, &self.path, &mut self.scratch) {
+                is_seen = is_tallied
+                    || summary.is_none()
+                    || seen.observe(Budget::of(value), Part::Value(value), &options).is_ok();
+                self.scratch.step = is_tallied.into();
+                let appended = append(&mut self.root, value, &self.path, &mut self.scratch);
+                is_spoiled |= appended.is_err();
+                match appended {
                     Err(error) if self.misfit_is_null && error.kind() == ErrorKind::Mismatch => {
                         Ok(None)
                     }
                     appended => appended,
                 }
             })?;
-            if let Some(summary) = summary.as_mut().filter(|_| !is_observed) {
-                summary.root.nulls += 1;
+            if !is_seen {
+                seen.note_null();
             }
             let spent = match filled {
                 Cell::Value(Some(spent)) => {
                     for &(column, kind) in &self.scratch.losses {
                         self.losses[column].add(kind, 1);
+                    }
+                    for &kind in &self.scratch.kinds {
+                        let (count, first_row) = &mut self.kinds[kind];
+                        *first_row = if *count == 0 { row } else { *first_row };
+                        *count += 1;
                     }
                     spent
                 }
@@ -137,6 +152,17 @@ impl Filler {
             };
             used = used.saturating_add(spent);
         }
+        match summary {
+            Some(summary) if is_tallied && is_spoiled => summary.update(objects, &options, |_| {})?,
+            Some(summary) => {
+                if is_tallied {
+                    seen.add(self.root.take_node());
+                }
+                summary.begin(&options);
+                summary.merge(seen);
+            }
+            None => {}
+        }
         self.root.each(&mut |column| {
             if column.is_renamed {
                 let values = column.len() - column.store.null_count();
@@ -148,7 +174,7 @@ impl Filler {
 
     /// Makes `row` null in place of whatever it has got, and gives the room that this takes.
     fn null(&mut self, row: usize) -> Result<u64> {
-        let mut budget = self.options.policy.limits().budget(0);
+        let mut budget = self.scratch.options.policy.limits().budget(0);
         (budget.spend(self.root.null_bytes)).map_err(|error| error.at_row(row))?;
         self.root.truncate(row);
         self.root.push_nulls(1);
@@ -162,7 +188,11 @@ impl Filler {
 
     /// Adds to `report` what has been lost since the last call.
     pub(super) fn take_losses(&mut self, report: &mut Report) {
-        for (path, counts) in self.paths.iter().zip(&mut self.losses) {
+        for ((column, name), seen) in self.names.kinds.iter().zip(&mut self.kinds) {
+            let (count, first_row) = std::mem::take(seen);
+            report.note_kind(&self.names.paths[*column], name, count, first_row);
+        }
+        for (path, counts) in self.names.paths.iter().zip(&mut self.losses) {
             let counts = std::mem::take(counts).0.into_iter().flatten();
             counts.for_each(|(kind, count)| report.note(kind, path, count));
         }
@@ -178,6 +208,7 @@ fn append(
     scratch: &mut Scratch,
 ) -> Result<Option<u64>> {
     scratch.losses.clear();
+    scratch.kinds.clear();
     let walk = Walk::new(Budget::of(cell));
     let mut appender = Appender { walk, scratch };
     if !cell.graph().trailing_bytes().is_empty() && path.is_empty() {

@@ -10,10 +10,11 @@ use super::append::{Appender, misfit};
 use super::column::Column;
 use super::store::{Layout, Store};
 use crate::error::Result;
-use crate::python::{Date, Decimal, TimeZone, Uuid};
+use crate::pickle::Value;
+use crate::python::{Date, Decimal, Uuid};
 use crate::unpack::item::{AnyText, Item};
 use crate::unpack::report::LossKind;
-use crate::unpack::types::{MemberValue, Number, Type, exact_float};
+use crate::unpack::types::{Number, Type, exact_float};
 
 impl<'g> Appender<'_, 'g> {
     #[inline]
@@ -21,15 +22,10 @@ impl<'g> Appender<'_, 'g> {
         let store = &mut column.store;
         let fits = match (&column.target, item) {
             (Type::Utf8, _) => return self.text(column, item),
-            (Type::StrBytes, Item::Text(text)) => {
-                if let AnyText::Formatted(_) = text {
-                    self.scratch.losses.push((column.id, LossKind::Text));
-                }
-                match text.encode(&mut store.bytes) {
-                    Some(()) => return store.end_value(store.bytes.len()),
-                    None => None,
-                }
-            }
+            (Type::StrBytes, Item::Text(text)) => match text.encode(&mut store.bytes) {
+                Some(()) => return store.end_value(store.bytes.len()),
+                None => None,
+            },
             (Type::Binary, Item::Bytes(bytes)) => return store.push_bytes(bytes),
             (Type::Bool, Item::Bool(value)) => {
                 store.push([value.into()]);
@@ -67,27 +63,28 @@ impl<'g> Appender<'_, 'g> {
             (Type::Timestamp { unit, .. }, Item::Timestamp(ticks, zone))
                 if column.zones.is_aware() == zone.is_some() =>
             {
-                let has_label = matches!(zone, Some(TimeZone::Fixed { label: Some(_), .. }));
-                if has_label || !column.zones.covers(zone) {
-                    self.scratch.losses.push((column.id, LossKind::TimeZone));
-                }
                 ticks.to(*unit).map(|count| store.push(count.to_ne_bytes()))
             }
-            (Type::Enum { class, values, .. }, Item::Enum(member)) if member.class().is(class) => {
-                let found =
-                    column
-                        .members
-                        .key(&member.label(), MemberValue::of(member.value()), values);
-                found.map(|(key, is_recorded)| {
-                    if !is_recorded {
-                        self.scratch.losses.push((column.id, LossKind::EnumValue));
-                    }
-                    store.push(key.to_ne_bytes());
-                })
+            (Type::Enum { class, .. }, Item::Enum(member)) if member.class().is(class) => {
+                self.member(column, &member.label(), member.value())
             }
             _ => None,
         };
         fits.ok_or_else(|| misfit(column, &item))
+    }
+
+    /// Appends a member of the column's enum, unless the dictionary is full.
+    #[inline]
+    pub(super) fn member(&mut self, column: &mut Column, name: &str, value: Value<'g>) -> Option<()> {
+        let Type::Enum { values, .. } = &column.target else {
+            return None;
+        };
+        let (key, is_recorded) = column.members.key(name, value, values)?;
+        if !is_recorded {
+            self.lose(column, LossKind::EnumValue);
+        }
+        column.store.push(key.to_ne_bytes());
+        Some(())
     }
 
     #[inline]
@@ -126,9 +123,6 @@ impl<'g> Appender<'_, 'g> {
             Item::Text(AnyText::Formatted(_)) if self.scratch.only_str => {
                 Err(misfit(column, &item))
             }
-            Item::Text(AnyText::Formatted(text)) => {
-                self.displayed(column, text, Some(LossKind::Text))
-            }
             Item::Text(text) => self.displayed(
                 column,
                 text,
@@ -136,12 +130,12 @@ impl<'g> Appender<'_, 'g> {
             ),
             _ if self.scratch.only_str => Err(misfit(column, &item)),
             Item::Global(name) => self.displayed(column, name, Some(LossKind::Code)),
-            Item::Decimal(decimal) => self.displayed(column, decimal, Some(LossKind::Text)),
-            Item::Uuid(uuid) => self.displayed(column, Uuid::from_u128(uuid), Some(LossKind::Text)),
+            Item::Decimal(decimal) => self.displayed(column, decimal, None),
+            Item::Uuid(uuid) => self.displayed(column, Uuid::from_u128(uuid), None),
             Item::Date(days) if let Some(date) = Date::from_days_since_epoch(days.into()) => {
                 self.displayed(column, date, Some(LossKind::Text))
             }
-            Item::Enum(member) => self.displayed(column, member.label(), Some(LossKind::Text)),
+            Item::Enum(member) => self.displayed(column, member.label(), None),
             _ => Err(misfit(column, &item)),
         }
     }
@@ -183,7 +177,7 @@ fn push_float(store: &mut Store, number: Number, value: f64) -> f64 {
 /// What a number loses in a decimal column of `scale`, which has no negative zero.
 fn decimal_loss(item: Item<'_, '_>, scale: i8) -> Option<LossKind> {
     let Item::Decimal(decimal) = item else {
-        return Some(LossKind::PythonType);
+        return None;
     };
     let parts = decimal.parts()?;
     let is_zero = || {

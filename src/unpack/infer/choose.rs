@@ -1,363 +1,359 @@
 //! Turns what is known about values into the type that they unpack to.
 
-use super::node::{Arrays, MOST_LEVELS, Member, Node, Owner, Record, Shape};
-use crate::python::CLASS;
-use crate::python::types::{fractions, pillow};
-use crate::unpack::types::{Keyed, StructType, TensorType, Type};
+use super::node::{Agreed, Arrays, Entries, MOST_LEVELS, Node, Shape, Variant, Wrapped};
+use super::record::{Member, Owner, Record};
+use super::records;
+use super::settle::Settled;
+use crate::python::has_repeats;
+use crate::python::original::Original;
+use crate::unpack::kind::Kind;
+use crate::unpack::options::{Mixed, Style};
+use crate::unpack::provenance::{DATA, ITEM, KEY, Provenance, VALUE};
+use crate::unpack::types::{Keyed, TensorType, Type};
 
 /// Nesting is cut until a column has no more Parquet columns than this. It is what bounds trees.
 const MOST_LEAVES: usize = 4096;
-/// Records with more keys or columns than this are maps if a row has under a tenth of them.
-const MANY_KEYS: usize = 32;
-/// Past this, sparse records are maps even if their values have to be JSON.
-const VERY_MANY_KEYS: usize = 256;
+
+/// A type, and what its values were in Python.
+#[derive(Clone)]
+pub(crate) struct Chosen {
+    pub(crate) target: Type,
+    pub(crate) python: Provenance,
+}
+
+impl From<Type> for Chosen {
+    fn from(target: Type) -> Self {
+        let python = Provenance::default();
+        Self { target, python }
+    }
+}
+
+impl Chosen {
+    /// The type that `wrap` makes of this one, whose provenance is then its part `key`.
+    pub(super) fn inside(self, key: &str, wrap: impl FnOnce(Box<Type>) -> Type) -> Self {
+        let mut outer = Self::from(wrap(Box::new(self.target)));
+        outer.python.set_part(key, self.python);
+        outer
+    }
+
+    /// The type that `wrap` makes of several named ones.
+    pub(super) fn of_parts(
+        parts: impl IntoIterator<Item = (String, Self)>,
+        wrap: impl FnOnce(Keyed<Type>) -> Type,
+    ) -> Self {
+        let mut python = Provenance::default();
+        let types = parts.into_iter().map(|(key, part)| {
+            python.set_part(&key, part.python);
+            (key, part.target)
+        });
+        let target = wrap(types.collect());
+        Self { target, python }
+    }
+}
 
 /// The type of a whole column.
-pub(crate) fn column_type(node: &Node) -> Type {
-    let slots = node.values.saturating_add(node.nulls);
+pub(crate) fn column(node: &Node, style: Style) -> Chosen {
     let within = |levels| {
         let room = Room {
             levels,
-            slots,
-            is_trial: false,
+            ..Room::of(node, style)
         };
-        Some(choose(node, room)).filter(|chosen| chosen.leaves() <= MOST_LEAVES)
+        Some(choose(node, room)).filter(|chosen| chosen.target.leaves() <= MOST_LEAVES)
     };
-    (1..=MOST_LEVELS)
-        .rev()
-        .find_map(within)
-        .unwrap_or(Type::Json)
+    let fitting = (1..=MOST_LEVELS).rev().find_map(within);
+    fitting.unwrap_or_else(|| Type::Json.into())
+}
+
+/// The type of a column for a plan of types alone, in which mixed values are JSON.
+#[cfg(feature = "parquet")]
+pub(crate) fn types_only(node: &Node, style: Style) -> Type {
+    let mixed = Mixed::Json;
+    column(node, Style { mixed, ..style }).target
 }
 
 #[derive(Clone, Copy)]
-struct Room {
+pub(super) struct Room {
     /// How much deeper Arrow types may nest.
     levels: usize,
     /// The length of the array, nulls of enclosing structs included.
-    slots: u64,
+    pub(super) slots: u64,
     /// Whether this only tries what a map would save. A trial makes no trials of its own, which
     /// would take exponential time.
-    is_trial: bool,
+    pub(super) is_trial: bool,
+    pub(super) style: Style,
 }
 
 impl Room {
-    fn for_field(self) -> Option<Self> {
+    pub(super) fn of(column: &Node, style: Style) -> Self {
+        Self {
+            levels: MOST_LEVELS,
+            slots: column.len(),
+            is_trial: false,
+            style,
+        }
+    }
+
+    /// The room of values that other rows lack.
+    pub(super) fn beside_nulls(self) -> Self {
+        let slots = self.slots.saturating_add(1);
+        Self { slots, ..self }
+    }
+
+    pub(super) fn for_field(self) -> Option<Self> {
         Some(Self {
             levels: self.levels.checked_sub(1)?,
             ..self
         })
     }
 
-    fn for_items(self, items: &Node, levels: usize) -> Option<Self> {
+    pub(super) fn for_items(self, items: &Node, levels: usize) -> Option<Self> {
         Some(Self {
             levels: self.levels.checked_sub(levels)?,
-            slots: items.values.saturating_add(items.nulls),
+            slots: items.len(),
             ..self
         })
     }
 }
 
-fn choose(node: &Node, room: Room) -> Type {
-    native(node, room).unwrap_or(Type::Json)
+pub(super) fn choose(node: &Node, room: Room) -> Chosen {
+    of_settled(&Settled::of(node, room.style), room)
 }
 
-fn native(node: &Node, room: Room) -> Option<Type> {
-    Some(match &node.shape {
-        Shape::Empty => Type::Null,
-        Shape::Bool => Type::Bool,
-        Shape::Number(numbers) => numbers.choose(),
-        Shape::Complex { wide: false } => Type::Complex64,
-        Shape::Complex { wide: true } => Type::Complex128,
-        Shape::Text { unicode: true } | Shape::Global => Type::Utf8,
-        Shape::Text { unicode: false } => Type::StrBytes,
-        Shape::Bytes => Type::Binary,
-        Shape::Timestamp(times, zones) => Type::Timestamp {
+fn of_settled(settled: &Settled<'_>, room: Room) -> Chosen {
+    let mut chosen = match &settled.variants[..] {
+        [] => Type::Null.into(),
+        [only] => of_variant(only, room),
+        _ => kinds(settled, room).unwrap_or_else(|| Type::Json.into()),
+    };
+    chosen.python.null = settled.null.get().copied().unwrap_or_default();
+    chosen
+}
+
+fn kinds(settled: &Settled<'_>, room: Room) -> Option<Chosen> {
+    let inner = room.for_field().filter(|_| room.style.mixed == Mixed::Kinds)?;
+    let short = Vec::from_iter(settled.variants.iter().map(|v| v.kind.short_name()));
+    let names = Vec::from_iter(settled.variants.iter().zip(&short).map(|(variant, name)| {
+        match short.iter().filter(|other| *other == name).count() {
+            1 => name.to_string(),
+            _ => variant.kind.full_name().into_owned(),
+        }
+    }));
+    let is_unfit = |name: &String| name.is_empty() || name.contains('\0');
+    if has_repeats(names.iter().map(|name| name.to_lowercase())) || names.iter().any(is_unfit) {
+        return None;
+    }
+    let children = settled.variants.iter().map(|variant| of_variant(variant, inner));
+    Some(Chosen::of_parts(names.into_iter().zip(children), Type::Kinds))
+}
+
+pub(super) fn of_variant(variant: &Variant, room: Room) -> Chosen {
+    let Some(mut chosen) = native(variant, room).filter(|chosen| chosen.target != Type::Json) else {
+        return Type::Json.into();
+    };
+    let is_news = |original: &&Original<'_>| {
+        **original != Original::Unrecordable && **original != chosen.target.implied()
+    };
+    chosen.python.original = variant.original.get().filter(is_news).cloned();
+    chosen
+}
+
+fn native(variant: &Variant, room: Room) -> Option<Chosen> {
+    let target = match (&variant.kind, &variant.shape) {
+        (_, Shape::Json) => return None,
+        (_, Shape::Tuple(items)) => return tuple(items, room),
+        (_, Shape::List(item)) => return list(item, room),
+        (_, Shape::Record(record)) => return records::choose(variant, record, room),
+        (_, Shape::Map(entries)) => return map(entries, room),
+        (_, Shape::Array(arrays)) => return array(arrays, variant.count, room),
+        (Kind::Lowered(module, name), Shape::Lowered(wrapped)) => {
+            return lowered(format!("{module}.{name}"), wrapped, room);
+        }
+        (_, Shape::Number(numbers)) => numbers.choose(),
+        (_, Shape::Complex { wide: false }) => Type::Complex64,
+        (_, Shape::Complex { wide: true }) => Type::Complex128,
+        (_, Shape::Decimal(decimals)) => decimals.choose(),
+        (_, Shape::Timestamp(times, zones)) => Type::Timestamp {
             unit: times.choose()?,
             zone: zones.choose(),
         },
-        Shape::Date => Type::Date,
-        Shape::Time(times) => Type::Time(times.choose()?),
-        Shape::Duration(times) => Type::Duration(times.choose()?),
-        Shape::Decimal(decimals) => decimals.choose(),
-        Shape::Uuid => Type::Uuid,
-        Shape::Enum(class, names) => Type::Enum {
-            class: class.clone(),
-            members: names
-                .iter()
-                .flatten()
-                .map(|(name, _)| name.clone())
-                .collect(),
-            values: (names.iter().flatten())
-                .filter_map(|(name, value)| Some((name.clone(), value.clone()?)))
-                .collect(),
-        },
-        Shape::Tuple(items) => tuple(items, room)?,
-        Shape::List(item) => list(item, room)?,
-        Shape::Record(fields) => record(fields, node.values, room)?,
-        Shape::Map(entry) => map(entry, room)?,
-        Shape::Array(arrays) => array(arrays, node.values, room)?,
-        Shape::Mixed => return None,
-    })
+        (Kind::Time, Shape::Ticks(times)) => Type::Time(times.choose()?),
+        (_, Shape::Ticks(times)) => Type::Duration(times.choose()?),
+        (Kind::Enum(module, name), Shape::Enum(names)) => {
+            let names = names.iter().flatten();
+            Type::Enum {
+                class: format!("{module}.{name}"),
+                members: names.clone().map(|(name, _)| name.clone()).collect(),
+                values: (names.filter_map(|(name, value)| Some((name.clone(), value.get()?.clone()))))
+                    .collect(),
+            }
+        }
+        (Kind::Bool, _) => Type::Bool,
+        (Kind::Str | Kind::Global, _) => Type::Utf8,
+        (Kind::StrBytes, _) => Type::StrBytes,
+        (Kind::Bytes, _) => Type::Binary,
+        (Kind::Date, _) => Type::Date,
+        (Kind::Uuid, _) => Type::Uuid,
+        _ => return None,
+    };
+    Some(target.into())
 }
 
-fn list(item: &Node, room: Room) -> Option<Type> {
-    Some(Type::List(Box::new(choose_item(item, room, 1)?)))
+fn lowered(class: String, wrapped: &Wrapped, room: Room) -> Option<Chosen> {
+    let value = choose(&wrapped.value, room);
+    if matches!(value.target, Type::Json | Type::Object { .. }) {
+        return None;
+    }
+    let mut chosen = value.inside(VALUE, |value| Type::Object { class, value });
+    chosen.python.recipe = wrapped.exact.get().or(wrapped.loose.get()).cloned();
+    Some(chosen)
+}
+
+fn list(item: &Node, room: Room) -> Option<Chosen> {
+    Some(choose_item(item, room, 1)?.inside(ITEM, Type::List))
 }
 
 /// The type of the values inside this many levels of lists.
-fn choose_item(item: &Node, room: Room, levels: usize) -> Option<Type> {
-    Some(match choose(item, room.for_items(item, levels)?) {
-        // pandas cannot read a list of `arrow.uuid`.
-        Type::Uuid => Type::Utf8,
-        item => item,
-    })
+pub(super) fn choose_item(item: &Node, room: Room, levels: usize) -> Option<Chosen> {
+    Some(as_item(choose(item, room.for_items(item, levels)?)))
+}
+
+fn as_item(mut chosen: Chosen) -> Chosen {
+    // pandas cannot read a list of `arrow.uuid`.
+    if chosen.target == Type::Uuid {
+        (chosen.target, chosen.python.original) = (Type::Utf8, Some(Original::Uuid));
+    }
+    chosen
 }
 
 /// A list if the positions hold one kind of value, and a struct otherwise.
-fn tuple(items: &[Node], room: Room) -> Option<Type> {
+fn tuple(items: &[Node], room: Room) -> Option<Chosen> {
     let inner = room.for_field()?;
-    let apart = Type::Tuple(items.iter().map(|item| choose(item, inner)).collect());
+    let apart = || {
+        let items = (0..).zip(items).map(|(at, item): (usize, _)| (at.to_string(), choose(item, inner)));
+        Chosen::of_parts(items, |items| Type::Tuple(items.into_values().collect()))
+    };
     let merged = Node::merged(items.iter().cloned());
-    if items.iter().all(|item| is_like(item, &merged)) {
-        let together = list(&merged, room)?;
-        if !together.has_json() || apart.children().into_iter().all(Type::has_json) {
-            return Some(together);
-        }
+    if !items.iter().all(|item| is_like(item, &merged)) {
+        return Some(apart());
     }
-    Some(apart)
+    let together = list(&merged, room)?;
+    if !together.target.is_mixed() {
+        return Some(together);
+    }
+    let apart = apart();
+    let gains = !apart.target.children().into_iter().all(Type::is_mixed);
+    Some(if gains { apart } else { together })
 }
 
 /// Whether the values of `part` stay what they are among those of `all`, which includes them: no
 /// int turns into a float, no array changes its dtype or rank, and no record gains a field.
 fn is_like(part: &Node, all: &Node) -> bool {
-    let each = |parts: &[Node], alls: &[Node]| parts.iter().zip(alls).all(|(a, b)| is_like(a, b));
-    match (&part.shape, &all.shape) {
-        (Shape::Empty, _) => true,
-        (Shape::Number(a), Shape::Number(b)) => a.has_floats() == b.has_floats(),
+    let is_float = |variant: &&Variant| matches!(variant.kind, Kind::Float | Kind::Nan);
+    let kinds = |node: &Node| {
+        let floats = node.variants.iter().filter(is_float).count();
+        node.variants.len() - floats.saturating_sub(1)
+    };
+    let is_alike = |ours: &Variant| {
+        let theirs = all.variants.iter().find(|theirs| theirs.kind == ours.kind);
+        theirs.is_none_or(|theirs| {
+            let stays = matches!(ours.original, Agreed::On(_)) == matches!(theirs.original, Agreed::On(_));
+            stays && has_like_shape(&ours.shape, &theirs.shape)
+        })
+    };
+    part.variants.is_empty() || (kinds(part) == kinds(all) && part.variants.iter().all(is_alike))
+}
+
+fn has_like_shape(part: &Shape, all: &Shape) -> bool {
+    match (part, all) {
         (Shape::List(a), Shape::List(b)) => is_like(a, b),
-        (Shape::Tuple(a), Shape::Tuple(b)) => each(a, b),
+        (Shape::Tuple(a), Shape::Tuple(b)) => a.iter().zip(b).all(|(a, b)| is_like(a, b)),
         (Shape::Tuple(a), Shape::List(b)) => a.iter().all(|a| is_like(a, b)),
-        (Shape::Map(a), Shape::Map(b)) => each(&a[..], &b[..]),
-        (Shape::Record(_), Shape::Record(b)) if matches!(b.owner, Owner::Rich(_)) => true,
+        (Shape::Map(a), Shape::Map(b)) => is_like(&a.key, &b.key) && is_like(&a.value, &b.value),
+        (Shape::Lowered(a), Shape::Lowered(b)) => {
+            a.exact.get() == b.exact.get() && is_like(&a.value, &b.value)
+        }
         (Shape::Record(a), Shape::Record(b)) => {
             let alike = |(key, member): (_, &Member)| {
                 (a.fields.get::<String>(key)).is_some_and(|ours| is_like(&ours.node, &member.node))
             };
-            a.owner == b.owner && b.fields.iter().all(alike)
+            let owner = |record: &Record| std::mem::discriminant(&record.owner);
+            let is_rich = matches!(b.owner, Owner::Packed) && a.fields.len() == b.fields.len();
+            is_rich || (owner(a) == owner(b) && a.only_class() == b.only_class() && b.fields.iter().all(alike))
         }
-        (Shape::Array(a), Shape::Array(b)) => match (&a.elements.shape, &b.elements.shape) {
-            (Shape::Number(a), Shape::Number(b)) => a.choose() == b.choose(),
-            _ => is_like(&a.elements, &b.elements),
-        },
+        (Shape::Array(a), Shape::Array(b)) => {
+            let numbers = |arrays: &Arrays| match &arrays.elements.variants.first()?.shape {
+                Shape::Number(numbers) => Some(numbers.choose()),
+                _ => None,
+            };
+            numbers(a) == numbers(b) && is_like(&a.elements, &b.elements)
+        }
         (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
     }
 }
 
-fn map([key, value]: &[Node; 2], room: Room) -> Option<Type> {
-    let inner = room.for_items(value, 2)?;
-    let key_type = match key.shape {
-        _ if key.nulls > 0 => return None,
-        Shape::Empty => Type::Utf8,
-        _ => native(key, inner).filter(Type::can_be_key)?,
+pub(super) fn map(entries: &Entries, room: Room) -> Option<Chosen> {
+    let inner = room.for_items(&entries.value, 2)?;
+    let mut keys = Settled::of(&entries.key, room.style);
+    keys.join_text();
+    let key = match keys.variants.is_empty() && keys.nulls == 0 {
+        true => Type::Utf8.into(),
+        false => of_settled(&keys, inner),
     };
-    Some(Type::Map {
-        key: Box::new(key_type),
-        value: Box::new(choose(value, inner)),
-        class: None,
-    })
-}
-
-fn record(record: &Record, rows: u64, room: Room) -> Option<Type> {
-    if let Some(as_map) = keys_as_data(record, rows, room) {
-        return Some(as_map);
-    }
-    // A plan has a word of its own for two rich records.
-    match &record.owner {
-        Owner::Rich(class) if class == fractions::CLASS => return Some(Type::Fraction),
-        Owner::Rich(class) if class == pillow::CLASS => return image(record, rows, room),
-        _ => {}
-    }
-    let inner = room.for_field()?;
-    let mut members = Vec::from_iter(&record.fields);
-    members.sort_by_key(|(key, member)| (member.position, *key));
-    let mut chosen = StructType::default();
-    match &record.owner {
-        Owner::Class(class) | Owner::Rich(class) if !members.is_empty() => {
-            chosen.class = Some(class.clone())
+    let is_map = keys.nulls == 0 && !entries.collide && key.target.can_be_key();
+    let parts = [(KEY.to_owned(), key), (VALUE.to_owned(), choose(&entries.value, inner))];
+    let chosen = Chosen::of_parts(parts, |mut parts| {
+        let [key, value] = [KEY, VALUE].map(|name| parts.swap_remove(name).unwrap_or(Type::Null).into());
+        let class = None;
+        match is_map {
+            true => Type::Map { key, value, class },
+            false => Type::Pairs { key, value },
         }
-        Owner::Class(_) | Owner::Classes => {
-            drop(chosen.fields.insert(CLASS.to_owned(), Type::Utf8))
-        }
-        _ if members.is_empty() => return None,
-        _ => {}
-    }
-    chosen.fields.extend(
-        members
-            .into_iter()
-            .map(|(key, member)| (key.clone(), choose(&member.node, inner))),
-    );
-    chosen.rename = distinct_names(&chosen.fields);
-    let chosen = Type::Struct(Box::new(chosen));
-    // Keys that are few at each level can still multiply to many columns, nearly all null. A map
-    // helps if the fields are alike, which shows in its having far fewer columns.
-    let columns = chosen.leaves();
-    let is_trial = true;
-    if !room.is_trial
-        && is_sparse(columns, filled_cells(record, &chosen), rows)
-        && let Some(trial) = as_map(record, Room { is_trial, ..room })
-        && !trial.has_json()
-        && trial.leaves() * 2 <= columns
-    {
-        return as_map(record, room);
-    }
-    // JSON is written from values of the graph, which the fields of these records are not.
-    let is_packed = matches!(record.owner, Owner::Structured | Owner::Rich(_));
-    (!is_packed || !chosen.has_json()).then_some(chosen)
-}
-
-fn image(record: &Record, rows: u64, room: Room) -> Option<Type> {
-    let Shape::Array(pixels) = &record.fields.get("pixels")?.node.shape else {
-        return None;
-    };
-    let element = choose_item(pixels.typical_elements(), room, 1)?;
-    Some(Type::Image(TensorType {
-        element: Box::new(Some(element).filter(Type::can_be_element)?),
-        shape: pixels.storable_shape(),
-        as_lists: room.slots > rows,
-    }))
-}
-
-/// The map that records should be because their keys are data, not the names of fields.
-fn keys_as_data(record: &Record, rows: u64, room: Room) -> Option<Type> {
-    let keys = record.fields.len();
-    let entries = record.fields.values().map(|member| present(&member.node));
-    let sparse = is_sparse(keys, entries.sum(), rows);
-    let has_odd_keys = || {
-        record.owner == Owner::Counter
-            || record.fields.keys().all(|key| is_identifier(key))
-            || !distinct_names(&record.fields).is_empty()
-    };
-    if !(sparse || (record.owner.is_dict() && has_odd_keys())) {
-        return None;
-    }
-    let chosen = as_map(record, room)?;
-    (!chosen.has_json() || (sparse && keys > VERY_MANY_KEYS)).then_some(chosen)
-}
-
-/// The map of dicts, or of the attributes of instances of one class.
-fn as_map(record: &Record, room: Room) -> Option<Type> {
-    let owner = match &record.owner {
-        Owner::Dict | Owner::Counter => None,
-        Owner::Class(class) => Some(class.clone()),
-        Owner::Classes | Owner::Structured | Owner::Rich(_) => return None,
-    };
-    let mut chosen = map(&record.clone().into_entry(), room)?;
-    if let Type::Map { class, .. } = &mut chosen {
-        *class = owner;
-    }
-    Some(chosen)
-}
-
-/// Whether there are many columns, and the rows fill under a tenth of their cells.
-fn is_sparse(columns: usize, filled: u128, rows: u64) -> bool {
-    columns > MANY_KEYS && filled.saturating_mul(10) < columns as u128 * u128::from(rows)
-}
-
-/// How many records have the field that `node` describes, be it null or not.
-fn present(node: &Node) -> u128 {
-    u128::from(node.values) + u128::from(node.nulls)
-}
-
-/// How many cells of the columns of the struct `chosen` are not null for lack of their key.
-fn filled_cells(record: &Record, chosen: &Type) -> u128 {
-    let Type::Struct(chosen) = chosen else {
-        return 0;
-    };
-    let filled = |(key, field): (&String, &Type)| {
-        let node = &record.fields.get(key)?.node;
-        let columns = field.leaves() as u128;
-        Some(match (&node.shape, field) {
-            (Shape::Record(inner), Type::Struct(_)) => {
-                filled_cells(inner, field) + u128::from(node.nulls) * columns
-            }
-            _ => present(node) * columns,
-        })
-    };
-    chosen.fields.iter().filter_map(filled).sum()
-}
-
-/// Whether a key is a number, a date, a UUID or a hash.
-fn is_identifier(key: &str) -> bool {
-    let only =
-        |extra: &str, digit: fn(&char) -> bool| key.chars().all(|c| digit(&c) || extra.contains(c));
-    key.contains(|c: char| c.is_ascii_digit())
-        && (only("+-.:/ TZ", char::is_ascii_digit)
-            || (key.len() >= 16 && only("-", char::is_ascii_hexdigit)))
-}
-
-/// New names for keys that differ from an earlier one only in case. DuckDB and Spark ignore case,
-/// so they would read one field for the other. Also for a key with a NUL, where a C string ends, and
-/// for the empty key, which DuckDB takes for no name.
-fn distinct_names<T>(fields: &Keyed<T>) -> Keyed<String> {
-    let mut taken = foldhash::HashSet::from_iter(fields.keys().map(|key| key.to_lowercase()));
-    let mut seen = foldhash::HashSet::default();
-    let unfit =
-        |key: &&String| key.is_empty() || key.contains('\0') || !seen.insert(key.to_lowercase());
-    let renamed = fields.keys().filter(unfit).filter_map(|key| {
-        let stem = key.replace('\0', "_");
-        let mut names = (1..).map(|suffix| format!("{stem}_{suffix}"));
-        Some((
-            key.clone(),
-            names.find(|name| taken.insert(name.to_lowercase()))?,
-        ))
     });
-    renamed.collect()
+    (is_map || room.style.mixed == Mixed::Kinds).then_some(chosen)
 }
 
-fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Type> {
-    let elements = arrays.typical_elements();
-    let element = Box::new(choose_item(elements, room, 1)?);
-    if arrays.packed && element.has_json() {
-        return None;
-    }
-    let shape = arrays.storable_shape();
+fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Chosen> {
+    let mut elements = Settled::of(&arrays.elements, room.style);
+    elements.join_text();
+    let within = |levels| {
+        let chosen = as_item(of_settled(&elements, room.for_items(&arrays.elements, levels)?));
+        Some(chosen).filter(|chosen| !(arrays.packed && chosen.target.has_json()))
+    };
+    let (element, shape) = (within(1)?, arrays.storable_shape());
     let is_ragged = shape.contains(&None);
     // pyarrow before 26 cannot read a FixedSizeList from Parquet if it is null, or under a null.
-    let has_nulls = room.slots > count;
+    let as_lists = room.slots > count;
     // Ray makes a numpy array of a fixed shape, which fails for other elements than numbers and
     // turns nulls into zeros.
-    let suits_ray = element.as_number().is_some() && elements.nulls == 0;
-    if shape.len() > 1 && element.can_be_element() && (is_ragged || (suits_ray && !has_nulls)) {
-        return Some(Type::Tensor(TensorType {
-            element,
-            shape,
-            as_lists: has_nulls,
-        }));
+    let suits_ray = element.target.as_number().is_some() && elements.nulls == 0;
+    if shape.len() > 1 && element.target.can_be_element() && (is_ragged || (suits_ray && !as_lists)) {
+        let mut chosen = element.inside(ITEM, |element| {
+            Type::Tensor(TensorType {
+                element,
+                shape,
+                as_lists,
+            })
+        });
+        if is_ragged {
+            let data = std::mem::take(&mut chosen.python);
+            chosen.python.set_part(DATA, data);
+        }
+        return Some(chosen);
     }
-    let mut lists = choose_item(elements, room, shape.len())?;
+    let mut lists = if shape.len() == 1 { element } else { within(shape.len())? };
     for (axis, len) in shape.iter().enumerate().rev() {
-        let item = Box::new(lists);
-        lists = match *len {
-            Some(size) if !is_ragged && !has_nulls => Type::FixedSizeList { item, size },
+        lists = lists.inside(ITEM, |item| match *len {
+            Some(size) if !is_ragged && !as_lists => Type::FixedSizeList { item, size },
             _ if axis == 0 => Type::Array(item),
             _ => Type::List(item),
-        };
+        });
     }
-    Some(lists).filter(|lists| !(arrays.packed && lists.has_json()))
+    Some(lists)
 }
 
 impl Arrays {
-    /// The elements that decide the type.
-    fn typical_elements(&self) -> &Node {
-        if self.elements.values > 0 || self.elements.nulls > 0 {
-            &self.elements
-        } else {
-            &self.absent_elements
-        }
-    }
-
     /// The shape, with `None` for an axis that varies or that Arrow cannot have as a fixed one.
-    fn storable_shape(&self) -> Vec<Option<usize>> {
+    pub(super) fn storable_shape(&self) -> Vec<Option<usize>> {
         let is_storable = |len: &usize| *len > 0 && i32::try_from(*len).is_ok();
         let mut shape = Vec::from_iter(self.shape.iter().map(|len| len.filter(is_storable)));
         let size = shape

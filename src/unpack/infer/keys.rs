@@ -1,7 +1,7 @@
 //! Finds keys of one dict that differ in Python and would be equal in an Arrow map.
 
 use crate::pickle::{Entries, Value};
-use crate::python::has_repeats;
+use crate::python::{Data, has_repeats};
 use crate::unpack::item::Item;
 
 /// A key as a column stores it, for the types in which unequal keys can meet.
@@ -40,7 +40,14 @@ enum Key {
 
 fn stored(key: Value<'_>) -> Key {
     let text = |text: String| Stored::Bytes(text.into_bytes());
-    Key::MayMeet(match Item::of(&key.data()) {
+    let data = key.data();
+    let inner = match &data {
+        Data::Lowered(lowered) => Some(lowered.value),
+        Data::Record(instance) => instance.only_arg(),
+        _ => None,
+    };
+    let data = inner.as_ref().map_or(data, Value::data);
+    Key::MayMeet(match Item::of(&data) {
         Item::Float(value, _) if value.is_nan() => return Key::NaN,
         Item::Text(text) => {
             let mut bytes = Vec::new();

@@ -1,10 +1,15 @@
 //! Inference: a summary of every row, which merges, and the plan that it gives.
 
 pub(crate) mod choose;
+mod extend;
 mod keys;
 pub(crate) mod node;
-mod observe;
-mod scalars;
+pub(super) mod observe;
+pub(super) mod record;
+mod records;
+pub(super) mod scalars;
+mod settle;
+mod widen;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,18 +21,18 @@ use self::node::{MOST_PATHS, Node};
 use self::observe::Observer;
 pub(crate) use self::scalars::Zones;
 use super::item::Part;
-use super::options::Options;
-use super::plan::Plan;
+use super::options::{Options, Style};
+use super::plan::{ColumnPlan, Plan};
+use super::provenance::Null;
 use super::ray_tensors::irregular_tensors;
 use super::types::Type;
 use crate::column::nested::{is_object, object_columns, rewrite_batch};
 use crate::error::{Error, ErrorKind, OnError, Result};
 use crate::limits::Budget;
 use crate::pickle::{Graph, Value};
-use crate::python::walk::Walk;
 use crate::{Cell, PickledObjectArray};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What the object columns of some rows hold. Its size depends on their types, not their number.
 ///
@@ -64,6 +69,7 @@ pub struct Summary {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ColumnSummary {
     pub(crate) root: Node,
+    pub(crate) style: Style,
     /// Nodes added since the tree was last trimmed.
     #[serde(skip)]
     growth: usize,
@@ -121,13 +127,22 @@ impl Summary {
 
     /// The plan that holds every row seen so far.
     pub fn plan(&self) -> Plan {
-        self.plan_with(|column| choose::column_type(&column.root))
+        let columns = self.columns.iter().map(|(path, column)| {
+            let choose::Chosen { target, python } = choose::column(&column.root, column.style);
+            ColumnPlan {
+                column: path.clone(),
+                target,
+                python,
+            }
+        });
+        Plan::new(columns).with_irregular(self.irregular.iter().cloned())
     }
 
-    /// The plan in which each column has the type that `choose` gives it.
+    /// A plan of types alone, in which each column has the type that `choose` gives it.
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub(crate) fn plan_with(&self, choose: impl Fn(&ColumnSummary) -> Type) -> Plan {
         let columns = self.columns.iter();
-        Plan::new(columns.map(|(path, column)| (path.clone(), choose(column))))
+        Plan::of_types(columns.map(|(path, column)| (path.clone(), choose(column))))
             .with_irregular(self.irregular.iter().cloned())
     }
 
@@ -176,7 +191,7 @@ impl ColumnSummary {
                 self.observe(Budget::of(value), Part::Value(value), options)
             };
             if let Cell::Null | Cell::Bad(_) = reader.read(cell, observe)? {
-                self.root.nulls += 1;
+                self.note_null();
             }
         }
         Ok(())
@@ -184,10 +199,16 @@ impl ColumnSummary {
 
     /// Comes before the cells of each array.
     pub(super) fn begin(&mut self, options: &Options) {
-        if options.policy.on_error() == OnError::Null {
+        self.style.merge(options.style);
+        if options.policy.on_error() == OnError::Null && self.root.nulls == 0 {
             // Filling does more than inference, so any cell may yet turn out to be past a limit.
-            self.root.nulls = self.root.nulls.max(1);
+            self.note_null();
         }
+    }
+
+    /// Takes in a cell that is null or bad.
+    pub(crate) fn note_null(&mut self) {
+        self.root.note_nulls(1, Null::None);
     }
 
     /// Takes in one value.
@@ -198,12 +219,9 @@ impl ColumnSummary {
         part: Part<'_, '_>,
         options: &Options,
     ) -> Result<()> {
-        let mut observer = Observer {
-            walk: Walk::new(budget),
-            growth: &mut self.growth,
-            members_as_values: options.members_as_values,
-        };
+        let mut observer = Observer::new(budget, 0, options);
         let observed = observer.part(&mut self.root, part);
+        self.growth += observer.growth;
         if self.growth > MOST_PATHS {
             self.root.trim();
             self.growth = 0;
@@ -212,7 +230,12 @@ impl ColumnSummary {
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
-        self.root.merge(other.root);
+        self.style.merge(other.style);
+        self.add(other.root);
+    }
+
+    pub(super) fn add(&mut self, values: Node) {
+        self.root.merge(values);
         self.root.trim();
     }
 }

@@ -8,8 +8,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::record::{Owner, Record};
 use super::scalars::{Decimals, Numbers, Times, Zones};
-use crate::unpack::types::{Keyed, MemberValue};
+use crate::python::Recipe;
+use crate::python::original::Original;
+use crate::unpack::kind::Kind;
+use crate::unpack::provenance::Null;
 
 /// Containers nested deeper than this are JSON. Parquet readers stop at about 50 levels, and the
 /// column may itself be nested.
@@ -20,79 +24,69 @@ pub(crate) const MOST_KEYS: usize = 1000;
 pub(crate) const LONGEST_TUPLE: usize = 64;
 /// A struct with more paths under it than this is folded up, to bound the memory of a summary.
 pub(crate) const MOST_PATHS: usize = 100_000;
+/// Values of more kinds than this are JSON.
+const MOST_KINDS: usize = 64;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Node {
-    /// Values that are not null.
-    pub(crate) values: u64,
     pub(crate) nulls: u64,
+    /// What the nulls were.
+    pub(crate) null: Agreed<Null>,
+    /// One for each kind of value, in no particular order.
+    pub(crate) variants: Vec<Variant>,
+}
+
+/// The values of one kind.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Variant {
+    pub(crate) kind: Kind<'static>,
+    pub(crate) count: u64,
     pub(crate) shape: Shape,
+    pub(crate) original: Agreed<Original<'static>>,
+}
+
+/// Something that the values may all have in common.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) enum Agreed<T> {
+    #[default]
+    Unknown,
+    On(T),
+    Various,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) enum Shape {
-    /// No value yet.
+    /// The kind says all, or there is no value yet.
     #[default]
-    Empty,
-    Bool,
+    Plain,
     Number(Numbers),
     Complex {
         wide: bool,
     },
-    Text {
-        unicode: bool,
-    },
-    Bytes,
-    Global,
     Timestamp(Times, Zones),
-    Date,
-    Time(Times),
-    Duration(Times),
+    /// Times of day or durations.
+    Ticks(Times),
     Decimal(Decimals),
-    Uuid,
-    /// The class and the names that were met, unless those are over [`MOST_KEYS`]. A name has its
-    /// value if a plan can record that, and every cell agrees on it.
-    Enum(
-        String,
-        Option<BTreeMap<String, Option<MemberValue<String>>>>,
-    ),
+    /// The names that were met, unless those are over [`MOST_KEYS`]. A name has its value if a plan
+    /// can record that, and every cell agrees on it.
+    Enum(Option<BTreeMap<String, Agreed<serde_json::Value>>>),
     /// Only tuples so far, all of this length.
     Tuple(Vec<Node>),
     List(Box<Node>),
     Record(Box<Record>),
-    /// Keys and values.
-    Map(Box<[Node; 2]>),
+    Map(Box<Entries>),
     Array(Box<Arrays>),
-    /// No one Arrow type holds them all.
-    Mixed,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Record {
-    pub(crate) owner: Owner,
-    pub(crate) fields: Keyed<Member>,
-}
-
-/// What kind of value has the fields of a [`Record`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Owner {
-    Dict,
-    /// Dicts, some of them `Counter`s.
-    Counter,
-    Class(String),
-    Classes,
-    /// Elements of structured arrays.
-    Structured,
-    /// Rich records of this class.
-    Rich(String),
+    Lowered(Box<Wrapped>),
+    /// No Arrow type holds them.
+    Json,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Member {
-    /// The latest place at which the key came. Sorting by it restores the order of keys, also
-    /// where some are optional, without regard to which row came first.
-    pub(crate) position: usize,
-    pub(crate) node: Node,
+pub(crate) struct Entries {
+    pub(crate) key: Node,
+    pub(crate) value: Node,
+    /// Whether two keys of one dict would be equal in Arrow.
+    pub(crate) collide: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,18 +94,121 @@ pub(crate) struct Arrays {
     /// `None` for an axis whose length varies.
     pub(crate) shape: Vec<Option<usize>>,
     pub(crate) elements: Node,
-    /// The dtypes of arrays without elements, which count only if there are no others: numpy
-    /// makes `np.array([])` a float array whatever its neighbours hold.
-    pub(crate) absent_elements: Node,
     /// Whether any elements are packed bytes, which have no JSON form of their own.
     pub(crate) packed: bool,
 }
 
-impl Node {
+/// The objects of a library, and the values that they are lowered to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Wrapped {
+    pub(crate) value: Node,
+    pub(crate) exact: Agreed<Recipe>,
+    pub(crate) loose: Agreed<Recipe>,
+}
+
+impl<T> Agreed<T> {
+    /// Takes in one more value. `make` gives it if it is the first.
+    #[inline(always)]
+    pub(crate) fn note(&mut self, agrees: impl FnOnce(&T) -> bool, make: impl FnOnce() -> T) {
+        match self {
+            Self::On(known) if !agrees(known) => *self = Self::Various,
+            Self::Unknown => *self = Self::On(make()),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: Self)
+    where
+        T: PartialEq,
+    {
+        match (&*self, other) {
+            (_, Self::Unknown) => {}
+            (Self::Unknown, other) => *self = other,
+            (Self::On(ours), Self::On(theirs)) if *ours == theirs => {}
+            _ => *self = Self::Various,
+        }
+    }
+
+    pub(crate) fn get(&self) -> Option<&T> {
+        match self {
+            Self::On(known) => Some(known),
+            Self::Unknown | Self::Various => None,
+        }
+    }
+}
+
+impl Variant {
+    /// `count` values of a builtin type.
+    pub(crate) fn builtin(kind: Kind<'static>, count: u64, shape: Shape) -> Self {
+        Self {
+            kind,
+            count,
+            shape,
+            original: Agreed::On(Original::Builtin),
+        }
+    }
+
+    /// Takes in `other`, whatever its kind.
     pub(crate) fn merge(&mut self, other: Self) {
-        self.values = self.values.saturating_add(other.values);
-        self.nulls = self.nulls.saturating_add(other.nulls);
+        self.count = self.count.saturating_add(other.count);
         self.shape.merge(other.shape);
+        self.original.merge(other.original);
+    }
+}
+
+impl Node {
+    /// The values that are not null.
+    pub(crate) fn values(&self) -> u64 {
+        (self.variants.iter()).fold(0, |sum, variant| sum.saturating_add(variant.count))
+    }
+
+    /// The values and the nulls.
+    pub(crate) fn len(&self) -> u64 {
+        self.values().saturating_add(self.nulls)
+    }
+
+    #[inline]
+    pub(crate) fn note_nulls(&mut self, count: u64, null: Null) {
+        if count > 0 {
+            self.nulls = self.nulls.saturating_add(count);
+            self.null.note(|known| *known == null, || null);
+        }
+    }
+
+    /// The variant that takes values of `kind`, which is added if need be.
+    #[inline(always)]
+    pub(crate) fn variant(&mut self, kind: Kind<'_>) -> &mut Variant {
+        let takes = |variant: &Variant| variant.kind == kind || variant.kind == Kind::Any;
+        match self.variants.iter().position(takes) {
+            Some(index) => &mut self.variants[index],
+            None => self.add_variant(kind.into_owned()),
+        }
+    }
+
+    #[cold]
+    fn add_variant(&mut self, kind: Kind<'static>) -> &mut Variant {
+        let mut new = Variant {
+            kind,
+            count: 0,
+            shape: Shape::Plain,
+            original: Agreed::Unknown,
+        };
+        if new.kind == Kind::Any || self.variants.len() == MOST_KINDS {
+            (new.kind, new.count, new.shape) = (Kind::Any, self.values(), Shape::Json);
+            self.variants.clear();
+        }
+        self.variants.push(new);
+        self.variants.last_mut().expect("one was just added")
+    }
+
+    pub(crate) fn add(&mut self, variant: Variant) {
+        self.variant(variant.kind.clone()).merge(variant);
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.nulls = self.nulls.saturating_add(other.nulls);
+        self.null.merge(other.null);
+        (other.variants.into_iter()).for_each(|variant| self.add(variant));
     }
 
     pub(crate) fn merged(nodes: impl IntoIterator<Item = Self>) -> Self {
@@ -122,27 +219,34 @@ impl Node {
 
     /// Folds up whatever has more than [`MOST_PATHS`] paths under it. Gives the paths left.
     pub(crate) fn trim(&mut self) -> usize {
-        let paths: usize = match &mut self.shape {
-            Shape::Tuple(items) => items.iter_mut().map(Self::trim).sum(),
-            Shape::Record(record) => record
-                .fields
-                .values_mut()
-                .map(|member| member.node.trim())
-                .sum(),
-            Shape::List(item) => return 1 + item.trim(),
-            Shape::Map(entry) => return 1 + entry.iter_mut().map(Self::trim).sum::<usize>(),
-            Shape::Array(arrays) => return 1 + arrays.elements.trim(),
-            _ => 0,
-        };
-        if paths <= MOST_PATHS {
-            return 1 + paths;
-        }
-        self.shape.fold();
-        self.trim()
+        1 + (self.variants.iter_mut()).map(|variant| variant.shape.trim()).sum::<usize>()
     }
 }
 
 impl Shape {
+    /// The nodes directly under this shape.
+    pub(crate) fn nodes_mut(&mut self) -> Vec<&mut Node> {
+        match self {
+            Self::Tuple(items) => items.iter_mut().collect(),
+            Self::Record(record) => record.fields.values_mut().map(|field| &mut field.node).collect(),
+            Self::List(item) => vec![item],
+            Self::Map(entries) => vec![&mut entries.key, &mut entries.value],
+            Self::Array(arrays) => vec![&mut arrays.elements],
+            Self::Lowered(wrapped) => vec![&mut wrapped.value],
+            _ => Vec::new(),
+        }
+    }
+
+    fn trim(&mut self) -> usize {
+        let paths = self.nodes_mut().into_iter().map(Node::trim).sum();
+        if paths <= MOST_PATHS || !matches!(self, Self::Tuple(_) | Self::Record(_)) {
+            return paths;
+        }
+        self.fold();
+        self.trim()
+    }
+
+    /// Takes in the shape of other values of the same kind.
     pub(crate) fn merge(&mut self, mut other: Self) {
         use Shape::*;
         match (&mut *self, &mut other) {
@@ -155,50 +259,46 @@ impl Shape {
             _ => {}
         }
         match (&mut *self, other) {
-            (_, Empty) => {}
-            (Empty, other) => *self = other,
-            (Bool, Bool) | (Bytes, Bytes) | (Global, Global) | (Date, Date) | (Uuid, Uuid) => {}
+            (_, Plain) => {}
+            (Plain, other) => *self = other,
             (Number(a), Number(b)) => a.merge(b),
             (Complex { wide }, Complex { wide: other }) => *wide |= other,
-            (Text { unicode }, Text { unicode: other }) => *unicode &= other,
-            (Timestamp(a, a_zones), Timestamp(b, b_zones))
-                if a_zones.is_aware() == b_zones.is_aware() =>
-            {
+            (Timestamp(a, a_zones), Timestamp(b, b_zones)) => {
                 a.merge(b);
                 a_zones.merge(b_zones);
             }
-            (Time(a), Time(b)) | (Duration(a), Duration(b)) => a.merge(b),
+            (Ticks(a), Ticks(b)) => a.merge(b),
             (Decimal(a), Decimal(b)) => a.merge(b),
-            (Enum(a, names), Enum(b, others)) if *a == b => {
+            (Enum(names), Enum(others)) => {
                 *names = names.take().zip(others).and_then(|(mut names, others)| {
                     for (name, value) in others {
-                        let known = names.entry(name).or_insert_with(|| value.clone());
-                        if *known != value {
-                            *known = None;
-                        }
+                        names.entry(name).or_default().merge(value);
                     }
                     (names.len() <= MOST_KEYS).then_some(names)
                 });
             }
             (Tuple(a), Tuple(b)) => a.iter_mut().zip(b).for_each(|(a, b)| a.merge(b)),
             (List(a), List(b)) => a.merge(*b),
-            (Map(a), Map(b)) => a.iter_mut().zip(*b).for_each(|(a, b)| a.merge(b)),
-            (Record(a), Record(b)) if let Some(owner) = a.owner.join(&b.owner) => {
-                a.owner = owner;
-                for (key, member) in b.fields {
-                    let ours = a.fields.entry(key).or_default();
-                    ours.position = ours.position.max(member.position);
-                    ours.node.merge(member.node);
-                }
+            (Map(a), Map(b)) => {
+                a.key.merge(b.key);
+                a.value.merge(b.value);
+                a.collide |= b.collide;
+            }
+            (Record(a), Record(b)) => {
+                a.merge(*b);
                 self.fold_if_wide();
             }
             (Array(a), Array(b)) if a.shape.len() == b.shape.len() => {
                 a.note_shape(b.shape.iter().copied());
                 a.elements.merge(b.elements);
-                a.absent_elements.merge(b.absent_elements);
                 a.packed |= b.packed;
             }
-            _ => *self = Mixed,
+            (Lowered(a), Lowered(b)) => {
+                a.value.merge(b.value);
+                a.exact.merge(b.exact);
+                a.loose.merge(b.loose);
+            }
+            _ => *self = Json,
         }
     }
 
@@ -206,10 +306,10 @@ impl Shape {
     pub(crate) fn fold(&mut self) {
         *self = match std::mem::take(self) {
             Self::Tuple(items) => Self::List(Box::new(Node::merged(items))),
-            Self::Record(record) if record.owner.is_dict() => {
-                Self::Map(Box::new(record.into_entry()))
+            Self::Record(record) if matches!(record.owner, Owner::Dict | Owner::Counter) => {
+                Self::Map(Box::new(record.into_entries()))
             }
-            Self::Record(_) => Self::Mixed,
+            Self::Record(_) => Self::Json,
             other => other,
         }
     }
@@ -218,43 +318,6 @@ impl Shape {
     pub(crate) fn fold_if_wide(&mut self) {
         if matches!(self, Self::Record(record) if record.fields.len() > MOST_KEYS) {
             self.fold();
-        }
-    }
-}
-
-impl Record {
-    /// The keys and the values, as those of a map.
-    pub(crate) fn into_entry(self) -> [Node; 2] {
-        let shape = if self.fields.is_empty() {
-            Shape::Empty
-        } else {
-            Shape::Text { unicode: true }
-        };
-        let value = Node::merged(self.fields.into_values().map(|member| member.node));
-        [
-            Node {
-                values: value.values.saturating_add(value.nulls),
-                nulls: 0,
-                shape,
-            },
-            value,
-        ]
-    }
-}
-
-impl Owner {
-    #[inline]
-    pub(crate) fn is_dict(&self) -> bool {
-        matches!(self, Self::Dict | Self::Counter)
-    }
-
-    pub(crate) fn join(&self, other: &Self) -> Option<Self> {
-        use Owner::*;
-        match (self, other) {
-            _ if self == other => Some(self.clone()),
-            (Dict | Counter, Dict | Counter) => Some(Counter),
-            (Class(_) | Classes, Class(_) | Classes) => Some(Classes),
-            _ => None,
         }
     }
 }

@@ -54,6 +54,23 @@ impl Numbers {
         self.types >= 1 << Number::Float16 as u16
     }
 
+    /// Whether `number` holds each of the ints exactly.
+    pub(super) fn fits(&self, number: Number) -> bool {
+        let (least, greatest) = match number {
+            Number::Float16 => (-1 << 11, 1 << 11),
+            Number::Float32 => (-1 << 24, 1 << 24),
+            _ if let Some(range) = number.range() => range,
+            _ => return !self.inexact,
+        };
+        least <= self.least && self.greatest <= greatest
+    }
+
+    /// The most digits in an int.
+    pub(super) fn digits(&self) -> u8 {
+        let magnitude = self.least.unsigned_abs().max(self.greatest.unsigned_abs());
+        magnitude.checked_ilog10().map_or(1, |power| power as u8 + 1)
+    }
+
     pub(crate) fn choose(&self) -> Type {
         let seen = |number: &Number| self.types & 1 << *number as u16 != 0;
         let has_ints = self.python_int
@@ -73,18 +90,12 @@ impl Numbers {
             Some(widest) if !self.python_int => widest.min(Number::Int64),
             _ => Number::Int64,
         };
-        let holds = |number: &Number| {
-            number
-                .range()
-                .is_some_and(|(least, greatest)| least <= self.least && self.greatest <= greatest)
-        };
-        let magnitude = self.least.unsigned_abs().max(self.greatest.unsigned_abs());
         match Number::all()
-            .filter(|&number| number >= narrowest)
-            .find(holds)
+            .filter(|&number| number >= narrowest && number.range().is_some())
+            .find(|&number| self.fits(number))
         {
             Some(number) => number.to_type(),
-            None if magnitude < 10_u128.pow(DECIMAL128_MAX_PRECISION.into()) => Type::Decimal {
+            None if self.digits() <= DECIMAL128_MAX_PRECISION => Type::Decimal {
                 precision: DECIMAL128_MAX_PRECISION,
                 scale: 0,
             },

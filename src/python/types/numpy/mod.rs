@@ -32,6 +32,20 @@ pub(super) const ENTRIES: &[Entry] = &[
     Entry::new(UMATH, "scalar").read_by(scalar),
 ];
 
+/// Whether the dtype of `array` has a dict of metadata. That of a time comes in a pair with its unit.
+#[inline]
+pub(crate) fn has_dtype_metadata(array: Object<'_>) -> bool {
+    let metadata = || {
+        let descriptor = match array.state() {
+            Some(state) => state.as_tuple()?.get(2)?,
+            None => array.args().get(1)?,
+        };
+        let last = descriptor.as_object()?.state()?.as_tuple()?.get(8)?;
+        last.as_tuple().map_or(Some(last), |pair| pair.get(0))?.as_dict()
+    };
+    metadata().is_some_and(|metadata| !metadata.is_empty())
+}
+
 /// `scalar(dtype, bytes)`, as a tensor without axes.
 fn scalar<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let [descriptor, data] = call.plain_args()?.exactly()?;

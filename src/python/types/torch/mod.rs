@@ -1,6 +1,7 @@
 //! torch's tensors and parameters.
 
 pub(crate) mod storage;
+pub(crate) mod write;
 
 use self::storage::{StorageType, storage};
 use super::numpy::dims;

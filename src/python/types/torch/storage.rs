@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
 use crate::limits::MAX_STORAGE_HEADER;
-use crate::pickle::{Decoder, Global, Kind, Value};
+use crate::pickle::{Collection, Decoder, Global, Kind, Value, Writer, opcode as op};
 use crate::tensor::DType;
 
 /// The class of a storage.
@@ -19,6 +19,53 @@ pub(crate) enum StorageType {
     Quantized(usize),
 }
 
+static TYPED: [(&str, DType); 12] = [
+    ("FloatStorage", DType::Float32),
+    ("HalfStorage", DType::Float16),
+    ("LongStorage", DType::Int64),
+    ("DoubleStorage", DType::Float64),
+    ("BFloat16Storage", DType::BFloat16),
+    ("IntStorage", DType::Int32),
+    ("ShortStorage", DType::Int16),
+    ("CharStorage", DType::Int8),
+    ("ByteStorage", DType::UInt8),
+    ("BoolStorage", DType::Bool),
+    ("ComplexFloatStorage", DType::Complex64),
+    ("ComplexDoubleStorage", DType::Complex128),
+];
+
+/// The name of the class that stores `dtype`, if it has one of its own.
+#[inline]
+pub(crate) fn class_of(dtype: &DType) -> Option<&'static str> {
+    Some(TYPED.iter().find(|row| row.1 == *dtype)?.0)
+}
+
+/// The legacy file that holds one storage of `count` elements, as a pickled tensor has it.
+pub(super) fn legacy_file(class: &str, count: usize, data: &[u8]) -> Result<Vec<u8>> {
+    let mut file = [b"\x80\x02", MAGIC, USUAL].concat();
+    Writer::pickle(&mut file, |w| {
+        w.begin_tuple(6);
+        w.str("storage");
+        w.global("torch", class);
+        w.str("0");
+        w.str("cpu");
+        w.i128(count as i128);
+        w.none();
+        w.end_tuple(6);
+        w.op(op::BINPERSID);
+        Ok(())
+    })?;
+    Writer::pickle(&mut file, |w| {
+        w.begin(Collection::List);
+        w.str("0");
+        w.end(Collection::List);
+        Ok(())
+    })?;
+    file.extend((count as u64).to_le_bytes());
+    file.extend(data);
+    Ok(file)
+}
+
 impl StorageType {
     fn from_class(class: Global<'_>) -> Option<Self> {
         let name = match class.parts() {
@@ -26,25 +73,13 @@ impl StorageType {
             ("torch" | "torch.cuda", name) => name,
             _ => return None,
         };
-        Some(Self::Typed(match name {
-            "FloatStorage" => DType::Float32,
-            "HalfStorage" => DType::Float16,
-            "LongStorage" => DType::Int64,
-            "DoubleStorage" => DType::Float64,
-            "BFloat16Storage" => DType::BFloat16,
-            "IntStorage" => DType::Int32,
-            "ShortStorage" => DType::Int16,
-            "CharStorage" => DType::Int8,
-            "ByteStorage" => DType::UInt8,
-            "BoolStorage" => DType::Bool,
-            "ComplexFloatStorage" => DType::Complex64,
-            "ComplexDoubleStorage" => DType::Complex128,
-            "QInt32Storage" => return Some(Self::Quantized(4)),
+        match name {
+            "QInt32Storage" => Some(Self::Quantized(4)),
             "QInt8Storage" | "QUInt8Storage" | "QUInt4x2Storage" | "QUInt2x4Storage" => {
-                return Some(Self::Quantized(1));
+                Some(Self::Quantized(1))
             }
-            _ => return None,
-        }))
+            _ => Some(Self::Typed(TYPED.iter().find(|row| row.0 == name)?.1.clone())),
+        }
     }
 
     /// The dtype of a tensor on this storage that does not name its own.
@@ -167,6 +202,12 @@ fn only_storage<'a>(file: &'a [u8], decoder: &mut Decoder) -> Option<(StorageTyp
 /// The first pickle's LONG1 and STOP.
 const MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
 
+/// The second and third pickle as Python 3 writes them on any little-endian machine. They are
+/// two thirds of the opcodes in a cell's storage.
+const USUAL: &[u8] = b"\x80\x02M\xe9\x03.\x80\x02}q\x00(X\x10\x00\x00\x00protocol_versionq\x01M\xe9\x03\
+    X\r\x00\x00\x00little_endianq\x02\x88X\n\x00\x00\x00type_sizesq\x03}q\x04(X\x05\x00\x00\x00shortq\x05K\x02\
+    X\x03\x00\x00\x00intq\x06K\x04X\x04\x00\x00\x00longq\x07K\x04uu.";
+
 /// What follows the first pickle of a legacy file, in each protocol that torch can use for it.
 pub(crate) fn after_legacy_magic(file: &[u8]) -> Option<&[u8]> {
     match file {
@@ -178,12 +219,6 @@ pub(crate) fn after_legacy_magic(file: &[u8]) -> Option<&[u8]> {
 
 /// Checks the first three pickles of a legacy file, and gives what follows them.
 pub(crate) fn skip_legacy_header<'a>(file: &'a [u8], decoder: &mut Decoder) -> Result<&'a [u8]> {
-    /// The second and third pickle as Python 3 writes them on any little-endian machine. They are
-    /// two thirds of the opcodes in a cell's storage.
-    const USUAL: &[u8] = b"\x80\x02M\xe9\x03.\x80\x02}q\x00(X\x10\x00\x00\x00protocol_versionq\x01M\xe9\x03\
-        X\r\x00\x00\x00little_endianq\x02\x88X\n\x00\x00\x00type_sizesq\x03}q\x04(X\x05\x00\x00\x00shortq\x05K\x02\
-        X\x03\x00\x00\x00intq\x06K\x04X\x04\x00\x00\x00longq\x07K\x04uu.";
-
     let rest = after_legacy_magic(file)
         .ok_or_else(|| Error::malformed("torch's magic number is missing"))?;
     if let Some(rest) = rest.strip_prefix(USUAL) {

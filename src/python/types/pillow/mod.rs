@@ -1,9 +1,11 @@
 //! Pillow's images.
 
+pub(crate) mod png;
+
 use super::{Entry, Form};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::pickle::{Entries, Global, Items};
+use crate::pickle::{Collection, Entries, Global, Items, Writer, opcode as op};
 use crate::python::reduction::Reduction;
 use crate::python::{Data, Leaf, Leaves, Plain, RichRecord};
 use crate::tensor::{ByteOrder, DType, Tensor};
@@ -206,6 +208,10 @@ impl<'g> RichRecord<'g> for Image<'g> {
         self.to_tensor().ok()
     }
 
+    fn element_type(&self) -> Option<DType> {
+        Some(sample_layout(self.mode).ok()?.0)
+    }
+
     fn is_subclass(&self) -> bool {
         self.class.parts() != ("PIL.Image", "Image")
     }
@@ -213,6 +219,58 @@ impl<'g> RichRecord<'g> for Image<'g> {
     fn has_attributes(&self) -> bool {
         !self.info.is_empty()
     }
+}
+
+/// Writes an image without `info`. `pixels` are as [`Image::to_tensor`] gives them.
+pub(crate) fn write(
+    w: &mut Writer<'_>,
+    mode: &str,
+    palette: Option<&[u8]>,
+    pixels: &Tensor<'_>,
+) -> Result<()> {
+    let (dtype, channels) = sample_layout(mode)?;
+    let (&[height, width, found], true) = (pixels.shape(), *pixels.dtype() == dtype) else {
+        return Err(Error::mismatch(format_args!("these are no pixels of mode {mode:?}")));
+    };
+    if found != channels {
+        let message = format_args!("mode {mode:?} has {channels} channels, not {found}");
+        return Err(Error::mismatch(message));
+    }
+    let mut bytes = pixels.to_packed_bytes()?;
+    match mode {
+        "1" => {
+            let bit = |(x, level): (usize, &u8)| u8::from(*level != 0) << (7 - x);
+            let eights = bytes.chunks(width.max(1)).flat_map(|row| row.chunks(8));
+            bytes = eights.map(|eight| eight.iter().enumerate().map(bit).sum::<u8>()).collect();
+        }
+        "I;16B" => bytes.to_mut().chunks_mut(2).for_each(<[u8]>::reverse),
+        _ => {}
+    }
+    w.global("PIL.Image", "Image");
+    w.raw(&[op::EMPTY_TUPLE, op::NEWOBJ]);
+    w.begin(Collection::List);
+    w.op(op::EMPTY_DICT);
+    w.str(mode);
+    [width, height].into_iter().for_each(|side| w.i128(side as i128));
+    w.end_tuple(2);
+    match palette {
+        Some(levels) => {
+            w.begin(Collection::List);
+            levels.iter().for_each(|&level| w.int(level.into()));
+            w.end(Collection::List);
+        }
+        None => w.none(),
+    }
+    w.bytes(&bytes);
+    w.end(Collection::List);
+    w.op(op::BUILD);
+    Ok(())
+}
+
+/// The dtype and the channels of [`Image::to_tensor`] in `mode`.
+pub(crate) fn sample_layout(mode: &str) -> Result<(DType, usize)> {
+    let known = layout(mode).or((mode == "1").then_some((DType::UInt8, 1)));
+    known.ok_or_else(|| Error::mismatch(format_args!("Pillow has no mode {mode:.20?}")))
 }
 
 /// The type of a sample and the number of channels, for every mode but `1`.
