@@ -162,6 +162,7 @@ fn field_name<'k>(key: &'k Data<'_>) -> Option<Cow<'k, str>> {
             _ => return None,
         },
         Data::Enum(member) => member.value().as_str().or(member.name())?.into(),
+        Data::Lowered(lowered) => lowered.value.as_str()?.into(),
         Data::Record(instance) => only_arg(instance)?.as_str()?.into(),
         _ => return None,
     })

@@ -38,7 +38,7 @@ impl<'g> Source<'g> for Value<'g> {
 }
 
 fn is_marker(value: Value<'_>) -> bool {
-    matches!(&value.data(), Data::Leaf(leaf) if is_missing(leaf))
+    matches!(&value.lowered().data(), Data::Leaf(leaf) if is_missing(leaf))
 }
 
 fn is_missing(leaf: &Leaf<'_>) -> bool {

@@ -49,6 +49,7 @@ impl<'de, 'g, V: Visitor<'de>> Request<'_, 'de, 'g, V> {
     #[inline(never)]
     fn by_data(self, value: Value<'g>) -> Result<V::Value> {
         match &self.cx.walk.budget.visit(value)? {
+            Data::Lowered(lowered) => self.inner_value(lowered.value),
             data if let Hint::Enum(variants) = self.hint => self.variant(value, data, variants),
             Data::Leaf(leaf) => self.leaf(leaf),
             // serde-pickle writes `()` and unit structs as an empty tuple or as `None`.

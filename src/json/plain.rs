@@ -125,6 +125,10 @@ impl<'g> Visitor<'g> for PlainWriter<'_> {
             Data::Leaf(leaf) => return write_leaf(sink, &leaf, limits).map(|()| None),
             Data::Rich(record) => return write_rich(sink, record.plain()?, limits).map(|()| None),
             Data::Tensor(array) => return self.array(walk, array),
+            Data::Lowered(lowered) => {
+                let data = walk.budget.visit(lowered.value)?;
+                return self.start(walk, lowered.value, data);
+            }
             Data::List(sequence) => {
                 sink.byte(b'[');
                 (Children::items(sequence.items()), Open::Array)

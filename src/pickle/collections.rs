@@ -159,6 +159,12 @@ impl<'g> Entries<'g> {
             .map(|(_, value)| value)
     }
 
+    /// The entry at `index`.
+    #[inline]
+    pub(crate) fn at(&self, index: usize) -> Option<(Value<'g>, Value<'g>)> {
+        Some(self.iter().entry(self.pairs.get(index)?))
+    }
+
     /// The keys and values in order.
     #[inline]
     pub fn iter(&self) -> EntriesIter<'g> {

@@ -1,5 +1,7 @@
 //! The reusable decoder.
 
+use std::sync::OnceLock;
+
 use super::arena::{Arena, Slot};
 use super::definitions;
 use super::graph::{Graph, Held};
@@ -78,6 +80,8 @@ impl Decoder {
             externals: None,
             root,
             end,
+            derived: OnceLock::new(),
+            salt: 0,
         })
     }
 
@@ -107,6 +111,8 @@ impl Decoder {
             externals: None,
             root,
             end,
+            derived: OnceLock::new(),
+            salt: 0,
         };
         (graph, outcome.map(drop))
     }

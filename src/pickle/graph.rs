@@ -1,9 +1,11 @@
 //! A decoded pickle.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use super::arena::{Arena, Slot, Source, Tag};
 use super::decoder::Decoder;
+use super::derived::Derived;
 use super::value::Value;
 use crate::error::Result;
 use crate::limits::{Budget, Limits};
@@ -19,6 +21,10 @@ pub struct Graph<'a> {
     pub(super) root: Slot,
     /// The offset after STOP.
     pub(super) end: usize,
+    /// What has been worked out from the graph's objects.
+    pub(super) derived: OnceLock<Box<Derived>>,
+    /// What sets the ids of a derived graph apart. It is 0 in any other.
+    pub(super) salt: u64,
 }
 
 pub(super) enum Held<'a> {
@@ -54,6 +60,8 @@ impl<'a> Graph<'a> {
             externals: None,
             root,
             end: 0,
+            derived: OnceLock::new(),
+            salt: 0,
         }
     }
 
@@ -88,6 +96,9 @@ impl<'a> Graph<'a> {
     /// The budget for one walk over this graph.
     #[inline]
     pub(crate) fn budget(&self) -> Budget {
+        if self.salt != 0 {
+            return self.derived().budget.clone();
+        }
         let arena = self.arena();
         let own = match self.input.len() {
             0 => arena.scratch.len() + arena.items.len(),

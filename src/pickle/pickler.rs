@@ -22,25 +22,46 @@ const MOST_STEPS: usize = 64;
 
 /// Writes `value`, with its sharing and its cycles, as a part of the pickle that `writer` is making.
 pub(crate) fn write_value(writer: &mut Writer<'_>, value: Value<'_>) -> Result<()> {
-    let mut pickler = Pickler {
-        root: value,
-        arena: value.graph.arena(),
-        writer,
-        frames: Vec::new(),
-        memo: HashMap::default(),
-        unhashable_tuples: HashMap::default(),
-        budget: value.graph.budget(),
-    };
-    pickler.visit(value.slot)?;
-    while let Some(frame @ (_, stage, _)) = pickler.frames.pop() {
-        let stepped = match stage {
-            Stage::Parts => pickler.step_parts(frame),
-            Stage::Fill(collection) => pickler.step_fill(frame, collection),
-            Stage::States => pickler.step_states(frame),
+    Memo::default().write(writer, value)
+}
+
+/// What one pickle has so far of one graph, so that values which are written apart still share their parts.
+#[derive(Default)]
+pub(crate) struct Memo {
+    /// Each value's index in the memo, or `None` while the parts that it is made from are written.
+    indices: HashMap<Slot, Option<u32>>,
+    /// For each written tuple that cannot be hashed, the type in it that is the cause.
+    unhashable_tuples: HashMap<Slot, &'static str>,
+}
+
+impl Memo {
+    /// As [`write_value`]. Every call must have the same pickle, and a value of the same graph.
+    pub(crate) fn write(&mut self, writer: &mut Writer<'_>, value: Value<'_>) -> Result<()> {
+        let mut pickler = Pickler {
+            root: value,
+            arena: value.graph.arena(),
+            writer,
+            frames: Vec::new(),
+            memo: &mut self.indices,
+            unhashable_tuples: &mut self.unhashable_tuples,
+            budget: value.graph.budget(),
         };
-        stepped.map_err(|error| pickler.locate(error))?;
+        pickler.visit(value.slot)?;
+        while let Some(frame @ (_, stage, _)) = pickler.frames.pop() {
+            let stepped = match stage {
+                Stage::Parts => pickler.step_parts(frame),
+                Stage::Fill(collection) => pickler.step_fill(frame, collection),
+                Stage::States => pickler.step_states(frame),
+            };
+            stepped.map_err(|error| pickler.locate(error))?;
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Whether what has been written stands by itself: it holds neither `owner` nor a persistent id.
+    pub(crate) fn is_apart_from(&self, owner: Value<'_>) -> bool {
+        !(self.indices.keys()).any(|slot| *slot == owner.slot || slot.is(Tag::PersistentId))
+    }
 }
 
 /// A value that is being written, its stage, and how many values of that have been started.
@@ -61,10 +82,8 @@ struct Pickler<'a, 'w> {
     arena: &'a Arena,
     writer: &'a mut Writer<'w>,
     frames: Vec<Frame>,
-    /// Each value's index in the memo, or `None` while the parts that it is made from are written.
-    memo: HashMap<Slot, Option<u32>>,
-    /// For each written tuple that cannot be hashed, the type in it that is the cause.
-    unhashable_tuples: HashMap<Slot, &'static str>,
+    memo: &'a mut HashMap<Slot, Option<u32>>,
+    unhashable_tuples: &'a mut HashMap<Slot, &'static str>,
     /// Pays for the parts that a cycle makes us write again.
     budget: Budget,
 }

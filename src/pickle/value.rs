@@ -109,7 +109,11 @@ impl<'g> Value<'g> {
     /// This value's identity, to detect sharing and cycles.
     #[inline]
     pub fn id(&self) -> Id {
-        Id(self.slot)
+        let mut slot = self.slot;
+        if !(slot.is(Tag::None) || slot.is(Tag::Bool) || slot.is(Tag::Int) || slot.is(Tag::Float)) {
+            slot.word ^= self.graph.salt;
+        }
+        Id(slot)
     }
 
     /// Whether this is `None`.

@@ -65,6 +65,12 @@ impl<'a> Writer<'a> {
         self.out
     }
 
+    /// How many bytes the buffer has.
+    #[inline]
+    pub(crate) fn position(&self) -> usize {
+        self.out.len()
+    }
+
     /// An opcode that has no argument.
     #[inline]
     pub(crate) fn op(&mut self, opcode: u8) {

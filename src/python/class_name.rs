@@ -3,7 +3,7 @@
 use super::class::Name;
 use super::reduction::Reduction;
 use super::view::{Missing, View};
-use super::{MappingKind, SequenceKind};
+use super::{Data, MappingKind, SequenceKind};
 use crate::pickle::{Kind, Value};
 use crate::tensor::DType;
 
@@ -24,7 +24,11 @@ impl<'g> Value<'g> {
         let builtin = |name| Name::new("builtins", name);
         let callable = || Name::of(Reduction::of(self.as_object()?).callable);
         let is_pandas = || callable().is_some_and(|name| name.module().starts_with("pandas."));
-        match self.view() {
+        let data = self.data();
+        if let Data::Lowered(lowered) = data {
+            return lowered.class;
+        }
+        match View::new(*self, data) {
             View::None => builtin("NoneType"),
             View::Missing(Missing::NA) => Name::new("pandas", "NAType"),
             View::Missing(Missing::NaT) => Name::new("pandas", "NaTType"),

@@ -56,6 +56,7 @@ impl Budget {
                 CALL_COST + array.dtype().footprint()
             }
             Data::Tensor(_) => TORCH_COST,
+            Data::Lowered(lowered) => lowered.cost(),
         };
         self.spend(Self::PER_VALUE.saturating_add(payload as u64))
     }

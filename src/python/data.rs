@@ -6,7 +6,7 @@
 use std::fmt::{self, Display};
 
 use super::{
-    Date, DateTime, Decimal, Enum, Instance, Mapping, MappingKind, Missing, Name, NdArray,
+    Date, DateTime, Decimal, Enum, Instance, Lowered, Mapping, MappingKind, Missing, Name, NdArray,
     Sequence, SequenceKind, Time, TimeDelta, Uuid, types,
 };
 use crate::error::Result;
@@ -25,6 +25,8 @@ pub(crate) enum Data<'g> {
     /// A record of a name and a value, of which a column keeps the name.
     Enum(Enum<'g>),
     Tensor(NdArray<'g>),
+    /// An object of a library, whose data is another value.
+    Lowered(Lowered<'g>),
 }
 
 /// Data with no other value of the graph inside it: a scalar, or packed elements.
@@ -147,7 +149,7 @@ impl Data<'_> {
             Self::Map(mapping) => mapping.attributes().is_some_and(|all| !all.is_empty()),
             Self::Tensor(array) => array.attributes().is_some(),
             Self::Rich(record) => record.has_attributes(),
-            Self::Leaf(_) | Self::List(_) | Self::Record(_) | Self::Enum(_) => false,
+            Self::Leaf(_) | Self::List(_) | Self::Record(_) | Self::Enum(_) | Self::Lowered(_) => false,
         }
     }
 }

@@ -146,6 +146,11 @@ impl<'g> Visitor<'g> for Line<'_> {
             Data::List(sequence) => return self.sequence(sequence),
             Data::Record(instance) => return self.instance(&instance),
             Data::Tensor(array) => return self.array(&array),
+            Data::Lowered(lowered) => {
+                write!(self, "{}(", Printable(short(lowered.class.name())))?;
+                let inner = std::iter::once((Step::Index(0), lowered.value));
+                return opened(Children::Other(Box::new(inner)), ")");
+            }
         }
         Ok(None)
     }

@@ -21,6 +21,31 @@ pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()
     Ok(())
 }
 
+/// Writes numpy scalars into one pickle, which has their function and each dtype once.
+#[derive(Debug, Default)]
+pub(crate) struct Scalars {
+    /// The memo's indices of the function and of the dtype.
+    known: Vec<(DType, [u32; 2])>,
+}
+
+impl Scalars {
+    /// The scalar of type `of` that has these little-endian bytes.
+    pub(crate) fn write(&mut self, writer: &mut Writer<'_>, of: &DType, bytes: &[u8]) -> Result<()> {
+        match self.known.iter().find(|(known, _)| known == of) {
+            Some((_, indices)) => indices.iter().for_each(|&index| writer.get(index)),
+            None => {
+                writer.global("numpy.core.multiarray", "scalar");
+                let function = writer.memoize();
+                dtype(writer, of, ByteOrder::Little)?;
+                self.known.push((of.clone(), [function, writer.memoize()]));
+            }
+        }
+        writer.bytes(bytes);
+        writer.end_call(2);
+        Ok(())
+    }
+}
+
 /// Starts an array of [`DType::Object`] or [`DType::String`], whose elements follow in C order.
 pub(crate) fn begin_object_array(writer: &mut Writer<'_>, dtype: &DType, lengths: &[usize]) {
     /// numpy's `dtype.flags` for pointers to objects.

@@ -144,6 +144,9 @@ impl Place {
 
     fn note(&mut self, value: Value<'_>, levels: usize, budget: &mut Budget) -> Result<()> {
         let data = budget.visit(value)?;
+        if let Data::Lowered(lowered) = &data {
+            return self.note(lowered.value, levels, budget);
+        }
         self.values += 1;
         let mut below =
             |place: &mut Self, step, item| place.child(step).note(item, levels - 1, budget);

@@ -160,7 +160,7 @@ impl<'g> Part<'_, 'g> {
     /// What `look` makes of this part as an item.
     pub(crate) fn with_item<T>(self, look: impl FnOnce(Item<'_, 'g>) -> T) -> T {
         match self {
-            Self::Value(value) => look(Item::of(&value.data())),
+            Self::Value(value) => look(Item::of(&value.lowered().data())),
             Self::Item(item) => look(item),
         }
     }
@@ -176,6 +176,7 @@ impl<'a, 'g> Item<'a, 'g> {
             Data::Record(instance) => Self::Instance(instance),
             Data::Rich(record) => Self::Rich(&**record),
             Data::Enum(member) => Self::Enum(member),
+            Data::Lowered(_) => Self::Other("an object of a library"),
             Data::Tensor(array) => Block::of_array(array)
                 .map_or(Self::Other("a masked structured array"), Self::of_block),
         }

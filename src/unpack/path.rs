@@ -103,6 +103,15 @@ fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, found: Found<'_, 'g, 
     while let [step, rest @ ..] = steps {
         let data = value.data();
         value = match (&data, step) {
+            // Whoever takes the value pays for it, and so gets the error.
+            (Data::Lowered(lowered), _) if lowered.is_past_budget() => break,
+            (Data::Lowered(lowered), Step::Key(key)) if !lowered.columns().is_empty() => {
+                lowered.column(key)?
+            }
+            (Data::Lowered(lowered), _) => {
+                value = lowered.value;
+                continue;
+            }
             (Data::Map(mapping), _) => entry(mapping.entries(), step)?,
             (Data::List(set), _)
                 if matches!(set.kind(), SequenceKind::Set | SequenceKind::FrozenSet) =>

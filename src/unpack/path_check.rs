@@ -6,6 +6,7 @@ use super::item::{Item, Part};
 use super::{Options, ValuePath};
 use crate::error::{Error, Printable, Result};
 use crate::pickle::Value;
+use crate::python::Data;
 use crate::{CellReader, PickledObjectArray};
 
 /// The most names that are kept to choose suggestions from, and the most bytes in each.
@@ -124,6 +125,11 @@ fn note_names(part: Part<'_, '_>, names: &mut BTreeSet<String>) {
             names.insert(name.to_owned());
         }
     };
+    if let Part::Value(value) = part
+        && let Data::Lowered(lowered) = value.data()
+    {
+        lowered.columns().iter().for_each(|name| note(name));
+    }
     part.with_item(|item| each_name(item, &mut note));
 }
 

@@ -2,6 +2,7 @@
 //!
 //! "Add a Python type" in `docs/architecture.md` is the guide to this folder.
 
+mod array;
 mod builtins;
 mod cloudpickle;
 pub(super) mod collections;
@@ -15,6 +16,8 @@ mod others;
 pub(super) mod pandas;
 pub(super) mod pathlib;
 pub(crate) mod pillow;
+mod re;
+pub(crate) mod shapely;
 pub(crate) mod torch;
 pub(super) mod uuid;
 
@@ -29,6 +32,7 @@ use super::{Data, Instance};
 use crate::pickle::{Construction, Global, Object};
 
 const LIBRARIES: &[&[Entry]] = &[
+    array::ENTRIES,
     builtins::ENTRIES,
     cloudpickle::ENTRIES,
     collections::ENTRIES,
@@ -41,6 +45,8 @@ const LIBRARIES: &[&[Entry]] = &[
     pandas::ENTRIES,
     pathlib::ENTRIES,
     pillow::ENTRIES,
+    re::ENTRIES,
+    shapely::ENTRIES,
     torch::ENTRIES,
     uuid::ENTRIES,
 ];

@@ -116,13 +116,17 @@ impl<'g> Appender<'_, 'g> {
     fn any_value(&mut self, column: &mut Column, value: Value<'g>) -> Result<()> {
         let data = value.data();
         self.walk.budget.pay(value, &data)?;
-        if let Data::Rich(_) | Data::Leaf(Leaf::Formatted(_)) = data
+        if let Data::Rich(_) | Data::Lowered(_) | Data::Leaf(Leaf::Formatted(_)) = data
             && let Some(instance) = as_planned_instance(column, value)
         {
             self.walk
                 .budget
                 .pay(value, &Data::Record(instance.clone()))?;
             return self.instance(column, &instance, Some(value.id()));
+        }
+        if let Data::Lowered(lowered) = &data {
+            self.lose(column, LossKind::PythonType);
+            return self.value(column, lowered.value);
         }
         match Item::of(&data) {
             Item::Enum(member)
@@ -271,7 +275,8 @@ fn as_planned_instance<'g>(column: &Column, value: Value<'g>) -> Option<Instance
     let instance = Instance::of(value.as_object()?);
     let is_planned = instance
         .fields()
-        .any(|(name, _)| keys.fields.contains_key(name));
+        // A sparse matrix has `indices` in both of its forms.
+        .any(|(name, _)| name != "indices" && keys.fields.contains_key(name));
     is_planned.then_some(instance)
 }
 

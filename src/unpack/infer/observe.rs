@@ -48,6 +48,9 @@ impl<'g> Observer<'_, 'g> {
     fn any_value(&mut self, node: &mut Node, value: Value<'g>) -> Result<()> {
         let data = value.data();
         self.walk.budget.pay(value, &data)?;
+        if let Data::Lowered(lowered) = &data {
+            return self.any_value(node, lowered.value);
+        }
         if self.members_as_values
             && let Data::Enum(member) = &data
             && let Some(builtin) = member.as_builtin()
