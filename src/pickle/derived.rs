@@ -50,7 +50,9 @@ impl DerivedGraph {
     /// The memory that the graph takes beside its pickle.
     pub(crate) fn footprint(&self) -> usize {
         let arena = self.borrow_dependent().arena();
-        size_of_val(arena) + arena.items.len() * size_of::<Slot>() + arena.calls.len() * size_of::<Call>()
+        size_of_val(arena)
+            + arena.items.len() * size_of::<Slot>()
+            + arena.calls.len() * size_of::<Call>()
     }
 }
 
@@ -89,10 +91,15 @@ impl Graph<'_> {
         let parent = self.derived();
         let number = parent.totals.graphs.fetch_add(1, Relaxed) + 1;
         if number >> (u64::BITS - SALT_SHIFT) != 0 {
-            return Err(Error::new(ErrorKind::Limit, "too many objects of libraries in one pickle"));
+            return Err(Error::new(
+                ErrorKind::Limit,
+                "too many objects of libraries in one pickle",
+            ));
         }
         DerivedGraph::try_new(pickle, |pickle| {
-            let mut graph = Decoder::new().with_limits(*self.limits()).into_graph(pickle)?;
+            let mut graph = Decoder::new()
+                .with_limits(*self.limits())
+                .into_graph(pickle)?;
             graph.salt = number << SALT_SHIFT;
             graph.derived = OnceLock::from(Box::new(Derived {
                 notes: OnceLock::new(),
@@ -108,9 +115,15 @@ impl Graph<'_> {
 impl<'g> Value<'g> {
     /// What the graph keeps about this object, which `make` works out the first time. `None` if the value is no object.
     pub(crate) fn note<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Option<&'g T> {
-        let places = || (self.graph.arena().calls.iter()).map(|_| Note::new()).collect();
+        let places = || {
+            (self.graph.arena().calls.iter())
+                .map(|_| Note::new())
+                .collect()
+        };
         let notes = self.graph.derived().notes.get_or_init(places);
-        let note = notes.get(self.slot.index()).filter(|_| self.slot.is(Tag::Object))?;
+        let note = notes
+            .get(self.slot.index())
+            .filter(|_| self.slot.is(Tag::Object))?;
         if note.get().is_none() {
             // `make` may come to this object again, so it runs outside the lock.
             let made = Box::new(make());

@@ -149,7 +149,9 @@ impl Data<'_> {
             Self::Map(mapping) => mapping.attributes().is_some_and(|all| !all.is_empty()),
             Self::Tensor(array) => array.attributes().is_some(),
             Self::Rich(record) => record.has_attributes(),
-            Self::Leaf(_) | Self::List(_) | Self::Record(_) | Self::Enum(_) | Self::Lowered(_) => false,
+            Self::Leaf(_) | Self::List(_) | Self::Record(_) | Self::Enum(_) | Self::Lowered(_) => {
+                false
+            }
         }
     }
 }

@@ -72,15 +72,27 @@ impl<'g> Lowered<'g> {
         match outcome? {
             Outcome::Made(made) => Some(Self {
                 made: Some(made),
-                ..Self::within(class, made.graph.root(), &made.recipes, made.graph.borrow_owner().len())
+                ..Self::within(
+                    class,
+                    made.graph.root(),
+                    &made.recipes,
+                    made.graph.borrow_owner().len(),
+                )
             }),
             Outcome::Declined => None,
-            Outcome::PastBudget => Some(Self::within(class, object.none(), &NO_RECIPES, usize::MAX)),
+            Outcome::PastBudget => {
+                Some(Self::within(class, object.none(), &NO_RECIPES, usize::MAX))
+            }
         }
     }
 
     /// An object whose data is a leaf that its own graph has. Recognising it took `cost` bytes of budget.
-    pub(super) fn within(class: Name<'g>, value: Value<'g>, recipes: &'g Recipes, cost: usize) -> Self {
+    pub(super) fn within(
+        class: Name<'g>,
+        value: Value<'g>,
+        recipes: &'g Recipes,
+        cost: usize,
+    ) -> Self {
         Self {
             class,
             value,
@@ -119,7 +131,9 @@ impl<'g> Lowered<'g> {
                 w.end(Collection::List);
                 Ok(())
             });
-            written.and_then(|()| self.value.graph().derive(pickle)).ok()
+            written
+                .and_then(|()| self.value.graph().derive(pickle))
+                .ok()
         });
         list.as_ref().map(DerivedGraph::root)
     }
@@ -145,7 +159,10 @@ impl Value<'_> {
     }
 }
 
-fn make(object: Value<'_>, lower: impl FnOnce(&mut Lowering<'_, '_>) -> Option<Recipes>) -> Outcome {
+fn make(
+    object: Value<'_>,
+    lower: impl FnOnce(&mut Lowering<'_, '_>) -> Option<Recipes>,
+) -> Outcome {
     let graph = object.graph();
     let mut meter = Meter::new(graph.allowance());
     let spent_before = meter.budget.spent();
@@ -210,7 +227,9 @@ impl Meter {
     }
 
     pub(super) fn ok<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.is_exceeded |= error.kind() == ErrorKind::Limit).ok()
+        result
+            .map_err(|error| self.is_exceeded |= error.kind() == ErrorKind::Limit)
+            .ok()
     }
 
     pub(super) fn spend(&mut self, bytes: usize) -> Option<()> {

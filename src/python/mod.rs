@@ -21,9 +21,11 @@ mod cost;
 mod data;
 mod enums;
 mod instance;
+#[allow(dead_code)]
 pub(crate) mod lowered;
 mod ndarray;
 mod pydantic;
+#[allow(dead_code)]
 pub(crate) mod recipe;
 mod reduction;
 mod repeats;
@@ -34,6 +36,7 @@ pub(crate) mod types;
 mod view;
 pub(crate) mod walk;
 pub(crate) mod write;
+#[allow(dead_code)]
 pub(crate) mod write_numpy;
 
 pub use class::Name;

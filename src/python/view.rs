@@ -126,7 +126,9 @@ impl<'g> View<'g> {
             Data::Record(instance) => Self::Instance(instance),
             Data::Enum(member) => Self::Enum(member),
             Data::Tensor(array) => Self::Array(array),
-            Data::Leaf(Leaf::Formatted(_)) | Data::Rich(_) | Data::Lowered(_) => Self::of_lowered(value),
+            Data::Leaf(Leaf::Formatted(_)) | Data::Rich(_) | Data::Lowered(_) => {
+                Self::of_lowered(value)
+            }
         }
     }
 

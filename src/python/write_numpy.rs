@@ -30,7 +30,12 @@ pub(crate) struct Scalars {
 
 impl Scalars {
     /// The scalar of type `of` that has these little-endian bytes.
-    pub(crate) fn write(&mut self, writer: &mut Writer<'_>, of: &DType, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn write(
+        &mut self,
+        writer: &mut Writer<'_>,
+        of: &DType,
+        bytes: &[u8],
+    ) -> Result<()> {
         match self.known.iter().find(|(known, _)| known == of) {
             Some((_, indices)) => indices.iter().for_each(|&index| writer.get(index)),
             None => {

@@ -70,18 +70,20 @@ impl Query<'_> {
         path: &ValuePath,
     ) -> Result<ArrayRef> {
         Ok(match accessor {
-            Accessor::Contains => Arc::new(BooleanArray::from(
-                self.each(objects, |v| Ok(Some(path.follow(v, |_| ()).is_some())))?,
+            Accessor::Contains => {
+                Arc::new(BooleanArray::from(self.each(objects, |v| {
+                    Ok(Some(path.look(v, |_| Some(()))?.is_some()))
+                })?))
+            }
+            Accessor::Length => Arc::new(Int64Array::from(
+                self.each(objects, |v| path.look(v, |p| p.with_item(length)))?,
             )),
-            Accessor::Length => Arc::new(Int64Array::from(self.each(objects, |v| {
-                Ok(path.follow(v, |p| p.with_item(length)).flatten())
-            })?)),
             Accessor::LocalTime => Arc::new(TimestampMicrosecondArray::from(
-                self.each(objects, |v| Ok(path.follow(v, local_time).flatten()))?,
+                self.each(objects, |v| path.look(v, local_time))?,
             )),
             Accessor::Str => texts(self.each(objects, |value| {
-                let text = path.follow(value, |part| part.with_item(unicode_text));
-                (text.flatten().transpose()).map_err(|error| path.locate(error))
+                let text = path.look(value, |part| part.with_item(unicode_text))?;
+                text.transpose().map_err(|error| path.locate(error))
             })?)?,
             Accessor::Class | Accessor::Repr if !path.is_empty() => {
                 let parts = self.apply(Accessor::Object, objects, path)?;
@@ -186,7 +188,7 @@ fn unicode_text(item: Item<'_, '_>) -> Option<Result<String>> {
 /// Microseconds from 1970 to what the clock of a datetime shows.
 fn local_time(part: Part<'_, '_>) -> Option<i64> {
     let offset = match part {
-        Part::Value(value) if let Data::Leaf(Leaf::DateTime(moment)) = value.data() => {
+        Part::Value(value) if let Data::Leaf(Leaf::DateTime(moment)) = value.lowered().data() => {
             moment.utc_offset().unwrap_or(0)
         }
         _ => 0,

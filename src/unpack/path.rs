@@ -86,6 +86,26 @@ impl ValuePath {
         })
     }
 
+    /// As [`follow`](Self::follow), for a caller that does not pay for the part. An object on the
+    /// way that is past the budget is an error.
+    #[cfg(feature = "datafusion")]
+    pub(crate) fn look<'g, T>(
+        &self,
+        value: Value<'g>,
+        found: impl FnOnce(Part<'_, 'g>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let checked = |part: Part<'_, 'g>| {
+            if let Part::Value(value) = part
+                && let Data::Lowered(lowered) = value.data()
+                && lowered.is_past_budget()
+            {
+                crate::Budget::of(value).visit(value)?;
+            }
+            Ok(found(part))
+        };
+        self.follow(value, checked).unwrap_or(Ok(None))
+    }
+
     /// Puts this path in front of the error's.
     #[cold]
     pub(crate) fn locate(&self, error: Error) -> Error {

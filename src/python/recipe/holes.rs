@@ -25,10 +25,20 @@ pub(crate) enum Hole {
 impl Hole {
     pub(super) fn globals(&self, _visit: &mut dyn FnMut(&str, &str)) {}
 
-    pub(super) fn write(&self, w: &mut Writer<'_>, value: Value<'_>, budget: &mut Budget) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        w: &mut Writer<'_>,
+        value: Value<'_>,
+        budget: &mut Budget,
+    ) -> Result<()> {
         match self {
             Self::Value => write_value(w, value)?,
-            Self::Len => w.int(value.as_sequence().ok_or_else(|| unfit(value, "a list"))?.len() as i64),
+            Self::Len => w.int(
+                value
+                    .as_sequence()
+                    .ok_or_else(|| unfit(value, "a list"))?
+                    .len() as i64,
+            ),
             Self::Numbers if let Some(text) = value.as_str() => w.str(text),
             Self::Numbers => {
                 w.begin(Collection::List);
@@ -82,14 +92,23 @@ impl Number {
 }
 
 fn each_number(value: Value<'_>, budget: &mut Budget, take: &mut dyn FnMut(Number)) -> Result<()> {
-    let mut take = |number: Option<Number>| number.map(&mut *take).ok_or_else(|| unfit(value, "numbers"));
+    let mut take = |number: Option<Number>| {
+        number
+            .map(&mut *take)
+            .ok_or_else(|| unfit(value, "numbers"))
+    };
     match value.data() {
         Data::List(list) => {
             budget.spend(list.items().len() as u64)?;
-            list.items().iter().try_for_each(|item| take(Number::of(item)))
+            list.items()
+                .iter()
+                .try_for_each(|item| take(Number::of(item)))
         }
-        Data::Tensor(array) if let Some(tensor) = array.tensor() => {
-            tensor.scalars_within(budget)?.try_for_each(|scalar| take(Number::of_scalar(scalar)))
+        Data::Tensor(array) => {
+            let tensor = array.tensor().ok_or_else(|| unfit(value, "numbers"))?;
+            tensor
+                .scalars_within(budget)?
+                .try_for_each(|scalar| take(Number::of_scalar(scalar)))
         }
         _ => take(None),
     }

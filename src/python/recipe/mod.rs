@@ -104,7 +104,9 @@ impl Recipe {
     /// A call of `function`, which is `module:name`.
     pub(super) fn call(function: impl Into<String>, args: impl IntoIterator<Item = Self>) -> Self {
         Self::Call(Box::new(Call {
-            function: Function { call: function.into() },
+            function: Function {
+                call: function.into(),
+            },
             args: args.into_iter().collect(),
             kwargs: BTreeMap::new(),
         }))
@@ -140,9 +142,12 @@ impl Recipe {
                 }
                 (call.args.iter().chain(call.kwargs.values())).for_each(|part| part.globals(visit));
             }
-            Self::Tuple(parts) | Self::List(parts) => parts.iter().for_each(|part| part.globals(visit)),
+            Self::Tuple(parts) | Self::List(parts) => {
+                parts.iter().for_each(|part| part.globals(visit))
+            }
             Self::Dict(entries) => {
-                (entries.iter().flat_map(|(key, value)| [key, value])).for_each(|part| part.globals(visit));
+                (entries.iter().flat_map(|(key, value)| [key, value]))
+                    .for_each(|part| part.globals(visit));
             }
             Self::Hole(hole) => hole.globals(visit),
             Self::Field(_, part) | Self::Each(part) => part.globals(visit),
@@ -150,7 +155,12 @@ impl Recipe {
                 first.globals(visit);
                 second.globals(visit);
             }
-            Self::Float(_) | Self::Bytes(_) | Self::None | Self::Bool(_) | Self::Int(_) | Self::Str(_) => {}
+            Self::Float(_)
+            | Self::Bytes(_)
+            | Self::None
+            | Self::Bool(_)
+            | Self::Int(_)
+            | Self::Str(_) => {}
         }
     }
 }
@@ -198,7 +208,9 @@ mod tests {
 
     #[test]
     fn an_edited_recipe_gives_an_error() {
-        let cube = (0..40).fold("1".to_owned(), |inner, _| format!(r#"{{"given":[[1,1,1],{{"each":{inner}}}]}}"#));
+        let cube = (0..40).fold("1".to_owned(), |inner, _| {
+            format!(r#"{{"given":[[1,1,1],{{"each":{inner}}}]}}"#)
+        });
         for recipe in [
             r#"{"float":"x"}"#,
             r#"{"bytes":"!"}"#,

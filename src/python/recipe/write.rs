@@ -20,7 +20,12 @@ impl Recipe {
         self.write_within(w, value, &mut Budget::of(value))
     }
 
-    fn write_within(&self, w: &mut Writer<'_>, value: Value<'_>, budget: &mut Budget) -> Result<()> {
+    fn write_within(
+        &self,
+        w: &mut Writer<'_>,
+        value: Value<'_>,
+        budget: &mut Budget,
+    ) -> Result<()> {
         let mut memo = Memo::default();
         self.write_with(w, value, budget, &mut |w, part| memo.write(w, part))
     }
@@ -34,7 +39,14 @@ impl Recipe {
         fill: Fill<'_, 'g>,
     ) -> Result<()> {
         let paid = w.position();
-        Cook { w, budget, fill, paid, last_field: 0 }.write(self, value)
+        Cook {
+            w,
+            budget,
+            fill,
+            paid,
+            last_field: 0,
+        }
+        .write(self, value)
     }
 }
 
@@ -58,10 +70,13 @@ impl<'g> Cook<'_, '_, 'g> {
             Recipe::Bool(constant) => self.w.bool(*constant),
             Recipe::Int(constant) => self.w.int(*constant),
             Recipe::Str(text) => self.w.str(text),
-            Recipe::Float(text) => self.w.float(text.parse().map_err(|_| not_a(text, "float"))?),
+            Recipe::Float(text) => self
+                .w
+                .float(text.parse().map_err(|_| not_a(text, "float"))?),
             Recipe::Bytes(text) => {
                 let bytes = BASE64_STANDARD.decode(text);
-                self.w.bytes(&bytes.map_err(|_| not_a(text, "text in base64"))?);
+                self.w
+                    .bytes(&bytes.map_err(|_| not_a(text, "text in base64"))?);
             }
             Recipe::Global(global) => self.global(global)?,
             Recipe::Call(call) => self.call(call, value)?,
@@ -81,13 +96,15 @@ impl<'g> Cook<'_, '_, 'g> {
             Recipe::Hole(hole) => hole.write(self.w, value, self.budget)?,
             Recipe::Field(key, inner) => {
                 let field = self.field(value, key)?;
-                self.write(inner, field).map_err(|error| error.under_key(key))?;
+                self.write(inner, field)
+                    .map_err(|error| error.under_key(key))?;
             }
             Recipe::Each(inner) => {
                 let items = value.as_sequence().ok_or_else(|| unfit(value, "a list"))?;
                 self.w.begin(Collection::List);
                 for (index, item) in items.iter().enumerate() {
-                    self.write(inner, item).map_err(|error| error.under_index(index))?;
+                    self.write(inner, item)
+                        .map_err(|error| error.under_index(index))?;
                 }
                 self.w.end(Collection::List);
             }
@@ -96,8 +113,12 @@ impl<'g> Cook<'_, '_, 'g> {
             Recipe::Given(constant, inner) => {
                 self.budget.spend(GIVEN_COST)?;
                 let mut pickle = Vec::new();
-                Writer::pickle(&mut pickle, |w| constant.write_within(w, value.none(), self.budget))?;
-                let graph = Decoder::new().with_limits(*value.graph().limits()).into_graph(&pickle)?;
+                Writer::pickle(&mut pickle, |w| {
+                    constant.write_within(w, value.none(), self.budget)
+                })?;
+                let graph = Decoder::new()
+                    .with_limits(*value.graph().limits())
+                    .into_graph(&pickle)?;
                 inner.write_within(self.w, graph.root(), self.budget)?;
             }
         }

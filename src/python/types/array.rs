@@ -65,16 +65,22 @@ fn packed<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
         _ => return None,
     };
     let order = [ByteOrder::Little, ByteOrder::Big][format % 2];
-    let len = bytes.len().is_multiple_of(dtype.width()).then(|| bytes.len() / dtype.width())?;
+    let len = bytes
+        .len()
+        .is_multiple_of(dtype.width())
+        .then(|| bytes.len() / dtype.width())?;
     let lower = |out: &mut Lowering<'_, '_>| {
         out.meter.spend(bytes.len())?;
-        let tensor = Tensor::try_new(dtype, &[len], bytes).ok()?.with_byte_order(order);
+        let tensor = Tensor::try_new(dtype, &[len], bytes)
+            .ok()?
+            .with_byte_order(order);
         match format {
             ..18 => out.meter.ok(write_numpy::ndarray(out.w, &tensor))?,
             18 | 19 => out.w.str(&String::from_utf16(&tensor.to_vec().ok()?).ok()?),
             _ => {
                 let points = tensor.to_vec::<u32>().ok()?.into_iter();
-                out.w.str(&points.map(char::from_u32).collect::<Option<String>>()?);
+                out.w
+                    .str(&points.map(char::from_u32).collect::<Option<String>>()?);
             }
         }
         Some(recipes(typecode))
@@ -88,12 +94,17 @@ fn listed<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let typecode = typecode.as_str()?;
     let dtype = element(typecode)?;
     let lower = |out: &mut Lowering<'_, '_>| {
-        let len = items.as_sequence().map_or(items.text_len(), |items| items.len());
+        let len = items
+            .as_sequence()
+            .map_or(items.text_len(), |items| items.len());
         out.meter.spend(len * dtype.width())?;
         match (dtype, items.as_str()) {
             (DType::Unicode(_), Some(text)) => out.w.str(text),
             (DType::Unicode(_), None) => {
-                let chars = items.as_sequence()?.iter().map(|item| item.as_str()?.parse::<char>().ok());
+                let chars = items
+                    .as_sequence()?
+                    .iter()
+                    .map(|item| item.as_str()?.parse::<char>().ok());
                 out.w.str(&chars.collect::<Option<String>>()?);
             }
             (dtype, _) => {
@@ -126,9 +137,13 @@ fn pack(items: Items<'_>, dtype: &DType) -> Option<Vec<u8>> {
 pub(super) fn push_int(bytes: &mut Vec<u8>, int: i128, dtype: &DType) -> Option<()> {
     let bits = 8 * dtype.width();
     let range = match dtype {
-        DType::Int8 | DType::Int16 | DType::Int32 | DType::Int64 => -(1 << (bits - 1))..1 << (bits - 1),
+        DType::Int8 | DType::Int16 | DType::Int32 | DType::Int64 => {
+            -(1 << (bits - 1))..1 << (bits - 1)
+        }
         _ if dtype.is_integer() => 0..1 << bits,
         _ => return None,
     };
-    range.contains(&int).then(|| bytes.extend(&int.to_le_bytes()[..dtype.width()]))
+    range
+        .contains(&int)
+        .then(|| bytes.extend(&int.to_le_bytes()[..dtype.width()]))
 }

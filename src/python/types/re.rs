@@ -18,7 +18,10 @@ const FLAGS: i64 = 0x17f;
 fn pattern<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let [pattern, flags] = call.plain_args()?.exactly()?;
     let flags = flags.as_i64().filter(|flags| flags & !FLAGS == 0)?;
-    if !matches!(pattern.kind(), Kind::Str(_) | Kind::SurrogateStr(_) | Kind::Py2Str(_) | Kind::Bytes(_)) {
+    if !matches!(
+        pattern.kind(),
+        Kind::Str(_) | Kind::SurrogateStr(_) | Kind::Py2Str(_) | Kind::Bytes(_)
+    ) {
         return None;
     }
     let lower = |out: &mut Lowering<'_, '_>| {

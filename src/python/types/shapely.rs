@@ -46,7 +46,11 @@ fn geometry<'g>(call: &Reduction<'g>, wkb: Value<'g>) -> Option<Data<'g>> {
     let wkb = wkb.as_bytes()?;
     let lower = |out: &mut Lowering<'_, '_>| {
         out.meter.spend(wkb.len())?;
-        let mut copier = Copier { rest: wkb, iso: Vec::with_capacity(wkb.len()), srid: 0 };
+        let mut copier = Copier {
+            rest: wkb,
+            iso: Vec::with_capacity(wkb.len()),
+            srid: 0,
+        };
         copier.geometry(0).filter(|()| copier.rest.is_empty())?;
         out.w.bytes(&copier.iso);
         let loose = Recipe::call("shapely.io:from_wkb", [Recipe::VALUE]);
@@ -81,7 +85,10 @@ impl Copier<'_> {
             self.srid = if level == 0 { srid } else { self.srid };
         }
         let iso = code & !(HAS_Z | HAS_M | HAS_SRID);
-        let (kind, extra) = (iso % 1000, iso / 1000 | u32::from(code & HAS_Z != 0) | (u32::from(code & HAS_M != 0) * 2));
+        let (kind, extra) = (
+            iso % 1000,
+            (iso / 1000) | u32::from(code & HAS_Z != 0) | (u32::from(code & HAS_M != 0) * 2),
+        );
         if extra > 3 || level > MOST_LEVELS {
             return None;
         }
@@ -103,7 +110,11 @@ impl Copier<'_> {
     }
 
     fn push(&mut self, word: u32, is_little: bool) {
-        self.iso.extend(if is_little { word.to_le_bytes() } else { word.to_be_bytes() });
+        self.iso.extend(if is_little {
+            word.to_le_bytes()
+        } else {
+            word.to_be_bytes()
+        });
     }
 
     fn count(&mut self, is_little: bool) -> Option<usize> {
