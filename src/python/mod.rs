@@ -22,9 +22,13 @@ mod cost;
 mod data;
 mod enums;
 mod instance;
+#[allow(dead_code)]
+pub(crate) mod lowered;
 mod ndarray;
 pub(crate) mod original;
 mod pydantic;
+#[allow(dead_code)]
+pub(crate) mod recipe;
 mod reduction;
 mod repeats;
 mod repr;
@@ -34,6 +38,7 @@ pub(crate) mod types;
 mod view;
 pub(crate) mod walk;
 pub(crate) mod write;
+#[allow(dead_code)]
 pub(crate) mod write_numpy;
 pub(crate) mod write_times;
 
@@ -43,7 +48,9 @@ pub use enums::Enum;
 pub(crate) use enums::flag_names;
 pub(crate) use instance::CLASS;
 pub use instance::{Fields, Instance};
+pub(crate) use lowered::Lowered;
 pub use ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};
+pub(crate) use recipe::{Recipe, Recipes};
 pub(crate) use repeats::{as_assigned, has_repeats};
 pub(crate) use repr::write_repr;
 pub(crate) use repr_text::FloatText;

@@ -162,7 +162,7 @@ impl<'g> Part<'_, 'g> {
     /// What `look` makes of this part as an item.
     pub(crate) fn with_item<T>(self, look: impl FnOnce(Item<'_, 'g>) -> T) -> T {
         match self {
-            Self::Value(value) => look(Item::of(&value.data())),
+            Self::Value(value) => look(Item::of(&value.lowered().data())),
             Self::Item(item) => look(item),
         }
     }
