@@ -50,7 +50,7 @@ mod _native {
         manifest::{
             Array, from_kerchunk, manifest_open, read_kerchunk, to_kerchunk, write_kerchunk,
         },
-        unpack::{Plan, Summary, extract, pack_table, unpack_table},
+        unpack::{Plan, Summary, extract, pack_table, restore_table, unpack_table},
     };
 
     #[pymodule_init]

@@ -1,6 +1,6 @@
 //! Arguments that several functions take.
 
-use arrow_pickle::unpack::Options;
+use arrow_pickle::unpack::{Classes, Images, Mixed, Options};
 use arrow_pickle::{CellPolicy, ErrorKind, Limits, OnError};
 use pyo3::prelude::*;
 
@@ -40,7 +40,24 @@ pub(crate) fn policy(job: &Bound<'_, PyAny>) -> Result<CellPolicy> {
 pub(crate) fn job(job: &Bound<'_, PyAny>) -> Result<Options> {
     let options = Options::new()
         .with_policy(policy(job)?)
-        .with_keep_pickles(job.getattr("keep_pickles")?.is_truthy()?);
+        .with_keep_pickles(job.getattr("keep_pickles")?.is_truthy()?)
+        .with_plain(job.getattr("plain")?.is_truthy()?)
+        .with_mixed(choice(job, "mixed", [("kinds", Mixed::Kinds), ("json", Mixed::Json)])?)
+        .with_images(choice(job, "images", [("pixels", Images::Pixels), ("png", Images::Png)])?);
+    let options = match job.getattr("classes")?.extract::<Option<&str>>()? {
+        Some(classes) => options.with_classes(Classes::from_json(classes)?),
+        None => options,
+    };
     let threads: Option<usize> = job.getattr("threads")?.extract()?;
     Ok(threads.into_iter().fold(options, Options::with_threads))
+}
+
+/// The one of two `choices` that the attribute `name` of a job names.
+fn choice<T: Copy>(job: &Bound<'_, PyAny>, name: &str, choices: [(&str, T); 2]) -> Result<T> {
+    let given: String = job.getattr(name)?.extract()?;
+    let chosen = choices.iter().find(|choice| choice.0 == given).map(|choice| choice.1);
+    chosen.ok_or_else(|| {
+        let [(first, _), (second, _)] = choices;
+        raise(ErrorKind::InvalidArgument, format!("{name} is {given:?}; expected {first:?} or {second:?}"))
+    })
 }

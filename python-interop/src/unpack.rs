@@ -2,7 +2,7 @@
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_pickle::PickledObjectArray;
-use arrow_pickle::pack::{PackReader, Packer};
+use arrow_pickle::pack::{PackReader, Packer, Restorer};
 use arrow_pickle::unpack::{self, Extractor, PathCheck, UnpackReader};
 use pyo3::prelude::*;
 
@@ -84,6 +84,12 @@ impl Summary {
     fn plan(&self) -> Plan {
         Plan(self.0.plan())
     }
+
+    /// `plan`, widened for these rows, and a line for each change.
+    fn extend_plan(&self, plan: &Plan) -> (Plan, Vec<String>) {
+        let (plan, changes) = self.0.extend_plan(&plan.0);
+        (Plan(plan), changes)
+    }
 }
 
 #[pyfunction(name = "unpack")]
@@ -114,6 +120,53 @@ pub(crate) fn pack_table<'py>(
     reporting(&rows.schema(), rows, job, |rows| {
         Losses::BadCells(rows.take_errors())
     })
+}
+
+#[pyfunction(name = "restore")]
+pub(crate) fn restore_table<'py>(
+    table: &Bound<'py, PyAny>,
+    columns: Option<Vec<String>>,
+    plan: Option<&Plan>,
+    allow: Vec<String>,
+    trusted: bool,
+    job: &Bound<'py, PyAny>,
+) -> Result<Bound<'py, PyAny>> {
+    let restorer = Restorer::new().with_policy(options::policy(job)?);
+    let restorer = restorer.with_allowed(allow).with_trusted(trusted);
+    let restorer = columns.into_iter().fold(restorer, Restorer::with_columns);
+    let restorer = plan.map(|plan| plan.0.clone()).into_iter().fold(restorer, Restorer::with_plan);
+    let batches = pieces(BatchStream::import(table)?, |_| true);
+    let schema = restorer.schema(&batches.schema())?;
+    let rows = Restoring {
+        batches,
+        restorer,
+        rows: 0,
+        errors: Vec::new(),
+    };
+    reporting(&schema, rows, job, |rows| Losses::BadCells(std::mem::take(&mut rows.errors)))
+}
+
+/// Restored batches, whose errors count rows from the first of the input.
+struct Restoring<R> {
+    batches: R,
+    restorer: Restorer,
+    rows: u64,
+    errors: Vec<arrow_pickle::Error>,
+}
+
+impl<R: RecordBatchReader> Iterator for Restoring<R> {
+    type Item = arrow_pickle::Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.batches.next()?.map_err(Into::into).and_then(|batch| {
+            let earlier = self.rows;
+            self.rows += batch.num_rows() as u64;
+            let restored = self.restorer.restore(&batch);
+            let errors = self.restorer.take_errors().into_iter();
+            self.errors.extend(errors.map(|error| error.after_rows(earlier)));
+            restored.map_err(|error| error.after_rows(earlier))
+        }))
+    }
 }
 
 /// The value at `path` in each cell, as the only field of `schema`.

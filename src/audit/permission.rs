@@ -21,19 +21,29 @@ pub(crate) struct Permission {
 impl Permission {
     /// Checks that an audit of `pickle` is clean, and adds any findings to `refused`.
     pub(crate) fn check(&self, pickle: &[u8], limits: Limits, refused: &mut Refused) -> Result<()> {
+        match self.audit([pickle], limits, refused)? {
+            own if own.is_empty() => Ok(()),
+            own => Err(own.to_error()),
+        }
+    }
+
+    /// The findings of an audit of `pickles`, which are added to `refused` too.
+    pub(crate) fn audit<'p>(
+        &self,
+        pickles: impl IntoIterator<Item = &'p [u8]>,
+        limits: Limits,
+        refused: &mut Refused,
+    ) -> Result<Refused> {
         let mut auditor = Auditor::new()
             .with_allowed(&self.allowed)
             .with_policy(CellPolicy::new().with_limits(limits));
-        auditor.add_pickle(pickle)?;
+        (pickles.into_iter()).try_for_each(|pickle| auditor.add_pickle(pickle))?;
         let mut own = Refused::default();
         for finding in auditor.finish().findings() {
             own.add(finding.verdict(), finding.name());
             refused.add(finding.verdict(), finding.name());
         }
-        match own.is_empty() {
-            true => Ok(()),
-            false => Err(own.to_error()),
-        }
+        Ok(own)
     }
 }
 
@@ -71,16 +81,21 @@ impl Refused {
 
     /// The error that says which flags would let the input pass.
     pub(crate) fn to_error(&self) -> Error {
-        const DANGER: &str = "tagged JSON names code that Python would run on loading the output";
+        self.to_error_of("tagged JSON")
+    }
+
+    /// As [`to_error`](Self::to_error), for another `source` of the names.
+    pub(crate) fn to_error_of(&self, source: &str) -> Error {
+        let danger = format!("{source} names code that Python would run on loading the output");
         if let Some(other) = &self.other {
             return Error::unsupported(format_args!(
-                "{DANGER}, such as {other}, which cannot be allowed by name; \
+                "{danger}, such as {other}, which cannot be allowed by name; \
                  if you trust the input, pass --trusted (with_trusted)"
             ));
         }
         let flags = Vec::from_iter(self.names.iter().map(|name| format!("--allow {name}")));
         Error::unsupported(format_args!(
-            "{DANGER}; if you trust the input, pass --trusted (with_trusted), \
+            "{danger}; if you trust the input, pass --trusted (with_trusted), \
              or allow these names (with_allowed): {}",
             flags.join(" ")
         ))

@@ -1,11 +1,13 @@
 //! Arguments that several commands take.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use crate::io::{Compression, Dataset, Input, ReadOptions, WriteOptions};
 use crate::jobs::driver::default_threads;
-use crate::unpack::Options;
-use crate::{Limits, OnError, Result};
+use crate::unpack::{Classes, Images, Mixed, Options};
+use crate::{Error, Limits, OnError, Result};
 
 use super::report::note;
 
@@ -78,6 +80,68 @@ pub(crate) fn hint_untagged(dataset: &Dataset, whose: &str) {
             "hint: column {name:?}{whose} looks pickled but is not tagged so; pass --pickled {name}"
         ));
     }
+}
+
+/// What decides the types of unpacked columns.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Inference {
+    /// The names for imported classes, as `python -m arrow_pickle classes MODULE` writes them
+    #[arg(long, value_name = "F")]
+    classes: Option<PathBuf>,
+    /// What values that share no type become [default: kinds]
+    #[arg(long, value_name = "HOW")]
+    mixed: Option<MixedArg>,
+    /// What images become [default: pixels]
+    #[arg(long, value_name = "HOW")]
+    images: Option<ImagesArg>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum MixedArg {
+    /// A struct with a child for each kind of value, of which one is set
+    Kinds,
+    /// JSON text
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ImagesArg {
+    /// The mode, the palette and a tensor of pixels
+    Pixels,
+    /// A PNG file, which Hugging Face datasets shows as an image
+    Png,
+}
+
+impl Inference {
+    pub(crate) fn decides_types(&self) -> bool {
+        self.mixed.is_some() || self.images.is_some()
+    }
+
+    pub(crate) fn apply(&self, mut options: Options) -> Result<Options> {
+        if let Some(path) = &self.classes {
+            options = options.with_classes(load(path, Classes::from_json)?);
+        }
+        if let Some(MixedArg::Json) = self.mixed {
+            options = options.with_mixed(Mixed::Json);
+        }
+        if let Some(ImagesArg::Png) = self.images {
+            options = options.with_images(Images::Png);
+        }
+        Ok(options)
+    }
+}
+
+/// What `parse` makes of a file of JSON, such as a plan.
+pub(crate) fn load<T>(path: &Path, parse: fn(&str) -> Result<T>) -> Result<T> {
+    /// Far more than any plan takes, and an end for a device or a data file given by mistake.
+    const MOST_BYTES: u64 = 256 << 20;
+    let load = || {
+        let mut bytes = Vec::new();
+        let mut decoded = encoding_rs_io::DecodeReaderBytes::new(File::open(path)?.take(MOST_BYTES));
+        decoded.read_to_end(&mut bytes)?;
+        parse(str::from_utf8(&bytes).map_err(|_| Error::malformed("it is not UTF-8 text"))?)
+    };
+    load().map_err(|error| error.in_file(path))
 }
 
 /// How rows are printed.

@@ -2,7 +2,7 @@
 
 use std::io::{Write, stdout};
 
-use super::args::{Errors, Source, Threads};
+use super::args::{Errors, Inference, Source, Threads};
 use super::report::{self, Outcome};
 use crate::Limits;
 
@@ -14,6 +14,8 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    inference: Inference,
+    #[command(flatten)]
     threads: Threads,
     #[command(flatten)]
     errors: Errors,
@@ -21,7 +23,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let input = args.input.open(None, limits)?;
-    let options = args.threads.unpacking(limits, &args.errors);
+    let options = args.inference.apply(args.threads.unpacking(limits, &args.errors))?;
     let inspection = input.inspect(&options, report::progress(input.num_rows()))?;
     let text = if args.json {
         inspection.to_json()

@@ -1,14 +1,15 @@
 //! `arrow-pickle pack`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatchReader;
 
-use crate::jobs::pack::{open_json, pack_dataset, pack_json};
-use crate::pack::{JsonOptions, Packer};
+use crate::jobs::pack::{open_json, pack_dataset, pack_json, restore_dataset};
+use crate::pack::{JsonOptions, Packer, Restorer};
+use crate::unpack::Plan;
 use crate::{Limits, PickledObjectType};
 
-use super::args::{Errors, Output, Source};
+use super::args::{Errors, Output, Source, load};
 use super::report::{self, BadCells, Outcome, note};
 
 #[derive(Debug, clap::Args)]
@@ -20,10 +21,16 @@ pub(crate) struct Args {
     /// The columns that become object columns. In JSON, so does any that no native type holds
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Vec<String>,
-    /// Let tagged JSON name `module.name`, or with `package.*` the names of a package
+    /// Give unpacked columns back as the objects that they were, by the plan that unpack stored
+    #[arg(long)]
+    restore: bool,
+    /// Restore by this plan, for a file that has lost its metadata
+    #[arg(long, value_name = "F")]
+    plan: Option<PathBuf>,
+    /// Let a plan or tagged JSON name `module.name`, or with `package.*` the names of a package
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     allow: Vec<String>,
-    /// Let tagged JSON name anything; Python runs what it names on loading the output
+    /// Let a plan or tagged JSON name anything; Python runs what it names on loading the output
     #[arg(long)]
     trusted: bool,
     /// Refuse JSON in the tagged form, whatever it names
@@ -34,6 +41,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    if args.restore || args.plan.is_some() {
+        return restore(&args, limits);
+    }
     let path = &args.input.path;
     let options = JsonOptions::new()
         .with_columns(&args.columns)
@@ -70,12 +80,34 @@ fn pack_native(args: &Args, limits: Limits) -> Outcome {
     let mut bad = BadCells::default();
     let dataset = args.input.dataset(limits)?;
     if args.columns.is_empty() {
-        return report::refuse("name the columns to pack with --columns");
+        return report::refuse("name the columns to pack with --columns, or pass --restore");
     }
     let packer = || Packer::new().with_policy(args.errors.policy(limits));
     let (out, options) = (&args.output.out, args.output.options());
     let progress = bad.progress(dataset.num_rows());
     let lost = pack_dataset(&dataset, out, &args.columns, packer, &options, progress)?;
+    report::wrote(dataset.num_rows(), out);
+    report::losses(&lost);
+    bad.report();
+    Ok(report::SUCCESS)
+}
+
+fn restore(args: &Args, limits: Limits) -> Outcome {
+    let plan = (args.plan.as_deref().map(|path| load(path, Plan::from_json))).transpose()?;
+    let restorer = || {
+        let restorer = Restorer::new()
+            .with_policy(args.errors.policy(limits))
+            .with_allowed(&args.allow)
+            .with_trusted(args.trusted);
+        let restorer = plan.iter().cloned().fold(restorer, Restorer::with_plan);
+        match &args.columns[..] {
+            [] => restorer,
+            columns => restorer.with_columns(columns),
+        }
+    };
+    let (mut bad, dataset) = (BadCells::default(), args.input.dataset(limits)?);
+    let (out, options) = (&args.output.out, args.output.options());
+    let lost = restore_dataset(&dataset, out, restorer, &options, bad.progress(dataset.num_rows()))?;
     report::wrote(dataset.num_rows(), out);
     report::losses(&lost);
     bad.report();

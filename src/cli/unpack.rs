@@ -1,17 +1,15 @@
 //! `arrow-pickle unpack`.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf, absolute};
+use std::path::{PathBuf, absolute};
 
-use super::args::{Errors, Output, Source};
+use super::args::{Errors, Inference, Output, Source, load};
 use super::report::{self, BadCells, Outcome, note};
 use crate::Limits;
 use crate::checkpoint::TensorReader;
 use crate::io::{Input, Staging};
 use crate::jobs::tensors::unpack_tensors;
-use crate::unpack::{Plan, unpack_dataset};
-use crate::{Error, Result};
+use crate::unpack::report::shortened;
+use crate::unpack::{Plan, summarize_dataset, unpack_dataset};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -25,6 +23,14 @@ pub(crate) struct Args {
     /// Apply this plan in one pass, and infer nothing
     #[arg(long, value_name = "F")]
     plan: Option<PathBuf>,
+    /// Widen this plan just as far as the input needs, say what changed, and apply it
+    #[arg(long, value_name = "F", conflicts_with = "plan")]
+    extend_plan: Option<PathBuf>,
+    #[command(flatten)]
+    inference: Inference,
+    /// Write only primitives, lists and structs, as Hugging Face datasets and Spark need
+    #[arg(long)]
+    plain: bool,
     /// Write the plan here, as JSON that can be edited
     #[arg(long, value_name = "F")]
     save_plan: Option<PathBuf>,
@@ -49,7 +55,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             return report::refuse(format_args!("{flag} needs a path outside OUT"));
         }
     }
-    for plan in [&args.plan, &args.save_plan].into_iter().flatten() {
+    for plan in [&args.plan, &args.extend_plan, &args.save_plan].into_iter().flatten() {
         if let Some(path) = &args.report
             && absolute(path)? == absolute(plan)?
         {
@@ -57,11 +63,15 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         }
     }
     let options = args.output.threads.unpacking(limits, &args.errors);
-    let options = options
+    if args.plan.is_some() && args.inference.decides_types() {
+        return report::refuse("--plan gives every type, and takes no --mixed or --images");
+    }
+    let options = (args.inference.apply(options)?)
+        .with_plain(args.plain)
         .with_keep_pickles(args.keep_pickles)
         .with_strict(args.strict);
     let input = args.input.open(args.columns.as_deref(), limits)?;
-    let has_plan = args.plan.is_some() || args.save_plan.is_some();
+    let has_plan = args.plan.is_some() || args.extend_plan.is_some() || args.save_plan.is_some();
     let writing = match &input {
         Input::Dataset(dataset) => args.output.options().with_input_dataset(dataset),
         Input::Checkpoint(_) if has_plan || args.keep_pickles || args.columns.is_some() => {
@@ -71,10 +81,9 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         }
         Input::Checkpoint(_) => args.output.options().with_input(&args.input.path),
     };
-    let (plan, out) = (
-        args.plan.as_deref().map(load_plan).transpose()?,
-        &args.output.out,
-    );
+    let given = args.plan.as_deref().or(args.extend_plan.as_deref());
+    let mut plan = given.map(|path| load(path, Plan::from_json)).transpose()?;
+    let out = &args.output.out;
     // The files beside the output are staged first, so that their names are checked before the job.
     let stage = |path: &PathBuf| writing.stage(path, false);
     let plan_file = args.save_plan.as_ref().map(stage).transpose()?;
@@ -84,6 +93,13 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     };
     match &input {
         Input::Dataset(input) => {
+            if let Some(plan) = plan.as_mut().filter(|_| args.extend_plan.is_some()) {
+                let summary = summarize_dataset(input, &options, report::progress(input.num_rows()))?;
+                let changes;
+                (*plan, changes) = summary.extend_plan(plan);
+                note(if changes.is_empty() { "the plan needs no change" } else { "changed in the plan:" });
+                changes.iter().for_each(|change| note(format_args!("  {}", shortened(change))));
+            }
             let progress = report::progress(input.num_rows());
             let (plan, unpacked) =
                 unpack_dataset(input, out, plan.as_ref(), &options, &writing, progress)?;
@@ -111,17 +127,4 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         }
     }
     Ok(report::SUCCESS)
-}
-
-fn load_plan(path: &Path) -> Result<Plan> {
-    /// Far more than any plan takes, and an end for a device or a data file given by mistake.
-    const MOST_BYTES: u64 = 256 << 20;
-    let load = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MOST_BYTES).read_to_end(&mut bytes)?;
-        let text = str::from_utf8(&bytes)
-            .map_err(|_| Error::malformed("not a valid plan: it is not UTF-8 text"))?;
-        Plan::from_json(text)
-    };
-    load().map_err(|error| error.in_file(path))
 }

@@ -8,9 +8,10 @@ use arrow_array::RecordBatchReader;
 use arrow_schema::FieldRef;
 
 use super::driver;
+use crate::column::nested::holds_match;
 use crate::error::{Error, Result};
 use crate::io::{Dataset, DatasetWriter, WriteOptions};
-use crate::pack::{JsonOptions, JsonReader, Packer, packed_schema};
+use crate::pack::{JsonOptions, JsonReader, Packer, Restorer, packed_schema};
 use crate::unpack::Report;
 
 /// Packs `columns` of `input` into `out`, with a `packer` for each thread. The report names
@@ -35,6 +36,34 @@ pub(crate) fn pack_dataset(
         |packer, batch, emit| {
             let rows = packer.pack_batch(batch.batch(), columns)?;
             let errors = packer.take_errors().into_iter();
+            emit((rows, errors.map(|error| batch.locate(error)).collect()))
+        },
+        progress,
+    )?;
+    let report = writer.report().clone();
+    writer.finish()?;
+    Ok(report)
+}
+
+/// Restores the unpacked columns of `input` into `out`, as [`pack_dataset`] packs.
+pub(crate) fn restore_dataset(
+    input: &Dataset,
+    out: &Path,
+    restorer: impl Fn() -> Restorer,
+    writing: &WriteOptions,
+    progress: impl FnMut(usize, Vec<Error>) -> Result<()>,
+) -> Result<Report> {
+    let mut restorers = driver::workers(writing.threads, || Ok(restorer()))?;
+    let first = &restorers[0];
+    let schema = first.schema(&input.schema())?;
+    let is_untouched = |field: &FieldRef| !holds_match(field, &|path, field| first.is_chosen(path, field));
+    let mut writer = DatasetWriter::for_job(out, input, &schema, &is_untouched, writing)?;
+    driver::write(
+        &mut writer,
+        &mut restorers,
+        |restorer, batch, emit| {
+            let rows = restorer.restore(batch.batch())?;
+            let errors = restorer.take_errors().into_iter();
             emit((rows, errors.map(|error| batch.locate(error)).collect()))
         },
         progress,

@@ -26,10 +26,12 @@ mod json_rows;
 mod lines;
 mod map;
 mod packer;
+mod restore;
 mod shape;
 mod temporal;
 
 pub(crate) use encode::Context;
 pub use json_reader::{JsonOptions, JsonReader};
 pub(crate) use packer::Rows;
+pub use restore::Restorer;
 pub use packer::{PackReader, Packer, pack, packed_schema};

@@ -43,7 +43,7 @@ pub(super) fn encoder(array: &ArrayRef) -> Result<Encode<'_>> {
     })
 }
 
-fn nanos_per(unit: TimeUnit) -> i128 {
+pub(super) fn nanos_per(unit: TimeUnit) -> i128 {
     match unit {
         TimeUnit::Second => 1_000_000_000,
         TimeUnit::Millisecond => 1_000_000,

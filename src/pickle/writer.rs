@@ -71,6 +71,24 @@ impl<'a> Writer<'a> {
         self.out.len()
     }
 
+    /// Makes what `write` writes, a list, a dict or a set, the contents of the object before it.
+    pub(crate) fn contents(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let start = self.position();
+        write(self)?;
+        match self.out.get(start..start + 2) {
+            Some([op::EMPTY_LIST | op::EMPTY_DICT | op::EMPTY_SET, op::MARK]) => {
+                self.out.remove(start);
+                Ok(())
+            }
+            _ => Err(Error::mismatch("the items of an instance are no list, dict or set")),
+        }
+    }
+
+    /// Takes back the tuple around the last value, if that was all that it holds.
+    pub(crate) fn unwrap_tuple(&mut self) -> bool {
+        self.out.pop_if(|last| *last == op::TUPLE1).is_some()
+    }
+
     /// An opcode that has no argument.
     #[inline]
     pub(crate) fn op(&mut self, opcode: u8) {

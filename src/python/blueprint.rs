@@ -336,6 +336,13 @@ impl Blueprint {
         }
     }
 
+    /// Whether all attributes are in one dict.
+    pub(crate) fn has_one_dict(&self) -> bool {
+        matches!(self.state, State::Dict | State::Slots)
+            && self.args.is_empty()
+            && self.made_by != MadeBy::CallWithAttributes
+    }
+
     /// Gives names to the values that the pickle has without them.
     pub(crate) fn name(&mut self, place: Unnamed, names: Vec<String>) {
         match place {

@@ -142,6 +142,19 @@ fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, found: Found<'_, 'g, 
             (Data::Record(instance), Step::Key(key)) if let Some(field) = instance.get(key) => {
                 field
             }
+            (Data::Record(instance), Step::Key(key))
+                if key == "value"
+                    && let Some(argument) = instance.only_arg() =>
+            {
+                argument
+            }
+            (Data::Record(instance), _) if let Some((_, values)) = instance.unnamed_values() => {
+                // The field of its column is named for its position.
+                match step {
+                    Step::Key(key) => values.get(key.parse().ok()?)?,
+                    Step::Index(_) => element(values, step)?,
+                }
+            }
             (Data::Record(instance), _) => match (instance.as_named_tuple(), instance.items()) {
                 (Some(items), _) => element(items, step)?,
                 (_, Some(items)) if let Some(entries) = items.as_dict() => entry(entries, step)?,

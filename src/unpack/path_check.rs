@@ -141,6 +141,7 @@ fn each_name(item: Item<'_, '_>, note: &mut dyn FnMut(&str)) {
         }
         Item::Instance(instance) => {
             instance.fields().for_each(|(name, _)| note(name));
+            instance.only_arg().iter().for_each(|_| note("value"));
             let entries = instance.items().and_then(|items| items.as_dict());
             let keys = entries.into_iter().flatten();
             keys.filter_map(|(key, _)| key.as_str()).for_each(note);

@@ -35,6 +35,9 @@ pub(crate) struct Provenance {
     pub(crate) null: Null,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) classes: BTreeMap<String, Blueprint>,
+    /// Whether the field `__class__` is a key of dicts like any other, and names no class to make.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_dict: bool,
     /// How a library's object is made from the value that it unpacks to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) recipe: Option<Recipe>,
@@ -49,6 +52,8 @@ pub(crate) struct Provenance {
 pub(crate) enum Null {
     #[default]
     None,
+    /// A cell that is an Arrow null, and no pickle.
+    Null,
     /// A key or an attribute that is not there.
     Missing,
     Nan,
@@ -59,6 +64,12 @@ pub(crate) enum Null {
 }
 
 impl Null {
+    /// Whether Python sees `None` for it.
+    #[inline]
+    pub(crate) fn loads_as_none(self) -> bool {
+        matches!(self, Self::None | Self::Null)
+    }
+
     fn is_none(&self) -> bool {
         *self == Self::None
     }
@@ -69,6 +80,7 @@ impl Provenance {
         original: None,
         null: Null::None,
         classes: BTreeMap::new(),
+        is_dict: false,
         recipe: None,
         parts: BTreeMap::new(),
     };

@@ -2,10 +2,12 @@
 
 import sys
 
-from . import _native
+from . import _classes, _native
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["classes"]:
+        return _classes.main(sys.argv[2:])
     return _native.main(["arrow-pickle", *sys.argv[1:]])
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from . import _arrow, _native
+from ._classes import Classes
 from ._errors import InvalidArgumentError
 from ._extension import PickledObjectType
 from ._files import Paths, Source
 from ._native import Plan
-from ._options import Job, Limits, Names, OnError, OnReport, names
+from ._options import Images, Job, Limits, Mixed, Names, OnError, OnReport, flag, names
 
 
 def read_table(
@@ -21,6 +22,10 @@ def read_table(
     pickled: Names = (),
     unpack: bool = True,
     plan: Plan | None = None,
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
+    images: Images = "pixels",
+    plain: bool = False,
     keep_pickles: bool = False,
     on_error: OnError = "fail",
     on_report: OnReport = None,
@@ -37,6 +42,11 @@ def read_table(
         pickled: Untagged binary columns that hold pickles. Name a nested one with dots.
         unpack: If false, object columns come as they are, in `PickledObjectType`.
         plan: The types to unpack to. Without one, a first pass over the files infers them.
+        classes: Your enums, named tuples and frozen dataclasses with slots, whose pickles have no
+            names. Nothing of them is called.
+        mixed: Values that share no type become a struct of `"kinds"`, or `"json"`.
+        images: Images become `"pixels"`, or `"png"` files as Hugging Face datasets has them.
+        plain: Give only primitives, lists and structs.
         keep_pickles: Follow each unpacked column by its original, named `<name>_pickle`.
         on_error: With `"null"` a bad cell becomes null, and a `BadCellWarning` counts them.
         on_report: Is called at the end with a `Report` of what unpacking lost. A value that is
@@ -47,7 +57,7 @@ def read_table(
     """
     source = Source.of(path, columns, pickled, filesystem)
     job = Job(on_error, limits, keep_pickles, threads, on_report)
-    return _read(source, unpack, plan, job).read_all()
+    return _read(source, unpack, plan, job.typed(classes, mixed, images, plain)).read_all()
 
 
 def read_batches(
@@ -57,6 +67,10 @@ def read_batches(
     pickled: Names = (),
     unpack: bool = True,
     plan: Plan | None = None,
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
+    images: Images = "pixels",
+    plain: bool = False,
     keep_pickles: bool = False,
     on_error: OnError = "fail",
     on_report: OnReport = None,
@@ -67,7 +81,7 @@ def read_batches(
     """Streams what `read_table` would give, holding a few batches at a time."""
     source = Source.of(path, columns, pickled, filesystem)
     job = Job(on_error, limits, keep_pickles, threads, on_report, is_stream=True)
-    return _read(source, unpack, plan, job)
+    return _read(source, unpack, plan, job.typed(classes, mixed, images, plain))
 
 
 def _read(source: Source, unpack: bool, plan: Plan | None, job: Job) -> pa.RecordBatchReader:
@@ -87,17 +101,26 @@ def infer_plan(
     data: Any,
     *,
     pickled: Names = (),
+    extend: Plan | None = None,
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
+    images: Images = "pixels",
     on_error: OnError = "fail",
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
 ) -> Plan:
-    """The plan that holds every row of a dataset, a table or a column. See `read_table`."""
-    job = Job(on_error, limits, threads=threads)
+    """The plan that holds every row of a dataset, a table or a column. See `read_table`.
+
+    With `extend` it is that plan, widened just as far as these rows need.
+    """
+    job = Job(on_error, limits, threads=threads).typed(classes, mixed, images)
     if isinstance(data, str | os.PathLike | list | tuple):
-        return Source.of(data, None, pickled, filesystem).find().open(None).summarize(job).plan()
-    table = _table_of(data, is_pickled=True) if _is_column(data) else data
-    return _native.Summary.of(table, names(pickled), job).plan()
+        summary = Source.of(data, None, pickled, filesystem).find().open(None).summarize(job)
+    else:
+        table = _table_of(data, is_pickled=True) if _is_column(data) else data
+        summary = _native.Summary.of(table, names(pickled), job)
+    return summary.plan() if extend is None else summary.extend_plan(extend)[0]
 
 
 def plan_from_json(text: str) -> Plan:
@@ -124,6 +147,10 @@ def unpack(
     *,
     pickled: Names = (),
     plan: Plan | None = None,
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
+    images: Images = "pixels",
+    plain: bool = False,
     keep_pickles: bool = False,
     on_error: OnError = "fail",
     on_report: OnReport = None,
@@ -136,6 +163,7 @@ def unpack(
     """
     is_stream = isinstance(data, pa.RecordBatchReader)
     job = Job(on_error, limits, keep_pickles, on_report=on_report, is_stream=is_stream)
+    job = job.typed(classes, mixed, images, plain)
     table = _table_of(data, is_pickled=True) if _is_column(data) else data
     if plan is None:
         # A stream can be read only once.
@@ -148,19 +176,44 @@ def pack(
     data: Any,
     columns: Names | None = None,
     *,
+    restore: bool = False,
+    plan: Plan | None = None,
+    allow: Names = (),
+    trusted: bool = False,
     on_error: OnError = "fail",
     limits: Limits | None = None,
 ) -> Any:
     """Turns a native column, or these `columns` of a table, into object columns.
 
     The result is of the kind that `unpack` would give.
+
+    Args:
+        restore: Give unpacked columns back as the objects that they were, by the plan that `unpack`
+            stored in a table's fields. Without `columns`, that is every column that has one.
+        plan: Restore by this plan: for a bare column, or a table that has lost its metadata.
+        allow: What a plan may name beside the audit's allowlist: `"module.name"` or `"package.*"`.
+        trusted: Let a plan name anything. Python runs what it names on loading the cells.
     """
+    job = Job(on_error, limits, is_stream=isinstance(data, pa.RecordBatchReader))
+    if restore or plan is not None:
+        table = _table_of(data, is_pickled=False) if _is_column(data) else data
+        if _is_column(data) and plan is not None:
+            table = table.rename_columns([_only_column(plan)])
+        within = None if columns is None else names(columns)
+        is_trusted = flag("trusted", trusted)
+        return _like(data, _native.restore(table, within, plan, names(allow), is_trusted, job))
     if _is_column(data) != (columns is None):
         raise InvalidArgumentError("name the columns to pack for a table, and only for a table")
     table = _table_of(data, is_pickled=False) if columns is None else data
     chosen = table.column_names if columns is None else names(columns)
-    job = Job(on_error, limits, is_stream=isinstance(data, pa.RecordBatchReader))
     return _like(data, _native.pack(table, chosen, job))
+
+
+def _only_column(plan: Plan) -> str:
+    match json.loads(plan.to_json())["columns"]:
+        case [{"column": [name]}]:
+            return str(name)
+    raise InvalidArgumentError("a bare column needs a plan of one top-level column")
 
 
 def extract(
@@ -169,6 +222,8 @@ def extract(
     type: pa.DataType | None = None,
     *,
     missing_ok: bool = False,
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
     on_error: OnError = "fail",
     on_report: OnReport = None,
     limits: Limits | None = None,
@@ -183,7 +238,7 @@ def extract(
     found = _native.extract(column, path, schema, missing_ok, job)
     if type is not None:
         return found
-    return unpack(found, on_error=on_error, on_report=on_report, limits=limits)
+    return unpack(found, classes=classes, mixed=mixed, on_error=on_error, on_report=on_report, limits=limits)
 
 
 def _is_column(data: object) -> bool:

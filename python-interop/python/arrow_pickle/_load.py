@@ -1,51 +1,28 @@
 """Python objects from pickles, object columns and checkpoints."""
 
-import collections
 import contextvars
 import json
 import os
 import pickle
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from . import _arrow, _native
-from ._errors import Error, InvalidArgumentError, warn_of_bad_cells
+from ._classes import Classes, by_name
+from ._errors import Error, warn_of_bad_cells
 from ._options import Limits, OnError, StrPath, flag
-
-Classes: TypeAlias = Iterable[type] | Mapping[str, type]
 
 # pyarrow converts a nested column scalar by scalar, and passes none of our arguments down.
 _nested_loader: contextvars.ContextVar[_native.Loader] = contextvars.ContextVar("loader")
 
 
-def _by_name(classes: Classes) -> dict[str, type]:
-    named = dict(classes) if isinstance(classes, Mapping) else {}
-    listed = list(named.values() if named else classes)
-    for cls in listed:
-        if not isinstance(cls, type):
-            raise InvalidArgumentError(f"classes holds {cls!r}, which is not a class")
-    if named:
-        return named
-    # cloudpickle leaves out the outer names of a class that it embeds, and what was a script's
-    # class when it was written is often a module's when it is read.
-    guesses = collections.defaultdict(set)
-    for cls in listed:
-        assert isinstance(cls, type)
-        named[f"{cls.__module__}.{cls.__qualname__}"] = cls
-        for module in (cls.__module__, "__main__", "__mp_main__"):
-            for name in (cls.__qualname__, cls.__name__):
-                guesses[f"{module}.{name}"].add(cls)
-    return {name: found.pop() for name, found in guesses.items() if len(found) == 1} | named
-
-
 def _loader(classes: Classes, trusted: bool, limits: Limits | None) -> _native.Loader:
     unpickle = pickle.loads if flag("trusted", trusted) else None
-    return _native.Loader(_by_name(classes), limits, unpickle)
+    return _native.Loader(by_name(classes), limits, unpickle)
 
 
 def loads(data: bytes, *, classes: Classes = (), limits: Limits | None = None) -> Any:

@@ -5,11 +5,14 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
+from ._classes import Classes, describe
 from ._errors import Error, InvalidArgumentError, warn_of_bad_cells, warn_of_losses
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str]
 OnError: TypeAlias = Literal["fail", "null"]
+Mixed: TypeAlias = Literal["kinds", "json"]
+Images: TypeAlias = Literal["pixels", "png"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -70,6 +73,16 @@ class Job:
     on_report: OnReport = None
     is_stream: bool = False
     """Whether the caller gets rows before the end, and so must be warned before it."""
+    classes: str | None = None
+    """What `_classes.describe` gives."""
+    mixed: Mixed = "kinds"
+    images: Images = "pixels"
+    plain: bool = False
+
+    def typed(self, classes: Classes, mixed: Mixed, images: Images, plain: bool = False) -> "Job":
+        """This job, with the options that decide the types of its columns."""
+        names = describe(classes)
+        return dataclasses.replace(self, classes=names, mixed=mixed, images=images, plain=plain)
 
     def reporter(self) -> "Reporter":
         return Reporter(self)

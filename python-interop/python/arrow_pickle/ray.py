@@ -18,10 +18,11 @@ from ray.data.block import BlockMetadata
 import ray
 
 from . import _arrow, _jobs, _native, _ray_interop
+from ._classes import Classes
 from ._errors import Error, InvalidArgumentError, StorageError
 from ._files import Paths, Reading, Source
 from ._native import Plan
-from ._options import Job, Limits, Names, OnError, names
+from ._options import Images, Job, Limits, Mixed, Names, OnError, names
 
 __all__ = ["infer_plan", "read_parquet", "unpack_batch"]
 
@@ -54,6 +55,10 @@ def read_parquet(
     columns: Names | None = None,
     pickled: Names = (),
     plan: Plan | None = None,
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
+    images: Images = "pixels",
+    plain: bool = False,
     on_error: OnError = "fail",
     limits: Limits | None = None,
     override_num_blocks: int | None = None,
@@ -69,7 +74,7 @@ def read_parquet(
     such as `num_cpus`, `resources` and `scheduling_strategy`. One given by name counts first.
     """
     source = Source.of(paths, columns, pickled, filesystem).absolute()
-    job = Job(on_error, limits, threads=1, is_stream=True)
+    job = Job(on_error, limits, threads=1, is_stream=True).typed(classes, mixed, images, plain)
     named = {name: value for name, value in remote_args.items() if value is not None}
     options = (ray_remote_args or {}) | named
     tasks = _Tasks(options, concurrency)
@@ -218,6 +223,10 @@ def unpack_batch(
     plan: Plan | None = None,
     *,
     pickled: Names = (),
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
+    images: Images = "pixels",
+    plain: bool = False,
     on_error: OnError = "fail",
     limits: Limits | None = None,
 ) -> pa.Table:
@@ -227,13 +236,16 @@ def unpack_batch(
     """
     if not isinstance(batch, pa.Table):
         raise InvalidArgumentError('unpack_batch needs map_batches(..., batch_format="pyarrow")')
-    return _jobs.unpack(batch, pickled=pickled, plan=plan, on_error=on_error, limits=limits)
+    return _jobs.unpack(batch, pickled=pickled, plan=plan, classes=classes, mixed=mixed, images=images, plain=plain, on_error=on_error, limits=limits)
 
 
 def infer_plan(
     dataset: "ray.data.Dataset",
     *,
     pickled: Names = (),
+    classes: Classes = (),
+    mixed: Mixed = "kinds",
+    images: Images = "pixels",
     on_error: OnError = "fail",
     limits: Limits | None = None,
 ) -> Plan:
@@ -241,7 +253,8 @@ def infer_plan(
 
     This executes the dataset: twice if a column is pickled in some blocks and native in others.
     """
-    summarize = functools.partial(_summarize, pickled=names(pickled), job=Job(on_error, limits))
+    job = Job(on_error, limits).typed(classes, mixed, images)
+    summarize = functools.partial(_summarize, pickled=names(pickled), job=job)
 
     def scan(drifting: list[str]) -> tuple[Plan, list[str]]:
         summary, objects, native = _native.Summary(), set(), set()

@@ -14,7 +14,6 @@ use crate::unpack::Options;
 use crate::unpack::infer::observe::Observer;
 use crate::unpack::item::{Item, Part};
 use crate::unpack::kind;
-use crate::unpack::provenance::Null;
 use crate::unpack::report::LossKind;
 use crate::unpack::types::{Type, word};
 
@@ -120,7 +119,7 @@ impl<'g> Appender<'_, 'g> {
             _ if matches!(column.target, Type::Pickle) => self.pickle(column, value),
             (_, Kind::None) => {
                 column.tally.nones += self.scratch.step;
-                if column.null != Null::None {
+                if !column.null.loads_as_none() {
                     self.lose(column, LossKind::MissingValue);
                 }
                 self.walk.budget.spend_values(1)?;
@@ -240,7 +239,8 @@ impl<'g> Appender<'_, 'g> {
             return None;
         }
         let (instance, keys) = (Instance::as_pickled(value.as_object()?), column.keys());
-        let is_planned = |(name, _): (&str, _)| keys.fields.contains_key(name);
+        // A sparse matrix has `indices` in both of its forms.
+        let is_planned = |(name, _): (&str, _)| name != "indices" && keys.fields.contains_key(name);
         let fits = match data {
             Data::Record(_) => instance.fields().all(is_planned),
             _ => instance.fields().any(is_planned),

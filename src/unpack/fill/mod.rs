@@ -143,6 +143,10 @@ impl Filler {
                     }
                     spent
                 }
+                Cell::Null if !self.root.null.loads_as_none() => {
+                    self.losses[self.root.id].add(LossKind::MissingValue, 1);
+                    self.null(row)?
+                }
                 Cell::Null | Cell::Value(None) => self.null(row)?,
                 Cell::Bad(error) => {
                     self.losses[self.root.id].add(LossKind::BadCell, 1);

@@ -200,15 +200,15 @@ impl ColumnSummary {
     /// Comes before the cells of each array.
     pub(super) fn begin(&mut self, options: &Options) {
         self.style.merge(options.style);
-        if options.policy.on_error() == OnError::Null && self.root.nulls == 0 {
+        if options.policy.on_error() == OnError::Null {
             // Filling does more than inference, so any cell may yet turn out to be past a limit.
-            self.note_null();
+            self.root.nulls = self.root.nulls.max(1);
         }
     }
 
     /// Takes in a cell that is null or bad.
     pub(crate) fn note_null(&mut self) {
-        self.root.note_nulls(1, Null::None);
+        self.root.note_nulls(1, Null::Null);
     }
 
     /// Takes in one value.

@@ -65,6 +65,7 @@ fn as_struct(record: &Record, rich: Option<String>, rows: u64, room: Room) -> Op
         }))
     });
     chosen.python.classes = blueprints(record).collect();
+    chosen.python.is_dict = record.fields.contains_key(CLASS);
     Some(chosen)
 }
 
@@ -208,6 +209,9 @@ fn keys_as_data(record: &Record, rows: u64, room: Room) -> Option<Chosen> {
 fn as_map(record: &Record, room: Room) -> Option<Chosen> {
     let owner = match &record.owner {
         Owner::Dict | Owner::Counter => None,
+        // A map tells nothing of where in the state an attribute goes.
+        _ if record.fields.keys().any(|key| key.starts_with("__")) => return None,
+        _ if blueprints(record).any(|(_, made)| !made.has_one_dict()) => return None,
         _ => Some(record.only_class()?.clone()),
     };
     let mut chosen = choose::map(&record.clone().into_entries(), room)?;
