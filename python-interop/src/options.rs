@@ -42,8 +42,16 @@ pub(crate) fn job(job: &Bound<'_, PyAny>) -> Result<Options> {
         .with_policy(policy(job)?)
         .with_keep_pickles(job.getattr("keep_pickles")?.is_truthy()?)
         .with_plain(job.getattr("plain")?.is_truthy()?)
-        .with_mixed(choice(job, "mixed", [("kinds", Mixed::Kinds), ("json", Mixed::Json)])?)
-        .with_images(choice(job, "images", [("pixels", Images::Pixels), ("png", Images::Png)])?);
+        .with_mixed(choice(
+            job,
+            "mixed",
+            [("kinds", Mixed::Kinds), ("json", Mixed::Json)],
+        )?)
+        .with_images(choice(
+            job,
+            "images",
+            [("pixels", Images::Pixels), ("png", Images::Png)],
+        )?);
     let options = match job.getattr("classes")?.extract::<Option<&str>>()? {
         Some(classes) => options.with_classes(Classes::from_json(classes)?),
         None => options,
@@ -55,9 +63,15 @@ pub(crate) fn job(job: &Bound<'_, PyAny>) -> Result<Options> {
 /// The one of two `choices` that the attribute `name` of a job names.
 fn choice<T: Copy>(job: &Bound<'_, PyAny>, name: &str, choices: [(&str, T); 2]) -> Result<T> {
     let given: String = job.getattr(name)?.extract()?;
-    let chosen = choices.iter().find(|choice| choice.0 == given).map(|choice| choice.1);
+    let chosen = choices
+        .iter()
+        .find(|choice| choice.0 == given)
+        .map(|choice| choice.1);
     chosen.ok_or_else(|| {
         let [(first, _), (second, _)] = choices;
-        raise(ErrorKind::InvalidArgument, format!("{name} is {given:?}; expected {first:?} or {second:?}"))
+        raise(
+            ErrorKind::InvalidArgument,
+            format!("{name} is {given:?}; expected {first:?} or {second:?}"),
+        )
     })
 }

@@ -134,7 +134,10 @@ pub(crate) fn restore_table<'py>(
     let restorer = Restorer::new().with_policy(options::policy(job)?);
     let restorer = restorer.with_allowed(allow).with_trusted(trusted);
     let restorer = columns.into_iter().fold(restorer, Restorer::with_columns);
-    let restorer = plan.map(|plan| plan.0.clone()).into_iter().fold(restorer, Restorer::with_plan);
+    let restorer = plan
+        .map(|plan| plan.0.clone())
+        .into_iter()
+        .fold(restorer, Restorer::with_plan);
     let batches = pieces(BatchStream::import(table)?, |_| true);
     let schema = restorer.schema(&batches.schema())?;
     let rows = Restoring {
@@ -143,7 +146,9 @@ pub(crate) fn restore_table<'py>(
         rows: 0,
         errors: Vec::new(),
     };
-    reporting(&schema, rows, job, |rows| Losses::BadCells(std::mem::take(&mut rows.errors)))
+    reporting(&schema, rows, job, |rows| {
+        Losses::BadCells(std::mem::take(&mut rows.errors))
+    })
 }
 
 /// Restored batches, whose errors count rows from the first of the input.
@@ -163,7 +168,8 @@ impl<R: RecordBatchReader> Iterator for Restoring<R> {
             self.rows += batch.num_rows() as u64;
             let restored = self.restorer.restore(&batch);
             let errors = self.restorer.take_errors().into_iter();
-            self.errors.extend(errors.map(|error| error.after_rows(earlier)));
+            self.errors
+                .extend(errors.map(|error| error.after_rows(earlier)));
             restored.map_err(|error| error.after_rows(earlier))
         }))
     }

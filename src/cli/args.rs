@@ -137,7 +137,8 @@ pub(crate) fn load<T>(path: &Path, parse: fn(&str) -> Result<T>) -> Result<T> {
     const MOST_BYTES: u64 = 256 << 20;
     let load = || {
         let mut bytes = Vec::new();
-        let mut decoded = encoding_rs_io::DecodeReaderBytes::new(File::open(path)?.take(MOST_BYTES));
+        let mut decoded =
+            encoding_rs_io::DecodeReaderBytes::new(File::open(path)?.take(MOST_BYTES));
         decoded.read_to_end(&mut bytes)?;
         parse(str::from_utf8(&bytes).map_err(|_| Error::malformed("it is not UTF-8 text"))?)
     };

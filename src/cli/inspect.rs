@@ -23,7 +23,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let input = args.input.open(None, limits)?;
-    let options = args.inference.apply(args.threads.unpacking(limits, &args.errors))?;
+    let options = args
+        .inference
+        .apply(args.threads.unpacking(limits, &args.errors))?;
     let inspection = input.inspect(&options, report::progress(input.num_rows()))?;
     let text = if args.json {
         inspection.to_json()

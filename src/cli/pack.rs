@@ -107,7 +107,13 @@ fn restore(args: &Args, limits: Limits) -> Outcome {
     };
     let (mut bad, dataset) = (BadCells::default(), args.input.dataset(limits)?);
     let (out, options) = (&args.output.out, args.output.options());
-    let lost = restore_dataset(&dataset, out, restorer, &options, bad.progress(dataset.num_rows()))?;
+    let lost = restore_dataset(
+        &dataset,
+        out,
+        restorer,
+        &options,
+        bad.progress(dataset.num_rows()),
+    )?;
     report::wrote(dataset.num_rows(), out);
     report::losses(&lost);
     bad.report();

@@ -55,7 +55,10 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             return report::refuse(format_args!("{flag} needs a path outside OUT"));
         }
     }
-    for plan in [&args.plan, &args.extend_plan, &args.save_plan].into_iter().flatten() {
+    for plan in [&args.plan, &args.extend_plan, &args.save_plan]
+        .into_iter()
+        .flatten()
+    {
         if let Some(path) = &args.report
             && absolute(path)? == absolute(plan)?
         {
@@ -94,11 +97,18 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     match &input {
         Input::Dataset(input) => {
             if let Some(plan) = plan.as_mut().filter(|_| args.extend_plan.is_some()) {
-                let summary = summarize_dataset(input, &options, report::progress(input.num_rows()))?;
+                let summary =
+                    summarize_dataset(input, &options, report::progress(input.num_rows()))?;
                 let changes;
                 (*plan, changes) = summary.extend_plan(plan);
-                note(if changes.is_empty() { "the plan needs no change" } else { "changed in the plan:" });
-                changes.iter().for_each(|change| note(format_args!("  {}", shortened(change))));
+                note(if changes.is_empty() {
+                    "the plan needs no change"
+                } else {
+                    "changed in the plan:"
+                });
+                changes
+                    .iter()
+                    .for_each(|change| note(format_args!("  {}", shortened(change))));
             }
             let progress = report::progress(input.num_rows());
             let (plan, unpacked) =

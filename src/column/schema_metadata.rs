@@ -51,7 +51,8 @@ pub(crate) fn drop_stale_metadata(mut schema: Schema, original: &Schema) -> Sche
     for (key, update) in DESCRIPTIONS {
         // Text that is not JSON is not that tool's description, and stays as any other value does.
         // A description that is no longer the original's is up to date already.
-        let text = (schema.metadata.get(key)).filter(|&text| original.metadata.get(key) == Some(text));
+        let text =
+            (schema.metadata.get(key)).filter(|&text| original.metadata.get(key) == Some(text));
         let Some(old) = text.and_then(|text| serde_json::from_str::<Value>(text).ok()) else {
             continue;
         };

@@ -56,7 +56,8 @@ pub(crate) fn restore_dataset(
     let mut restorers = driver::workers(writing.threads, || Ok(restorer()))?;
     let first = &restorers[0];
     let schema = first.schema(&input.schema())?;
-    let is_untouched = |field: &FieldRef| !holds_match(field, &|path, field| first.is_chosen(path, field));
+    let is_untouched =
+        |field: &FieldRef| !holds_match(field, &|path, field| first.is_chosen(path, field));
     let mut writer = DatasetWriter::for_job(out, input, &schema, &is_untouched, writing)?;
     driver::write(
         &mut writer,

@@ -33,5 +33,5 @@ mod temporal;
 pub(crate) use encode::Context;
 pub use json_reader::{JsonOptions, JsonReader};
 pub(crate) use packer::Rows;
-pub use restore::Restorer;
 pub use packer::{PackReader, Packer, pack, packed_schema};
+pub use restore::Restorer;

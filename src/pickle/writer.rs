@@ -80,7 +80,9 @@ impl<'a> Writer<'a> {
                 self.out.remove(start);
                 Ok(())
             }
-            _ => Err(Error::mismatch("the items of an instance are no list, dict or set")),
+            _ => Err(Error::mismatch(
+                "the items of an instance are no list, dict or set",
+            )),
         }
     }
 

@@ -86,6 +86,16 @@ impl Unnamed {
 }
 
 impl<'g> Instance<'g> {
+    // Until `ModelOutput` is recognised: then `instance.rs` has these two, and `as_pickled` keeps
+    // the arguments and the items that only repeat attributes, which plans of version 1 have.
+    pub(crate) fn repeats_attributes(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn as_pickled(object: Object<'g>) -> Self {
+        Self::of(object)
+    }
+
     /// The values of an instance that has nothing but arguments, or nothing but a list for a state.
     #[inline]
     pub(crate) fn unnamed_values(&self) -> Option<(Unnamed, Items<'g>)> {
@@ -214,7 +224,9 @@ impl<'a, 'g> Making<'a, 'g> {
         let has_call = match (&blueprint.made_by, self.call) {
             (MadeBy::Reconstructor(planned), Call::Reconstructor(base)) => planned == base,
             (MadeBy::New, Call::New) | (MadeBy::Call, Call::Plain) => true,
-            (made_by, call) => *made_by == MadeBy::CallWithAttributes && call == Call::WithAttributes,
+            (made_by, call) => {
+                *made_by == MadeBy::CallWithAttributes && call == Call::WithAttributes
+            }
         };
         let has_args = match self.named_args {
             0 => blueprint.args.is_empty() || unnamed(Unnamed::Args) == Some(blueprint.args.len()),
@@ -244,7 +256,12 @@ impl<'a, 'g> Making<'a, 'g> {
             ) => {
                 let [own_fields, extra, own_private] = model.dicts;
                 (*version, *has_extra, *is_root, private.is_some())
-                    == (model.version(), extra.is_some(), model.is_root(), own_private.is_some())
+                    == (
+                        model.version(),
+                        extra.is_some(),
+                        model.is_root(),
+                        own_private.is_some(),
+                    )
                     && keys(own_fields).eq(fields)
                     && keys(own_private).eq(private.iter().flatten())
             }
@@ -288,7 +305,8 @@ impl<'a, 'g> Making<'a, 'g> {
 impl<'g> Call<'g> {
     fn of(object: Object<'g>) -> Option<Self> {
         if Reduction::of(object).as_written().is_some() {
-            let is_bare = object.construction() == Construction::Classic && object.args().is_empty();
+            let is_bare =
+                object.construction() == Construction::Classic && object.args().is_empty();
             return Some(if is_bare { Self::New } else { Self::Plain });
         }
         if object.callable().as_global()?.name() != "_reconstructor" {
@@ -322,7 +340,9 @@ impl<'g> GivenState<'g> {
 }
 
 fn keys(dict: Option<Entries<'_>>) -> impl Iterator<Item = &str> {
-    dict.into_iter().flatten().filter_map(|(key, _)| key.as_str())
+    dict.into_iter()
+        .flatten()
+        .filter_map(|(key, _)| key.as_str())
 }
 
 impl Blueprint {

@@ -284,7 +284,8 @@ impl<'g> Original<'g> {
                 _ => None,
             }
         };
-        let zone = (moment.time().zone()).map(|zone| Zone::new(zone, library().unwrap_or_default()));
+        let zone =
+            (moment.time().zone()).map(|zone| Zone::new(zone, library().unwrap_or_default()));
         Some(Self::Datetime { zone, pandas })
     }
 

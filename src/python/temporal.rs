@@ -359,7 +359,11 @@ impl<'g> DateTime<'g> {
         let rules = rules(name)?;
         let period = rules.to_offset_info(instant);
         let abbreviation = period.abbreviation().to_owned();
-        Some((period.offset().seconds(), period.dst().is_dst(), abbreviation))
+        Some((
+            period.offset().seconds(),
+            period.dst().is_dst(),
+            abbreviation,
+        ))
     }
 
     /// Whether the clocks of the zone show this time at this instant. They do not if they skipped

@@ -21,7 +21,6 @@ pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()
     Ok(())
 }
 
-<<<<<<< HEAD
 /// The numpy scalar that is the one element of `tensor`.
 pub(crate) fn scalar(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
     writer.begin_call("numpy.core.multiarray", "scalar", 2);
@@ -29,7 +28,8 @@ pub(crate) fn scalar(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()>
     writer.bytes(&tensor.to_packed_bytes()?);
     writer.end_call(2);
     Ok(())
-=======
+}
+
 /// Writes numpy scalars into one pickle, which has their function and each dtype once.
 #[derive(Debug, Default)]
 pub(crate) struct Scalars {
@@ -58,7 +58,6 @@ impl Scalars {
         writer.end_call(2);
         Ok(())
     }
->>>>>>> main
 }
 
 /// Starts an array of [`DType::Object`] or [`DType::String`], whose elements follow in C order.

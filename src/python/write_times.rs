@@ -31,7 +31,10 @@ pub(crate) fn datetime(
     };
     let has_fold = moment.time().fold() && zone.library != ZoneLibrary::Pytz;
     w.begin_call("datetime", "datetime", 2);
-    w.bytes(&write::datetime_state(moment.date(), moment.time().with_fold(has_fold))?);
+    w.bytes(&write::datetime_state(
+        moment.date(),
+        moment.time().with_fold(has_fold),
+    )?);
     tzinfo(w, zone, Some(&moment))?;
     w.end_call(2);
     Ok(())

@@ -28,7 +28,9 @@ fn adapt(node: &mut Node) {
     for variant in &mut node.variants {
         match &mut variant.shape {
             _ if variant.kind == Kind::StrBytes => variant.shape = Shape::Json,
-            Shape::Decimal(decimals) if decimals.choose() == Type::Utf8 => variant.shape = Shape::Json,
+            Shape::Decimal(decimals) if decimals.choose() == Type::Utf8 => {
+                variant.shape = Shape::Json
+            }
             Shape::Timestamp(_, zones) => match *zones {
                 Zones::Fixed(0) => *zones = Zones::Named(TRUE_UTC.to_owned()),
                 // Arrow has no offsets with seconds.

@@ -62,8 +62,10 @@ impl Classes {
     ///
     /// If the text is no such file, or is of a later version.
     pub fn from_json(text: &str) -> Result<Self> {
-        let file: ClassesFile = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|e| Error::from_source(ErrorKind::Malformed, e).context("not a file of classes"))?;
+        let file: ClassesFile =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|e| {
+                Error::from_source(ErrorKind::Malformed, e).context("not a file of classes")
+            })?;
         if file.arrow_pickle_classes != VERSION {
             return Err(Error::unsupported(format_args!(
                 "the classes are of version {}, and this release reads version {VERSION}",
@@ -122,7 +124,9 @@ impl EnumNames {
     ) -> Self {
         let (mut by_value, mut flags) = (foldhash::HashMap::default(), Vec::new());
         for (name, value) in members {
-            by_value.entry(value.clone()).or_insert_with(|| name.clone());
+            by_value
+                .entry(value.clone())
+                .or_insert_with(|| name.clone());
             flags.extend(value.as_i64().map(|bits| (name.clone(), bits)));
         }
         let flags = are_flags.then_some(flags);
@@ -136,11 +140,13 @@ impl EnumNames {
         }
         let flags = self.flags.as_ref()?.iter();
         let flags = flags.map(|(name, flag)| Some((&name[..], *flag)));
-        Some(match (flag_names(flags, value.as_u64()?)?, value.as_u64()?) {
-            (Some(names), _) => names.into(),
-            (None, 0) => "".into(),
-            (None, bits) => bits.to_string().into(),
-        })
+        Some(
+            match (flag_names(flags, value.as_u64()?)?, value.as_u64()?) {
+                (Some(names), _) => names.into(),
+                (None, 0) => "".into(),
+                (None, bits) => bits.to_string().into(),
+            },
+        )
     }
 }
 

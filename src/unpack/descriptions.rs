@@ -1,7 +1,7 @@
 //! The schema metadata by which other tools know an unpacked column for geometries or images.
 
 use arrow_schema::{DataType, Field, Schema};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::fields::CLASS_KEY;
 use super::plan::Plan;
@@ -13,15 +13,27 @@ use crate::python::types::{pillow, shapely};
 pub(super) fn describe_columns(mut schema: Schema, plan: &Plan) -> Schema {
     for field in &schema.fields().clone() {
         let name = field.name();
-        let mut planned = plan.columns().iter().filter(|column| column.column.first() == Some(name));
-        if has_class(field, shapely::CLASS) && *field.data_type() == DataType::Binary && planned.next().is_some() {
+        let mut planned = plan
+            .columns()
+            .iter()
+            .filter(|column| column.column.first() == Some(name));
+        if has_class(field, shapely::CLASS)
+            && *field.data_type() == DataType::Binary
+            && planned.next().is_some()
+        {
             let column = json!({"encoding": "WKB", "geometry_types": [], "crs": null});
             let new = json!({"version": "1.1.0", "primary_column": name});
             add(&mut schema, GEO, new, &["columns", name], column);
         } else if planned.any(|column| column.target.has(&|part| *part == Type::Png))
             && let Some(feature) = feature(field)
         {
-            add(&mut schema, HUGGING_FACE, json!({}), &["info", "features", name], feature);
+            add(
+                &mut schema,
+                HUGGING_FACE,
+                json!({}),
+                &["info", "features", name],
+                feature,
+            );
         }
     }
     schema
@@ -30,7 +42,10 @@ pub(super) fn describe_columns(mut schema: Schema, plan: &Plan) -> Schema {
 /// Puts `entry` at `path` in the JSON under `key`, or in `new` if there is none. Text of any other
 /// shape is not that tool's description, and stays.
 fn add(schema: &mut Schema, key: &str, new: Value, path: &[&str], entry: Value) {
-    let old = schema.metadata.get(key).map(|text| serde_json::from_str(text));
+    let old = schema
+        .metadata
+        .get(key)
+        .map(|text| serde_json::from_str(text));
     let Ok(mut description) = old.unwrap_or(Ok(new)) else {
         return;
     };
@@ -44,7 +59,10 @@ fn add(schema: &mut Schema, key: &str, new: Value, path: &[&str], entry: Value) 
 }
 
 fn has_class(field: &Field, class: &str) -> bool {
-    field.metadata().get(CLASS_KEY).is_some_and(|found| found == class)
+    field
+        .metadata()
+        .get(CLASS_KEY)
+        .is_some_and(|found| found == class)
 }
 
 /// The feature of `field`. datasets takes one only if it gives the column's very type, and matches
@@ -56,8 +74,12 @@ fn feature(field: &Field) -> Option<Value> {
             return Some(json!({"_type": "Image"}));
         }
         Struct(fields) => {
-            let features = fields.iter().map(|child| Some((child.name().clone(), feature(child)?)));
-            return features.collect::<Option<Map<_, _>>>().map(Value::Object);
+            let features = fields
+                .iter()
+                .map(|child| Some((child.name().clone(), feature(child)?)));
+            return features
+                .collect::<Option<serde_json::Map<_, _>>>()
+                .map(Value::Object);
         }
         List(item) => return Some(json!({"_type": "List", "feature": feature(item)?})),
         FixedSizeList(item, length) => {
@@ -70,7 +92,9 @@ fn feature(field: &Field) -> Option<Value> {
         Timestamp(unit, Some(zone)) => format!("timestamp[{}, tz={zone}]", symbol(unit)),
         Duration(unit) => format!("duration[{}]", symbol(unit)),
         Time64(unit) => format!("time64[{}]", symbol(unit)),
-        other if other.is_numeric() || matches!(other, Null | Binary | Date32) => other.to_string().to_lowercase(),
+        other if other.is_numeric() || matches!(other, Null | Binary | Date32) => {
+            other.to_string().to_lowercase()
+        }
         _ => return None,
     };
     Some(json!({"_type": "Value", "dtype": dtype}))

@@ -136,7 +136,11 @@ impl Type {
                 if class != shapely::CLASS || **value != Self::Binary {
                     return Ok(field);
                 }
-                return Ok(annotated(tagged(field, WKB), EXTENSION_TYPE_METADATA_KEY, "{}"));
+                return Ok(annotated(
+                    tagged(field, WKB),
+                    EXTENSION_TYPE_METADATA_KEY,
+                    "{}",
+                ));
             }
             Self::Kinds(kinds) => struct_of(kinds)?,
             number => number
@@ -177,7 +181,10 @@ impl Type {
     pub(crate) fn pair(key: &Self, value: &Self) -> Self {
         let fields = [("key", key), ("value", value)];
         Self::Struct(Box::new(StructType {
-            fields: (fields.into_iter().map(|(name, part)| (name.to_owned(), part.clone()))).collect(),
+            fields: (fields
+                .into_iter()
+                .map(|(name, part)| (name.to_owned(), part.clone())))
+            .collect(),
             ..StructType::default()
         }))
     }

@@ -45,6 +45,7 @@ pub(crate) mod report;
 pub(crate) mod types;
 pub(crate) mod unpacker;
 
+pub use crate::column::nested::PLAN_KEY;
 #[cfg(all(feature = "checkpoint", feature = "parquet"))]
 pub use crate::jobs::inspect::inspect_checkpoint;
 #[cfg(feature = "parquet")]
@@ -54,7 +55,6 @@ pub use crate::jobs::{
     infer::summarize_dataset,
     unpack::{read_dataset, read_with_reports, unpack_dataset},
 };
-pub use crate::column::nested::PLAN_KEY;
 pub use classes::Classes;
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};

@@ -12,7 +12,12 @@ impl ColumnPlan {
     /// The path and the class of each such value. What lies inside one is not listed.
     pub(crate) fn opaque(&self) -> Vec<(String, String)> {
         let mut found = Vec::new();
-        find(&self.target, &self.python, self.column.join("."), &mut found);
+        find(
+            &self.target,
+            &self.python,
+            self.column.join("."),
+            &mut found,
+        );
         found
     }
 }
@@ -31,9 +36,14 @@ fn find(target: &Type, python: &Provenance, path: String, found: &mut Vec<(Strin
             found.push((path, class.clone()));
         }
         Type::Object { value, .. } => inside(value, VALUE, ""),
-        Type::Struct(record) => record.fields.iter().for_each(|(k, v)| inside(v, k, &key_step(k))),
+        Type::Struct(record) => record
+            .fields
+            .iter()
+            .for_each(|(k, v)| inside(v, k, &key_step(k))),
         Type::Kinds(kinds) => kinds.iter().for_each(|(k, v)| inside(v, k, &key_step(k))),
-        Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => inside(item, ITEM, "[]"),
+        Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => {
+            inside(item, ITEM, "[]")
+        }
         Type::Map { key, value, .. } | Type::Pairs { key, value } => {
             inside(key, KEY, "[key]");
             inside(value, VALUE, "[]");
@@ -55,5 +65,7 @@ fn is_opaque(record: &StructType) -> bool {
         && record.fields.get("serialized") == Some(&Type::Binary);
     is_message
         || package.is_some_and(|package| LIBRARIES.contains(&package))
-        || ["__state__", "__states__", "__callable__"].iter().any(|key| record.fields.contains_key(*key))
+        || ["__state__", "__states__", "__callable__"]
+            .iter()
+            .any(|key| record.fields.contains_key(*key))
 }

@@ -71,7 +71,9 @@ impl ColumnPlan {
             return Ok(None);
         };
         let stored = Plan::parse(text)?.0.columns.pop();
-        stored.map(|plan| plan.target.to_field("").map(|_| plan)).transpose()
+        stored
+            .map(|plan| plan.target.to_field("").map(|_| plan))
+            .transpose()
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) enum Null {
     #[default]
     None,
     /// A cell that is an Arrow null, and no pickle.
-    Null,
+    Cell,
     /// A key or an attribute that is not there.
     Missing,
     Nan,
@@ -67,7 +67,7 @@ impl Null {
     /// Whether Python sees `None` for it.
     #[inline]
     pub(crate) fn loads_as_none(self) -> bool {
-        matches!(self, Self::None | Self::Null)
+        matches!(self, Self::None | Self::Cell)
     }
 
     fn is_none(&self) -> bool {
@@ -110,18 +110,29 @@ impl Provenance {
         let Type::Struct(record) = target else {
             return renamed;
         };
-        let Some((class, blueprint)) = (record.class.as_ref()).and_then(|c| self.classes.get_key_value(c))
+        let Some((class, blueprint)) =
+            (record.class.as_ref()).and_then(|c| self.classes.get_key_value(c))
         else {
             return renamed;
         };
         for place in [Unnamed::Args, Unnamed::State] {
-            let (old, new) = (blueprint.names(place), Vec::from_iter(record.fields.keys().cloned()));
+            let (old, new) = (
+                blueprint.names(place),
+                Vec::from_iter(record.fields.keys().cloned()),
+            );
             let is_gone = |name: &String| name.parse::<usize>().is_ok() && !new.contains(name);
             if old.len() == new.len() && old.iter().any(is_gone) {
                 let renamed = renamed.to_mut();
-                let moved = old.iter().zip(&new).map(|(old, new)| (new.clone(), self.part(old).clone()));
+                let moved = old
+                    .iter()
+                    .zip(&new)
+                    .map(|(old, new)| (new.clone(), self.part(old).clone()));
                 renamed.parts = moved.collect();
-                renamed.classes.entry(class.clone()).or_default().name(place, new);
+                renamed
+                    .classes
+                    .entry(class.clone())
+                    .or_default()
+                    .name(place, new);
             }
         }
         renamed
@@ -141,7 +152,9 @@ impl Type {
             Self::Decimal { .. } => Original::Decimal,
             Self::Uuid => Original::Uuid,
             Self::Enum { class, .. } => Original::Call(Class::from_dotted(class)),
-            Self::Duration(unit) => pandas(unit).map_or(Original::Builtin, Original::PandasTimedelta),
+            Self::Duration(unit) => {
+                pandas(unit).map_or(Original::Builtin, Original::PandasTimedelta)
+            }
             Self::Timestamp { unit, zone } => {
                 let fixed = |seconds| TimeZone::Fixed {
                     seconds,
@@ -162,7 +175,8 @@ impl Type {
             Self::Array(item) | Self::FixedSizeList { item, .. } => {
                 let (mut elements, mut rank) = (&**item, 1);
                 while let (Self::Array(_), Self::List(item))
-                | (Self::FixedSizeList { .. }, Self::FixedSizeList { item, .. }) = (self, elements)
+                | (Self::FixedSizeList { .. }, Self::FixedSizeList { item, .. }) =
+                    (self, elements)
                 {
                     (elements, rank) = (item, rank + 1);
                 }

@@ -164,7 +164,10 @@ impl Report {
             first_row: seen.first.row(),
             first_file: seen.first.file().map(|file| file.to_string_lossy()),
         });
-        let opaque = self.opaque.iter().map(|(path, class)| Opaque { path, class });
+        let opaque = self
+            .opaque
+            .iter()
+            .map(|(path, class)| Opaque { path, class });
         pretty_json(&ReportFile {
             mixed: mixed.collect(),
             opaque: opaque.collect(),
@@ -224,7 +227,10 @@ impl Report {
     pub(crate) fn note_kind(&mut self, path: &str, name: &str, count: u64, first_row: usize) {
         if count > 0 {
             let first = Error::mismatch("").at_row(first_row);
-            (self.kinds).insert((path.to_owned(), name.to_owned()), Occurrence { count, first });
+            (self.kinds).insert(
+                (path.to_owned(), name.to_owned()),
+                Occurrence { count, first },
+            );
         }
     }
 
@@ -244,15 +250,24 @@ impl Report {
     /// A line for each path with mixed values: the commonest kind first, and where each other starts.
     fn write_kinds(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all = Vec::from_iter(&self.kinds);
-        let paths = all.chunk_by(|a, b| a.0.0 == b.0.0).filter(|kinds| kinds.len() > 1);
+        let paths = all
+            .chunk_by(|a, b| a.0.0 == b.0.0)
+            .filter(|kinds| kinds.len() > 1);
         let lines = paths.map(|kinds| {
             let mut kinds = kinds.to_vec();
             kinds.sort_by_key(|(_, seen)| std::cmp::Reverse(seen.count));
-            let parts = kinds.iter().enumerate().map(|(rank, ((_, name), seen))| match rank {
-                0 => format!("{} {name}", seen.count),
-                _ => format!("{} {name}, first in {}", seen.count, seen.place()),
-            });
-            format!("{}: {}", shortened(&kinds[0].0.0), Vec::from_iter(parts).join("; "))
+            let parts = kinds
+                .iter()
+                .enumerate()
+                .map(|(rank, ((_, name), seen))| match rank {
+                    0 => format!("{} {name}", seen.count),
+                    _ => format!("{} {name}, first in {}", seen.count, seen.place()),
+                });
+            format!(
+                "{}: {}",
+                shortened(&kinds[0].0.0),
+                Vec::from_iter(parts).join("; ")
+            )
         });
         write_section(f, "mixed", lines.collect())
     }
@@ -282,7 +297,8 @@ impl fmt::Display for Report {
             )?;
         }
         self.write_kinds(f)?;
-        let opaque = (self.opaque.iter()).map(|(path, class)| shortened(&format!("{path}: {class}")).into());
+        let opaque =
+            (self.opaque.iter()).map(|(path, class)| shortened(&format!("{path}: {class}")).into());
         write_section(f, "opaque, kept as the class's internals", opaque.collect())?;
         writeln!(
             f,

@@ -119,7 +119,10 @@ impl Job {
         if column.target == Type::Pickle {
             return Ok((output, Self::KeepPickled));
         }
-        let planned = (&column.target, plan.has_provenance().then_some(&column.python));
+        let planned = (
+            &column.target,
+            plan.has_provenance().then_some(&column.python),
+        );
         let filler = Filler::try_new(path.join("."), planned, ValuePath::new(), options)?;
         Ok((output, Self::Fill(Box::new(filler))))
     }
@@ -147,7 +150,11 @@ impl Unpacker {
             let (output, job) = Job::try_new(path, field, plan, options)?;
             let became = plan.describe(path).unwrap_or_else(|| describe(&output));
             report.columns.push((path.join("."), became));
-            report.opaque.extend(plan.column(path).into_iter().flat_map(|column| column.opaque()));
+            report.opaque.extend(
+                plan.column(path)
+                    .into_iter()
+                    .flat_map(|column| column.opaque()),
+            );
             jobs.push((output.clone(), job));
             Ok(output)
         })?;
@@ -158,7 +165,11 @@ impl Unpacker {
             if is_converted && !plan.changes(original) {
                 report.note(LossKind::Type, field.name(), 1);
             }
-            fields.push(if is_converted { plain::field(field)? } else { field.clone() });
+            fields.push(if is_converted {
+                plain::field(field)?
+            } else {
+                field.clone()
+            });
             kept.push(options.keep_pickles && holds_objects(original));
             if kept.ends_with(&[true]) {
                 let mut name = format!("{}_pickle", field.name());
@@ -261,7 +272,12 @@ impl Unpacker {
 
     /// Unpacks all of `batch`, unless a column expands past `room`. Only success is reported, with
     /// rows that count from `first_row`.
-    fn attempt(&mut self, batch: &RecordBatch, room: u64, first_row: u64) -> Result<Option<RecordBatch>> {
+    fn attempt(
+        &mut self,
+        batch: &RecordBatch,
+        room: u64,
+        first_row: u64,
+    ) -> Result<Option<RecordBatch>> {
         let same = |(a, b): (&FieldRef, &FieldRef)| {
             a.name() == b.name() && a.data_type().equals_datatype(b.data_type())
         };
@@ -326,7 +342,9 @@ impl Unpacker {
         for (index, &kept) in self.kept.iter().enumerate() {
             let (field, array) = (unpacked.schema_ref().field(index), unpacked.column(index));
             columns.push(match self.options.is_plain && !plain::is_plain(field) {
-                true => plain::array(field, array).map_err(|error| error.in_column(field.name()))?,
+                true => {
+                    plain::array(field, array).map_err(|error| error.in_column(field.name()))?
+                }
                 false => array.clone(),
             });
             if kept {

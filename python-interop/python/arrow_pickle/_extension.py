@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import _arrow, _load, _ray_interop
 from ._dump import dump_all
-from ._load import Classes
+from ._classes import Classes
 from ._options import Limits, Names, OnError
 
 

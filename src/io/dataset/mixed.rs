@@ -33,7 +33,10 @@ pub(super) fn settle(dataset: Dataset) -> Result<Dataset> {
         let updated = rows.and_then(|rows| summary.update(&rows, &Options::new()));
         updated.map_err(|error| batch.locate(error))?;
     }
-    let (plan, mut losses) = (summary.plan_with(|c| types_only(&c.root, c.style)), Vec::new());
+    let (plan, mut losses) = (
+        summary.plan_with(|c| types_only(&c.root, c.style)),
+        Vec::new(),
+    );
     let settled = rewrite_schema(&schema, &|_, f| unify::is_mixed(f), &mut |path, field| {
         let settled = plan.field(path).expect("the summary saw this column");
         let kind = match settled.extension_type_name() {

@@ -209,7 +209,10 @@ pub fn inspect(
 impl ObjectColumn {
     fn new(plan: &Plan, column: Vec<String>, parts: &[&Seen]) -> Self {
         let unpacks_to = plan.describe(&column).unwrap_or_default();
-        let opaque = plan.column(&column).into_iter().flat_map(|column| column.opaque());
+        let opaque = plan
+            .column(&column)
+            .into_iter()
+            .flat_map(|column| column.opaque());
         let opaque = opaque.map(|(path, class)| Opaque { path, class }).collect();
         let (mut total, mut classes) = (Tally::default(), BTreeMap::<&str, Tally>::new());
         for part in parts {
@@ -312,9 +315,13 @@ impl fmt::Display for ObjectColumn {
             let (cells, bytes) = (class.tally.cells, size(class.tally.bytes));
             format!("{cells:width$}  {bytes:>8}  {}", Printable(&class.class))
         })?;
-        list(f, "  ", &self.opaque, SHOWN_CLASSES, |Opaque { path, class }| {
-            format!("opaque: {}: {}", short(path), short(class))
-        })?;
+        list(
+            f,
+            "  ",
+            &self.opaque,
+            SHOWN_CLASSES,
+            |Opaque { path, class }| format!("opaque: {}: {}", short(path), short(class)),
+        )?;
         write!(f, "  unpacks to {}", short(&self.unpacks_to))
     }
 }

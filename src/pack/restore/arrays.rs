@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int64Type, UInt8Type};
-use arrow_array::{Array, ArrayRef, BooleanArray, Float32Array, Float64Array, Int64Array, LargeBinaryArray};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Float32Array, Float64Array, Int64Array, LargeBinaryArray,
+};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_schema::{DataType, Field};
 
@@ -31,7 +33,11 @@ pub(super) fn encoder<'a>(
     array: &'a ArrayRef,
 ) -> Result<Encode<'a>> {
     let (dtype, rank, library) = match original {
-        Original::Array { dtype, rank, library } => (&dtype.0, *rank, Some(*library)),
+        Original::Array {
+            dtype,
+            rank,
+            library,
+        } => (&dtype.0, *rank, Some(*library)),
         Original::NumpyScalar(dtype) => (&dtype.0, 0, None),
         _ => unreachable!("the caller has chosen these"),
     };
@@ -44,11 +50,18 @@ pub(super) fn encoder<'a>(
         ..python.clone()
     };
     let python = if rank == 0 { &plain } else { python };
-    let objects = Restored::try_new((target, python), arrays.item.unwrap_or(field), arrays.elements, false)?;
+    let objects = Restored::try_new(
+        (target, python),
+        arrays.item.unwrap_or(field),
+        arrays.elements,
+        false,
+    )?;
     let axes = arrays.axes;
     Ok(Box::new(move |row, w, cx| {
         let (shape, range) = axes.locate(row)?;
-        let tensor = packed.as_ref().map(|packed| packed.tensor(&shape, range.clone(), &mut cx.budget));
+        let tensor = packed
+            .as_ref()
+            .map(|packed| packed.tensor(&shape, range.clone(), &mut cx.budget));
         match (tensor.transpose()?.flatten(), library) {
             (Some(tensor), None) => write_numpy::scalar(w, &tensor),
             (Some(tensor), Some(ArrayLibrary::Numpy)) => write_numpy::ndarray(w, &tensor),
@@ -70,10 +83,14 @@ pub(super) fn images<'a>(target: &Type, array: &'a ArrayRef) -> Result<Encode<'a
     let (Type::Image(tensor), parts) = (target, as_struct(target, array)?) else {
         return Err(unfit(target, array));
     };
-    let modes = cast(child(parts, "mode")?.1, &DataType::Utf8)?.as_string::<i32>().clone();
+    let modes = cast(child(parts, "mode")?.1, &DataType::Utf8)?
+        .as_string::<i32>()
+        .clone();
     let palettes = child(parts, "palette")?.1;
     let levels = as_lists(target, palettes)?;
-    let all_levels = cast(levels.items, &DataType::UInt8)?.as_primitive::<UInt8Type>().clone();
+    let all_levels = cast(levels.items, &DataType::UInt8)?
+        .as_primitive::<UInt8Type>()
+        .clone();
     let pixels = Type::Tensor(tensor.clone());
     let pixels = Arrays::try_new((&pixels, Provenance::NOTHING), 3, child(parts, "pixels")?.1)?;
     let (axes, elements) = (pixels.axes, pixels.elements);
@@ -86,7 +103,9 @@ pub(super) fn images<'a>(target: &Type, array: &'a ArrayRef) -> Result<Encode<'a
         let packed = Packed::try_new(&dtype, &Type::Null, &samples)?.expect("a sample is a number");
         let pixels = packed.tensor(&shape, 0..range.len(), &mut cx.budget)?;
         let pixels = pixels.ok_or_else(|| Error::mismatch("a pixel is null"))?;
-        let palette = palettes.is_valid(row).then(|| &all_levels.values()[(levels.range)(row)]);
+        let palette = palettes
+            .is_valid(row)
+            .then(|| &all_levels.values()[(levels.range)(row)]);
         pillow::write(w, modes.value(row), palette, &pixels)
     }))
 }
@@ -113,7 +132,9 @@ impl<'a, 'p> Arrays<'a, 'p> {
         let mut planned = (target, python);
         for _ in 0..rank.min(MAX_RANK) {
             planned = match planned.0 {
-                Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => (item, planned.1.part(ITEM)),
+                Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => {
+                    (item, planned.1.part(ITEM))
+                }
                 Type::Tensor(tensor) => {
                     let elements = python.parts.get(DATA).unwrap_or(python).part(ITEM);
                     planned = (&tensor.element, elements);
@@ -127,7 +148,9 @@ impl<'a, 'p> Arrays<'a, 'p> {
             Type::Tensor(_) if let Some(parts) = array.as_struct_opt() => {
                 let data = as_lists(target, child(parts, "data")?.1)?;
                 let shapes = as_lists(target, child(parts, "shape")?.1)?;
-                let lengths = cast(shapes.items, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
+                let lengths = cast(shapes.items, &DataType::Int64)?
+                    .as_primitive::<Int64Type>()
+                    .clone();
                 (flat(&data), Axes::Ragged(data, shapes, lengths))
             }
             Type::Tensor(tensor)
@@ -146,7 +169,12 @@ impl<'a, 'p> Arrays<'a, 'p> {
                 (inner, Axes::Nested(levels))
             }
         };
-        Ok(Self { axes, item, elements, planned })
+        Ok(Self {
+            axes,
+            item,
+            elements,
+            planned,
+        })
     }
 }
 
@@ -158,13 +186,19 @@ impl Axes<'_> {
             Self::Fixed(lists, shape) => (shape.clone(), (lists.range)(row)),
             Self::Ragged(data, shapes, lengths) => {
                 let shape = (shapes.range)(row).map(|at| usize::try_from(lengths.value(at)).ok());
-                (shape.collect::<Option<_>>().ok_or_else(uneven)?, (data.range)(row))
+                (
+                    shape.collect::<Option<_>>().ok_or_else(uneven)?,
+                    (data.range)(row),
+                )
             }
             Self::Nested(levels) => {
                 let (mut shape, mut range) = (Dims::new(), row..row + 1);
                 for (array, lists) in levels {
                     let first = range.clone().next().map_or(0..0, &lists.range);
-                    if range.clone().any(|at| array.is_null(at) || (lists.range)(at).len() != first.len()) {
+                    if range
+                        .clone()
+                        .any(|at| array.is_null(at) || (lists.range)(at).len() != first.len())
+                    {
                         return Err(uneven());
                     }
                     shape.push(first.len());
@@ -173,8 +207,12 @@ impl Axes<'_> {
                 (shape, range)
             }
         };
-        let len = shape.iter().try_fold(1_usize, |len, axis| len.checked_mul(*axis));
-        (len == Some(range.len()) && shape.len() <= MAX_RANK).then_some((shape, range)).ok_or_else(uneven)
+        let len = shape
+            .iter()
+            .try_fold(1_usize, |len, axis| len.checked_mul(*axis));
+        (len == Some(range.len()) && shape.len() <= MAX_RANK)
+            .then_some((shape, range))
+            .ok_or_else(uneven)
     }
 }
 
@@ -201,17 +239,26 @@ impl Packed {
     fn try_new(dtype: &DType, target: &Type, array: &ArrayRef) -> Result<Option<Self>> {
         let values = match dtype {
             _ if dtype.is_integer() && array.data_type().is_floating() && !array.is_empty() => {
-                return Err(Error::mismatch(format_args!("the plan has {dtype} for values that are floats")));
+                return Err(Error::mismatch(format_args!(
+                    "the plan has {dtype} for values that are floats"
+                )));
             }
             _ if let Some(number) = element_type(dtype).filter(DataType::is_numeric) => {
                 let data = cast(array, &number)?.into_data();
                 Values::Bytes(data.buffers()[0].slice(data.offset() * dtype.width()))
             }
             DType::Bool => Values::Bools(cast(array, &DataType::Boolean)?.as_boolean().clone()),
-            DType::BFloat16 => Values::BFloat16(cast(array, &DataType::Float32)?.as_primitive::<Float32Type>().clone()),
+            DType::BFloat16 => Values::BFloat16(
+                cast(array, &DataType::Float32)?
+                    .as_primitive::<Float32Type>()
+                    .clone(),
+            ),
             DType::Complex64 | DType::Complex128 => {
                 let [re, im] = ["re", "im"].map(|name| {
-                    let part = cast(child(as_struct(target, array)?, name)?.1, &DataType::Float64)?;
+                    let part = cast(
+                        child(as_struct(target, array)?, name)?.1,
+                        &DataType::Float64,
+                    )?;
                     Ok::<_, Error>(part.as_primitive::<Float64Type>().clone())
                 });
                 Values::Complex([re?, im?])
@@ -226,18 +273,30 @@ impl Packed {
                 let (counts, unit) = counts(target, array)?;
                 Values::Times(counts, unit, own)
             }
-            DType::Unicode(_) | DType::Bytes(_) => {
-                Values::Text(cast(array, &DataType::LargeBinary)?.as_binary::<i64>().clone())
-            }
+            DType::Unicode(_) | DType::Bytes(_) => Values::Text(
+                cast(array, &DataType::LargeBinary)?
+                    .as_binary::<i64>()
+                    .clone(),
+            ),
             _ => return Ok(None),
         };
         let (dtype, nulls) = (dtype.clone(), array.logical_nulls());
-        Ok(Some(Self { dtype, nulls, values }))
+        Ok(Some(Self {
+            dtype,
+            nulls,
+            values,
+        }))
     }
 
     /// The elements in `range`, unless one is a null that the dtype has no value for.
-    fn tensor(&self, shape: &[usize], range: Range<usize>, budget: &mut Budget) -> Result<Option<Tensor<'_>>> {
-        let has_nulls = (self.nulls.as_ref()).is_some_and(|nulls| nulls.slice(range.start, range.len()).null_count() > 0);
+    fn tensor(
+        &self,
+        shape: &[usize],
+        range: Range<usize>,
+        budget: &mut Budget,
+    ) -> Result<Option<Tensor<'_>>> {
+        let has_nulls = (self.nulls.as_ref())
+            .is_some_and(|nulls| nulls.slice(range.start, range.len()).null_count() > 0);
         if has_nulls && !matches!(self.values, Values::Times(..)) {
             return Ok(None);
         }
@@ -246,11 +305,15 @@ impl Packed {
         let bytes: Cow<'_, [u8]> = match &self.values {
             Values::Bytes(bytes) => bytes[range.start * width..range.end * width].into(),
             Values::Bools(bools) => range.map(|at| u8::from(bools.value(at))).collect(),
-            Values::BFloat16(floats) => range.flat_map(|at| half::bf16::from_f32(floats.value(at)).to_le_bytes()).collect(),
+            Values::BFloat16(floats) => range
+                .flat_map(|at| half::bf16::from_f32(floats.value(at)).to_le_bytes())
+                .collect(),
             Values::Complex(parts) => {
                 let parts = range.flat_map(|at| parts.iter().map(move |part| part.value(at)));
                 match dtype {
-                    DType::Complex64 => parts.flat_map(|part| (part as f32).to_le_bytes()).collect(),
+                    DType::Complex64 => {
+                        parts.flat_map(|part| (part as f32).to_le_bytes()).collect()
+                    }
                     _ => parts.flat_map(f64::to_le_bytes).collect(),
                 }
             }
@@ -260,12 +323,19 @@ impl Packed {
                     nanos => (nanos / own).try_into().ok().filter(|_| nanos % own == 0),
                 };
                 let counts = range.map(count).collect::<Option<Vec<i64>>>();
-                let counts = counts.ok_or_else(|| Error::mismatch(format_args!("{dtype} cannot hold this time")))?;
+                let counts = counts.ok_or_else(|| {
+                    Error::mismatch(format_args!("{dtype} cannot hold this time"))
+                })?;
                 counts.into_iter().flat_map(i64::to_le_bytes).collect()
             }
             Values::Text(texts) => {
                 let bytes;
-                (dtype, bytes) = padded(&dtype, range.map(|at| texts.value(at)), shape.is_empty(), budget)?;
+                (dtype, bytes) = padded(
+                    &dtype,
+                    range.map(|at| texts.value(at)),
+                    shape.is_empty(),
+                    budget,
+                )?;
                 bytes.into()
             }
         };
@@ -283,8 +353,17 @@ fn padded<'t>(
     let is_text = matches!(dtype, DType::Unicode(_));
     let encode = |text: &[u8]| match str::from_utf8(text) {
         _ if !is_text => Some(text.to_vec()),
-        Ok(text) => Some(text.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect()),
-        Err(_) => Some(Text::new(text)?.code_points().flat_map(u32::to_le_bytes).collect()),
+        Ok(text) => Some(
+            text.chars()
+                .flat_map(|c| u32::from(c).to_le_bytes())
+                .collect(),
+        ),
+        Err(_) => Some(
+            Text::new(text)?
+                .code_points()
+                .flat_map(u32::to_le_bytes)
+                .collect(),
+        ),
     };
     let elements = texts.map(encode).collect::<Option<Vec<_>>>();
     let elements = elements.ok_or_else(|| Error::mismatch("these bytes are no text"))?;
@@ -292,10 +371,18 @@ fn padded<'t>(
     let least = dtype.width().max(if is_scalar { 0 } else { unit });
     let width = elements.iter().map(Vec::len).fold(least, usize::max);
     budget.spend((width as u64).saturating_mul(elements.len() as u64))?;
-    let len = u32::try_from(width / unit).map_err(|_| Error::unsupported("an element is over 4 GiB"))?;
+    let len =
+        u32::try_from(width / unit).map_err(|_| Error::unsupported("an element is over 4 GiB"))?;
     let mut bytes = vec![0; width * elements.len()];
     for (index, element) in elements.iter().enumerate() {
         bytes[index * width..][..element.len()].copy_from_slice(element);
     }
-    Ok((if is_text { DType::Unicode(len) } else { DType::Bytes(len) }, bytes))
+    Ok((
+        if is_text {
+            DType::Unicode(len)
+        } else {
+            DType::Bytes(len)
+        },
+        bytes,
+    ))
 }

@@ -65,7 +65,9 @@ pub(super) fn mapping(
         }
         Original::Defaultdict { factory } => {
             w.global("collections", "defaultdict");
-            factory.iter().for_each(|factory| w.global(&factory.0, &factory.1));
+            factory
+                .iter()
+                .for_each(|factory| w.global(&factory.0, &factory.1));
             w.end_call(factory.iter().len());
             &[]
         }
@@ -120,10 +122,17 @@ pub(super) fn list<'a>(
 ) -> Result<Encode<'a>> {
     let original = loadable(original, item.has_json(), is_hashed);
     let planned = (item, python.part(ITEM));
-    let items = Restored::try_new(planned, lists.item, lists.items, hashes_items(&original, is_hashed))?;
+    let items = Restored::try_new(
+        planned,
+        lists.item,
+        lists.items,
+        hashes_items(&original, is_hashed),
+    )?;
     Ok(Box::new(move |row, w, cx| {
         let range = (lists.range)(row);
-        sequence((&original, range.len()), w, |w| write_each(&items, range, w, cx))
+        sequence((&original, range.len()), w, |w| {
+            write_each(&items, range, w, cx)
+        })
     }))
 }
 
@@ -133,8 +142,10 @@ pub(super) fn write_each(
     w: &mut Writer<'_>,
     cx: &mut Context,
 ) -> Result<()> {
-    cx.budget.spend(ITEM_COST.saturating_mul(range.len() as u64))?;
-    (range.enumerate()).try_for_each(|(at, index)| items.write(index, w, cx).map_err(|e| e.under_index(at)))
+    cx.budget
+        .spend(ITEM_COST.saturating_mul(range.len() as u64))?;
+    (range.enumerate())
+        .try_for_each(|(at, index)| items.write(index, w, cx).map_err(|e| e.under_index(at)))
 }
 
 pub(super) fn tuple<'a>(
@@ -145,12 +156,16 @@ pub(super) fn tuple<'a>(
 ) -> Result<Encode<'a>> {
     let original = loadable(original, items.iter().any(Type::has_json), is_hashed);
     if array.num_columns() > items.len() {
-        return Err(Error::mismatch(format_args!("the plan has a tuple of only {}", items.len())));
+        return Err(Error::mismatch(format_args!(
+            "the plan has a tuple of only {}",
+            items.len()
+        )));
     }
     let items = items.iter().enumerate().map(|(index, item)| {
         let (name, is_hashed) = (index.to_string(), hashes_items(&original, is_hashed));
         let (field, array) = child(array, &name)?;
-        Restored::try_new((item, python.part(&name)), field, array, is_hashed).map_err(|e| e.under_index(index))
+        Restored::try_new((item, python.part(&name)), field, array, is_hashed)
+            .map_err(|e| e.under_index(index))
     });
     let items = items.collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, w, cx| {
@@ -163,11 +178,18 @@ pub(super) fn tuple<'a>(
 }
 
 /// Dicts, or the attributes of instances, from a map or from lists of pairs.
-pub(super) fn map<'a>((target, python): Planned<'_>, original: Original<'static>, array: &'a ArrayRef) -> Result<Encode<'a>> {
+pub(super) fn map<'a>(
+    (target, python): Planned<'_>,
+    original: Original<'static>,
+    array: &'a ArrayRef,
+) -> Result<Encode<'a>> {
     let (pairs, range): (_, Box<dyn Fn(usize) -> Range<usize>>) = match array.as_map_opt() {
         Some(map) => {
             let offsets = map.value_offsets();
-            (map.entries(), Box::new(|row| offsets[row] as usize..offsets[row + 1] as usize))
+            (
+                map.entries(),
+                Box::new(|row| offsets[row] as usize..offsets[row + 1] as usize),
+            )
         }
         None => {
             let lists = as_lists(target, array)?;
@@ -185,9 +207,12 @@ pub(super) fn map<'a>((target, python): Planned<'_>, original: Original<'static>
     let stays_pairs = key.has_json();
     let entries = move |row: usize, w: &mut Writer<'_>, cx: &mut Context| {
         let range = range(row);
-        cx.budget.spend((2 * ITEM_COST).saturating_mul(range.len() as u64))?;
+        cx.budget
+            .spend((2 * ITEM_COST).saturating_mul(range.len() as u64))?;
         range.enumerate().try_for_each(|(at, index)| {
-            let written = keys.write(index, w, cx).and_then(|()| values.write(index, w, cx));
+            let written = keys
+                .write(index, w, cx)
+                .and_then(|()| values.write(index, w, cx));
             if stays_pairs {
                 w.end_tuple(2);
             }
@@ -195,8 +220,12 @@ pub(super) fn map<'a>((target, python): Planned<'_>, original: Original<'static>
         })
     };
     Ok(match target {
-        Type::Map { class: Some(class), .. } => instances::of_entries(class, python, entries),
-        _ if stays_pairs => Box::new(move |row, w, cx| sequence((&Original::Builtin, 0), w, |w| entries(row, w, cx))),
+        Type::Map {
+            class: Some(class), ..
+        } => instances::of_entries(class, python, entries),
+        _ if stays_pairs => Box::new(move |row, w, cx| {
+            sequence((&Original::Builtin, 0), w, |w| entries(row, w, cx))
+        }),
         _ => Box::new(move |row, w, cx| mapping(&original, w, |w| entries(row, w, cx))),
     })
 }
@@ -207,10 +236,17 @@ pub(super) fn kinds<'a, 'p>(
     planned: impl Fn(&str) -> Planned<'p>,
     is_hashed: bool,
 ) -> Result<Encode<'a>> {
-    let kinds = array.fields().iter().zip(array.columns()).map(|(field, array)| {
-        let restored = Restored::try_new(planned(field.name()), field, array, is_hashed);
-        Ok((field.name(), restored.map_err(|error| error.under_key(field.name()))?))
-    });
+    let kinds = array
+        .fields()
+        .iter()
+        .zip(array.columns())
+        .map(|(field, array)| {
+            let restored = Restored::try_new(planned(field.name()), field, array, is_hashed);
+            Ok((
+                field.name(),
+                restored.map_err(|error| error.under_key(field.name()))?,
+            ))
+        });
     let kinds = kinds.collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, w, cx| {
         let mut set = kinds.iter().filter(|(_, values)| !values.is_null(row));

@@ -23,9 +23,13 @@ const CONTENTS: [&str; 3] = ["__items__", "__entries__", "__members__"];
 
 /// The module and the qualified name of `class`.
 pub(super) fn split<'c>(class: &'c str, blueprint: &'c Blueprint) -> (&'c str, &'c str) {
-    let name = class.strip_prefix(&blueprint.module).and_then(|rest| rest.strip_prefix('.'));
+    let name = class
+        .strip_prefix(&blueprint.module)
+        .and_then(|rest| rest.strip_prefix('.'));
     let planned = name.map(|name| (&blueprint.module[..], name));
-    planned.or_else(|| class.rsplit_once('.')).unwrap_or(("builtins", class))
+    planned
+        .or_else(|| class.rsplit_once('.'))
+        .unwrap_or(("builtins", class))
 }
 
 fn blueprint_of(class: &str, python: &Provenance, assumed: MadeBy) -> Blueprint {
@@ -42,7 +46,11 @@ fn make(
     let MadeBy::Reconstructor(base) = &blueprint.made_by else {
         w.global(module, name);
         args(w)?;
-        w.op(if blueprint.made_by == MadeBy::New { op::NEWOBJ } else { op::REDUCE });
+        w.op(if blueprint.made_by == MadeBy::New {
+            op::NEWOBJ
+        } else {
+            op::REDUCE
+        });
         return Ok(());
     };
     w.global("copyreg", "_reconstructor");
@@ -51,7 +59,9 @@ fn make(
     args(w)?;
     // A tuple's value is all the arguments, and that of any other base is the only one.
     if base != "tuple" && !w.unwrap_tuple() {
-        return Err(Error::mismatch(format_args!("a subclass of {base} takes one argument")));
+        return Err(Error::mismatch(format_args!(
+            "a subclass of {base} takes one argument"
+        )));
     }
     w.end_call(3);
     Ok(())
@@ -68,7 +78,9 @@ pub(super) fn wrapped<'a>(class: &str, python: &Provenance, value: Restored<'a>)
     }
     let (blueprint, class) = (blueprint_of(class, python, MadeBy::Call), class.to_owned());
     Box::new(move |row, w, cx| {
-        make((&class, &blueprint), w, |w| value.write(row, w, cx).map(|()| w.end_tuple(1)))
+        make((&class, &blueprint), w, |w| {
+            value.write(row, w, cx).map(|()| w.end_tuple(1))
+        })
     })
 }
 
@@ -89,7 +101,11 @@ pub(super) fn of_entries<'a>(
             w.none();
         }
         mapping(&Original::Builtin, w, |w| entries(row, w, cx))?;
-        w.raw(if has_slots { &[op::TUPLE2, op::BUILD] } else { &[op::BUILD] });
+        w.raw(if has_slots {
+            &[op::TUPLE2, op::BUILD]
+        } else {
+            &[op::BUILD]
+        });
         Ok(())
     })
 }
@@ -112,20 +128,33 @@ pub(super) fn record<'a>(
         if key == ARGS {
             part.original = Some(Original::Tuple);
         }
-        let planned = record.fields.get(key).map_or(UNPLANNED, |target| (target, &part));
-        let values = Restored::try_new(planned, field, array, false).map_err(|e| e.under_key(key))?;
+        let planned = record
+            .fields
+            .get(key)
+            .map_or(UNPLANNED, |target| (target, &part));
+        let values =
+            Restored::try_new(planned, field, array, false).map_err(|e| e.under_key(key))?;
         members.push((key.clone(), values));
     }
     if has_names && names.is_none() {
-        return Err(Error::mismatch(format_args!("the field {CLASS:?} is missing")));
+        return Err(Error::mismatch(format_args!(
+            "the field {CLASS:?} is missing"
+        )));
     }
-    let cost: u64 = members.iter().map(|(key, _)| key.len() as u64 + ITEM_COST).sum();
+    let cost: u64 = members
+        .iter()
+        .map(|(key, _)| key.len() as u64 + ITEM_COST)
+        .sum();
     let (only, classes) = (record.class.clone(), python.classes.clone());
     Ok(Box::new(move |index, w, cx| {
         cx.budget.spend(cost)?;
         let named = names.as_ref().filter(|names| names.is_valid(index));
-        let class = named.map(|names| names.value(index)).or(only.as_deref()).unwrap_or(DICT);
-        let assumed = (!classes.contains_key(class)).then(|| Blueprint::assumed(class, MadeBy::New));
+        let class = named
+            .map(|names| names.value(index))
+            .or(only.as_deref())
+            .unwrap_or(DICT);
+        let assumed =
+            (!classes.contains_key(class)).then(|| Blueprint::assumed(class, MadeBy::New));
         let row = Row {
             members: &members,
             blueprint: assumed.as_ref().unwrap_or_else(|| &classes[class]),
@@ -150,7 +179,8 @@ impl<'r, 'a> Row<'r, 'a> {
     fn present(&self) -> impl Iterator<Item = &'r (String, Restored<'a>)> {
         let own = self.blueprint.fields.as_ref();
         self.members.iter().filter(move |(key, values)| {
-            !values.is_null(self.index) || (values.null != Null::Missing && own.is_none_or(|own| own.contains(key)))
+            !values.is_null(self.index)
+                || (values.null != Null::Missing && own.is_none_or(|own| own.contains(key)))
         })
     }
 
@@ -160,18 +190,37 @@ impl<'r, 'a> Row<'r, 'a> {
         (!values.is_null(self.index)).then_some(values)
     }
 
-    fn value(&self, (key, values): &(String, Restored<'_>), w: &mut Writer<'_>, cx: &mut Context) -> Result<()> {
-        values.write(self.index, w, cx).map_err(|error| error.under_key(key))
+    fn value(
+        &self,
+        (key, values): &(String, Restored<'_>),
+        w: &mut Writer<'_>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        values
+            .write(self.index, w, cx)
+            .map_err(|error| error.under_key(key))
     }
 
-    fn entries(&self, chosen: impl Fn(&String) -> bool, w: &mut Writer<'_>, cx: &mut Context) -> Result<()> {
-        self.present().filter(|(key, _)| chosen(key)).try_for_each(|member| {
-            w.str(&member.0);
-            self.value(member, w, cx)
-        })
+    fn entries(
+        &self,
+        chosen: impl Fn(&String) -> bool,
+        w: &mut Writer<'_>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        self.present()
+            .filter(|(key, _)| chosen(key))
+            .try_for_each(|member| {
+                w.str(&member.0);
+                self.value(member, w, cx)
+            })
     }
 
-    fn dict(&self, chosen: impl Fn(&String) -> bool, w: &mut Writer<'_>, cx: &mut Context) -> Result<()> {
+    fn dict(
+        &self,
+        chosen: impl Fn(&String) -> bool,
+        w: &mut Writer<'_>,
+        cx: &mut Context,
+    ) -> Result<()> {
         mapping(&Original::Builtin, w, |w| self.entries(chosen, w, cx))
     }
 
@@ -197,7 +246,11 @@ impl<'r, 'a> Row<'r, 'a> {
             if let Some(args) = self.unnamed(ARGS) {
                 return args.write(self.index, w, cx);
             }
-            let len = if repeats { attributes().count() } else { blueprint.args.len() };
+            let len = if repeats {
+                attributes().count()
+            } else {
+                blueprint.args.len()
+            };
             w.begin_tuple(len);
             match repeats {
                 true => attributes().try_for_each(|member| self.value(member, w, cx))?,
@@ -223,7 +276,11 @@ impl<'r, 'a> Row<'r, 'a> {
         }
         let has_state = match (self.unnamed(STATE), &blueprint.state) {
             (Some(state), _) => state.write(self.index, w, cx).map(|()| true)?,
-            (None, State::Dict | State::Slots | State::Unnamed) if attributes().next().is_none() => false,
+            (None, State::Dict | State::Slots | State::Unnamed)
+                if attributes().next().is_none() =>
+            {
+                false
+            }
             (None, state) => self.state(state, w, cx).map(|()| true)?,
         };
         if has_state {
@@ -247,14 +304,25 @@ impl<'r, 'a> Row<'r, 'a> {
                 w.end_tuple(2);
             }
             State::List(names) => {
-                if let Some((key, _)) = self.present().find(|(key, _)| is_attribute(key) && !names.contains(key)) {
-                    return Err(Error::mismatch(format_args!("the class has no place for {key:?}")));
+                if let Some((key, _)) = self
+                    .present()
+                    .find(|(key, _)| is_attribute(key) && !names.contains(key))
+                {
+                    return Err(Error::mismatch(format_args!(
+                        "the class has no place for {key:?}"
+                    )));
                 }
                 w.begin(Collection::List);
                 self.values(names, w, cx)?;
                 w.end(Collection::List);
             }
-            State::Pydantic { version, fields, has_extra, private, is_root } => {
+            State::Pydantic {
+                version,
+                fields,
+                has_extra,
+                private,
+                is_root,
+            } => {
                 let is_private = |key: &String| private.iter().flatten().any(|name| name == key);
                 let is_public = |key: &String| is_attribute(key) && !is_private(key);
                 let is_extra = |key: &String| *has_extra && is_public(key) && !fields.contains(key);
@@ -265,13 +333,30 @@ impl<'r, 'a> Row<'r, 'a> {
                     w.str("__pydantic_extra__");
                     self.dict_or_none(*has_extra, is_extra, w, cx)?;
                 }
-                w.str(if *version > 1 { "__pydantic_fields_set__" } else { "__fields_set__" });
+                w.str(if *version > 1 {
+                    "__pydantic_fields_set__"
+                } else {
+                    "__fields_set__"
+                });
                 w.begin(Collection::Set);
-                let is_set = |key: &String| !self.blueprint.unset.iter().flatten().any(|name| name == key);
-                self.present().filter(|(key, _)| is_public(key) && is_set(key)).for_each(|(key, _)| w.str(key));
+                let is_set = |key: &String| {
+                    !self
+                        .blueprint
+                        .unset
+                        .iter()
+                        .flatten()
+                        .any(|name| name == key)
+                };
+                self.present()
+                    .filter(|(key, _)| is_public(key) && is_set(key))
+                    .for_each(|(key, _)| w.str(key));
                 w.end(Collection::Set);
                 if !is_root {
-                    w.str(if *version > 1 { "__pydantic_private__" } else { "__private_attribute_values__" });
+                    w.str(if *version > 1 {
+                        "__pydantic_private__"
+                    } else {
+                        "__private_attribute_values__"
+                    });
                     self.dict_or_none(private.is_some(), is_private, w, cx)?;
                 }
                 w.end(Collection::Dict);

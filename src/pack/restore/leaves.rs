@@ -31,16 +31,28 @@ pub(super) fn encoder<'a>(
         other => other,
     };
     let is_text = stored.is_string();
-    let is_bytes = matches!(stored, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
+    let is_bytes = matches!(
+        stored,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_)
+    );
     Ok(match (target, original) {
         (Type::Json, _) if is_text => as_packed(&target.to_field("")?, array)?,
         (Type::Pickle, _) if is_bytes => as_packed(&target.to_field("")?, array)?,
-        (Type::Fraction, _) => call_of_fields(("fractions", "Fraction"), ["numerator", "denominator"], target, array)?,
-        (Type::Complex64 | Type::Complex128, _) => call_of_fields(("builtins", "complex"), ["re", "im"], target, array)?,
+        (Type::Fraction, _) => call_of_fields(
+            ("fractions", "Fraction"),
+            ["numerator", "denominator"],
+            target,
+            array,
+        )?,
+        (Type::Complex64 | Type::Complex128, _) => {
+            call_of_fields(("builtins", "complex"), ["re", "im"], target, array)?
+        }
         (Type::Png, _) => {
             let files = cast(child(as_struct(target, array)?, "bytes")?.1, &LargeBinary)?;
             let files = files.as_binary::<i64>().clone();
-            Box::new(move |row, w, cx| pillow::png::write_decoded(w, files.value(row), &mut cx.budget))
+            Box::new(move |row, w, cx| {
+                pillow::png::write_decoded(w, files.value(row), &mut cx.budget)
+            })
         }
         (Type::Enum { values, .. }, Original::Call(class)) => {
             let values = values.clone();
@@ -63,24 +75,38 @@ pub(super) fn encoder<'a>(
             write_text(w, text).map(|()| w.raw(&[op::SETITEM, op::BUILD]))
         })?,
         (Type::StrBytes, _) if is_bytes => each_bytes(array, write_text)?,
-        (_, Original::Bytearray) if is_bytes => each_bytes(array, |w, bytes| w.scalar(Kind::ByteArray(bytes)))?,
-        (_, Original::Decimal) if is_text => {
-            each_bytes(array, |w, text| write::decimal(w, &String::from_utf8_lossy(text)))?
+        (_, Original::Bytearray) if is_bytes => {
+            each_bytes(array, |w, bytes| w.scalar(Kind::ByteArray(bytes)))?
         }
+        (_, Original::Decimal) if is_text => each_bytes(array, |w, text| {
+            write::decimal(w, &String::from_utf8_lossy(text))
+        })?,
         (_, Original::Uuid) if is_text || is_bytes => each_bytes(array, move |w, bytes| {
-            let uuid = if is_text { uuid::Uuid::try_parse_ascii(bytes) } else { uuid::Uuid::from_slice(bytes) };
-            write::uuid(w, uuid.map_err(|_| Error::mismatch("this is no UUID"))?.into_bytes());
+            let uuid = if is_text {
+                uuid::Uuid::try_parse_ascii(bytes)
+            } else {
+                uuid::Uuid::from_slice(bytes)
+            };
+            write::uuid(
+                w,
+                uuid.map_err(|_| Error::mismatch("this is no UUID"))?
+                    .into_bytes(),
+            );
             Ok(())
         })?,
         (Type::Decimal { .. }, Original::Builtin) if matches!(stored, Decimal128(_, 0)) => {
-            let ints = cast(array, stored)?.as_primitive::<Decimal128Type>().clone();
+            let ints = cast(array, stored)?
+                .as_primitive::<Decimal128Type>()
+                .clone();
             Box::new(move |row, w, _| {
                 w.i128(ints.value(row));
                 Ok(())
             })
         }
         (Type::Timestamp { .. }, Original::Datetime { zone, pandas }) => {
-            each_count(target, array, move |w, nanos| write_times::datetime(w, nanos, zone.as_ref(), pandas))?
+            each_count(target, array, move |w, nanos| {
+                write_times::datetime(w, nanos, zone.as_ref(), pandas)
+            })?
         }
         (Type::Duration(_), original) => {
             let unit = match original {
@@ -94,8 +120,14 @@ pub(super) fn encoder<'a>(
             })?
         }
         (Type::Time(_), _) if is_text => each_count(target, array, |w, nanos| {
-            let time = nanos.try_into().ok().and_then(Time::from_nanos_since_midnight);
-            write::time(w, time.ok_or_else(|| Error::mismatch("this is no time of day"))?)
+            let time = nanos
+                .try_into()
+                .ok()
+                .and_then(Time::from_nanos_since_midnight);
+            write::time(
+                w,
+                time.ok_or_else(|| Error::mismatch("this is no time of day"))?,
+            )
         })?,
         _ => as_packed(field, array)?,
     })
@@ -123,7 +155,9 @@ fn call_of_fields<'a>(
             return Err(Error::mismatch(format_args!("a part of a {name} is null")));
         }
         w.begin_call(module, name, 2);
-        args.iter().try_for_each(|arg| arg.write(row, w, cx)).map(|()| w.end_call(2))
+        args.iter()
+            .try_for_each(|arg| arg.write(row, w, cx))
+            .map(|()| w.end_call(2))
     }))
 }
 
@@ -132,7 +166,9 @@ fn each_bytes<'a>(
     array: &ArrayRef,
     write: impl Fn(&mut Writer<'_>, &[u8]) -> Result<()> + 'a,
 ) -> Result<Encode<'a>> {
-    let array = cast(array, &DataType::LargeBinary)?.as_binary::<i64>().clone();
+    let array = cast(array, &DataType::LargeBinary)?
+        .as_binary::<i64>()
+        .clone();
     Ok(Box::new(move |row, w, cx| {
         cx.budget.spend(array.value(row).len() as u64)?;
         write(w, array.value(row))
@@ -141,7 +177,9 @@ fn each_bytes<'a>(
 
 fn write_text(w: &mut Writer<'_>, bytes: &[u8]) -> Result<()> {
     let is_text = simdutf8::basic::from_utf8(bytes).is_ok() || Text::new(bytes).is_some();
-    is_text.then(|| w.text(bytes)).ok_or_else(|| Error::mismatch("these bytes are no text"))
+    is_text
+        .then(|| w.text(bytes))
+        .ok_or_else(|| Error::mismatch("these bytes are no text"))
 }
 
 fn each_count<'a>(
@@ -150,7 +188,9 @@ fn each_count<'a>(
     write: impl Fn(&mut Writer<'_>, i128) -> Result<()> + 'a,
 ) -> Result<Encode<'a>> {
     let (counts, unit) = counts(target, array)?;
-    Ok(Box::new(move |row, w, _| write(w, i128::from(counts.value(row)) * unit)))
+    Ok(Box::new(move |row, w, _| {
+        write(w, i128::from(counts.value(row)) * unit)
+    }))
 }
 
 /// The counts of a column of times, and their unit in nanoseconds. DuckDB makes integers of
@@ -167,7 +207,10 @@ pub(super) fn counts(target: &Type, array: &ArrayRef) -> Result<(Int64Array, i12
         Timestamp(unit, _) | Duration(unit) | Time64(unit) => nanos_per(*unit),
         _ => return Err(super::values::unfit(target, &array)),
     };
-    Ok((cast(&array, &Int64)?.as_primitive::<Int64Type>().clone(), unit))
+    Ok((
+        cast(&array, &Int64)?.as_primitive::<Int64Type>().clone(),
+        unit,
+    ))
 }
 
 /// The value of an enum's member, in which an array is a tuple.
@@ -185,7 +228,9 @@ fn member_value(w: &mut Writer<'_>, value: &Json) -> Result<()> {
             items.iter().try_for_each(|item| member_value(w, item))?;
             w.end_tuple(items.len());
         }
-        Json::Object(_) => return Err(Error::mismatch("the value of a member cannot be an object")),
+        Json::Object(_) => {
+            return Err(Error::mismatch("the value of a member cannot be an object"));
+        }
     }
     Ok(())
 }

@@ -94,7 +94,9 @@ impl Restorer {
 
     /// Lets the cells name `module.name`, or with `package.*` the names of a package.
     pub fn with_allowed(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.permission.allowed.extend(names.into_iter().map(Into::into));
+        self.permission
+            .allowed
+            .extend(names.into_iter().map(Into::into));
         self
     }
 
@@ -130,14 +132,18 @@ impl Restorer {
         };
         if let Some(lacking) = lacking {
             return Err(Error::invalid_argument(match self.plan {
-                Some(_) => format!("{lacking} is both in the plan and a native column of the input"),
+                Some(_) => {
+                    format!("{lacking} is both in the plan and a native column of the input")
+                }
                 None => format!(
                     "{lacking} has the plan that unpack stores, which other tools drop; \
                      pass the one that --save-plan wrote with --plan (with_plan)"
                 ),
             }));
         }
-        let restored = rewrite_schema(schema, &is_chosen, &mut |_, field| Ok(restored_field(field)))?;
+        let restored = rewrite_schema(schema, &is_chosen, &mut |_, field| {
+            Ok(restored_field(field))
+        })?;
         Ok(Arc::new(drop_stale_metadata(restored, schema)))
     }
 
@@ -158,7 +164,9 @@ impl Restorer {
             let objects = column(&plan, field, array, &mut cx)?;
             let name = path.join(".");
             cx.bad.locate_since(known, Ok(()), |error| {
-                let row = error.row().and_then(|index| top_level_row(batch, &name, index as usize));
+                let row = error
+                    .row()
+                    .and_then(|index| top_level_row(batch, &name, index as usize));
                 error.at_row(row.unwrap_or(0)).in_column(&name)
             })?;
             cells.push(objects.clone());
@@ -189,13 +197,21 @@ impl Restorer {
     }
 
     /// Audits `cells`. The error has the names of `plans` too, so that it lists what later rows need.
-    fn check_names(&self, cells: &[PickledObjectArray], plans: &[Cow<'_, ColumnPlan>]) -> Result<()> {
+    fn check_names(
+        &self,
+        cells: &[PickledObjectArray],
+        plans: &[Cow<'_, ColumnPlan>],
+    ) -> Result<()> {
         if self.permission.is_trusted {
             return Ok(());
         }
         let (limits, mut refused) = (self.cx.bad.policy.limits(), Refused::default());
         let pickles = cells.iter().flat_map(|cells| cells.iter_bytes().flatten());
-        if self.permission.audit(pickles, limits, &mut refused)?.is_empty() {
+        if self
+            .permission
+            .audit(pickles, limits, &mut refused)?
+            .is_empty()
+        {
             return Ok(());
         }
         let mut names = Vec::new();
@@ -221,11 +237,23 @@ fn each_name(python: &Provenance, visit: &mut dyn FnMut(&str, &str)) {
         let (module, name) = instances::split(class, blueprint);
         visit(module, name);
     }
-    if let Some(Original::Call(class) | Original::Defaultdict { factory: Some(class) }) = &python.original {
+    if let Some(
+        Original::Call(class)
+        | Original::Defaultdict {
+            factory: Some(class),
+        },
+    ) = &python.original
+    {
         visit(&class.0, &class.1);
     }
-    python.recipe.iter().for_each(|recipe| recipe.globals(visit));
-    python.parts.values().for_each(|part| each_name(part, visit));
+    python
+        .recipe
+        .iter()
+        .for_each(|recipe| recipe.globals(visit));
+    python
+        .parts
+        .values()
+        .for_each(|part| each_name(part, visit));
 }
 
 fn restored_field(field: &Field) -> FieldRef {
@@ -236,11 +264,19 @@ fn restored_field(field: &Field) -> FieldRef {
     restored.into()
 }
 
-fn column(plan: &ColumnPlan, field: &Field, array: &ArrayRef, cx: &mut Context) -> Result<PickledObjectArray> {
+fn column(
+    plan: &ColumnPlan,
+    field: &Field,
+    array: &ArrayRef,
+    cx: &mut Context,
+) -> Result<PickledObjectArray> {
     let values = Restored::try_new((&plan.target, &plan.python), field, array, false)?;
-    let (mut cells, size) = (PickledObjectBuilder::with_capacity(array.len(), 0), array.get_buffer_memory_size());
+    let (mut cells, size) = (
+        PickledObjectBuilder::with_capacity(array.len(), 0),
+        array.get_buffer_memory_size(),
+    );
     for row in 0..array.len() {
-        if plan.python.null == Null::Null && values.is_null(row) {
+        if plan.python.null == Null::Cell && values.is_null(row) {
             cells.append_null();
             continue;
         }
@@ -248,7 +284,11 @@ fn column(plan: &ColumnPlan, field: &Field, array: &ArrayRef, cx: &mut Context) 
         let known = cx.bad.errors.len();
         let written = cells.append_with(|w| values.write(row, w, cx));
         let written = cx.bad.check(written);
-        if (cx.bad.locate_since(known, written, |error| error.at_row(row))?).is_none() {
+        if (cx
+            .bad
+            .locate_since(known, written, |error| error.at_row(row))?)
+        .is_none()
+        {
             cells.append_null();
         }
     }

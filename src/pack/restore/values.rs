@@ -53,13 +53,15 @@ impl<'a> Restored<'a> {
 
     #[inline]
     pub(super) fn is_null(&self, index: usize) -> bool {
-        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(index))
+        self.nulls
+            .as_ref()
+            .is_some_and(|nulls| nulls.is_null(index))
     }
 
     pub(super) fn write(&self, index: usize, w: &mut Writer<'_>, cx: &mut Context) -> Result<()> {
         match self.null {
             _ if !self.is_null(index) => return (self.encode)(index, w, cx),
-            Null::None | Null::Null | Null::Missing => w.none(),
+            Null::None | Null::Cell | Null::Missing => w.none(),
             Null::Nan => w.float(f64::NAN),
             Null::Na => w.global("pandas._libs.missing", "NA"),
             Null::Nat => {
@@ -72,7 +74,12 @@ impl<'a> Restored<'a> {
     }
 }
 
-fn encoder<'a>(planned: Planned<'_>, field: &Field, array: &'a ArrayRef, is_hashed: bool) -> Result<Encode<'a>> {
+fn encoder<'a>(
+    planned: Planned<'_>,
+    field: &Field,
+    array: &'a ArrayRef,
+    is_hashed: bool,
+) -> Result<Encode<'a>> {
     let (target, python) = planned;
     let original = python.original_of(target);
     match (target, &original) {
@@ -81,18 +88,36 @@ fn encoder<'a>(planned: Planned<'_>, field: &Field, array: &'a ArrayRef, is_hash
             Ok(instances::wrapped(class, python, value))
         }
         (Type::Kinds(kinds), _) => {
-            let planned = |name: &str| kinds.get(name).map_or(UNPLANNED, |kind| (kind, python.part(name)));
+            let planned = |name: &str| {
+                kinds
+                    .get(name)
+                    .map_or(UNPLANNED, |kind| (kind, python.part(name)))
+            };
             containers::kinds(as_struct(target, array)?, planned, is_hashed)
         }
-        (_, Original::Array { .. } | Original::NumpyScalar(_)) => arrays::encoder(planned, &original, field, array),
+        (_, Original::Array { .. } | Original::NumpyScalar(_)) => {
+            arrays::encoder(planned, &original, field, array)
+        }
         (Type::Image(_), _) => arrays::images(target, array),
         (Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. }, _) => {
-            containers::list((item, python), original, as_lists(target, array)?, is_hashed)
+            containers::list(
+                (item, python),
+                original,
+                as_lists(target, array)?,
+                is_hashed,
+            )
         }
-        (Type::Tuple(items), _) => containers::tuple((items, python), original, as_struct(target, array)?, is_hashed),
-        (Type::Struct(record), _) => {
-            instances::record((record, &python.fitted_to(target)), original, as_struct(target, array)?)
-        }
+        (Type::Tuple(items), _) => containers::tuple(
+            (items, python),
+            original,
+            as_struct(target, array)?,
+            is_hashed,
+        ),
+        (Type::Struct(record), _) => instances::record(
+            (record, &python.fitted_to(target)),
+            original,
+            as_struct(target, array)?,
+        ),
         (Type::Map { .. } | Type::Pairs { .. }, _) => containers::map(planned, original, array),
         (Type::Tensor(_), _) => Err(unfit(target, array)),
         _ => leaves::encoder(target, original, field, array),
@@ -142,5 +167,7 @@ pub(super) fn child<'a>(array: &'a StructArray, name: &str) -> Result<(&'a Field
 #[cold]
 pub(super) fn unfit(target: &Type, array: &ArrayRef) -> Error {
     let (found, planned) = (array.data_type().to_string(), target.to_string());
-    Error::mismatch(format_args!("the values are {found:.200}, and the plan has {planned:.200}"))
+    Error::mismatch(format_args!(
+        "the values are {found:.200}, and the plan has {planned:.200}"
+    ))
 }

@@ -142,7 +142,11 @@ impl<'g> Appender<'_, 'g> {
         let original = Original::of(value, &data);
         let step = std::mem::take(&mut self.scratch.step);
         if step > 0 {
-            let mut observer = Observer::new(self.walk.budget.clone(), column.depth, &self.scratch.options);
+            let mut observer = Observer::new(
+                self.walk.budget.clone(),
+                column.depth,
+                &self.scratch.options,
+            );
             observer.data(&mut column.tally.rest, value, &data, &original)?;
         }
         self.recognised(column, value, &data, &original)?;
@@ -160,7 +164,9 @@ impl<'g> Appender<'_, 'g> {
         original: &Original<'g>,
     ) -> Result<()> {
         let item = match data {
-            Data::Lowered(lowered) if matches!(Item::of(&lowered.value.data()), Item::Null) => Item::Null,
+            Data::Lowered(lowered) if matches!(Item::of(&lowered.value.data()), Item::Null) => {
+                Item::Null
+            }
             _ => Item::of(data),
         };
         match item {
@@ -195,8 +201,12 @@ impl<'g> Appender<'_, 'g> {
         match (&column.target, data) {
             (Type::Json, _) => return self.json(column, value),
             (Type::Kinds(_), _) => return self.of_its_kind(column, value, data, original),
-            (Type::Struct(_), _) if let Some(instance) = self.as_planned_instance(column, value, data) => {
-                self.walk.budget.pay(value, &Data::Record(instance.clone()))?;
+            (Type::Struct(_), _)
+                if let Some(instance) = self.as_planned_instance(column, value, data) =>
+            {
+                self.walk
+                    .budget
+                    .pay(value, &Data::Record(instance.clone()))?;
                 return self.instance(column, &instance, value);
             }
             (_, Data::Lowered(lowered)) => {

@@ -43,7 +43,8 @@ impl Members {
             let recorded = planned.get(name).cloned();
             self.met.insert_full(name.to_owned(), recorded).0
         });
-        let is_recorded = (self.met[index].as_ref()).is_some_and(|json| is_member_value(json, value));
+        let is_recorded =
+            (self.met[index].as_ref()).is_some_and(|json| is_member_value(json, value));
         Some((index.try_into().ok()?, is_recorded))
     }
 
@@ -161,26 +162,43 @@ impl Column {
         let parts = parts(target).into_iter().zip(&fields);
         let mut children = Vec::from_iter(parts.map(|((step, key, part), field)| {
             let python = key.map_or(python, |key| python.part(&key));
-            Self::new((&part, python), field, (format!("{path}{step}"), depth + 1), names)
+            Self::new(
+                (&part, python),
+                field,
+                (format!("{path}{step}"), depth + 1),
+                names,
+            )
         }));
-        let mut classes = Vec::from_iter(python.classes.iter().map(|(name, blueprint)| PlannedClass {
-            name: name.clone(),
-            blueprint: blueprint.clone(),
-            has: None,
-            kind: python.classes.contains_key(DICT).then(|| names.add_kind(id, name)),
-            tally: 0,
+        let mut classes = Vec::from_iter(python.classes.iter().map(|(name, blueprint)| {
+            PlannedClass {
+                name: name.clone(),
+                blueprint: blueprint.clone(),
+                has: None,
+                kind: python
+                    .classes
+                    .contains_key(DICT)
+                    .then(|| names.add_kind(id, name)),
+                tally: 0,
+            }
         }));
         let (mut class_child, mut members) = (None, Members::default());
         match target {
             Type::Struct(record) => {
                 class_child = record.fields.get_index_of(CLASS);
                 let is_position = |key: &str| !classes.is_empty() && key.parse::<usize>().is_ok();
-                for ((child, field), key) in children.iter_mut().zip(&fields).zip(record.fields.keys()) {
+                for ((child, field), key) in
+                    children.iter_mut().zip(&fields).zip(record.fields.keys())
+                {
                     child.is_renamed = field.name() != key && !is_position(key);
                 }
                 for class in &mut classes {
-                    let own = class.blueprint.fields.as_ref().map(foldhash::HashSet::from_iter);
-                    class.has = own.map(|own| record.fields.keys().map(|key| own.contains(key)).collect());
+                    let own = class
+                        .blueprint
+                        .fields
+                        .as_ref()
+                        .map(foldhash::HashSet::from_iter);
+                    class.has =
+                        own.map(|own| record.fields.keys().map(|key| own.contains(key)).collect());
                 }
             }
             Type::Kinds(kinds) => {
@@ -283,13 +301,16 @@ impl Column {
 /// For each child of the Arrow array: the step to it in a report, the key of its provenance unless
 /// that is its parent's, and its type.
 fn parts(target: &Type) -> Vec<(String, Option<String>, Type)> {
-    let part = |step: &str, key: &str, part: &Type| (step.to_owned(), Some(key.to_owned()), part.clone());
+    let part =
+        |step: &str, key: &str, part: &Type| (step.to_owned(), Some(key.to_owned()), part.clone());
     let items = |item: &Type| part("[]", ITEM, item);
     match target {
         Type::Complex64 => vec![part("", "", &Type::Float32); 2],
         Type::Complex128 => vec![part("", "", &Type::Float64); 2],
         Type::Png => vec![part("", "", &Type::Binary), part("", "", &Type::Utf8)],
-        Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => vec![items(item)],
+        Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. } => {
+            vec![items(item)]
+        }
         Type::Tuple(items) => (items.iter().enumerate())
             .map(|(index, item)| part(&format!("[{index}]"), &index.to_string(), item))
             .collect(),

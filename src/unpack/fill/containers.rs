@@ -27,7 +27,8 @@ impl<'g> Appender<'_, 'g> {
         let run = match child.usual {
             Usual::Float => {
                 let mut floats = items.iter().map_while(|item| item.as_f64());
-                child.tally.has_number = child.tally.has_number || floats.any(|float| !float.is_nan());
+                child.tally.has_number =
+                    child.tally.has_number || floats.any(|float| !float.is_nan());
                 (child.store).push_run(items, |item| item.as_f64().map(f64::to_ne_bytes))
             }
             Usual::Int => (child.store).push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
@@ -101,11 +102,18 @@ impl<'g> Appender<'_, 'g> {
         column.end_list()
     }
 
-    pub(super) fn pairs(&mut self, column: &mut Column, mapping: Mapping<'g>, id: Option<Id>) -> Result<()> {
+    pub(super) fn pairs(
+        &mut self,
+        column: &mut Column,
+        mapping: Mapping<'g>,
+        id: Option<Id>,
+    ) -> Result<()> {
         let pair = &mut column.children[0];
         for (index, (key, value)) in mapping.entries().iter().enumerate() {
             for (side, part) in [key, value].into_iter().enumerate() {
-                self.child(&mut pair.children[side], part, id, || Step::Pair(index, side))?;
+                self.child(&mut pair.children[side], part, id, || {
+                    Step::Pair(index, side)
+                })?;
             }
             pair.store.len += 1;
         }

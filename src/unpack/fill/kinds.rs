@@ -20,9 +20,7 @@ impl<'g> Appender<'_, 'g> {
         data: &Data<'g>,
         original: &Original<'g>,
     ) -> Result<()> {
-        let is_its_enum = |child: &Column| {
-            matches!(data, Data::Record(instance) if self.member_of(child, instance).is_some())
-        };
+        let is_its_enum = |child: &Column| matches!(data, Data::Record(instance) if self.member_of(child, instance).is_some());
         let index = (column.children.iter().position(is_its_enum))
             .or_else(|| column.child_for(&Kind::of(&Item::of(data))))
             .ok_or_else(|| misfit(column, &Item::of(data)))?;
@@ -34,7 +32,11 @@ impl<'g> Appender<'_, 'g> {
     pub(super) fn start_kind(&mut self, column: &mut Column, index: usize) -> Result<()> {
         self.scratch.kinds.push(column.children[index].kind);
         column.store.len += 1;
-        let mut others = column.children.iter_mut().enumerate().filter(|(at, _)| *at != index);
+        let mut others = column
+            .children
+            .iter_mut()
+            .enumerate()
+            .filter(|(at, _)| *at != index);
         others.try_for_each(|(_, child)| self.null(child))
     }
 
@@ -51,7 +53,12 @@ impl<'g> Appender<'_, 'g> {
     }
 
     /// Appends what an object of the column's class stands for.
-    pub(super) fn wrapped(&mut self, column: &mut Column, value: Value<'g>, data: &Data<'g>) -> Result<()> {
+    pub(super) fn wrapped(
+        &mut self,
+        column: &mut Column,
+        value: Value<'g>,
+        data: &Data<'g>,
+    ) -> Result<()> {
         let wrapper = column.wrapper.as_deref().expect("the caller has seen it");
         let inner = match data {
             Data::Lowered(lowered) if lowered.class.is(&wrapper.class) => {
@@ -64,7 +71,13 @@ impl<'g> Appender<'_, 'g> {
                 if instance.class().is(&wrapper.class)
                     && let Some(argument) = instance.only_arg() =>
             {
-                self.count_making(column, value, instance, wrapper.blueprint.as_ref(), MadeBy::Call);
+                self.count_making(
+                    column,
+                    value,
+                    instance,
+                    wrapper.blueprint.as_ref(),
+                    MadeBy::Call,
+                );
                 argument
             }
             _ => {

@@ -58,12 +58,28 @@ impl<'g> Appender<'_, 'g> {
             }
         };
         let differences = match (original, &column.original, data) {
-            (Original::Datetime { zone, pandas }, Original::Datetime { zone: planned, pandas: unit }, _) => {
-                [(!is_same_zone(zone, planned), TimeZone), (pandas != unit, PythonType)]
-            }
             (
-                Original::Array { dtype, rank, library },
-                Original::Array { dtype: planned, rank: axes, library: planned_library },
+                Original::Datetime { zone, pandas },
+                Original::Datetime {
+                    zone: planned,
+                    pandas: unit,
+                },
+                _,
+            ) => [
+                (!is_same_zone(zone, planned), TimeZone),
+                (pandas != unit, PythonType),
+            ],
+            (
+                Original::Array {
+                    dtype,
+                    rank,
+                    library,
+                },
+                Original::Array {
+                    dtype: planned,
+                    rank: axes,
+                    library: planned_library,
+                },
                 _,
             ) => [
                 (dtype != planned, LossKind::DType),
@@ -73,13 +89,24 @@ impl<'g> Appender<'_, 'g> {
                 let is_numpy = array.origin() == ArrayOrigin::Numpy && array.subclass().is_none();
                 [(is_numpy, LossKind::DType), (!is_numpy, PythonType)]
             }
-            (.., Data::List(_)) => {
-                [(true, Container), (matches!(original, Original::Deque { maxlen: Some(_) }), Settings)]
-            }
-            (.., Data::Map(mapping)) => [(true, Container), (mapping.default_factory().is_some(), Settings)],
-            (.., Data::Enum(_) | Data::Leaf(Leaf::Formatted(_) | Leaf::Decimal(_) | Leaf::Uuid(_))) => {
-                [(is_text, Text), (!is_text && self.scratch.has_provenance, PythonType)]
-            }
+            (.., Data::List(_)) => [
+                (true, Container),
+                (
+                    matches!(original, Original::Deque { maxlen: Some(_) }),
+                    Settings,
+                ),
+            ],
+            (.., Data::Map(mapping)) => [
+                (true, Container),
+                (mapping.default_factory().is_some(), Settings),
+            ],
+            (
+                ..,
+                Data::Enum(_) | Data::Leaf(Leaf::Formatted(_) | Leaf::Decimal(_) | Leaf::Uuid(_)),
+            ) => [
+                (is_text, Text),
+                (!is_text && self.scratch.has_provenance, PythonType),
+            ],
             _ => [(true, PythonType), (false, PythonType)],
         };
         for (_, kind) in differences.into_iter().filter(|(differs, _)| *differs) {
@@ -103,7 +130,8 @@ impl<'g> Appender<'_, 'g> {
             }
             return;
         }
-        let assumed = (blueprint.is_none()).then(|| Blueprint::assumed(&instance.class().to_string(), assumed));
+        let assumed = (blueprint.is_none())
+            .then(|| Blueprint::assumed(&instance.class().to_string(), assumed));
         match making.zip(blueprint.or(assumed.as_ref())) {
             Some((making, blueprint)) if making.follows(blueprint) => {
                 if !making.leaves_unset(blueprint).1 {

@@ -117,7 +117,9 @@ impl Filler {
             let filled = self.reader.read(cell, |value| {
                 is_seen = is_tallied
                     || summary.is_none()
-                    || seen.observe(Budget::of(value), Part::Value(value), &options).is_ok();
+                    || seen
+                        .observe(Budget::of(value), Part::Value(value), &options)
+                        .is_ok();
                 self.scratch.step = is_tallied.into();
                 let appended = append(&mut self.root, value, &self.path, &mut self.scratch);
                 is_spoiled |= appended.is_err();
@@ -157,7 +159,9 @@ impl Filler {
             used = used.saturating_add(spent);
         }
         match summary {
-            Some(summary) if is_tallied && is_spoiled => summary.update(objects, &options, |_| {})?,
+            Some(summary) if is_tallied && is_spoiled => {
+                summary.update(objects, &options, |_| {})?
+            }
             Some(summary) => {
                 if is_tallied {
                     seen.add(self.root.take_node());

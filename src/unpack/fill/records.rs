@@ -72,15 +72,19 @@ impl<'g> Appender<'_, 'g> {
                 }
                 column.end_list()
             }
-            _ if let Some((label, value)) = self.member_of(column, instance) => {
-                self.member(column, &label, value).ok_or_else(|| misfit(column, &Item::Instance(instance)))
-            }
+            _ if let Some((label, value)) = self.member_of(column, instance) => self
+                .member(column, &label, value)
+                .ok_or_else(|| misfit(column, &Item::Instance(instance))),
             _ => Err(misfit(column, &Item::Instance(instance))),
         }
     }
 
     /// The name and the value of `instance`, if it is a member of the column's enum, which is imported.
-    pub(super) fn member_of(&self, column: &Column, instance: &Instance<'g>) -> Option<(String, Value<'g>)> {
+    pub(super) fn member_of(
+        &self,
+        column: &Column,
+        instance: &Instance<'g>,
+    ) -> Option<(String, Value<'g>)> {
         let Type::Enum { class, .. } = &column.target else {
             return None;
         };
@@ -161,13 +165,18 @@ impl<'g> Appender<'_, 'g> {
         let class_child = column.class_child;
         let mut row = Row::of(column, class);
         row.owner = class.map_or(0, |class| self.scratch.step.unbounded_shl(class as u32));
-        self.scratch.kinds.extend(row.class.and_then(|class| class.kind));
+        self.scratch
+            .kinds
+            .extend(row.class.and_then(|class| class.kind));
         if let Some((index, name)) = class_child.zip(name) {
             let child = &mut row.children[index];
             if !matches!(child.target, Type::Utf8) {
                 return Err(misfit(child, &Item::Global(name)).under_key(CLASS));
             }
-            child.store.bytes.extend_from_slice(name.module().as_bytes());
+            child
+                .store
+                .bytes
+                .extend_from_slice(name.module().as_bytes());
             child.store.bytes.push(b'.');
             child.store.push_bytes(name.name().as_bytes())?;
             (row.filled, row.next) = (1, index + 1);
@@ -346,8 +355,15 @@ impl Column {
 
     /// The index of the class of `instance`, if the plan has it and tells all of how it is made.
     #[inline(always)]
-    pub(super) fn exact_class<'g>(&self, value: Value<'g>, instance: &Instance<'g>) -> Option<usize> {
-        let index = self.classes.iter().position(|class| instance.class().is(&class.name))?;
+    pub(super) fn exact_class<'g>(
+        &self,
+        value: Value<'g>,
+        instance: &Instance<'g>,
+    ) -> Option<usize> {
+        let index = self
+            .classes
+            .iter()
+            .position(|class| instance.class().is(&class.name))?;
         let is_exact = Making::of(value, instance)?.is_exactly(&self.classes[index].blueprint);
         (is_exact && index < u64::BITS as usize).then_some(index)
     }

@@ -75,7 +75,12 @@ impl<'g> Appender<'_, 'g> {
 
     /// Appends a member of the column's enum, unless the dictionary is full.
     #[inline]
-    pub(super) fn member(&mut self, column: &mut Column, name: &str, value: Value<'g>) -> Option<()> {
+    pub(super) fn member(
+        &mut self,
+        column: &mut Column,
+        name: &str,
+        value: Value<'g>,
+    ) -> Option<()> {
         let Type::Enum { values, .. } = &column.target else {
             return None;
         };

@@ -84,14 +84,21 @@ impl Column {
             }
             Usual::Float => {
                 numbers.note_type(Number::Float64);
-                let kind = if tally.has_number { Kind::Float } else { Kind::Nan };
+                let kind = if tally.has_number {
+                    Kind::Float
+                } else {
+                    Kind::Nan
+                };
                 (kind, Shape::Number(numbers))
             }
             Usual::Bool => (Kind::Bool, Shape::Plain),
             Usual::Str => (Kind::Str, Shape::Plain),
             Usual::List => (Kind::List, Shape::List(self.children[0].take_node().into())),
             Usual::Dict => (Kind::Dict, self.take_record(Owner::Dict)),
-            Usual::Instance => (Kind::Object, self.take_record(Owner::Classes(Default::default()))),
+            Usual::Instance => (
+                Kind::Object,
+                self.take_record(Owner::Classes(Default::default())),
+            ),
             Usual::Nothing => return node,
         };
         node.add(Variant::builtin(kind, count, shape));
@@ -115,7 +122,9 @@ impl Column {
         };
         for (key, child) in keys.fields.keys().zip(&mut self.children) {
             let (position, planned) = (child.tally.position, child.tally.owners);
-            let own = (0..u64::BITS).zip(&bits).filter(|(at, _)| planned >> at & 1 == 1);
+            let own = (0..u64::BITS)
+                .zip(&bits)
+                .filter(|(at, _)| planned >> at & 1 == 1);
             let member = Member {
                 position,
                 owners: own.fold(0, |all, (_, bit)| all | bit),

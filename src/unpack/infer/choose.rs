@@ -130,7 +130,9 @@ fn of_settled(settled: &Settled<'_>, room: Room) -> Chosen {
 }
 
 fn kinds(settled: &Settled<'_>, room: Room) -> Option<Chosen> {
-    let inner = room.for_field().filter(|_| room.style.mixed == Mixed::Kinds)?;
+    let inner = room
+        .for_field()
+        .filter(|_| room.style.mixed == Mixed::Kinds)?;
     let short = Vec::from_iter(settled.variants.iter().map(|v| v.kind.short_name()));
     let names = Vec::from_iter(settled.variants.iter().zip(&short).map(|(variant, name)| {
         match short.iter().filter(|other| *other == name).count() {
@@ -142,12 +144,19 @@ fn kinds(settled: &Settled<'_>, room: Room) -> Option<Chosen> {
     if has_repeats(names.iter().map(|name| name.to_lowercase())) || names.iter().any(is_unfit) {
         return None;
     }
-    let children = settled.variants.iter().map(|variant| of_variant(variant, inner));
-    Some(Chosen::of_parts(names.into_iter().zip(children), Type::Kinds))
+    let children = settled
+        .variants
+        .iter()
+        .map(|variant| of_variant(variant, inner));
+    Some(Chosen::of_parts(
+        names.into_iter().zip(children),
+        Type::Kinds,
+    ))
 }
 
 pub(super) fn of_variant(variant: &Variant, room: Room) -> Chosen {
-    let Some(mut chosen) = native(variant, room).filter(|chosen| chosen.target != Type::Json) else {
+    let Some(mut chosen) = native(variant, room).filter(|chosen| chosen.target != Type::Json)
+    else {
         return Type::Json.into();
     };
     let is_news = |original: &&Original<'_>| {
@@ -183,8 +192,9 @@ fn native(variant: &Variant, room: Room) -> Option<Chosen> {
             Type::Enum {
                 class: format!("{module}.{name}"),
                 members: names.clone().map(|(name, _)| name.clone()).collect(),
-                values: (names.filter_map(|(name, value)| Some((name.clone(), value.get()?.clone()))))
-                    .collect(),
+                values: (names
+                    .filter_map(|(name, value)| Some((name.clone(), value.get()?.clone()))))
+                .collect(),
             }
         }
         (Kind::Bool, _) => Type::Bool,
@@ -229,7 +239,9 @@ fn as_item(mut chosen: Chosen) -> Chosen {
 fn tuple(items: &[Node], room: Room) -> Option<Chosen> {
     let inner = room.for_field()?;
     let apart = || {
-        let items = (0..).zip(items).map(|(at, item): (usize, _)| (at.to_string(), choose(item, inner)));
+        let items = (0..)
+            .zip(items)
+            .map(|(at, item): (usize, _)| (at.to_string(), choose(item, inner)));
         Chosen::of_parts(items, |items| Type::Tuple(items.into_values().collect()))
     };
     let merged = Node::merged(items.iter().cloned());
@@ -256,7 +268,8 @@ fn is_like(part: &Node, all: &Node) -> bool {
     let is_alike = |ours: &Variant| {
         let theirs = all.variants.iter().find(|theirs| theirs.kind == ours.kind);
         theirs.is_none_or(|theirs| {
-            let stays = matches!(ours.original, Agreed::On(_)) == matches!(theirs.original, Agreed::On(_));
+            let stays =
+                matches!(ours.original, Agreed::On(_)) == matches!(theirs.original, Agreed::On(_));
             stays && has_like_shape(&ours.shape, &theirs.shape)
         })
     };
@@ -278,7 +291,10 @@ fn has_like_shape(part: &Shape, all: &Shape) -> bool {
             };
             let owner = |record: &Record| std::mem::discriminant(&record.owner);
             let is_rich = matches!(b.owner, Owner::Packed) && a.fields.len() == b.fields.len();
-            is_rich || (owner(a) == owner(b) && a.only_class() == b.only_class() && b.fields.iter().all(alike))
+            is_rich
+                || (owner(a) == owner(b)
+                    && a.only_class() == b.only_class()
+                    && b.fields.iter().all(alike))
         }
         (Shape::Array(a), Shape::Array(b)) => {
             let numbers = |arrays: &Arrays| match &arrays.elements.variants.first()?.shape {
@@ -300,9 +316,13 @@ pub(super) fn map(entries: &Entries, room: Room) -> Option<Chosen> {
         false => of_settled(&keys, inner),
     };
     let is_map = keys.nulls == 0 && !entries.collide && key.target.can_be_key();
-    let parts = [(KEY.to_owned(), key), (VALUE.to_owned(), choose(&entries.value, inner))];
+    let parts = [
+        (KEY.to_owned(), key),
+        (VALUE.to_owned(), choose(&entries.value, inner)),
+    ];
     let chosen = Chosen::of_parts(parts, |mut parts| {
-        let [key, value] = [KEY, VALUE].map(|name| parts.swap_remove(name).unwrap_or(Type::Null).into());
+        let [key, value] =
+            [KEY, VALUE].map(|name| parts.swap_remove(name).unwrap_or(Type::Null).into());
         let class = None;
         match is_map {
             true => Type::Map { key, value, class },
@@ -316,7 +336,10 @@ fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Chosen> {
     let mut elements = Settled::of(&arrays.elements, room.style);
     elements.join_text();
     let within = |levels| {
-        let chosen = as_item(of_settled(&elements, room.for_items(&arrays.elements, levels)?));
+        let chosen = as_item(of_settled(
+            &elements,
+            room.for_items(&arrays.elements, levels)?,
+        ));
         Some(chosen).filter(|chosen| !(arrays.packed && chosen.target.has_json()))
     };
     let (element, shape) = (within(1)?, arrays.storable_shape());
@@ -326,7 +349,8 @@ fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Chosen> {
     // Ray makes a numpy array of a fixed shape, which fails for other elements than numbers and
     // turns nulls into zeros.
     let suits_ray = element.target.as_number().is_some() && elements.nulls == 0;
-    if shape.len() > 1 && element.target.can_be_element() && (is_ragged || (suits_ray && !as_lists)) {
+    if shape.len() > 1 && element.target.can_be_element() && (is_ragged || (suits_ray && !as_lists))
+    {
         let mut chosen = element.inside(ITEM, |element| {
             Type::Tensor(TensorType {
                 element,
@@ -340,7 +364,11 @@ fn array(arrays: &Arrays, count: u64, room: Room) -> Option<Chosen> {
         }
         return Some(chosen);
     }
-    let mut lists = if shape.len() == 1 { element } else { within(shape.len())? };
+    let mut lists = if shape.len() == 1 {
+        element
+    } else {
+        within(shape.len())?
+    };
     for (axis, len) in shape.iter().enumerate().rev() {
         lists = lists.inside(ITEM, |item| match *len {
             Some(size) if !is_ragged && !as_lists => Type::FixedSizeList { item, size },

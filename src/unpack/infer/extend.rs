@@ -38,7 +38,11 @@ impl Summary {
                 let Chosen { target, python } = choose::column(&seen.root, seen.style);
                 changes.push(format!("{}: added as {target}", path.join(".")));
                 let column = path.clone();
-                columns.push(ColumnPlan { column, target, python });
+                columns.push(ColumnPlan {
+                    column,
+                    target,
+                    python,
+                });
                 continue;
             };
             let mut widener = Widener {
@@ -51,14 +55,21 @@ impl Summary {
             widener.widen((&mut old.target, &mut old.python), &seen.root, &place);
         }
         let mut irregular = plan.irregular().to_vec();
-        for path in self.irregular.iter().filter(|path| !plan.irregular().contains(path)) {
+        for path in self
+            .irregular
+            .iter()
+            .filter(|path| !plan.irregular().contains(path))
+        {
             changes.push(format!("{}: tensors are irregular", path.join(".")));
             irregular.push(path.clone());
         }
         // A plan of types alone stays one while nothing changes.
         match changes.is_empty() && !plan.has_provenance() && self.plan_fits_types_alone(plan) {
             true => (plan.clone(), changes),
-            false => (Plan::new(columns.into_iter()).with_irregular(irregular.into_iter()), changes),
+            false => (
+                Plan::new(columns.into_iter()).with_irregular(irregular.into_iter()),
+                changes,
+            ),
         }
     }
 
@@ -66,9 +77,14 @@ impl Summary {
     fn plan_fits_types_alone(&self, plan: &Plan) -> bool {
         fn has_nan(node: &mut Node) -> bool {
             let mut variants = node.variants.iter_mut();
-            variants.any(|found| found.kind == Kind::Nan || found.shape.nodes_mut().into_iter().any(has_nan))
+            variants.any(|found| {
+                found.kind == Kind::Nan || found.shape.nodes_mut().into_iter().any(has_nan)
+            })
         }
-        let mut planned = self.columns.iter().filter(|(path, _)| plan.column(path).is_some());
+        let mut planned = self
+            .columns
+            .iter()
+            .filter(|(path, _)| plan.column(path).is_some());
         !planned.any(|(_, seen)| has_nan(&mut seen.root.clone()))
     }
 }
@@ -103,7 +119,8 @@ struct Widener<'a> {
 impl Widener<'_> {
     fn replace(&mut self, (target, python): Planned<'_>, new: Chosen, place: &Place) {
         if *target != new.target {
-            self.changes.push(format!("{}: {target} -> {}", place.path, new.target));
+            self.changes
+                .push(format!("{}: {target} -> {}", place.path, new.target));
         }
         (*target, *python) = (new.target, new.python);
     }
@@ -137,7 +154,8 @@ impl Widener<'_> {
             if variant.kind == Kind::Any {
                 return self.replace((target, python), Type::Json.into(), place);
             }
-            if matches!(target, Type::Kinds(_)) || !self.widen_for((target, python), variant, place) {
+            if matches!(target, Type::Kinds(_)) || !self.widen_for((target, python), variant, place)
+            {
                 self.add_kind((target, python), variant, place);
             }
         }
@@ -150,7 +168,14 @@ impl Widener<'_> {
     fn allow_nulls(&mut self, (target, python): Planned<'_>, place: &Place) {
         if let Some(new) = as_lists(target) {
             let python_before = python.clone();
-            self.replace((target, python), Chosen { target: new, python: python_before }, place);
+            self.replace(
+                (target, python),
+                Chosen {
+                    target: new,
+                    python: python_before,
+                },
+                place,
+            );
         }
     }
 
@@ -178,7 +203,10 @@ impl Widener<'_> {
             room: room.for_field().unwrap_or(room),
             ..place.field(&key_step(name))
         };
-        let (mut name, full_name) = (variant.kind.short_name().into_owned(), variant.kind.full_name());
+        let (mut name, full_name) = (
+            variant.kind.short_name().into_owned(),
+            variant.kind.full_name(),
+        );
         if let Some(index) = variant.kind.child(|name| kinds.get_index_of(name)) {
             let (known, child) = kinds.get_index_mut(index).expect("it was just found");
             let mut part = python.parts.remove(known).unwrap_or_default();
@@ -194,13 +222,19 @@ impl Widener<'_> {
             name = full_name.into_owned();
         }
         let new = choose::of_variant(variant, place(&name).room);
-        self.changes.push(format!("{}: added as {}", place(&name).path, new.target));
+        self.changes
+            .push(format!("{}: added as {}", place(&name).path, new.target));
         python.set_part(&name, new.python);
         kinds.insert(name, new.target);
     }
 
     /// Widens `target` for the values of `variant`, if a type of its kind can hold them too.
-    fn widen_for(&mut self, (target, python): Planned<'_>, variant: &Variant, place: &Place) -> bool {
+    fn widen_for(
+        &mut self,
+        (target, python): Planned<'_>,
+        variant: &Variant,
+        place: &Place,
+    ) -> bool {
         match (&mut *target, &variant.shape) {
             (Type::Json, _) => {}
             (Type::List(item), Shape::List(items)) => {
@@ -208,7 +242,12 @@ impl Widener<'_> {
             }
             (Type::Tuple(parts), Shape::Tuple(nodes)) if parts.len() == nodes.len() => {
                 for (index, (part, node)) in parts.iter_mut().zip(nodes).enumerate() {
-                    self.part((part, python), &index.to_string(), node, &place.field(&format!("[{index}]")));
+                    self.part(
+                        (part, python),
+                        &index.to_string(),
+                        node,
+                        &place.field(&format!("[{index}]")),
+                    );
                 }
             }
             (Type::List(item), Shape::Tuple(nodes)) => {
@@ -223,22 +262,30 @@ impl Widener<'_> {
                 self.replace((target, python), new, place);
                 return self.widen_for((target, python), variant, place);
             }
-            (Type::Struct(record), Shape::Record(seen)) if matches!(variant.kind, Kind::Dict | Kind::Object | Kind::Record) => {
+            (Type::Struct(record), Shape::Record(seen))
+                if matches!(variant.kind, Kind::Dict | Kind::Object | Kind::Record) =>
+            {
                 return self.widen_struct((record, python), variant, seen, place);
             }
-            (Type::Struct(record), Shape::Map(_)) if record.class.is_none() && python.classes.is_empty() => {
-                let Some(value) = common_type(&Vec::from_iter(record.fields.values().cloned())) else {
+            (Type::Struct(record), Shape::Map(_))
+                if record.class.is_none() && python.classes.is_empty() =>
+            {
+                let Some(value) = common_type(&Vec::from_iter(record.fields.values().cloned()))
+                else {
                     return false;
                 };
                 let (key, value, class) = (Type::Utf8.into(), value.into(), None);
-                self.replace((target, python), Type::Map { key, value, class }.into(), place);
+                self.replace(
+                    (target, python),
+                    Type::Map { key, value, class }.into(),
+                    place,
+                );
                 return self.widen_for((target, python), variant, place);
             }
             (Type::Map { .. } | Type::Pairs { .. }, Shape::Map(_) | Shape::Record(_)) => {
                 return self.widen_map((target, python), variant, place);
             }
-            (Type::Object { class, value }, Shape::Lowered(wrapped))
-                if matches!(&variant.kind, Kind::Lowered(module, name) if *class == format!("{module}.{name}")) =>
+            (Type::Object { class, value }, Shape::Lowered(wrapped)) if matches!(&variant.kind, Kind::Lowered(module, name) if *class == format!("{module}.{name}")) =>
             {
                 let known = self.changes.len();
                 self.part((value, python), VALUE, &wrapped.value, place);
@@ -254,8 +301,15 @@ impl Widener<'_> {
                 self.part((value, python), VALUE, argument, place);
             }
             // Arrays of objects can have any type inside their lists.
-            (Type::Array(item) | Type::List(item), Shape::Array(arrays)) if arrays.shape.len() == 1 && !arrays.packed => {
-                self.part((item, python), ITEM, &arrays.elements, &place.items("[]", &arrays.elements));
+            (Type::Array(item) | Type::List(item), Shape::Array(arrays))
+                if arrays.shape.len() == 1 && !arrays.packed =>
+            {
+                self.part(
+                    (item, python),
+                    ITEM,
+                    &arrays.elements,
+                    &place.items("[]", &arrays.elements),
+                );
             }
             _ => {
                 let new = choose::of_variant(variant, place.room).target;
@@ -263,25 +317,47 @@ impl Widener<'_> {
                     return false;
                 };
                 let mut kept = python.clone();
-                let keeps_original = wider.implied() == target.implied() || matches!(variant.original.get(), found if found == kept.original.as_ref());
-                kept.original = kept.original.filter(|_| keeps_original && wider.dtype() == target.dtype());
-                match (&mut *target, &wider) {
-                    (Type::Enum { members, .. }, Type::Enum { members: all, .. }) if members.len() < all.len() => {
-                        self.changes.push(format!("{}: added the members {}", place.path, all[members.len()..].join(", ")));
-                        *target = wider;
-                    }
-                    _ if wider == *target => {}
-                    _ => self.replace((target, python), Chosen { target: wider, python: kept }, place),
+                let keeps_original = wider.implied() == target.implied()
+                    || matches!(variant.original.get(), found if found == kept.original.as_ref());
+                kept.original = kept
+                    .original
+                    .filter(|_| keeps_original && wider.dtype() == target.dtype());
+                if let (Type::Enum { members, .. }, Type::Enum { members: all, .. }) =
+                    (&*target, &wider)
+                {
+                    let added = all[members.len()..].iter();
+                    self.changes.extend(
+                        added.map(|name| format!("{}: added the member {name}", place.path)),
+                    );
+                    *target = wider;
+                } else if wider != *target {
+                    self.replace(
+                        (target, python),
+                        Chosen {
+                            target: wider,
+                            python: kept,
+                        },
+                        place,
+                    );
                 }
             }
         }
         true
     }
 
-    fn widen_map(&mut self, (target, python): Planned<'_>, variant: &Variant, place: &Place) -> bool {
+    fn widen_map(
+        &mut self,
+        (target, python): Planned<'_>,
+        variant: &Variant,
+        place: &Place,
+    ) -> bool {
         let (owner, entries) = match &variant.shape {
-            Shape::Record(seen) if variant.kind == Kind::Dict => (None, seen.clone().into_entries()),
-            Shape::Record(seen) if seen.only_class().is_some() => (seen.only_class(), seen.clone().into_entries()),
+            Shape::Record(seen) if variant.kind == Kind::Dict => {
+                (None, seen.clone().into_entries())
+            }
+            Shape::Record(seen) if seen.only_class().is_some() => {
+                (seen.only_class(), seen.clone().into_entries())
+            }
             Shape::Map(entries) => (None, (**entries).clone()),
             _ => return false,
         };
@@ -291,11 +367,28 @@ impl Widener<'_> {
             _ => return false,
         };
         // Dicts that were always empty tell nothing of their keys.
-        if **value == Type::Null && **key == Type::Utf8 && !entries.key.variants.iter().all(|found| found.kind == Kind::Str) {
+        if **value == Type::Null
+            && **key == Type::Utf8
+            && !entries
+                .key
+                .variants
+                .iter()
+                .all(|found| found.kind == Kind::Str)
+        {
             **key = Type::Null;
         }
-        self.part((key, python), KEY, &entries.key, &place.items("[key]", &entries.key));
-        self.part((value, python), VALUE, &entries.value, &place.items("[]", &entries.value));
+        self.part(
+            (key, python),
+            KEY,
+            &entries.key,
+            &place.items("[key]", &entries.key),
+        );
+        self.part(
+            (value, python),
+            VALUE,
+            &entries.value,
+            &place.items("[]", &entries.value),
+        );
         if let Type::Map { key, value, .. } = target
             && (entries.collide || entries.key.nulls > 0 || !key.can_be_key())
         {
@@ -320,12 +413,22 @@ impl Widener<'_> {
         if let Some((unnamed, values)) = records::unnamed(&seen, variant.count)
             && !record.fields.contains_key(unnamed.key())
         {
-            let fitted = python.fitted_to(&Type::Struct(record.clone().into())).into_owned();
-            let names = seen.only_class().and_then(|class| fitted.classes.get(class));
-            let names = names.map(|known| known.names(unnamed)).filter(|names| names.len() == values.len());
+            let fitted = python
+                .fitted_to(&Type::Struct(record.clone().into()))
+                .into_owned();
+            let names = seen
+                .only_class()
+                .and_then(|class| fitted.classes.get(class));
+            let names = names
+                .map(|known| known.names(unnamed))
+                .filter(|names| names.len() == values.len());
             let mut named = records::with_positions(&seen, unnamed, values);
             if let Some(names) = names {
-                named.fields = names.iter().cloned().zip(named.fields.into_values()).collect();
+                named.fields = names
+                    .iter()
+                    .cloned()
+                    .zip(named.fields.into_values())
+                    .collect();
             }
             seen = named;
         }
@@ -337,8 +440,13 @@ impl Widener<'_> {
                 self.part((field, python), key, &member.node, &inner);
             } else if !record.drop_other_keys {
                 let mut new = choose::choose(&member.node, inner.room.beside_nulls());
-                new.python.null = if member.node.nulls == 0 { Null::Missing } else { new.python.null };
-                self.changes.push(format!("{}: added as {}", inner.path, new.target));
+                new.python.null = if member.node.nulls == 0 {
+                    Null::Missing
+                } else {
+                    new.python.null
+                };
+                self.changes
+                    .push(format!("{}: added as {}", inner.path, new.target));
                 python.set_part(key, new.python);
                 record.fields.insert(key.clone(), new.target);
             }
@@ -360,7 +468,9 @@ impl Widener<'_> {
         place: &Place,
     ) {
         let has_instances = matches!(seen.owner, Owner::Classes(_) | Owner::ManyClasses);
-        let had_dicts = record.class.is_none() && python.classes.is_empty() && !record.fields.contains_key(CLASS);
+        let had_dicts = record.class.is_none()
+            && python.classes.is_empty()
+            && !record.fields.contains_key(CLASS);
         let needs_names = match &record.class {
             Some(class) => seen.only_class() != Some(class),
             None => had_dicts && has_instances,
@@ -371,22 +481,31 @@ impl Widener<'_> {
             ..crate::python::blueprint::Blueprint::assumed(DICT, Default::default())
         };
         if needs_names {
-            self.changes.push(format!("{}: added {CLASS}, for several classes", place.path));
-            python.classes.values_mut().for_each(|known| known.fields = Some(own_fields.clone()));
+            self.changes.push(format!(
+                "{}: added {CLASS}, for several classes",
+                place.path
+            ));
+            python
+                .classes
+                .values_mut()
+                .for_each(|known| known.fields = Some(own_fields.clone()));
             if had_dicts {
                 python.classes.insert(DICT.to_owned(), dicts(own_fields));
             }
             record.class = None;
             record.fields.shift_insert(0, CLASS.to_owned(), Type::Utf8);
         }
-        let has_names = record.fields.contains_key(CLASS) && (has_instances || !python.classes.is_empty());
+        let has_names =
+            record.fields.contains_key(CLASS) && (has_instances || !python.classes.is_empty());
         let keys = || Vec::from_iter(seen.members().into_iter().map(|(key, _)| key.clone()));
-        let new_dicts = (has_names && variant.kind == Kind::Dict && !has_instances).then(|| (DICT.to_owned(), dicts(keys())));
+        let new_dicts = (has_names && variant.kind == Kind::Dict && !has_instances)
+            .then(|| (DICT.to_owned(), dicts(keys())));
         for (class, mut blueprint) in records::blueprints(seen).chain(new_dicts) {
             blueprint.fields = has_names.then(|| blueprint.fields.take().unwrap_or_else(keys));
             let new_fields = blueprint.fields.clone().unwrap_or_default();
             if let Some(fields) = &mut python.classes.entry(class).or_insert(blueprint).fields {
-                let added = Vec::from_iter(new_fields.into_iter().filter(|key| !fields.contains(key)));
+                let added =
+                    Vec::from_iter(new_fields.into_iter().filter(|key| !fields.contains(key)));
                 fields.extend(added);
             }
         }
@@ -404,12 +523,18 @@ fn common_type(types: &[Type]) -> Option<Type> {
 fn as_lists(target: &Type) -> Option<Type> {
     let mut tensor = match target {
         Type::FixedSizeList { .. } => return super::widen::ragged(target),
-        Type::Tensor(tensor) if tensor.fixed_shape().is_some() => return super::widen::ragged(target),
+        Type::Tensor(tensor) if tensor.fixed_shape().is_some() => {
+            return super::widen::ragged(target);
+        }
         Type::Tensor(tensor) | Type::Image(tensor) if !tensor.as_lists => tensor.clone(),
         _ => return None,
     };
     tensor.as_lists = true;
-    Some(if matches!(target, Type::Image(_)) { Type::Image(tensor) } else { Type::Tensor(tensor) })
+    Some(if matches!(target, Type::Image(_)) {
+        Type::Image(tensor)
+    } else {
+        Type::Tensor(tensor)
+    })
 }
 
 /// The name of the child that the values of `target` would have in a struct of kinds.
@@ -435,13 +560,17 @@ fn kind_name(target: &Type, python: &Provenance) -> Option<String> {
         Type::Timestamp { .. } => Kind::DatetimeTz,
         Type::List(_) | Type::Tuple(_) => Kind::List,
         Type::Struct(record) if record.class.is_some() => Kind::Object,
-        Type::Struct(_) if !python.classes.is_empty() && !python.classes.contains_key(DICT) => Kind::Object,
+        Type::Struct(_) if !python.classes.is_empty() && !python.classes.contains_key(DICT) => {
+            Kind::Object
+        }
         Type::Map { class: Some(_), .. } => Kind::Object,
         Type::Struct(_) | Type::Map { .. } | Type::Pairs { .. } => Kind::Dict,
         Type::Object { .. } if python.recipe.is_none() => Kind::Object,
         Type::Object { class, .. } => Kind::Lowered("".into(), class.into()),
         Type::Enum { .. } => return Some("enum".to_owned()),
-        Type::Array(_) | Type::FixedSizeList { .. } | Type::Tensor(_) => return Some("array".to_owned()),
+        Type::Array(_) | Type::FixedSizeList { .. } | Type::Tensor(_) => {
+            return Some("array".to_owned());
+        }
         Type::Image(_) | Type::Png => return Some("image".to_owned()),
         Type::Fraction => return Some("fraction".to_owned()),
         _ => return None,

@@ -208,7 +208,7 @@ impl ColumnSummary {
 
     /// Takes in a cell that is null or bad.
     pub(crate) fn note_null(&mut self) {
-        self.root.note_nulls(1, Null::Null);
+        self.root.note_nulls(1, Null::Cell);
     }
 
     /// Takes in one value.

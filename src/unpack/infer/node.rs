@@ -219,7 +219,9 @@ impl Node {
 
     /// Folds up whatever has more than [`MOST_PATHS`] paths under it. Gives the paths left.
     pub(crate) fn trim(&mut self) -> usize {
-        1 + (self.variants.iter_mut()).map(|variant| variant.shape.trim()).sum::<usize>()
+        1 + (self.variants.iter_mut())
+            .map(|variant| variant.shape.trim())
+            .sum::<usize>()
     }
 }
 
@@ -228,7 +230,11 @@ impl Shape {
     pub(crate) fn nodes_mut(&mut self) -> Vec<&mut Node> {
         match self {
             Self::Tuple(items) => items.iter_mut().collect(),
-            Self::Record(record) => record.fields.values_mut().map(|field| &mut field.node).collect(),
+            Self::Record(record) => record
+                .fields
+                .values_mut()
+                .map(|field| &mut field.node)
+                .collect(),
             Self::List(item) => vec![item],
             Self::Map(entries) => vec![&mut entries.key, &mut entries.value],
             Self::Array(arrays) => vec![&mut arrays.elements],

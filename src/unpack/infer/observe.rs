@@ -1,9 +1,7 @@
 //! Adds one value to a [`Node`].
 
 use super::keys::collide;
-use super::node::{
-    Agreed, Arrays, LONGEST_TUPLE, MOST_KEYS, MOST_LEVELS, Node, Shape, Variant,
-};
+use super::node::{Agreed, Arrays, LONGEST_TUPLE, MOST_KEYS, MOST_LEVELS, Node, Shape, Variant};
 use super::record::{Member, Owner, Record};
 use super::scalars::{Decimals, Numbers, Times, Zones};
 use crate::error::Result;
@@ -111,7 +109,11 @@ impl<'a, 'g> Observer<'a, 'g> {
         let id = value.map(|value| value.id());
         let is_container = matches!(
             item,
-            Item::Sequence(_) | Item::Mapping(_) | Item::Instance(_) | Item::Record(_) | Item::Array(_)
+            Item::Sequence(_)
+                | Item::Mapping(_)
+                | Item::Instance(_)
+                | Item::Record(_)
+                | Item::Array(_)
         );
         let kind = match item {
             Item::Null => {
@@ -135,10 +137,14 @@ impl<'a, 'g> Observer<'a, 'g> {
                 wide: part == Number::Float64,
             }),
             Item::Timestamp(ticks, zone) => match shape {
-                Shape::Timestamp(times, zones) if zones.covers(zone) => times.merge(Times::of(ticks)),
+                Shape::Timestamp(times, zones) if zones.covers(zone) => {
+                    times.merge(Times::of(ticks))
+                }
                 _ => shape.merge(Shape::Timestamp(Times::of(ticks), Zones::of(zone))),
             },
-            Item::Time(ticks) | Item::Duration(ticks) => shape.merge(Shape::Ticks(Times::of(ticks))),
+            Item::Time(ticks) | Item::Duration(ticks) => {
+                shape.merge(Shape::Ticks(Times::of(ticks)))
+            }
             Item::Decimal(decimal) => shape.merge(Shape::Decimal(Decimals::of(decimal))),
             Item::Enum(member) => shape.note_member(&member.label(), member.value()),
             Item::Null | Item::Lowered(_) | Item::Other(_) => *shape = Shape::Json,
@@ -147,14 +153,17 @@ impl<'a, 'g> Observer<'a, 'g> {
             Item::Rich(record) => return self.rich(shape, record),
             Item::Sequence(sequence) => {
                 let items = sequence.items();
-                let is_tuple = sequence.kind() == SequenceKind::Tuple && items.len() <= LONGEST_TUPLE;
+                let is_tuple =
+                    sequence.kind() == SequenceKind::Tuple && items.len() <= LONGEST_TUPLE;
                 return self.inside(shape, id, |this, shape| this.items(shape, items, is_tuple));
             }
             Item::Mapping(mapping) => {
                 return self.inside(shape, id, |this, shape| this.mapping(shape, mapping));
             }
             Item::Instance(instance) => {
-                return self.inside(shape, id, |this, shape| this.instance(shape, instance, value));
+                return self.inside(shape, id, |this, shape| {
+                    this.instance(shape, instance, value)
+                });
             }
             Item::Record(fields) => {
                 return self.inside(shape, id, |this, shape| this.structured(shape, fields));
@@ -216,7 +225,9 @@ impl<'a, 'g> Observer<'a, 'g> {
         let (classes, class) = (&self.options.classes, instance.class());
         let mut note = || {
             let value = instance.only_arg()?;
-            let label = classes.members(&class.to_string())?.label(&member_value(value)?)?;
+            let label = classes
+                .members(&class.to_string())?
+                .label(&member_value(value)?)?;
             let variant = node.variant(Kind::named(Kind::Enum, class));
             variant.count += 1;
             variant.note_original(&Original::Call(Class::of(class.clone())));
@@ -284,14 +295,16 @@ impl<'a, 'g> Observer<'a, 'g> {
     #[inline]
     fn mapping(&mut self, shape: &mut Shape, mapping: Mapping<'g>) -> Result<()> {
         let entries = mapping.entries();
-        let keyed_by_text = || (entries.iter()).all(|(key, _)| key.text_len() > 0 || key.is_str(""));
+        let keyed_by_text =
+            || (entries.iter()).all(|(key, _)| key.text_len() > 0 || key.is_str(""));
         if !matches!(shape, Shape::Map(_)) {
             if entries.len() <= MOST_KEYS && keyed_by_text() {
                 let record = shape.record(|| Owner::Dict);
                 if mapping.kind() == MappingKind::Counter {
                     record.owner = Owner::Counter;
                 }
-                let fields = (entries.iter()).filter_map(|(key, value)| Some((key.as_str()?, value)));
+                let fields =
+                    (entries.iter()).filter_map(|(key, value)| Some((key.as_str()?, value)));
                 return self.fields(record, fields, 0);
             }
             shape.merge(Shape::Map(Box::default()));
@@ -416,7 +429,8 @@ impl<'a, 'g> Observer<'a, 'g> {
                 if dtype.is_complex() {
                     let wide = *dtype == DType::Complex128;
                     variant.shape.merge(Shape::Complex { wide });
-                } else if let Some(number) = Number::of(dtype).filter(|_| variant.kind != Kind::Any) {
+                } else if let Some(number) = Number::of(dtype).filter(|_| variant.kind != Kind::Any)
+                {
                     variant.shape.numbers().note_type(number);
                 }
                 Ok(())
@@ -442,7 +456,10 @@ impl Variant {
     /// Takes in all but the count of `value`, if it is a builtin scalar like those before it.
     #[inline(always)]
     fn takes_at_once(&mut self, value: Value<'_>) -> bool {
-        if !matches!(self.original, Agreed::On(Original::Builtin) | Agreed::Various) {
+        if !matches!(
+            self.original,
+            Agreed::On(Original::Builtin) | Agreed::Various
+        ) {
             return false;
         }
         match (&self.kind, &mut self.shape) {
@@ -491,7 +508,8 @@ impl Shape {
 
     #[inline]
     fn note_member(&mut self, name: &str, value: Value<'_>) {
-        let is_known = |known: &Agreed<_>| known.get().is_none_or(|json| is_member_value(json, value));
+        let is_known =
+            |known: &Agreed<_>| known.get().is_none_or(|json| is_member_value(json, value));
         if !matches!(self, Self::Enum(names)
             if names.as_ref().is_none_or(|names| names.get(name).is_some_and(is_known)))
         {

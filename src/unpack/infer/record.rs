@@ -85,7 +85,11 @@ impl Record {
         let mut bits = Vec::new();
         match other.owner {
             Owner::Classes(classes) => {
-                bits.extend(classes.into_iter().map(|(class, made)| self.add_class(class, made)));
+                bits.extend(
+                    classes
+                        .into_iter()
+                        .map(|(class, made)| self.add_class(class, made)),
+                );
             }
             Owner::Counter | Owner::ManyClasses => self.owner = other.owner,
             Owner::Dict | Owner::Packed => {}
@@ -93,7 +97,9 @@ impl Record {
         for (key, member) in other.fields {
             let ours = self.fields.entry(key).or_default();
             ours.position = ours.position.max(member.position);
-            let theirs = (0..).zip(&bits).filter(|(at, _)| member.owners >> at & 1 == 1_u64);
+            let theirs = (0..)
+                .zip(&bits)
+                .filter(|(at, _)| member.owners >> at & 1 == 1_u64);
             ours.owners = theirs.fold(ours.owners, |all, (_, bit)| all | bit);
             ours.node.merge(member.node);
         }

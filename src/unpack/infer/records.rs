@@ -27,7 +27,9 @@ pub(super) fn choose(variant: &Variant, record: &Record, room: Room) -> Option<C
         Kind::Rich(class, _) => Some(class.to_string()),
         _ => None,
     };
-    if let Some(chosen) = by_position(record, rows, room).or_else(|| keys_as_data(record, rows, room)) {
+    if let Some(chosen) =
+        by_position(record, rows, room).or_else(|| keys_as_data(record, rows, room))
+    {
         return Some(chosen);
     }
     let chosen = as_struct(record, rich, rows, room)?;
@@ -49,13 +51,17 @@ pub(super) fn choose(variant: &Variant, record: &Record, room: Room) -> Option<C
 
 fn as_struct(record: &Record, rich: Option<String>, rows: u64, room: Room) -> Option<Chosen> {
     let (inner, members) = (room.for_field()?, record.members());
-    let class = rich.or_else(|| record.only_class().cloned()).filter(|_| !members.is_empty());
-    let has_class_field = class.is_none() && matches!(record.owner, Owner::Classes(_) | Owner::ManyClasses);
+    let class = rich
+        .or_else(|| record.only_class().cloned())
+        .filter(|_| !members.is_empty());
+    let has_class_field =
+        class.is_none() && matches!(record.owner, Owner::Classes(_) | Owner::ManyClasses);
     if members.is_empty() && !has_class_field {
         return None;
     }
     let class_field = has_class_field.then(|| (CLASS.to_owned(), Type::Utf8.into()));
-    let fields = (members.iter()).map(|(key, member)| ((*key).clone(), field(&member.node, rows, inner)));
+    let fields =
+        (members.iter()).map(|(key, member)| ((*key).clone(), field(&member.node, rows, inner)));
     let mut chosen = Chosen::of_parts(class_field.into_iter().chain(fields), |fields| {
         Type::Struct(Box::new(StructType {
             class,
@@ -74,7 +80,11 @@ fn field(node: &Node, rows: u64, room: Room) -> Chosen {
     let mut chosen = choose::choose(node, room);
     if node.len() < rows {
         let has_nulls = node.nulls > 0 || chosen.python.null != Null::None;
-        chosen.python.null = if has_nulls { chosen.python.null } else { Null::Missing };
+        chosen.python.null = if has_nulls {
+            chosen.python.null
+        } else {
+            Null::Missing
+        };
     }
     chosen
 }
@@ -88,11 +98,19 @@ pub(super) fn blueprints(record: &Record) -> impl Iterator<Item = (String, Bluep
     let members = (classes.filter(|classes| classes.len() > 1)).map(|_| record.members());
     (classes.into_iter().flatten().enumerate()).filter_map(move |(index, (class, blueprint))| {
         let fields = members.as_ref().map(|members| {
-            let own = members.iter().filter(|(_, member)| member.owners >> index & 1 == 1);
+            let own = members
+                .iter()
+                .filter(|(_, member)| member.owners >> index & 1 == 1);
             own.map(|(key, _)| (*key).clone()).collect()
         });
         let blueprint = blueprint.clone()?;
-        Some((class.clone(), Blueprint { fields, ..blueprint }))
+        Some((
+            class.clone(),
+            Blueprint {
+                fields,
+                ..blueprint
+            },
+        ))
     })
 }
 
@@ -122,7 +140,8 @@ fn by_position(record: &Record, rows: u64, room: Room) -> Option<Chosen> {
     let (place, values) = unnamed(record, rows)?;
     let is_value = matches!(values, [only] if place == Unnamed::Args && is_scalar(only, room));
     if is_value && let Some(class) = record.only_class().cloned() {
-        let value = Some(choose::choose(&values[0], room)).filter(|value| !value.target.has_json())?;
+        let value =
+            Some(choose::choose(&values[0], room)).filter(|value| !value.target.has_json())?;
         let mut chosen = value.inside(VALUE, |value| Type::Object { class, value });
         chosen.python.classes = blueprints(record).collect();
         return Some(chosen);
@@ -156,17 +175,26 @@ pub(super) fn with_positions(record: &Record, place: Unnamed, values: &[Node]) -
 
 fn is_scalar(node: &Node, room: Room) -> bool {
     let settled = Settled::of(node, room.style);
-    let has_no_parts = |kind: &Kind<'_>| {
-        *kind <= Kind::Bytes || (Kind::Datetime..=Kind::Uuid).contains(kind)
-    };
-    settled.nulls == 0 && settled.variants.iter().all(|found| has_no_parts(&found.kind))
+    let has_no_parts =
+        |kind: &Kind<'_>| *kind <= Kind::Bytes || (Kind::Datetime..=Kind::Uuid).contains(kind);
+    settled.nulls == 0
+        && settled
+            .variants
+            .iter()
+            .all(|found| has_no_parts(&found.kind))
 }
 
 fn image(record: &Record, rows: u64, room: Room) -> Option<Chosen> {
     if room.style.images == Images::Png {
         return Some(Type::Png.into());
     }
-    let mut pixels = record.fields.get("pixels")?.node.variants.iter().map(|found| &found.shape);
+    let mut pixels = record
+        .fields
+        .get("pixels")?
+        .node
+        .variants
+        .iter()
+        .map(|found| &found.shape);
     let mut all = pixels.next()?.clone();
     pixels.for_each(|other| all.merge(other.clone()));
     let Shape::Array(pixels) = all else {
@@ -184,7 +212,8 @@ fn image(record: &Record, rows: u64, room: Room) -> Option<Chosen> {
 /// Whether the keys of `rows` records are data, and not the names of fields.
 pub(super) fn has_data_keys(record: &Record, rows: u64) -> bool {
     let has_odd_keys = || {
-        record.fields.keys().all(|key| is_identifier(key)) || !distinct_names(&record.fields).is_empty()
+        record.fields.keys().all(|key| is_identifier(key))
+            || !distinct_names(&record.fields).is_empty()
     };
     match record.owner {
         Owner::Counter => true,
@@ -194,13 +223,19 @@ pub(super) fn has_data_keys(record: &Record, rows: u64) -> bool {
 }
 
 fn has_sparse_keys(record: &Record, rows: u64) -> bool {
-    let entries = record.fields.values().map(|member| u128::from(member.node.len()));
+    let entries = record
+        .fields
+        .values()
+        .map(|member| u128::from(member.node.len()));
     is_sparse(record.fields.len(), entries.sum(), rows)
 }
 
 /// The map that records should be because their keys are data.
 fn keys_as_data(record: &Record, rows: u64, room: Room) -> Option<Chosen> {
-    let chosen = as_map(Some(record).filter(|record| has_data_keys(record, rows))?, room)?;
+    let chosen = as_map(
+        Some(record).filter(|record| has_data_keys(record, rows))?,
+        room,
+    )?;
     let has_very_many = record.fields.len() > VERY_MANY_KEYS && has_sparse_keys(record, rows);
     (has_very_many || !chosen.target.is_mixed()).then_some(chosen)
 }

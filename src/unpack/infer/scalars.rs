@@ -68,7 +68,9 @@ impl Numbers {
     /// The most digits in an int.
     pub(super) fn digits(&self) -> u8 {
         let magnitude = self.least.unsigned_abs().max(self.greatest.unsigned_abs());
-        magnitude.checked_ilog10().map_or(1, |power| power as u8 + 1)
+        magnitude
+            .checked_ilog10()
+            .map_or(1, |power| power as u8 + 1)
     }
 
     pub(crate) fn choose(&self) -> Type {

@@ -95,7 +95,8 @@ impl<'n> Settled<'n> {
         for rank in ranks {
             let has_rank = |kind: &Kind<'_>| matches!(kind, Kind::Array(own, _) if *own == rank);
             let first = self.variants.iter().position(|found| has_rank(&found.kind));
-            if let Some((first, empty)) = first.zip(self.find(&Kind::Array(rank, Elements::Nothing)))
+            if let Some((first, empty)) =
+                first.zip(self.find(&Kind::Array(rank, Elements::Nothing)))
                 && first != empty
             {
                 let mut empty = self.variants.remove(empty).into_owned();
@@ -117,7 +118,8 @@ impl<'n> Settled<'n> {
             return;
         };
         let (dicts, objects) = (&self.variants[dict], &self.variants[object]);
-        let (Shape::Record(keys), Shape::Record(attributes)) = (&dicts.shape, &objects.shape) else {
+        let (Shape::Record(keys), Shape::Record(attributes)) = (&dicts.shape, &objects.shape)
+        else {
             return;
         };
         if keys.fields.contains_key(CLASS)
@@ -131,7 +133,10 @@ impl<'n> Settled<'n> {
             owner: Owner::Classes(Default::default()),
             fields: keys.fields.clone(),
         };
-        let owner = both.add_class(DICT.to_owned(), Some(Blueprint::assumed(DICT, Default::default())));
+        let owner = both.add_class(
+            DICT.to_owned(),
+            Some(Blueprint::assumed(DICT, Default::default())),
+        );
         both.fields.values_mut().for_each(|key| key.owners = owner);
         both.merge(Record::clone(attributes));
         // Without a list of the classes, a plan could not tell that dicts are among them.

@@ -41,7 +41,9 @@ pub(crate) fn has_dtype_metadata(array: Object<'_>) -> bool {
             None => array.args().get(1)?,
         };
         let last = descriptor.as_object()?.state()?.as_tuple()?.get(8)?;
-        last.as_tuple().map_or(Some(last), |pair| pair.get(0))?.as_dict()
+        last.as_tuple()
+            .map_or(Some(last), |pair| pair.get(0))?
+            .as_dict()
     };
     metadata().is_some_and(|metadata| !metadata.is_empty())
 }

@@ -230,7 +230,9 @@ pub(crate) fn write(
 ) -> Result<()> {
     let (dtype, channels) = sample_layout(mode)?;
     let (&[height, width, found], true) = (pixels.shape(), *pixels.dtype() == dtype) else {
-        return Err(Error::mismatch(format_args!("these are no pixels of mode {mode:?}")));
+        return Err(Error::mismatch(format_args!(
+            "these are no pixels of mode {mode:?}"
+        )));
     };
     if found != channels {
         let message = format_args!("mode {mode:?} has {channels} channels, not {found}");
@@ -241,7 +243,9 @@ pub(crate) fn write(
         "1" => {
             let bit = |(x, level): (usize, &u8)| u8::from(*level != 0) << (7 - x);
             let eights = bytes.chunks(width.max(1)).flat_map(|row| row.chunks(8));
-            bytes = eights.map(|eight| eight.iter().enumerate().map(bit).sum::<u8>()).collect();
+            bytes = eights
+                .map(|eight| eight.iter().enumerate().map(bit).sum::<u8>())
+                .collect();
         }
         "I;16B" => bytes.to_mut().chunks_mut(2).for_each(<[u8]>::reverse),
         _ => {}
@@ -251,7 +255,9 @@ pub(crate) fn write(
     w.begin(Collection::List);
     w.op(op::EMPTY_DICT);
     w.str(mode);
-    [width, height].into_iter().for_each(|side| w.i128(side as i128));
+    [width, height]
+        .into_iter()
+        .for_each(|side| w.i128(side as i128));
     w.end_tuple(2);
     match palette {
         Some(levels) => {

@@ -78,14 +78,19 @@ impl Image<'_> {
 
 /// Writes the pickle of the image in a PNG file.
 pub(crate) fn write_decoded(w: &mut Writer<'_>, file: &[u8], budget: &mut Budget) -> Result<()> {
-    let malformed = |error| Error::from_source(ErrorKind::Malformed, error).context("not a PNG file");
-    let mut reader = png::Decoder::new(Cursor::new(file)).read_info().map_err(malformed)?;
+    let malformed =
+        |error| Error::from_source(ErrorKind::Malformed, error).context("not a PNG file");
+    let mut reader = png::Decoder::new(Cursor::new(file))
+        .read_info()
+        .map_err(malformed)?;
     let (width, height) = (reader.info().width as usize, reader.info().height as usize);
     let found = reader.output_color_type();
     let (mode, ..) = (MODES.iter().find(|known| (known.1, known.2) == found))
         .ok_or_else(|| Error::unsupported(format_args!("Pillow has no mode for {found:?}")))?;
     let (dtype, channels) = super::sample_layout(mode)?;
-    let len = [height, channels, dtype.width()].into_iter().fold(width, usize::saturating_mul);
+    let len = [height, channels, dtype.width()]
+        .into_iter()
+        .fold(width, usize::saturating_mul);
     budget.spend(len as u64)?;
     let mut samples = vec![0; reader.output_buffer_size().unwrap_or(0)];
     let frame = reader.next_frame(&mut samples).map_err(malformed)?;

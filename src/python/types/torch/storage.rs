@@ -78,7 +78,9 @@ impl StorageType {
             "QInt8Storage" | "QUInt8Storage" | "QUInt4x2Storage" | "QUInt2x4Storage" => {
                 Some(Self::Quantized(1))
             }
-            _ => Some(Self::Typed(TYPED.iter().find(|row| row.0 == name)?.1.clone())),
+            _ => Some(Self::Typed(
+                TYPED.iter().find(|row| row.0 == name)?.1.clone(),
+            )),
         }
     }
 

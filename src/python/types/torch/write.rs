@@ -27,7 +27,11 @@ pub(crate) fn tensor(
     }
     w.begin_call("torch._utils", "_rebuild_tensor_v2", 6);
     w.begin_call("torch.storage", "_load_from_bytes", 1);
-    w.bytes(&legacy_file(class, tensor.len(), &tensor.to_packed_bytes()?)?);
+    w.bytes(&legacy_file(
+        class,
+        tensor.len(),
+        &tensor.to_packed_bytes()?,
+    )?);
     w.end_call(1);
     w.int(0);
     shape(w, tensor.shape());
