@@ -57,7 +57,7 @@ def test_a_late_row_gives_the_plan_that_an_early_one_gives(cli, tmp_path, name, 
         table = pq.read_table(out)
         assert table["id"].to_pylist() == list(range(ROWS))
         cells = table["obj"].take([row, 1]).to_pylist()
-        found[row] = plan.read_text(), json.loads(report.read_text()), cells
+        found[row] = plan.read_text(), json.loads(report.read_text())["losses"], cells
     assert found[at] == found[0]
     assert not [path for path in tmp_path.iterdir() if path.name.startswith(".")]
 

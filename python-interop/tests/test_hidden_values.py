@@ -21,7 +21,7 @@ import pytest
 
 import arrow_pickle as ap
 from ray import cloudpickle
-from unpacking import Raw, object_table, write_objects
+from unpacking import pairs, Raw, object_table, write_objects
 
 
 class Stats:
@@ -234,7 +234,7 @@ def test_keys_that_differ_in_python_keep_their_values(cli, tmp_path, name):
     assert list(ap.loads(cloudpickle.dumps(twins)).values()) == list(twins.values()) == [1, 2]
     cli("unpack", write_objects(tmp_path / "in.parquet", obj=[twins]), tmp_path / "out.parquet")
     [row] = pq.read_table(tmp_path / "out.parquet")["obj"].to_pylist()
-    assert [value for _, value in (json.loads(row) if isinstance(row, str) else row)] == [1, 2]
+    assert [value for _, value in pairs(row)] == [1, 2]
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, "n/a"], ids=repr)

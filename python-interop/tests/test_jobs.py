@@ -65,8 +65,8 @@ def test_read_table_options(users_file):
     assert table["obj_pickle"].type == ap.PickledObjectType()
     (report,) = reports
     assert report.rows == 3
-    assert [(loss.path, loss.values) for loss in report.losses] == [("obj.tags", 2)]
-    assert "obj.tags" in str(report)
+    assert [(loss.path, loss.values) for loss in report.losses] == []
+    assert "nothing was lost" in str(report)
 
 
 @pytest.mark.parametrize("case", ["dataclass_main", "list_of_objects", "struct_of_objects"])

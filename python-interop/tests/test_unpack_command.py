@@ -47,7 +47,7 @@ def test_the_last_row_of_the_last_file_counts(cli, tmp_path, out):
     late = [{"id": 0.5, "v": "x", "new": True}]
     write_objects(tmp_path / "in" / "2.parquet", obj=early)
     write_objects(tmp_path / "in" / "10.parquet", obj=late)
-    done = cli("unpack", tmp_path / "in", out)
+    done = cli("unpack", tmp_path / "in", out, "--mixed", "json")
     assert "obj -> struct<id: float64, v: json, new: bool>" in done.stderr
     assert lost(done) == [
         ("obj.v", "stored as JSON", "9001"),
@@ -62,14 +62,14 @@ def test_the_last_row_of_the_last_file_counts(cli, tmp_path, out):
 
 def test_the_report_has_each_loss_by_path_and_count(cli, tmp_path, out):
     row = {"tags": [("a", "b")], "at": at(5.5), "f": len, "n": Decimal("NaN"), "F": 1}
-    done = cli("unpack", write_objects(tmp_path / "in.parquet", obj=[row, row, None]), out)
+    other = {**row, "tags": [["a"]], "at": at(2)}
+    done = cli("unpack", write_objects(tmp_path / "in.parquet", obj=[row, other, None]), out)
     assert done.stdout == "" and done.stderr.startswith(f"wrote 3 rows to {out}\n")
     assert [(path, kind.split()[0], count) for path, kind, count in lost(done)] == [
         ("obj.at", "time", "2"),
         ("obj.f", "function", "2"),
         ("obj.F", "field", "2"),
-        ("obj.n", "stored", "2"),
-        ("obj.tags[]", "kind", "2"),
+        ("obj.tags[]", "kind", "1"),
     ]
 
 
@@ -244,7 +244,7 @@ def test_a_directory_mirrors_the_files_and_partitions(cli, corpus, tmp_path):
 def test_files_that_disagree_get_one_schema(cli, corpus, tmp_path):
     cli("unpack", corpus / "ray" / "type_drift", tmp_path / "out")
     schemas = [pq.read_schema(path) for path in (tmp_path / "out").iterdir()]
-    assert [schema.field("obj").type for schema in schemas] == [pa.json_()] * 6
+    assert [schema.field("obj").type.names for schema in schemas] == [["str", "int", "dict"]] * 6
 
 
 def test_no_rows(cli, tmp_path, out):
@@ -295,7 +295,7 @@ def test_inspect_counts_classes_as_python_names_them(cli, tmp_path):
         name = f"{type(value).__module__}.{type(value).__name__}"
         tally = classes.setdefault(name, {"class": name, "cells": 0, "bytes": 0})
         tally.update(cells=tally["cells"] + 1, bytes=tally["bytes"] + len(cell))
-    assert json.loads(cli("inspect", tmp_path / "in", "--json").stdout) == {
+    assert json.loads(cli("inspect", tmp_path / "in", "--json", "--mixed", "json").stdout) == {
         "arrow_pickle_inspect": 1,
         "files": 1,
         "rows": len(values) + 1,

@@ -21,7 +21,9 @@ import pytest
 import pytz
 from PIL import Image
 
+import arrow_pickle as ap
 from unpacking import TAG, Raw, has_fixed_size_list, joined, object_table, write_objects
+from unpacking_cases import cycle
 
 NEW_YORK = zoneinfo.ZoneInfo("America/New_York")
 TWICE = dt.datetime(2023, 11, 5, 1, 30)
@@ -56,12 +58,12 @@ CASES = {
     "numbers": ([{"z": 1j, "q": Fraction(1, 3), "d": Decimal("1.50")}] * 2, {}),
     "enums": ([Status.OK, Status.GONE], {}),
     "flags": ([Access.READ | Access.WRITE, Access(0)], {}),
-    "enum_of_tuples": ([Size.SMALL, None], {"enum_value": 1}),
+    "enum_of_tuples": ([Size.SMALL, None], {}),
     "enum_that_changed": ([Code.A, LaterCode.A], {"enum_value": 2}),
     "trailing": ([Raw(pickle.dumps(1) + b"\0"), 2], {"trailing_bytes": 1}),
     "scale": ([Decimal("1.5"), Decimal("2.250")], {"scale": 1}),
     "exponent": ([Decimal("1E+2"), Decimal("-0")], {"scale": 2}),
-    "large_int": ([-1, 2**70], {"python_type": 2}),
+    "large_int": ([-1, 2**70], {}),
     "fold": ([TWICE.replace(fold=1), TWICE], {"fold": 1}),
     "fold_of_time": ([dt.time(1, fold=1), dt.time(1)], {"fold": 1}),
     "fold_in_zone": ([TWICE.replace(tzinfo=NEW_YORK, fold=fold) for fold in (0, 1)], {}),
@@ -70,7 +72,7 @@ CASES = {
     "pytz": ([pytz.timezone("US/Eastern").localize(TWICE), None], {}),
     "pytz_pinned": ([TWICE.replace(tzinfo=pytz.timezone("US/Eastern")), None], {"wall_clock": 1}),
     "zone_name": (
-        [TWICE.replace(tzinfo=dt.timezone(dt.timedelta(hours=1), "CET")), None],
+        [TWICE.replace(tzinfo=dt.timezone(dt.timedelta(hours=1), "CET")), TWICE.replace(tzinfo=dt.UTC)],
         {"time_zone": 1},
     ),
     "pandas_times": ([pd.Timestamp(TWICE), TWICE], {"python_type": 1}),
@@ -83,20 +85,20 @@ CASES = {
     "tensors": ([GRID, GRID], {}),
     "ragged": ([GRID, GRID[:0]], {}),
     "times": ([GRID.astype("M8[us]")] * 2, {}),
-    "seconds": ([GRID.astype("M8[s]")] * 2, {"dtype": 2}),
+    "seconds": ([GRID.astype("M8[s]")] * 2, {}),
     "dtypes": ([np.ones(2, "i1"), np.ones(2, "i2")], {"dtype": 1}),
     "masked": ([np.ma.array(GRID, mask=GRID > 3), GRID], {"masked": 2, "python_type": 1}),
     "masked_scalar": ([np.ma.array(1, mask=True), 2], {"masked": 1}),
-    "empty": ([np.empty((0, 3), object), None], {"shape": 1, "dtype": 1}),
+    "empty": ([np.empty((0, 3), object), None], {"shape": 1}),
     "key_order": ([{"a": 1, "b": 2}, {"b": 1, "a": 2}], {"key_order": 1}),
     "factory": ([collections.defaultdict(int, a=1), {"a": 1}], {"settings": 1, "container": 1}),
     "safe_uuid": ([uuid.UUID(int=1, is_safe=uuid.SafeUUID.safe), None], {"settings": 1}),
     "unset_field": ([Model(), Model(size=0)], {"settings": 1}),
-    "slots_and_dict": ([Both(), None], {"settings": 1}),
+    "slots_and_dict": ([Both(), None], {}),
     "image": ([picture(), picture(dpi=(72, 72))], {"extras": 1}),
-    "image_in_json": ([picture(dpi=(72, 72)), 1], {"extras": 1, "json": 2}),
-    "surrogates": (["a\ud800", "é"], {}),
-    "surrogates_in_json": (["a\ud800b\udc00", 1], {"json": 2}),
+    "image_beside_int": ([picture(dpi=(72, 72)), 1], {"extras": 1}),
+    "surrogates": (["a\ud800", "é\udc00"], {}),
+    "cycle": ([cycle(), None], {"json": 1}),
 }
 
 
@@ -130,8 +132,9 @@ def test_lone_surrogates_are_kept(unpacked):
     texts = [text.decode("utf-8", "surrogatepass") for text in table["surrogates"].to_pylist()]
     assert texts == CASES["surrogates"][0]
     assert table.schema.field("surrogates").metadata[b"arrow_pickle.class"] == b"builtins.str"
-    in_json = json.loads(table["surrogates_in_json"][0].as_py())
-    assert joined(in_json) == CASES["surrogates_in_json"][0][0]
+    [in_json, _] = ap.unpack(object_table(obj=["a\ud800b\udc00", 1]), mixed="json")["obj"]
+    in_json = json.loads(in_json.as_py())
+    assert joined(in_json) == "a\ud800b\udc00"
 
 
 def test_a_plan_of_the_first_release_gives_its_columns(cli, tmp_path):

@@ -216,15 +216,23 @@ def assert_native(value, got, field, around=()):
     kind, extension = field.type, getattr(field.type, "extension_name", None)
     if isinstance(value, np.ndarray) and value.ndim == 0 and extension != "arrow.json":
         value = value[()]
-    if is_null(value):
+    holds_nan = pa.types.is_floating(kind) or extension or "float" in getattr(kind, "names", ())
+    if is_null(value) or (is_nan(value) and not holds_nan):
         assert is_null(got)
         return
 
     def child(item, found, child_field):
         assert_native(item, found, child_field, (*around, value))
 
+    metadata = field.metadata or {}
     if extension == "arrow.json":
         assert_json(value, json.loads(got), around)
+    elif (inner := stands_for(value, field)) is not value:
+        child(inner, got, field.remove_metadata())
+    elif b"arrow_pickle.kinds" in metadata:
+        [(name, found)] = [(name, found) for name, found in got.items() if not is_null(found)]
+        assert name == value.__class__.__name__ or type(value) not in (int, float, bool, bytes)
+        assert_native(value, found, kind.field(name), around)
     elif extension == "arrow.uuid":
         assert value == (uuid.UUID(bytes=got) if isinstance(got, bytes) else uuid.UUID(str(got)))
     elif extension == "arrow.fixed_shape_tensor":
@@ -239,6 +247,9 @@ def assert_native(value, got, field, around=()):
         for (key, item), (found_key, found) in zip(value.items(), pairs(got), strict=True):
             child(key, found_key, kind.key_field)
             child(item, found, kind.item_field)
+    elif type(value) in MAPPINGS and pa.types.is_list(kind):
+        for (key, item), found in zip(value.items(), got, strict=True):
+            child({"key": key, "value": item}, found, kind.value_field)
     elif pa.types.is_struct(kind):
         parts = struct_parts(value, field)
         assert len(got) == kind.num_fields
@@ -251,6 +262,20 @@ def assert_native(value, got, field, around=()):
         assert_items(value, got, lambda item, found: child(item, found, kind.value_field))
     else:
         assert_scalar(value, got, kind)
+
+
+def is_nan(value):
+    return isinstance(value, float | np.floating) and math.isnan(value)
+
+
+def stands_for(value, field):
+    """The one argument of an imported enum member or the like, if `field` has that in its place."""
+    is_bare = b"arrow_pickle.kinds" in (field.metadata or {}) or not pa.types.is_nested(field.type)
+    is_wrapper = (field.metadata or {}).get(b"arrow_pickle.class") == class_name(value).encode()
+    if not (is_wrapper and is_bare) or pa.types.is_dictionary(field.type) or type(value) is str:
+        return value
+    [argument] = parts_of(value)["__args__"]
+    return argument
 
 
 def struct_parts(value, field):
@@ -266,10 +291,13 @@ def struct_parts(value, field):
     if type(value) is tuple:
         return {str(index): item for index, item in enumerate(value)}
     if type(value) in MAPPINGS:
-        return dict(value)
+        is_among_instances = "__class__" in field.type.names and "__class__" not in value
+        return {"__class__": "builtins.dict", **value} if is_among_instances else dict(value)
     parts = parts_of(value)
     if parts is None:
         return None
+    if len(parts) == 1 and parts.keys() <= {"__args__", "__state__"} - set(field.type.names):
+        parts = {str(index): item for index, item in enumerate(*parts.values())}
     if "__class__" in field.type.names:
         return {"__class__": class_name(value), **parts}
     assert field.metadata[b"arrow_pickle.class"].decode() == class_name(value)

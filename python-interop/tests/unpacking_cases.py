@@ -29,6 +29,10 @@ def struct(**fields):
     return pa.struct(fields)
 
 
+def pairs(key, value):
+    return pa.list_(struct(key=key, value=value))
+
+
 def positions(*kinds):
     return pa.struct({str(index): kind for index, kind in enumerate(kinds)})
 
@@ -85,8 +89,8 @@ TYPE_TABLE = {
     "none": ([None, pd.NA, pd.NaT], pa.null()),
     "bool": ([True, False], pa.bool_()),
     "str": (["", "café 🦀", "a\0b"], TEXT),
-    "surrogate": (["a\ud800b", "é"], pa.binary()),
-    "surrogate_in_json": (["a\ud800b", 1], JSON),
+    "surrogate": (["a\ud800b", "é"], struct(str=TEXT, str_bytes=pa.binary())),
+    "surrogate_beside_json": (["a\ud800b", 10**38], struct(str_bytes=pa.binary(), int=JSON)),
     "int": ([-(2**63), 2**63 - 1], INT),
     "uint": ([0, 2**64 - 1], pa.uint64()),
     "int_decimal": ([-1, 2**63, 10**38 - 1], pa.decimal128(38, 0)),
@@ -114,9 +118,9 @@ TYPE_TABLE = {
     "date_keys": ([{NOON.date(): 1}], pa.map_(pa.date32(), INT)),
     "uuid_keys": ([{uuid.UUID(int=7): 1}], pa.map_(pa.uuid(), INT)),
     "enum_keys": ([{MAIN.Color.RED: 1}, {MAIN.Color.GREEN: 2}], pa.map_(ENUM, INT)),
-    "tuple_keys": ([{(0, 1): 2}], JSON),
-    "none_key": ([{None: 1, 2: 3}], JSON),
-    "mixed_keys": ([{1: 1, "1": 2}], JSON),
+    "tuple_keys": ([{(0, 1): 2}], pairs(pa.list_(INT), INT)),
+    "none_key": ([{None: 1, 2: 3}], pairs(INT, INT)),
+    "mixed_keys": ([{1: 1, "1": 2}], pairs(struct(str=TEXT, int=INT), INT)),
     "dataclass": ([MODULE.Token(1, "a")], struct(index=INT, text=TEXT)),
     "slots": ([MAIN.Slotted(1, "a")], struct(a=INT, b=TEXT)),
     "attrs": ([MAIN.Sensor("t", [0.5])], struct(name=TEXT, readings=pa.list_(FLOAT))),
@@ -134,14 +138,16 @@ TYPE_TABLE = {
     "enums_inside": (
         [{"all": [MAIN.Color.RED]}, {"all": [MAIN.Color.GREEN]}], struct(all=pa.list_(ENUM))
     ),
-    "enum_by_name": ([MODULE.Color.RED], struct(__args__=pa.list_(INT))),
+    "enum_by_name": ([MODULE.Color.RED], INT),
     "naive": ([NOON, dt.datetime.min, dt.datetime.max], pa.timestamp("us")),
     "utc": ([at(0)], pa.timestamp("us", "UTC")),
     "zone": ([NOON.replace(tzinfo=PARIS)], pa.timestamp("us", "Europe/Paris")),
     "offset": ([at(-8)], pa.timestamp("us", "-08:00")),
     "half_hour": ([at(5.5)], pa.timestamp("us", "UTC")),
     "zones": ([at(1), NOON.replace(tzinfo=PARIS)], pa.timestamp("us", "UTC")),
-    "naive_and_aware": ([NOON, at(1)], JSON),
+    "naive_and_aware": (
+        [NOON, at(1)], struct(datetime=pa.timestamp("us"), datetime_tz=pa.timestamp("us", "+01:00"))
+    ),
     "timestamp": ([pd.Timestamp("2024-02-29 01:02:03.123456789"), NOON], pa.timestamp("ns")),
     "date": ([dt.date.min, dt.date.max], pa.date32()),
     "time": ([dt.time.max, dt.time.min], pa.time64("us")),
@@ -192,11 +198,11 @@ TYPE_TABLE = {
 
 TRAPS = {
     "ints_beside_floats": ([1, 0.5, 2**53], FLOAT),
-    "inexact_int": ([0.5, 2**53 + 1], JSON),
-    "bool_beside_int": ([True, 1], JSON),
+    "inexact_int": ([0.5, 2**53 + 1], struct(int=INT, float=FLOAT)),
+    "bool_beside_int": ([True, 1], struct(int=INT, bool=pa.bool_())),
     "smallest_subtree": (
         [{"id": 1, "v": [{"x": 1}]}, {"id": 2, "v": [{"x": "a"}]}],
-        struct(id=INT, v=pa.list_(struct(x=JSON))),
+        struct(id=INT, v=pa.list_(struct(x=struct(str=TEXT, int=INT)))),
     ),
     "empty_dicts": ([{}, {}], pa.map_(TEXT, pa.null())),
     "empty_dict_inside": ([{"a": {}, "b": [{}]}], struct(
@@ -236,8 +242,13 @@ TRAPS = {
     "ragged_and_null": ([GRID, GRID.T, GRID[:0]], as_lists(INT)),
     "image_and_null": ([picture("RGB")], image(as_lists(pa.uint8()))),
     "always_empty_array": ([np.zeros(0, "f4")], pa.list_(pa.float32())),
-    "ranks_differ": ([GRID, GRID[0]], JSON),
-    "dtypes_differ": ([np.ones(1, "u1"), np.ones(1, "f4") / 2], pa.list_(FLOAT, 1)),
+    "ranks_differ": (
+        [GRID, GRID[0]], struct(array_1d_int=pa.list_(INT), array_2d_int=pa.list_(pa.list_(INT)))
+    ),
+    "dtypes_differ": (
+        [np.ones(1, "u1"), np.ones(1, "f4") / 2],
+        struct(array_1d_int=pa.list_(pa.uint8()), array_1d_float=pa.list_(pa.float32())),
+    ),
 }
 # fmt: on
 

@@ -12,7 +12,7 @@ use crate::column::nested::holds_match;
 use crate::error::{Error, Result};
 use crate::io::{Dataset, DatasetWriter, WriteOptions};
 use crate::pack::{JsonOptions, JsonReader, Packer, Restorer, packed_schema};
-use crate::unpack::Report;
+use crate::unpack::{Loss, PLAN_KEY, Report};
 
 /// Packs `columns` of `input` into `out`, with a `packer` for each thread. The report names
 /// what the output does not have of the other columns.
@@ -53,6 +53,18 @@ pub(crate) fn restore_dataset(
     writing: &WriteOptions,
     progress: impl FnMut(usize, Vec<Error>) -> Result<()>,
 ) -> Result<Report> {
+    let has_several_plans = |loss: &Loss<'_>| loss.path().ends_with(PLAN_KEY);
+    if let Some(loss) = input.report().losses().find(has_several_plans)
+        && restorer().follows_stored_plans()
+    {
+        let column = loss
+            .path()
+            .rsplit_once('@')
+            .map_or("", |(column, _)| column);
+        let message =
+            "the files were unpacked by different plans; restore them apart, or pass --plan";
+        return Err(Error::invalid_argument(message).in_column(column));
+    }
     let mut restorers = driver::workers(writing.threads, || Ok(restorer()))?;
     let first = &restorers[0];
     let schema = first.schema(&input.schema())?;

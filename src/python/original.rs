@@ -37,6 +37,8 @@ pub(crate) enum Original<'a> {
     Bytearray,
     Decimal,
     Uuid,
+    /// A class or a function, which Python imports by the name that is its value.
+    Global,
     /// The class is called with the value: a path with its text, or an enum with a member's value.
     Call(Class<'a>),
     Datetime {
@@ -251,6 +253,9 @@ impl<'g> Original<'g> {
             Leaf::Bytes(_) if matches!(value.kind(), Kind::ByteArray(_)) => Self::Bytearray,
             Leaf::Decimal(_) => Self::Decimal,
             Leaf::Uuid(_) => Self::Uuid,
+            // The text does not tell where the module of a nested name ends, and a lambda has no name.
+            Leaf::Global(name) if name.name().contains(['.', '<', '(']) => return None,
+            Leaf::Global(_) => Self::Global,
             Leaf::Formatted(_) => {
                 let class = Reduction::of(value.as_object()?).callable.as_global()?;
                 // Only Python 3.13 has `pathlib._local`.
@@ -337,6 +342,7 @@ impl<'g> Original<'g> {
             Self::Bytearray => Original::Bytearray,
             Self::Decimal => Original::Decimal,
             Self::Uuid => Original::Uuid,
+            Self::Global => Original::Global,
             Self::Call(class) => Original::Call(class.into_owned()),
             Self::Datetime { zone, pandas } => Original::Datetime {
                 zone: zone.map(|zone| Zone {

@@ -22,6 +22,9 @@ pub const CLASS_KEY: &str = "arrow_pickle.class";
 /// The key of the field metadata that holds the values of an enum's members, as a JSON object.
 pub const VALUES_KEY: &str = "arrow_pickle.values";
 
+/// The key of the field metadata that marks a struct of kinds, of whose children one is set.
+pub const KINDS_KEY: &str = "arrow_pickle.kinds";
+
 /// The extension type of geometries.
 pub(super) const WKB: &str = "geoarrow.wkb";
 
@@ -142,7 +145,9 @@ impl Type {
                     "{}",
                 ));
             }
-            Self::Kinds(kinds) => struct_of(kinds)?,
+            Self::Kinds(kinds) => {
+                return Ok(annotated(field(struct_of(kinds)?), KINDS_KEY, "true"));
+            }
             number => number
                 .as_number()
                 .and_then(|number| element_type(number.dtype()))
@@ -286,6 +291,9 @@ impl Type {
                     .iter()
                     .map(|field| Ok((field.name().clone(), Self::from_field(field)?)));
                 let fields = fields.collect::<Result<_>>()?;
+                if field.metadata().contains_key(KINDS_KEY) {
+                    return Ok(Self::Kinds(fields));
+                }
                 Self::Struct(Box::new(StructType {
                     fields,
                     drop_other_keys: true,

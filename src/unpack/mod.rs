@@ -57,7 +57,7 @@ pub use crate::jobs::{
 };
 pub use classes::Classes;
 pub use extract::Extractor;
-pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
+pub use fields::{CLASS_KEY, KEY_KEY, KINDS_KEY, VALUES_KEY};
 pub use infer::Summary;
 
 pub use loss::LossKind;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::pack::encode::{Encode, Values};
 use crate::pack::temporal::nanos_per;
 use crate::pickle::{Kind, Text, Writer, opcode as op};
-use crate::python::original::Original;
+use crate::python::original::{Class, Original, PandasUnit};
 use crate::python::types::pillow;
 use crate::python::{Time, write, write_times};
 use crate::tensor::NANOS_PER_DAY;
@@ -70,6 +70,11 @@ pub(super) fn encoder<'a>(
             w.global(&class.0, &class.1);
             write_text(w, text).map(|()| w.end_call(1))
         })?,
+        (_, Original::Global) if is_text => each_bytes(array, |w, name| {
+            let class = Class::from_dotted(&String::from_utf8_lossy(name));
+            w.global(&class.0, &class.1);
+            Ok(())
+        })?,
         (_, Original::UserString) if is_text => each_bytes(array, |w, text| {
             begin_user_data(w, "UserString");
             write_text(w, text).map(|()| w.raw(&[op::SETITEM, op::BUILD]))
@@ -114,7 +119,7 @@ pub(super) fn encoder<'a>(
                 _ => None,
             };
             // A pandas time among Python's can be finer than they are.
-            let finest = crate::python::original::PandasUnit::Ns;
+            let finest = PandasUnit::Ns;
             each_count(target, array, move |w, nanos| {
                 write_times::timedelta(w, nanos, unit.or((nanos % 1000 != 0).then_some(finest)))
             })?

@@ -26,7 +26,7 @@ use crate::python::original::Original;
 use crate::python::types::allowed_form;
 use crate::unpack::plan::ColumnPlan;
 use crate::unpack::provenance::{DICT, Null, Provenance};
-use crate::unpack::{CLASS_KEY, Plan, VALUES_KEY};
+use crate::unpack::{CLASS_KEY, KINDS_KEY, Plan, VALUES_KEY};
 
 /// Turns unpacked columns back into object columns, whose cells Python loads as objects equal to the
 /// originals and of the same classes, but for what the report of unpacking has named.
@@ -179,6 +179,11 @@ impl Restorer {
         batch_of(schema, restored.columns().to_vec(), batch.num_rows())
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn follows_stored_plans(&self) -> bool {
+        self.plan.is_none()
+    }
+
     pub(crate) fn is_chosen(&self, path: &[&str], field: &Field) -> bool {
         let is_named = |names: &Vec<String>| names.iter().any(|name| name == path[0]);
         let has_plan = match &self.plan {
@@ -258,7 +263,7 @@ fn each_name(python: &Provenance, visit: &mut dyn FnMut(&str, &str)) {
 
 fn restored_field(field: &Field) -> FieldRef {
     let mut restored = with_metadata_of(field, PickledObjectType::field(field.name()));
-    for key in [CLASS_KEY, VALUES_KEY, "arrow_pickle.extension"] {
+    for key in [CLASS_KEY, KINDS_KEY, VALUES_KEY, "arrow_pickle.extension"] {
         restored.metadata_mut().remove(key);
     }
     restored.into()

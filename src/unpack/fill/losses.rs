@@ -89,6 +89,7 @@ impl<'g> Appender<'_, 'g> {
                 let is_numpy = array.origin() == ArrayOrigin::Numpy && array.subclass().is_none();
                 [(is_numpy, LossKind::DType), (!is_numpy, PythonType)]
             }
+            (.., Data::Leaf(Leaf::Global(_))) => return,
             (.., Data::List(_)) => [
                 (true, Container),
                 (

@@ -77,9 +77,6 @@ pub(super) struct Room {
     levels: usize,
     /// The length of the array, nulls of enclosing structs included.
     pub(super) slots: u64,
-    /// Whether this only tries what a map would save. A trial makes no trials of its own, which
-    /// would take exponential time.
-    pub(super) is_trial: bool,
     pub(super) style: Style,
 }
 
@@ -88,7 +85,6 @@ impl Room {
         Self {
             levels: MOST_LEVELS,
             slots: column.len(),
-            is_trial: false,
             style,
         }
     }

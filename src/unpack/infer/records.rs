@@ -35,15 +35,15 @@ pub(super) fn choose(variant: &Variant, record: &Record, room: Room) -> Option<C
     let chosen = as_struct(record, rich, rows, room)?;
     // Keys that are few at each level can still multiply to many columns, nearly all null. A map
     // helps if the fields are alike, which shows in its having far fewer columns.
-    let (columns, mut trial) = (chosen.target.leaves(), room);
-    trial.is_trial = true;
-    if !room.is_trial
+    // It cannot if one field has most of them, and not trying then keeps the time from doubling at each level.
+    let columns = chosen.target.leaves();
+    if (chosen.target.children().into_iter()).all(|field| field.leaves() * 2 <= columns)
         && is_sparse(columns, filled_cells(record, &chosen.target), rows)
-        && let Some(trial) = as_map(record, trial)
-        && !trial.target.is_mixed()
-        && trial.target.leaves() * 2 <= columns
+        && let Some(map) = as_map(record, room)
+        && !map.target.is_mixed()
+        && map.target.leaves() * 2 <= columns
     {
-        return as_map(record, room);
+        return Some(map);
     }
     // JSON is written from values of the graph, which the fields of these records are not.
     (!matches!(record.owner, Owner::Packed) || !chosen.target.has_json()).then_some(chosen)
