@@ -193,7 +193,6 @@ impl Error {
     }
 
     /// Drops a row that is within a batch of no known place.
-    #[cfg(feature = "datafusion")]
     pub(crate) fn without_row(mut self) -> Self {
         self.0.row = self.0.row.filter(|_| self.0.file.is_some());
         self

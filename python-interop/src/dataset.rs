@@ -1,17 +1,18 @@
 //! Datasets: finding their files, and the jobs that read them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
+use arrow_array::cast::AsArray;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_pickle::checkpoint::TensorReader;
 use arrow_pickle::io::{self, Encoder, Format, Input, Listing, ReadOptions, Reader, WriteOptions};
 use arrow_pickle::unpack::{self, Report, Unpacker};
-use arrow_pickle::{ErrorKind, Limits};
+use arrow_pickle::{CellPolicy, ErrorKind};
 use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
 
-use crate::arrow::{export_reader, export_schema};
+use crate::arrow::{ColumnStream, export_batch, export_reader, export_schema};
 use crate::error::{Error, Result, raise};
 use crate::file_system::PythonFileSystem;
 use crate::options;
@@ -38,11 +39,7 @@ impl Files {
     #[staticmethod]
     fn find(paths: Vec<PathBuf>, reading: &Bound<'_, PyAny>) -> Result<Self> {
         let options = read_options(reading)?;
-        let found = reading.py().detach(|| {
-            let found = paths.iter().map(|path| Listing::find(path, &options));
-            found.collect::<Result<Vec<_>, _>>()
-        })?;
-        let listing = joined(found)?;
+        let listing = (reading.py()).detach(|| Listing::find_all(&paths, &options))?;
         Ok(Self { listing, options })
     }
 
@@ -89,6 +86,53 @@ impl Dataset {
 
     fn num_bytes(&self) -> u64 {
         self.0.num_bytes()
+    }
+
+    fn damaged_files(&self) -> Vec<&std::ffi::OsStr> {
+        let files = self.0.damaged_files().iter().filter_map(|e| e.file());
+        files.map(|file| file.as_os_str()).collect()
+    }
+
+    fn schema<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        export_schema(py, &self.0.schema())
+    }
+
+    fn partitions<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        export_batch(py, py.detach(|| self.0.partitions())?)
+    }
+
+    fn with_nested(&self, names: Vec<String>, job: &Bound<'_, PyAny>) -> Result<Self> {
+        let (py, policy) = (job.py(), options::policy(job)?);
+        Ok(Self(py.detach(|| self.0.with_nested(&names, policy))?))
+    }
+
+    /// `plan` with the nested columns, and if it `keeps_others` with all that it lacks as pickles.
+    fn plan_for(&self, plan: &Plan, keeps_others: bool) -> Plan {
+        let plan = self.0.plan_for_nested(&plan.0);
+        Plan(match keeps_others {
+            true => plan.keeping_others(&self.0.schema()),
+            false => plan,
+        })
+    }
+
+    fn select(&self, names: Vec<String>) -> Result<Self> {
+        Ok(Self(self.0.select(&names)?))
+    }
+
+    fn head(&self, rows: u64) -> Self {
+        Self(self.0.head(rows))
+    }
+
+    /// `keep` is one array of booleans.
+    fn filter(&self, keep: &Bound<'_, PyAny>) -> Result<Self> {
+        let keep = ColumnStream::import(keep)?.next().transpose()?;
+        let keep = keep.as_ref().and_then(|keep| keep.as_boolean_opt());
+        let keep = keep.ok_or_else(|| raise(ErrorKind::Mismatch, "expected booleans"))?;
+        Ok(Self(self.0.filter(keep)))
+    }
+
+    fn filter_files(&self, keep: Vec<bool>) -> Self {
+        Self((self.0).filter_files(|file| keep.get(file.index()) == Some(&true)))
     }
 
     /// The rows as they are stored.
@@ -166,14 +210,9 @@ pub(crate) fn unpacked_schema<'py>(
 }
 
 /// What `paths` hold. Several are always one dataset.
-fn input(paths: Vec<PathBuf>, reading: &Bound<'_, PyAny>, limits: Limits) -> Result<Input> {
+fn input(paths: Vec<PathBuf>, reading: &Bound<'_, PyAny>, policy: CellPolicy) -> Result<Input> {
     let (py, options) = (reading.py(), read_options(reading)?);
-    match &paths[..] {
-        [path] => Ok(py.detach(|| Input::open(path, &options, limits))?),
-        _ => Ok(Input::Dataset(
-            Files::find(paths, reading)?.open(py, None)?.0,
-        )),
-    }
+    Ok(py.detach(|| Input::open_all(&paths, &options, policy))?)
 }
 
 /// The `Dataset` at `paths`, or a reader with a row for each tensor of a checkpoint.
@@ -184,7 +223,7 @@ pub(crate) fn open_input<'py>(
     job: &Bound<'py, PyAny>,
 ) -> Result<Bound<'py, PyAny>> {
     let (py, policy) = (job.py(), options::policy(job)?);
-    let checkpoint = match input(paths, reading, policy.limits())? {
+    let checkpoint = match input(paths, reading, policy)? {
         Input::Dataset(dataset) => return Ok(Bound::new(py, Dataset(dataset))?.into_any()),
         Input::Checkpoint(checkpoint) => checkpoint,
         _ => return Err(raise(ErrorKind::InvalidArgument, "expected a checkpoint")),
@@ -204,7 +243,7 @@ pub(crate) fn inspect(
     reading: &Bound<'_, PyAny>,
     job: &Bound<'_, PyAny>,
 ) -> Result<String> {
-    let input = input(paths, reading, options::policy(job)?.limits())?;
+    let input = input(paths, reading, options::policy(job)?)?;
     let options = options::job(job)?;
     Ok(interruptibly(job.py(), |progress| input.inspect(&options, progress))?.to_json())
 }
@@ -227,7 +266,8 @@ pub(crate) fn interruptibly<T: Send>(
 }
 
 fn read_options(reading: &Bound<'_, PyAny>) -> PyResult<ReadOptions> {
-    let mut options = ReadOptions::new();
+    let skips = reading.getattr("skip_damaged_files")?.is_truthy()?;
+    let mut options = ReadOptions::new().with_skip_damaged_files(skips);
     options = options.with_pickled(reading.getattr("pickled")?.extract::<Vec<String>>()?);
     if let Some(columns) = reading
         .getattr("columns")?
@@ -239,27 +279,6 @@ fn read_options(reading: &Bound<'_, PyAny>) -> PyResult<ReadOptions> {
         options = options.with_file_system(Arc::new(PythonFileSystem(files)));
     }
     Ok(options)
-}
-
-fn joined(mut listings: Vec<Listing>) -> Result<Listing> {
-    let holds_all = |root: &&Path| listings.iter().all(|one| one.root().starts_with(root));
-    let first = listings.first().map(Listing::root);
-    // Above a URL's bucket there is no directory.
-    let is_url = |path: &Path| path.to_string_lossy().contains("://");
-    let has_urls = listings.iter().any(|one| is_url(one.root()));
-    let root = first.and_then(|first| first.ancestors().find(holds_all));
-    let Some(root) = root.filter(|root| is_url(root) == has_urls) else {
-        let message = "expected one or more paths, all in the same storage";
-        return Err(raise(ErrorKind::InvalidArgument, message));
-    };
-    if listings.len() == 1 {
-        return Ok(listings.swap_remove(0));
-    }
-    let files = listings.iter().flat_map(|one| {
-        let below = one.root().strip_prefix(root).unwrap_or(one.root());
-        one.files().iter().map(|file| below.join(file))
-    });
-    Ok(Listing::new(root, files))
 }
 
 /// Schemas travel as empty IPC streams, because pyarrow would rewrite their extension metadata.

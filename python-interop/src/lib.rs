@@ -2,6 +2,7 @@
 //!
 //! The package in `python/arrow_pickle` holds the defaults, the docstrings and all that is public.
 
+mod accessor;
 mod arrow;
 mod audit;
 mod dataset;
@@ -42,6 +43,7 @@ mod _native {
     use super::vision::Processor;
     #[pymodule_export]
     use super::{
+        accessor::access,
         arrow::{collect, column},
         audit::audit,
         dataset::{Dataset, Files, inspect, open_input, unpacked_schema},

@@ -41,6 +41,14 @@ impl Plan {
         )
     }
 
+    fn _repr_html_<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let trees = self.0.trees();
+        let lines = trees.iter().flat_map(|tree| tree.lines());
+        let lines = lines.map(|(start, branch)| (start + branch.name(), branch.label()));
+        let display = py.import("arrow_pickle._display")?;
+        display.call_method1("plan_html", (Vec::from_iter(lines),))
+    }
+
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (String,))> {
         let module = py.import("arrow_pickle._jobs")?;
         Ok((module.getattr("plan_from_json")?, (self.to_json(),)))

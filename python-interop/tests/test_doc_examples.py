@@ -1,4 +1,4 @@
-"""The Python examples of the README and of the package's page run as written."""
+"""The Python examples of the README and of the package's pages run as written."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from doc_examples import ROOT, script_of
 ON_LOCAL_RAY = "import local_ray\nwith local_ray.local_ray():\n    exec({!r})"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/engines.md", "docs/python.md"])
 def test_examples_run(page, tmp_path):
     script = script_of(page)
     assert "import arrow_pickle" in script

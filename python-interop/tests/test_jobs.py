@@ -74,7 +74,7 @@ def test_columns_left_pickled_load_safely_even_with_ray_imported(corpus, case):
     import ray.data  # noqa: F401
 
     table = ap.read_table(corpus / "ray" / case, unpack=False)
-    assert "Record(" in repr(table.to_pylist())
+    assert "Detection(" in repr(table.to_pylist())
     assert (
         ap.unpack(table.slice(1)).to_pylist()
         == (ap.read_table(corpus / "ray" / case).to_pylist()[1:])

@@ -256,7 +256,7 @@ def test_other_instances_are_records():
     record, member, function = ap.loads(cloudpickle.dumps([token, Shade.DARK, len]))
     assert (record.class_name, record.attributes) == ("corpus_models.Token", vars(token))
     assert record.text == "a"
-    assert repr(record) == "Record('corpus_models.Token', {'index': 3, 'text': 'a'})"
+    assert repr(record) == "Token(index=3, text='a')"
     assert member.attributes == {"name": "DARK", "value": 1}
     assert function == ap.Global("builtins.len")
     assert pickle.loads(pickle.dumps(record)) == record

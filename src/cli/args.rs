@@ -1,11 +1,11 @@
 //! Arguments that several commands take.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::io::{Compression, Dataset, Input, ReadOptions, WriteOptions};
 use crate::jobs::driver::default_threads;
 use crate::unpack::Options;
-use crate::{Limits, OnError, Result};
+use crate::{CellPolicy, Error, Limits, OnError, Result};
 
 use super::report::note;
 
@@ -40,8 +40,12 @@ impl LimitArgs {
 /// What to read.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Source {
-    /// A file, a directory or a glob
-    pub(crate) path: PathBuf,
+    /// A file, a directory, a glob or an address. Several are one dataset
+    #[arg(value_name = "PATH", required = true)]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Leave out files that are empty or cut short, and list them
+    #[arg(long)]
+    pub(crate) skip_damaged_files: bool,
     /// Treat an untagged binary column as pickled; name a nested one with dots
     #[arg(long, value_name = "COL", value_delimiter = ',')]
     pub(crate) pickled: Vec<String>,
@@ -49,22 +53,46 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn options(&self) -> ReadOptions {
-        ReadOptions::new().with_pickled(&self.pickled)
+        let options = ReadOptions::new().with_skip_damaged_files(self.skip_damaged_files);
+        options.with_pickled(&self.pickled)
+    }
+
+    /// The first path.
+    pub(crate) fn path(&self) -> &Path {
+        &self.paths[0]
+    }
+
+    /// The output: what `--output` has `named`, or else the second of just two paths.
+    pub(crate) fn take_output(&mut self, named: Option<PathBuf>) -> Result<PathBuf> {
+        match (named, self.paths.len()) {
+            (Some(out), _) => Ok(out),
+            (None, 2) => Ok(self.paths.remove(1)),
+            (None, 1) => Err(Error::invalid_argument(
+                "no output is named; give PATH OUT, or --output OUT",
+            )),
+            (None, paths) => Err(Error::invalid_argument(format_args!(
+                "{paths} paths are given; to read them all, name the output with --output OUT"
+            ))),
+        }
     }
 
     /// Opens the input with all its columns, for a job that reads only datasets.
     pub(crate) fn dataset(&self, limits: Limits) -> Result<Dataset> {
-        self.open(None, limits)?.into_dataset()
+        self.open(None, CellPolicy::new().with_limits(limits))?
+            .into_dataset()
     }
 
     /// Opens the input, and says so if a column seems to want `--pickled`.
-    pub(crate) fn open(&self, columns: Option<&[String]>, limits: Limits) -> Result<Input> {
+    pub(crate) fn open(&self, columns: Option<&[String]>, policy: CellPolicy) -> Result<Input> {
         let options = match columns {
             Some(columns) => self.options().with_columns(columns),
             None => self.options(),
         };
-        let input = Input::open(&self.path, &options, limits)?;
+        let input = Input::open_all(&self.paths, &options, policy)?;
         if let Input::Dataset(dataset) = &input {
+            for error in dataset.damaged_files() {
+                note(format_args!("warning: left out {error}"));
+            }
             hint_untagged(dataset, "");
         }
         Ok(input)
@@ -106,8 +134,8 @@ enum Policy {
 }
 
 impl Errors {
-    pub(crate) fn policy(&self, limits: Limits) -> crate::CellPolicy {
-        crate::CellPolicy::new()
+    pub(crate) fn policy(&self, limits: Limits) -> CellPolicy {
+        CellPolicy::new()
             .with_limits(limits)
             .with_on_error(self.on_error())
     }
@@ -123,7 +151,11 @@ impl Errors {
 /// Where and how to write.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Output {
-    /// A .parquet, .arrow, .arrows or .jsonl file, or a directory of Parquet files
+    /// A .parquet, .arrow, .arrows or .jsonl file, or a directory of Parquet files. After just one
+    /// PATH, OUT needs no flag
+    #[arg(long = "output", short = 'o', value_name = "OUT")]
+    pub(crate) named: Option<PathBuf>,
+    #[arg(skip)]
     pub(crate) out: PathBuf,
     /// none, snappy, gzip, brotli, lz4 or zstd [default: snappy for Parquet, where a copied column keeps its own; none for IPC]
     #[arg(long, value_name = "C")]
@@ -136,6 +168,12 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Tells the output from the paths of the input. It comes before any use of either.
+    pub(crate) fn settle(&mut self, input: &mut Source) -> Result<()> {
+        self.out = input.take_output(self.named.clone())?;
+        Ok(())
+    }
+
     pub(crate) fn options(&self) -> WriteOptions {
         self.threads.writing(self.compression, self.overwrite)
     }

@@ -26,11 +26,16 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    if args.input.skip_damaged_files {
+        return report::refuse("an audit leaves out no file; it lists the damaged ones as errors");
+    }
     let mut auditor = Auditor::new()
         .with_allowed(args.allow)
         .with_policy(args.errors.policy(limits));
     // The report has the error, and what was found before it.
-    _ = auditor.add_path(&args.input.path, &args.input.options());
+    for path in &args.input.paths {
+        _ = auditor.add_path(path, &args.input.options());
+    }
     let report = auditor.finish();
     let printed = match args.json {
         true => writeln!(stdout(), "{}", report.to_json()),

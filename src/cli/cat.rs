@@ -21,12 +21,15 @@ pub(crate) struct Args {
     /// How to print rows [default: table, or jsonl with --tagged or --array-mode]
     #[arg(long)]
     format: Option<RowFormat>,
-    /// Print only these columns, in this order
+    /// Print only these columns, in this order. One may be nested, as det.label is
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
-    /// Print at most this many rows
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    /// Print at most this many rows [default: a screenful on a terminal, else all]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<u64>,
+    /// Print all rows on a terminal too
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
     /// Write the reversible form of JSON, which `pack` reads back
     #[arg(long)]
     tagged: bool,
@@ -49,10 +52,15 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     }
     let mut bad = BadCells::default();
     let (mut printer, printed);
-    match args.input.open(args.columns.as_deref(), limits)? {
+    let mut unseen = None;
+    let policy = args.errors.policy(limits);
+    match args.input.open(args.columns.as_deref(), policy)? {
         Input::Dataset(dataset) => {
             printer = args.printer(&dataset.schema(), limits)?;
-            printed = print_rows(&dataset, args.limit, &mut printer, &mut bad);
+            let screenful = screenful().filter(|_| !args.all && args.limit.is_none());
+            unseen = screenful.map(|shown| (shown, dataset.num_rows()));
+            let rows = dataset.head(args.limit.or(screenful).unwrap_or(u64::MAX));
+            printed = print_rows(&rows, &mut printer, &mut bad);
         }
         Input::Checkpoint(checkpoint) => {
             if (args.columns.as_ref()).is_some_and(|columns| columns != &[CHECKPOINT]) {
@@ -72,6 +80,11 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         }
     }
     printed.and(printer.flush())?;
+    if let Some((shown, all)) = unseen.filter(|(shown, all)| shown < all) {
+        note(format_args!(
+            "the first {shown} of {all} rows; see more with -n N or --all"
+        ));
+    }
     if let hidden @ 1.. = printer.hidden_columns() {
         let hidden = report::count(hidden as u64, "more column");
         note(format_args!(
@@ -89,24 +102,23 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     Ok(report::SUCCESS)
 }
 
-fn print_rows(
-    dataset: &Dataset,
-    limit: Option<usize>,
-    printer: &mut Stdout,
-    bad: &mut BadCells,
-) -> Result<()> {
-    let (mut batches, mut left) = (dataset.batches(), limit.unwrap_or(usize::MAX));
-    while left > 0
-        && let Some(batch) = batches.next().transpose()?
-    {
-        let rows = batch.batch().num_rows().min(left);
-        let printed = printer.write(&batch.batch().slice(0, rows));
+/// How many rows fit the terminal, if stdout is one.
+fn screenful() -> Option<u64> {
+    /// The header, two notes and the prompt.
+    const OTHER_LINES: u16 = 5;
+    let (lines, _) = console::Term::stdout().size();
+    (stdout().is_terminal()).then(|| lines.saturating_sub(OTHER_LINES).max(1).into())
+}
+
+fn print_rows(dataset: &Dataset, printer: &mut Stdout, bad: &mut BadCells) -> Result<()> {
+    for batch in dataset.batches() {
+        let batch = batch?;
+        let printed = printer.write(batch.batch());
         printed.map_err(|error| match error.column() {
             Some(_) => batch.locate(error),
             None => error,
         })?;
         bad.extend(printer.take_errors().into_iter().map(|e| batch.locate(e)));
-        left -= rows;
     }
     Ok(())
 }

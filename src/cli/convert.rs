@@ -14,7 +14,8 @@ pub(crate) struct Args {
     output: Output,
 }
 
-pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
+    args.output.settle(&mut args.input)?;
     let (dataset, out) = (args.input.dataset(limits)?, &args.output.out);
     let (options, rows) = (args.output.options(), dataset.num_rows());
     let report = convert(&dataset, out, &options, report::progress(rows))?;

@@ -5,6 +5,7 @@ use std::io::{Write, stdout};
 use super::args::{Errors, Source, Threads};
 use super::report::{self, Outcome};
 use crate::Limits;
+use crate::io::Input;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -20,13 +21,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
-    let input = args.input.open(None, limits)?;
+    let input = args.input.open(None, args.errors.policy(limits))?;
     let options = args.threads.unpacking(limits, &args.errors);
     let inspection = input.inspect(&options, report::progress(input.num_rows()))?;
-    let text = if args.json {
-        inspection.to_json()
-    } else {
-        inspection.to_string()
+    let text = match &input {
+        _ if args.json => inspection.to_json(),
+        Input::Dataset(dataset) => inspection.with_examples(dataset, &options)?.to_string(),
+        _ => inspection.to_string(),
     };
     stdout().write_all(text.as_bytes())?;
     Ok(report::SUCCESS)

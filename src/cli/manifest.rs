@@ -13,8 +13,9 @@ use super::report::{self, BadCells, Outcome, count, note};
 pub(crate) struct Args {
     #[command(flatten)]
     input: Source,
-    /// The JSON file of references
-    out: PathBuf,
+    /// The JSON file of references. After PATH, OUT needs no flag
+    #[arg(long, short, value_name = "OUT")]
+    output: Option<PathBuf>,
     /// A column or a tensor to take; repeat it for more [default: all that are arrays]
     #[arg(long, value_name = "C")]
     column: Vec<String>,
@@ -39,7 +40,13 @@ fn number(text: &str) -> Result<Scalar<'static>, &'static str> {
         .ok_or("expected a number, true or false")
 }
 
-pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
+    let out = args.input.take_output(args.output)?;
+    if args.input.paths.len() > 1 || args.input.skip_damaged_files {
+        return report::refuse(
+            "a manifest is of all files of one PATH; give a directory, or a glob in quotes",
+        );
+    }
     let mut options = ManifestOptions::new()
         .with_pickled(&args.input.pickled)
         .with_stored_order(args.stored_order)
@@ -48,7 +55,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         options = options.with_columns(&args.column);
     }
     let mut bad = BadCells::default();
-    let opened = options.open_reporting(&args.input.path, |error| bad.extend([error]));
+    let opened = options.open_reporting(args.input.path(), |error| bad.extend([error]));
     bad.report();
     let mut group = opened.inspect_err(|error| {
         if matches!(
@@ -56,19 +63,19 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
             ErrorKind::Mismatch | ErrorKind::InvalidArgument
         ) {
             // Opening the dataset gives the hint about --pickled, if one is due.
-            drop(args.input.open(None, limits));
+            drop(args.input.open(None, args.errors.policy(limits)));
         }
     })?;
     if let Some(value) = args.fill_value {
         group = fill_gaps(&group, value)?;
     }
-    group.write_kerchunk(&args.out, args.overwrite)?;
+    group.write_kerchunk(&out, args.overwrite)?;
     let chunks = group.iter().map(|(_, array)| array.chunks().len() as u64);
     note(format_args!(
         "wrote {} of {} to {}",
         count(group.len() as u64, "array"),
         count(chunks.sum(), "chunk"),
-        args.out.display()
+        out.display()
     ));
     Ok(report::SUCCESS)
 }

@@ -20,9 +20,11 @@ mod sql;
 mod unpack;
 
 use std::ffi::OsString;
+use std::io::Write;
 
 use crate::io;
-use clap::{Parser, Subcommand};
+use clap::builder::StyledStr;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::args::LimitArgs;
 use self::report::{FAILURE, Outcome, SUCCESS, note};
@@ -47,10 +49,13 @@ enum Command {
     /// Tell what is in a dataset or a checkpoint
     Inspect(inspect::Args),
     /// Turn object columns into native columns, or a checkpoint into a row per tensor
+    #[command(override_usage = usage("unpack"))]
     Unpack(unpack::Args),
     /// Change the container and leave the cells untouched
+    #[command(override_usage = usage("convert"))]
     Convert(convert::Args),
     /// Turn native columns, or JSON Lines, into object columns
+    #[command(override_usage = usage("pack"))]
     Pack(pack::Args),
     /// Query datasets with SQL
     #[cfg(feature = "datafusion")]
@@ -59,15 +64,38 @@ enum Command {
     #[cfg(not(feature = "datafusion"))]
     Sql(absent::Args),
     /// Write Kerchunk references to the bytes of arrays, for zarr and xarray
+    #[command(override_usage = "arrow-pickle manifest [OPTIONS] <PATH> <OUT>")]
     Manifest(manifest::Args),
     /// Turn image and prompt columns into PaliGemma's inputs
     #[cfg(feature = "vision")]
+    #[command(override_usage = usage("preprocess"))]
     Preprocess(preprocess::Args),
     /// Turn image and prompt columns into PaliGemma's inputs (needs the feature `vision`)
     #[cfg(not(feature = "vision"))]
     Preprocess(absent::Args),
     /// List what Python would import and call on loading, and judge it by an allowlist
     Audit(audit::Args),
+    /// Print the script with which a shell completes commands and flags
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The two ways to call a command that writes.
+fn usage(command: &str) -> StyledStr {
+    let start = format!("arrow-pickle {command} [OPTIONS]");
+    format!("{start} <PATH> <OUT>\n       {start} <PATH>... --output <OUT>").into()
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    // Made whole first, as the generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "arrow-pickle", &mut script);
+    // For bash it spells the hyphen of the command's name in two ways, and no flag would complete.
+    let script = String::from_utf8_lossy(&script).replace("arrow__subcmd__pickle", "arrow__pickle");
+    std::io::stdout().write_all(script.as_bytes())?;
+    Ok(SUCCESS)
 }
 
 /// What a shell reports for a program that Ctrl-C ended.
@@ -78,6 +106,7 @@ fn run(cli: Cli) -> Outcome {
     match cli.command {
         Command::Audit(args) => audit::run(args, limits),
         Command::Cat(args) => cat::run(args, limits),
+        Command::Completions { shell } => completions(shell),
         Command::Inspect(args) => inspect::run(args, limits),
         Command::Unpack(args) => unpack::run(args, limits),
         Command::Convert(args) => convert::run(args, limits),

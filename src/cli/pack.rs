@@ -33,8 +33,9 @@ pub(crate) struct Args {
     errors: Errors,
 }
 
-pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
-    let path = &args.input.path;
+pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
+    args.output.settle(&mut args.input)?;
+    let path = args.input.path();
     let options = JsonOptions::new()
         .with_columns(&args.columns)
         .with_policy(args.errors.policy(limits))
@@ -49,6 +50,11 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let Some(mut reader) = open_json(path, &options).map_err(|error| error.in_file(name))? else {
         return pack_native(&args, limits);
     };
+    if args.input.paths.len() > 1 {
+        return report::refuse(
+            "JSON Lines are read from one file; join them, as `cat` does, and pass -",
+        );
+    }
     let (mut bad, schema, rows) = (BadCells::default(), reader.schema(), reader.num_rows());
     let (out, writing) = (&args.output.out, args.output.options().with_input(path));
     pack_json(&mut reader, name, out, &writing, bad.progress(rows))?;

@@ -94,7 +94,8 @@ impl Args {
     }
 }
 
-pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
+    args.output.settle(&mut args.input)?;
     let mut bad = BadCells::default();
     let dataset = args.input.dataset(limits)?;
     let processor = Processor::load(&args.model, &args.options(limits))?;

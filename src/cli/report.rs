@@ -4,12 +4,13 @@ use std::error::Error as _;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) use crate::jobs::inspect::count;
 use crate::print::printable;
-use crate::unpack::Report;
+use crate::unpack::{LossKind, Report};
 use crate::{Error, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 /// How a command ends: its exit code, or an error.
 pub(crate) type Outcome = Result<u8>;
@@ -34,8 +35,30 @@ pub(crate) fn note(line: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// Whether the command is to tell only of errors and of values that are lost.
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn set_quiet(is_quiet: bool) {
+    IS_QUIET.store(is_quiet, Relaxed);
+}
+
+/// Prints a job's report, or of a quiet job only the losses of values.
+pub(crate) fn whole(report: &Report) {
+    if !IS_QUIET.load(Relaxed) {
+        return report.to_string().lines().for_each(note);
+    }
+    // A file that is left out has had its warning.
+    let is_told = |kind: LossKind| kind.is_value_loss() && kind != LossKind::DamagedFile;
+    for loss in report.losses().filter(|loss| is_told(loss.kind())) {
+        note(format_args!("warning: {loss}"));
+    }
+}
+
 /// Says that an output is in place.
 pub(crate) fn wrote(rows: u64, out: &Path) {
+    if IS_QUIET.load(Relaxed) {
+        return;
+    }
     let rows = count(rows, "row");
     note(format_args!("wrote {rows} to {}", out.display()));
 }
@@ -43,7 +66,7 @@ pub(crate) fn wrote(rows: u64, out: &Path) {
 /// Prints the report of a job that converts no objects, unless it has nothing to say.
 pub(crate) fn losses(report: &Report) {
     if report.losses().len() > 0 {
-        report.to_string().lines().for_each(note);
+        whole(report);
     }
 }
 
@@ -54,6 +77,9 @@ pub(crate) fn progress(rows: u64) -> impl FnMut(usize) -> Result<()> {
     let bar = ProgressBar::new(rows)
         .with_style(style.expect("the template is valid"))
         .with_finish(ProgressFinish::AndClear);
+    if IS_QUIET.load(Relaxed) {
+        bar.set_draw_target(ProgressDrawTarget::hidden());
+    }
     move |rows| {
         // A job that starts again counts its rows again.
         if rows > 0 && bar.length() == Some(bar.position()) {

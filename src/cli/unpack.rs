@@ -5,13 +5,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf, absolute};
 
 use super::args::{Errors, Output, Source};
-use super::report::{self, BadCells, Outcome, note};
+use super::report::{self, BadCells, Outcome};
 use crate::Limits;
 use crate::checkpoint::TensorReader;
-use crate::io::{Input, Staging};
+use crate::io::{Input, ReadOptions, Reader, Staging};
 use crate::jobs::tensors::unpack_tensors;
 use crate::unpack::{Plan, unpack_dataset};
-use crate::{Error, Result};
+use crate::{Error, Result, holds_objects};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -19,9 +19,15 @@ pub(crate) struct Args {
     input: Source,
     #[command(flatten)]
     output: Output,
-    /// Read and write only these columns, in this order
+    /// Read and write only these columns, in this order. One may be nested, as det.label is
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+    /// Unpack only the first N rows, to the types that those have
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<u64>,
+    /// Print only errors, and warnings of values that are lost
+    #[arg(long, short)]
+    quiet: bool,
     /// Apply this plan in one pass, and infer nothing
     #[arg(long, value_name = "F")]
     plan: Option<PathBuf>,
@@ -41,7 +47,9 @@ pub(crate) struct Args {
     errors: Errors,
 }
 
-pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
+    args.output.settle(&mut args.input)?;
+    report::set_quiet(args.quiet);
     for (flag, path) in [("--save-plan", &args.save_plan), ("--report", &args.report)] {
         if let Some(path) = path
             && absolute(path)?.starts_with(absolute(&args.output.out)?)
@@ -60,7 +68,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let options = options
         .with_keep_pickles(args.keep_pickles)
         .with_strict(args.strict);
-    let input = args.input.open(args.columns.as_deref(), limits)?;
+    let input = open(&args, limits)?;
     let has_plan = args.plan.is_some() || args.save_plan.is_some();
     let writing = match &input {
         Input::Dataset(dataset) => args.output.options().with_input_dataset(dataset),
@@ -69,7 +77,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
                 "a checkpoint unpacks to a row per tensor, and takes no --plan, --save-plan, --keep-pickles or --columns",
             );
         }
-        Input::Checkpoint(_) => args.output.options().with_input(&args.input.path),
+        Input::Checkpoint(_) => args.output.options().with_input(args.input.path()),
     };
     let (plan, out) = (
         args.plan.as_deref().map(load_plan).transpose()?,
@@ -85,12 +93,13 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     match &input {
         Input::Dataset(input) => {
             let progress = report::progress(input.num_rows());
+            let plan = plan.map(|plan| input.plan_for_nested(&plan));
             let (plan, unpacked) =
                 unpack_dataset(input, out, plan.as_ref(), &options, &writing, progress)?;
             save(plan_file, &|| plan.to_json())?;
             save(report_file, &|| unpacked.to_json())?;
             report::wrote(unpacked.rows(), out);
-            unpacked.to_string().lines().for_each(note);
+            report::whole(&unpacked);
         }
         Input::Checkpoint(input) => {
             let mut tensors = TensorReader::try_new(input)?.with_on_error(args.errors.on_error());
@@ -111,6 +120,38 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
         }
     }
     Ok(report::SUCCESS)
+}
+
+/// The rows and the columns that the arguments choose.
+fn open(args: &Args, limits: Limits) -> Result<Input> {
+    if args.output.named.is_none() && are_shards(args.input.path(), &args.output.out) {
+        return Err(Error::invalid_argument(
+            "the output has the same object columns as the input beside it, and may be one more \
+             input from a glob; name the output with --output OUT",
+        )
+        .in_file(&args.output.out));
+    }
+    let policy = args.errors.policy(limits);
+    let input = args.input.open(args.columns.as_deref(), policy)?;
+    Ok(match args.limit {
+        Some(rows) => Input::Dataset(input.into_dataset()?.head(rows)),
+        None => input,
+    })
+}
+
+/// Whether two local files are in one directory and have the same columns, some of objects.
+fn are_shards(a: &Path, b: &Path) -> bool {
+    let fields = |path: &Path| {
+        let reader = path
+            .is_file()
+            .then(|| Reader::open(path, &ReadOptions::new()));
+        Some(reader?.ok()?.schema().fields().clone())
+    };
+    a != b
+        && a.parent() == b.parent()
+        && fields(b).is_some_and(|of_b| {
+            of_b.iter().any(|field| holds_objects(field)) && fields(a) == Some(of_b)
+        })
 }
 
 fn load_plan(path: &Path) -> Result<Plan> {

@@ -124,6 +124,13 @@ impl PickledObjectBuilder {
         self.end_row(written)
     }
 
+    /// Appends a cell as it is, be it a pickle or not.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn append_unchecked(&mut self, cell: &[u8]) -> Result<()> {
+        self.cells.extend_from_slice(cell);
+        self.end_row(Ok(()))
+    }
+
     /// Appends the one value that `write` writes.
     #[inline]
     pub(crate) fn append_with(

@@ -25,9 +25,9 @@ pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
 pub(crate) use read::OpenFile;
 pub use read::{ReadOptions, Reader};
-pub use store::{FileSystem, discard_unfinished_outputs};
 #[cfg(any(feature = "cli", feature = "datafusion"))]
 pub(crate) use store::Staging;
+pub use store::{FileSystem, discard_unfinished_outputs};
 pub(crate) use store::{Source, has_data_suffix};
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use write::with_categories;

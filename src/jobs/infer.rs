@@ -131,7 +131,7 @@ fn scan<T: Default + Send>(
                 batch.batch(),
                 if batch.file().index() == 0 { seen } else { 0 },
             );
-            let skipped = (seen.saturating_sub(batch.first_row())).min(rows.num_rows() as u64);
+            let skipped = (seen.saturating_sub(batch.rows_before())).min(rows.num_rows() as u64);
             let rows = rows.slice(skipped as usize, rows.num_rows() - skipped as usize);
             update(part, &rows).map_err(|error| error.after_rows(skipped))?;
             emit(rows.num_rows())

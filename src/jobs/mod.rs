@@ -9,6 +9,8 @@ pub(crate) mod driver;
 pub(crate) mod infer;
 pub(crate) mod input;
 #[cfg(feature = "parquet")]
+mod inputs;
+#[cfg(feature = "parquet")]
 pub(crate) mod inspect;
 #[cfg(feature = "cli")]
 pub(crate) mod pack;

@@ -14,12 +14,12 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
-use super::accessor::{Accessor, Query};
 use super::{Shared, SqlResult};
 use crate::column::nested::{is_binary, object_column};
 use crate::error::{Error, Result};
 use crate::pack::Packer;
-use crate::unpack::{Report, ValuePath};
+use crate::unpack::accessor::Query;
+use crate::unpack::{Accessor, Report, ValuePath};
 use crate::{PickledObjectArray, PickledObjectType};
 
 const LOCAL_TIME: &str = "pickle_get_local_time";

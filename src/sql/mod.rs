@@ -20,7 +20,6 @@
 //! # Ok::<(), datafusion::error::DataFusionError>(())
 //! ```
 
-mod accessor;
 mod by_value;
 mod copy;
 mod display;

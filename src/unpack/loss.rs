@@ -11,6 +11,8 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum LossKind {
+    /// The file at this path is cut short or damaged, and was left out with all its rows.
+    DamagedFile,
     /// The cell was malformed, past a limit or unfit for the plan, and is null.
     BadCell,
     /// The cell had bytes after the end of its pickle, which `pickle.loads` ignores too.
@@ -85,6 +87,7 @@ impl LossKind {
 impl fmt::Display for LossKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::DamagedFile => "damaged file left out",
             Self::BadCell => "bad cell became null",
             Self::TrailingBytes => "bytes after the pickle's STOP left out",
             Self::DroppedKey => "key left out",

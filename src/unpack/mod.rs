@@ -21,6 +21,7 @@
 //! # Ok::<(), arrow_pickle::Error>(())
 //! ```
 
+pub(crate) mod accessor;
 mod block;
 mod extract;
 mod fields;
@@ -29,6 +30,8 @@ pub(crate) mod infer;
 pub(crate) mod item;
 mod lookup;
 mod loss;
+#[cfg(feature = "parquet")]
+pub(crate) mod nested_columns;
 mod options;
 mod path;
 mod path_check;
@@ -36,6 +39,7 @@ mod plan;
 mod ray_tensors;
 mod reader;
 pub(crate) mod report;
+mod tree;
 pub(crate) mod types;
 pub(crate) mod unpacker;
 
@@ -48,6 +52,7 @@ pub use crate::jobs::{
     infer::summarize_dataset,
     unpack::{read_dataset, read_with_reports, unpack_dataset},
 };
+pub use accessor::Accessor;
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
 pub use infer::Summary;
@@ -59,4 +64,5 @@ pub use path_check::PathCheck;
 pub use plan::Plan;
 pub use reader::UnpackReader;
 pub use report::{Loss, Report};
+pub use tree::Branch;
 pub use unpacker::{Unpacker, unpack};

@@ -62,6 +62,12 @@ impl ValuePath {
         Self(self.0[..steps].to_vec())
     }
 
+    /// The path that is left after the first `steps` steps.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn after(&self, steps: usize) -> Self {
+        Self(self.0[steps..].to_vec())
+    }
+
     /// The key of each step that is one.
     pub(crate) fn keys(&self) -> impl Iterator<Item = Option<&str>> {
         self.0.iter().map(|step| match step {

@@ -77,6 +77,11 @@ impl PathCheck {
         }
     }
 
+    /// Whether some cell has had the path, so that no more need be shown.
+    pub fn is_found(&self) -> bool {
+        self.reached == Some(self.path.keys().count())
+    }
+
     /// Ends the check.
     ///
     /// # Errors

@@ -119,6 +119,19 @@ impl Plan {
         self
     }
 
+    /// The plan with more columns, which it does not have yet.
+    #[cfg(feature = "parquet")]
+    pub(super) fn with_columns(mut self, more: Vec<(Vec<String>, Type)>) -> Self {
+        let more = more.into_iter();
+        (self.0.columns).extend(more.map(|(column, target)| ColumnPlan { column, target }));
+        self
+    }
+
+    /// The field names that lead to each column.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Vec<String>> {
+        self.0.columns.iter().map(|plan| &plan.column)
+    }
+
     /// The plan as indented JSON.
     pub fn to_json(&self) -> String {
         pretty_json(&self.0)

@@ -218,11 +218,15 @@ fn a_schema_that_would_lose_values_is_refused() {
 
 #[test]
 fn an_unknown_scheme_is_not_taken_for_a_directory() {
-    let error = Dataset::open("gs://bucket/data", &ReadOptions::new()).unwrap_err();
-    assert!(error.to_string().contains("gs:// is not supported"));
+    let error = Dataset::open("hdfs://bucket/data", &ReadOptions::new()).unwrap_err();
+    assert!(error.to_string().contains("hdfs:// is not supported"));
     let input = Dataset::open(format!("{CORPUS}/type_drift"), &ReadOptions::new()).unwrap();
-    let written =
-        arrow_pickle::io::convert(&input, "gs://bucket/out", &WriteOptions::new(), |_| Ok(()));
+    let written = arrow_pickle::io::convert(
+        &input,
+        "hdfs://bucket/out",
+        &WriteOptions::new(),
+        |_| Ok(()),
+    );
     assert_eq!(written.unwrap_err().kind(), ErrorKind::Unsupported);
 }
 

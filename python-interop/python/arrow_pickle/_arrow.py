@@ -84,6 +84,24 @@ def with_extensions_of(fields: Iterable[pa.Field], rows: pa.RecordBatchReader) -
     return reader(schema, map(lambda batch: with_fields(batch, restored), rows))
 
 
+def cast(rows: pa.RecordBatchReader, retype: Callable[[pa.DataType], pa.DataType]) -> Any:
+    """`rows` with the values of each type, at any depth, cast to what `retype` gives for it."""
+
+    def change(field: pa.Field) -> pa.Field:
+        if isinstance(field.type, pa.BaseExtensionType):
+            storage = field.with_type(field.type.storage_type)
+            changed = _map_fields(storage, change)
+            return field if changed is storage else changed
+        kind = retype(field.type)
+        return field if kind == field.type else field.with_type(kind)
+
+    fields = [_map_fields(field, change) for field in rows.schema]
+    if fields == list(rows.schema):
+        return rows
+    schema = pa.schema(fields)
+    return reader(schema, map(lambda batch: batch.cast(schema), rows))
+
+
 def _is_marked(field: pa.Field) -> bool:
     return _MARK in (field.metadata or {})
 

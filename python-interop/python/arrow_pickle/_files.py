@@ -14,6 +14,7 @@ Paths: TypeAlias = StrPath | Sequence[StrPath]
 
 # The schemes that the native module reads with its own client.
 _S3 = ("s3", "s3a")
+_BUILT_IN = (*_S3, "az", "gs", "gcs", "http", "https")
 
 
 class FileSystem:
@@ -54,6 +55,14 @@ def _below(directory: str, path: str) -> str:
 def _scheme(path: str) -> str | None:
     found = re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", path)
     return found[1].lower() if found else None
+
+
+def _needs_pyarrow(path: str) -> bool:
+    scheme = _scheme(path)
+    if scheme in ("gs", "gcs"):
+        # The settings of such an address are those of pyarrow's client.
+        return re.search(r"\?\w+=", path) is not None
+    return scheme not in (None, *_BUILT_IN)
 
 
 def _within_file_system(path: str) -> str:
@@ -100,6 +109,7 @@ class Reading:
     columns: list[str] | None
     pickled: list[str]
     filesystem: FileSystem | None
+    skip_damaged_files: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,16 +118,19 @@ class Source:
     reading: Reading
 
     @classmethod
-    def of(cls, paths: Paths, columns: Names | None, pickled: Names, filesystem: Any) -> "Source":
+    def of(
+        cls, paths: Paths, columns: Names | None, pickled: Names, filesystem: Any, **reading: Any
+    ) -> "Source":
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         texts = [os.fspath(path) for path in given]
         if filesystem is not None:
             texts = [_within_file_system(path) for path in texts]
-        elif any(_scheme(path) not in (None, *_S3) for path in texts):
+        elif any(map(_needs_pyarrow, texts)):
             filesystem, texts = _resolve(texts)
         files = None if filesystem is None else FileSystem(filesystem)
         source = cls(
-            texts, Reading(None if columns is None else names(columns), names(pickled), files)
+            texts,
+            Reading(None if columns is None else names(columns), names(pickled), files, **reading),
         )
         return source if len(texts) == 1 else source.absolute()
 

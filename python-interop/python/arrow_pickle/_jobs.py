@@ -10,8 +10,10 @@ from . import _arrow, _native
 from ._errors import InvalidArgumentError
 from ._extension import PickledObjectType
 from ._files import Paths, Source
+from ._filters import Filters
 from ._native import Plan
 from ._options import Job, Limits, Names, OnError, OnReport, names
+from ._scan import Scan, open_input
 
 
 def read_table(
@@ -27,13 +29,17 @@ def read_table(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    filters: "Filters | None" = None,
+    limit: int | None = None,
+    skip_damaged_files: bool = False,
 ) -> pa.Table:
     """Reads a whole dataset, with its object columns unpacked, as `arrow-pickle unpack` does.
 
     Args:
         path: A file, a directory, a glob, a URL, or a list of them. A checkpoint gives a row for
             each tensor.
-        columns: Read only these, in this order.
+        columns: Read only these, in this order. One may be a path into a column, such as
+            `det.label`, and then has that name.
         pickled: Untagged binary columns that hold pickles. Name a nested one with dots.
         unpack: If false, object columns come as they are, in `PickledObjectType`.
         plan: The types to unpack to. Without one, a first pass over the files infers them.
@@ -44,10 +50,13 @@ def read_table(
         limits: Bounds on what one cell may cost.
         threads: The default is the number of cores.
         filesystem: A pyarrow or fsspec file system in which to look `path` up.
+        filters: Read only the rows that pass these, given as for `pyarrow.parquet.read_table`.
+        limit: Read only the first so many rows. Types are inferred from the rows that are read.
+        skip_damaged_files: Leave out files that are empty or cut short, with a `LossWarning`.
     """
-    source = Source.of(path, columns, pickled, filesystem)
+    source = Source.of(path, columns, pickled, filesystem, skip_damaged_files=skip_damaged_files)
     job = Job(on_error, limits, keep_pickles, threads, on_report)
-    return _read(source, unpack, plan, job).read_all()
+    return _read(open_input(source, job, unpack, plan, filters, limit)).read_all()
 
 
 def read_batches(
@@ -63,24 +72,18 @@ def read_batches(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    filters: "Filters | None" = None,
+    limit: int | None = None,
+    skip_damaged_files: bool = False,
 ) -> pa.RecordBatchReader:
     """Streams what `read_table` would give, holding a few batches at a time."""
-    source = Source.of(path, columns, pickled, filesystem)
+    source = Source.of(path, columns, pickled, filesystem, skip_damaged_files=skip_damaged_files)
     job = Job(on_error, limits, keep_pickles, threads, on_report, is_stream=True)
-    return _read(source, unpack, plan, job)
+    return _read(open_input(source, job, unpack, plan, filters, limit))
 
 
-def _read(source: Source, unpack: bool, plan: Plan | None, job: Job) -> pa.RecordBatchReader:
-    if not unpack and (plan or job.keep_pickles):
-        raise InvalidArgumentError("plan and keep_pickles need unpack=True")
-    dataset = _native.open_input(source.paths, source.reading, job)
-    if not isinstance(dataset, _native.Dataset):
-        if plan or job.keep_pickles or source.reading.columns is not None:
-            raise InvalidArgumentError("a checkpoint takes no plan, keep_pickles or columns")
-        return dataset
-    if not unpack:
-        return dataset.read()
-    return dataset.unpack(plan or dataset.summarize(job).plan(), job)
+def _read(opened: "Scan | pa.RecordBatchReader") -> pa.RecordBatchReader:
+    return opened.read() if isinstance(opened, Scan) else opened
 
 
 def infer_plan(
@@ -96,7 +99,7 @@ def infer_plan(
     job = Job(on_error, limits, threads=threads)
     if isinstance(data, str | os.PathLike | list | tuple):
         return Source.of(data, None, pickled, filesystem).find().open(None).summarize(job).plan()
-    table = _table_of(data, is_pickled=True) if _is_column(data) else data
+    table = _table_of(data, is_pickled=True) if _is_column(data) else _rows_of(data)
     return _native.Summary.of(table, names(pickled), job).plan()
 
 
@@ -132,11 +135,14 @@ def unpack(
     """Turns object columns into native columns. See `read_table` for the arguments.
 
     A table of any library gives a `Table`, and a column gives a `ChunkedArray`. A pyarrow
-    `RecordBatchReader` gives another, which streams if there is a `plan`.
+    `RecordBatchReader` gives another, which streams if there is a `plan`. A pyarrow `Dataset`,
+    such as Lance's or Delta's, gives a `Table`, and so does a `Scanner` of it.
     """
     is_stream = isinstance(data, pa.RecordBatchReader)
     job = Job(on_error, limits, keep_pickles, on_report=on_report, is_stream=is_stream)
-    table = _table_of(data, is_pickled=True) if _is_column(data) else data
+    if plan is None and _is_dataset(data):
+        plan = _native.Summary.of(_rows_of(data), names(pickled), job).plan()
+    table = _table_of(data, is_pickled=True) if _is_column(data) else _rows_of(data)
     if plan is None:
         # A stream can be read only once.
         table = table if isinstance(table, pa.Table) else _native.collect(table).read_all()
@@ -188,6 +194,16 @@ def extract(
 
 def _is_column(data: object) -> bool:
     return isinstance(data, pa.Array | pa.ChunkedArray) or hasattr(type(data), "dtype")
+
+
+def _is_dataset(data: object) -> bool:
+    return hasattr(type(data), "scanner")
+
+
+def _rows_of(data: Any) -> Any:
+    """A new scan of a pyarrow dataset or scanner. Any other table exports its own rows."""
+    scanner = data.scanner() if _is_dataset(data) else data
+    return scanner.to_reader() if hasattr(type(scanner), "projected_schema") else data
 
 
 def _table_of(data: object, *, is_pickled: bool) -> pa.Table:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
+from ._display import report_html
 from ._errors import Error, InvalidArgumentError, warn_of_bad_cells, warn_of_losses
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -54,6 +55,9 @@ class Report:
 
     def __str__(self) -> str:
         return self._text
+
+    def _repr_html_(self) -> str:
+        return report_html(self)
 
 
 OnReport: TypeAlias = Callable[[Report], object] | None

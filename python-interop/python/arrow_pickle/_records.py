@@ -46,14 +46,48 @@ class Record:
 
     def __repr__(self) -> str:
         left, inside = _showing.get(([_MOST_SHOWN], set()))
+        name = _printable(self.class_name.rpartition(".")[2])
         if left[0] == 0 or id(self) in inside:
-            return f"Record({self.class_name!r}, ...)"
+            return f"{name}(...)"
         left[0] -= 1
         token = _showing.set((left, inside | {id(self)}))
         try:
-            return f"Record({self.class_name!r}, {self.attributes!r})"
+            parts = [_as_argument(key, value) for key, value in self.attributes.items()]
+            return f"{name}({', '.join(filter(None, parts))})"
         finally:
             _showing.reset(token)
+
+    def __dir__(self) -> list[str]:
+        names = [key for key in self.attributes if isinstance(key, str) and key.isidentifier()]
+        return [*super().__dir__(), *(name for name in names if not name.startswith("__"))]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, at any depth, as data that `json.dumps` and `pd.json_normalize` take.
+
+        Records become dicts; tuples, sets and arrays become lists; times become ISO 8601, durations
+        seconds and bytes base64. Any other value, such as a `Decimal`, becomes its text.
+
+        Raises:
+            UnsupportedError: If the record contains itself.
+        """
+        from ._plain import to_plain
+
+        plain: dict[str, Any] = to_plain(self)
+        return plain
+
+
+def _printable(name: object) -> str:
+    """A name from a file, quoted if it could pass for anything else or steer a terminal."""
+    return name if isinstance(name, str) and name.isidentifier() else repr(name)
+
+
+def _as_argument(name: str, value: Any) -> str:
+    """An attribute as it would stand in a call of the class."""
+    if name == "__args__" and type(value) is tuple:
+        return ", ".join(map(repr, value))
+    if name == "__kwargs__" and type(value) is dict:
+        return ", ".join(f"{_printable(key)}={item!r}" for key, item in value.items())
+    return f"{_printable(name)}={value!r}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,9 +17,7 @@ use pyo3::prelude::*;
 
 use crate::error::Result;
 
-#[cfg(feature = "vision")]
-pub(crate) use export::export_batch;
-pub(crate) use export::{export_chunks, export_reader, export_schema};
+pub(crate) use export::{export_batch, export_chunks, export_reader, export_schema};
 pub(crate) use import::{BatchStream, ColumnStream, import_schema};
 
 const SCHEMA: &std::ffi::CStr = c"arrow_schema";

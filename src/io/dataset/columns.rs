@@ -36,6 +36,8 @@ pub(super) struct Columns {
     notes: Notes,
     /// `None` before the first file.
     pub(super) stored: Option<Stored>,
+    /// The errors of the files that are left out.
+    pub(super) damaged: Vec<Error>,
 }
 
 impl Columns {
@@ -132,6 +134,7 @@ impl Columns {
             notes,
             stored: self.stored.take().unwrap_or_default(),
             settled: Vec::new(),
+            damaged: std::mem::take(&mut self.damaged),
         }
     }
 

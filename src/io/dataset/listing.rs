@@ -14,7 +14,7 @@ use super::partition::Partition;
 use super::stored::{Stored, row_groups};
 use super::tables::{Declared, Indexes, check_not_in_delta_table};
 use super::{Dataset, DatasetFile, Facts, Inner, categories, mixed};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::io::Format;
 use crate::io::fields::column_keys;
 use crate::io::read::{OpenFile, ReadOptions};
@@ -53,7 +53,7 @@ pub struct Listing {
     /// The files that were found beside them, and are neither data nor hidden.
     pub(crate) others: Vec<PathBuf>,
     /// The size of each file, if they were found by listing.
-    sizes: Vec<u64>,
+    pub(super) sizes: Vec<u64>,
     /// The directories whose every data file was taken.
     pub(super) directories: Vec<PathBuf>,
     pub(super) declared: Declared,
@@ -246,13 +246,17 @@ impl Listing {
         facts: Facts,
         options: &ReadOptions,
     ) -> Dataset {
+        let damaged = facts.damaged.iter().filter_map(Error::file);
+        let directories = (self.directories.iter().cloned()).chain(damaged.map(Path::to_owned));
+        let directories = directories.collect();
         Dataset(Arc::new(Inner {
             options: options.clone(),
             files,
             keys: column_keys(&schema),
             schema,
             facts: facts.into(),
-            directories: self.directories.clone(),
+            directories,
+            nested: Arc::default(),
             batch_rows: usize::MAX,
         }))
     }
@@ -275,6 +279,7 @@ impl Listing {
                 format: open.format,
                 seen: open.seen(),
                 row_groups: row_groups(&open),
+                selection: None,
             };
             let (schema, stored) = (open.schema.clone(), Stored::of_file(&open));
             let mut notes = Notes::of_schema(&schema, file.num_rows());
@@ -283,12 +288,23 @@ impl Listing {
             read.map_err(|error| error.in_file(&file.path))?;
             Ok((file, schema, notes, stored))
         };
+        let is_skipped =
+            |e: &Error| options.skips_damaged_files && e.kind() == ErrorKind::Malformed;
+        let open = |index: &usize| match open(index) {
+            Err(error) if !is_skipped(&error) => Err(error),
+            opened => Ok(opened),
+        };
         let first = self.files.first().map(|file| self.root.join(file));
         let threads = first.map_or(1, |path| options.storage.concurrency(&path));
         let mut files = Vec::with_capacity(self.files.len());
         let mut columns = Columns::default();
         for indices in Vec::from_iter(0..self.files.len()).chunks(16 * threads) {
-            for (file, schema, notes, stored) in concurrently(indices, threads, open)? {
+            for opened in concurrently(indices, threads, open)? {
+                let opened = opened.map_err(|error| columns.damaged.push(error));
+                let Ok((mut file, schema, notes, stored)) = opened else {
+                    continue;
+                };
+                file.index = files.len();
                 check(&schema).map_err(|error| error.in_file(&file.path))?;
                 columns.add(&schema, notes);
                 match &mut columns.stored {
@@ -298,7 +314,10 @@ impl Listing {
                 files.push(file);
             }
         }
-        Ok((files, columns))
+        match columns.damaged.first() {
+            Some(error) if files.is_empty() => Err(error.clone()),
+            _ => Ok((files, columns)),
+        }
     }
 
     fn glob(storage: &Storage, path: &Path, also: Accept) -> Result<Self> {

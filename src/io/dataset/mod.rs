@@ -11,11 +11,13 @@ mod hidden;
 mod listing;
 mod mirror;
 mod mixed;
+mod narrow;
 mod notes;
 mod pandas;
 mod partition;
 mod pieces;
 mod reader;
+mod several;
 mod stored;
 mod tables;
 mod tensors;
@@ -30,6 +32,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatchIterator, RecordBatchReader};
 use arrow_schema::{Schema, SchemaRef};
 
+use self::narrow::Selection;
 use self::notes::Notes;
 use self::partition::Partition;
 use self::stored::{GroupSize, Stored};
@@ -37,7 +40,8 @@ use super::Format;
 use super::fields::ColumnKey;
 use super::read::{ReadOptions, Seen};
 use crate::column::schema_metadata::drop_stale_metadata;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::unpack::nested_columns::NestedColumns;
 use crate::unpack::{LossKind, Report};
 
 pub use listing::Listing;
@@ -73,7 +77,9 @@ struct Inner {
     /// The name of each column of the schema, as [`column_keys`] gives it.
     keys: Vec<ColumnKey>,
     facts: Arc<Facts>,
+    /// The directories whose every data file was taken, and the files that were then left out.
     directories: Vec<PathBuf>,
+    nested: Arc<NestedColumns>,
     /// The most rows in a batch.
     batch_rows: usize,
 }
@@ -91,6 +97,8 @@ struct Facts {
     stored: Stored,
     /// The native fields that have another type than their files gave them, by their dotted paths.
     settled: Vec<(LossKind, String)>,
+    /// Why each file that was left out could not be opened.
+    damaged: Vec<Error>,
 }
 
 /// One file of a [`Dataset`].
@@ -103,6 +111,7 @@ pub struct DatasetFile {
     format: Format,
     seen: Seen,
     row_groups: Arc<[GroupSize]>,
+    selection: Option<Selection>,
 }
 
 impl DatasetFile {
@@ -131,9 +140,9 @@ impl DatasetFile {
         self.format
     }
 
-    /// The number of rows.
+    /// The number of rows that are read.
     pub fn num_rows(&self) -> u64 {
-        self.seen.rows
+        (self.selection.as_ref()).map_or(self.seen.rows, |selection| selection.count)
     }
 
     /// The size as stored.
@@ -172,6 +181,9 @@ impl Dataset {
                 || rests.any(|rest| rest.is_empty() || rest.starts_with(['@', '.']))
         };
         let mut report = Report::default();
+        for file in facts.damaged.iter().filter_map(Error::file) {
+            report.note(LossKind::DamagedFile, &file.to_string_lossy(), 1);
+        }
         for (kind, path) in &facts.settled {
             report.note(*kind, path, is_read(path).into());
         }
@@ -215,6 +227,11 @@ impl Dataset {
     /// The files, in natural order: `x-2` comes before `x-10`.
     pub fn files(&self) -> &[DatasetFile] {
         &self.0.files
+    }
+
+    /// The error of each file that [`ReadOptions::with_skip_damaged_files`] has left out.
+    pub fn damaged_files(&self) -> &[Error] {
+        &self.0.facts.damaged
     }
 
     /// The paths of the files, and of the directories whose every data file is among them.

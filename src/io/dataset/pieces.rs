@@ -4,7 +4,7 @@
 //! follow from the footers alone. A file can only be read from its start, so each piece of it gets
 //! the reader from the piece before, and hands it on as soon as it has its own rows.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
@@ -86,7 +86,11 @@ impl Piece {
             }
             let (batch, bytes) = ahead.pop_front()?;
             held = held.saturating_sub(bytes);
-            Some(batch)
+            // The reader has gone on to the next piece by now, so other workers do not wait for this.
+            Some(batch.and_then(|batch: PieceBatch| {
+                let rows = batch.rows.with_cells_cut()?;
+                Ok(PieceBatch { rows, ..batch })
+            }))
         })
     }
 }
@@ -157,7 +161,11 @@ impl Dataset {
 
     /// Tells about how many bytes the columns of this dataset have in a row group, once decoded.
     fn estimator(&self) -> impl Fn(GroupSize) -> f64 + Copy + use<> {
-        let share = self.0.facts.stored.share_of(&self.0.keys);
+        let share = self
+            .0
+            .facts
+            .stored
+            .share_of(&HashSet::<_>::from_iter(self.stored_keys()));
         // A job that limits the rows of a batch makes a full batch of that many.
         let least_per_row = self.0.options.batch_bytes as f64 / self.0.batch_rows as f64;
         move |group| (group.bytes * share).max(group.rows as f64 * least_per_row)

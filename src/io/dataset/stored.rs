@@ -1,6 +1,6 @@
 //! How the Parquet files of a dataset store their columns, which decides what can be copied.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field};
@@ -125,13 +125,13 @@ impl Stored {
     }
 
     /// The part of all bytes that these columns have.
-    pub(super) fn share_of(&self, keys: &[ColumnKey]) -> f64 {
+    pub(super) fn share_of(&self, keys: &HashSet<ColumnKey>) -> f64 {
         // Whole numbers, so that the order of the sum does not show in the output.
         let all: u128 = self.columns.values().map(|c| c.bytes as u128).sum();
         let chosen = keys.iter().filter_map(|key| self.columns.get(key));
         match all {
             0 => 1.0,
-            _ => chosen.map(|column| column.bytes).sum::<f64>() / all as f64,
+            _ => chosen.map(|column| column.bytes as u128).sum::<u128>() as f64 / all as f64,
         }
     }
 }

@@ -42,9 +42,10 @@ const BATCH_ROWS: usize = 8192;
 /// What to read, and in what portions.
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
-    pub(super) columns: Option<Vec<String>>,
+    pub(crate) columns: Option<Vec<String>>,
     pub(crate) pickled: Vec<String>,
     pub(super) batch_bytes: usize,
+    pub(super) skips_damaged_files: bool,
     pub(crate) storage: Storage,
 }
 
@@ -61,6 +62,7 @@ impl ReadOptions {
             columns: None,
             pickled: Vec::new(),
             batch_bytes: 8 << 20,
+            skips_damaged_files: false,
             storage: Storage::default(),
         }
     }
@@ -84,6 +86,14 @@ impl ReadOptions {
         self
     }
 
+    /// Sets whether a dataset leaves out the files that are empty, cut short or damaged where their
+    /// schema is. [`Dataset::damaged_files`](super::Dataset::damaged_files) and the report of any
+    /// job list them. Damage that shows only in a file's rows is an error in any case.
+    pub fn with_skip_damaged_files(mut self, skip: bool) -> Self {
+        self.skips_damaged_files = skip;
+        self
+    }
+
     /// Looks every path up in `file_system`.
     pub fn with_file_system(mut self, file_system: Arc<dyn FileSystem>) -> Self {
         self.storage = Storage::of_file_system(file_system);
@@ -92,7 +102,7 @@ impl ReadOptions {
 
     /// Takes every path for a key of `store`. A `scheme://bucket/` in front of it is ignored.
     ///
-    /// Without this, an `s3://` path gets a client from the `AWS_` variables. Requests run on a
+    /// Without this, an address such as `s3://` gets a client from the environment. Requests run on a
     /// runtime of this crate's while the caller blocks, so async code should use `spawn_blocking`.
     ///
     /// ```
@@ -197,6 +207,8 @@ pub(crate) struct OpenFile {
     pub(crate) source: Arc<dyn Source>,
     /// Every column, as it would be read.
     pub(crate) schema: Schema,
+    /// For the row groups of a Parquet file, whether each is passed over. Those past its end are read.
+    pub(super) skipped_groups: Vec<bool>,
 }
 
 impl OpenFile {
@@ -252,6 +264,7 @@ impl OpenFile {
         let schema = ragged::restore_schema(&schema)?;
         Ok(Self {
             path: None,
+            skipped_groups: Vec::new(),
             options: options.clone(),
             schema: drop_stale_metadata(schema, &contents.schema),
             contents,
@@ -325,6 +338,7 @@ impl OpenFile {
             Body::Parquet(footer, units) => {
                 units.check(footer, &columns)?;
                 let mut scan = parquet::Scan::new(source, footer.clone(), schema, &columns, bytes)?;
+                scan.skipped.clone_from(&self.skipped_groups);
                 Ok(Box::new(move || scan.next()) as Batches)
             }
             Body::Ipc(frames) => Ok(ipc::scan(source, frames.clone(), schema, columns, bytes)),

@@ -91,6 +91,8 @@ pub(super) struct Scan {
     /// The type that each byte string of the output must have, in schema order.
     string_types: Vec<DataType>,
     batch_bytes: usize,
+    /// For the first row groups, whether each is passed over.
+    pub(super) skipped: Vec<bool>,
     next_group: usize,
     /// The first row group of which the source has not been told.
     unannounced: usize,
@@ -136,6 +138,7 @@ impl Scan {
             string_types: Vec::from_iter(strings.iter().map(|(_, f)| f.data_type().clone())),
             footer,
             batch_bytes,
+            skipped: Vec::new(),
             next_group: 0,
             unannounced: 0,
             group: None,
@@ -174,8 +177,9 @@ impl Scan {
         let (mut ranges, mut bytes) = (Vec::new(), 0u64);
         for group in &self.footer.metadata.row_groups()[self.next_group..] {
             let known = ranges.len();
+            let is_read = self.skipped.get(self.unannounced) != Some(&true);
             for (leaf, chunk) in group.columns().iter().enumerate() {
-                if self.mask.leaf_included(leaf) {
+                if is_read && self.mask.leaf_included(leaf) {
                     let (start, len) = chunk.byte_range();
                     ranges.push(start..start.saturating_add(len));
                     bytes = bytes.saturating_add(len);
@@ -199,7 +203,7 @@ impl Scan {
         self.next_group += 1;
         let group = self.footer.metadata.row_group(index);
         let rows = group.num_rows() as usize;
-        if rows == 0 {
+        if rows == 0 || self.skipped.get(index) == Some(&true) {
             return Ok(());
         }
         let chunks = group.columns().iter().enumerate();

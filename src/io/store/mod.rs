@@ -72,7 +72,7 @@ pub(super) enum Found {
 /// Decides, by its relative path, whether a listing takes a file or enters a directory.
 type Filter<'a> = &'a dyn Fn(&Path, Kind) -> bool;
 
-/// The storage that the caller gave. Without one, a path is an `s3://` address or a local path.
+/// The storage that the caller gave. Without one, a path is an address or a local path.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Storage(Option<Remote>);
 
@@ -86,12 +86,23 @@ impl Storage {
         Self(Some(Remote::Objects(store)))
     }
 
+    /// Whether the caller gave none.
+    pub(super) fn is_default(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// `None` if `path` is local.
     fn remote(&self, path: &Path) -> Result<Option<Remote>> {
         match (&self.0, split_url(path)) {
             (Some(_), _) | (None, None) => Ok(self.0.clone()),
             #[cfg(feature = "object-store")]
-            (None, Some(url)) if url.is_s3() => Ok(Some(Remote::Objects(object::s3_client(url)?))),
+            (None, Some(url)) if let Some(service) = url.service() => {
+                let client = object::client(service, url)?;
+                Ok(Some(match service {
+                    url::Service::Web => Remote::Web(client),
+                    _ => Remote::Objects(client),
+                }))
+            }
             (None, Some(url)) => Err(url.unsupported()),
         }
     }

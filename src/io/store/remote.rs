@@ -17,6 +17,9 @@ pub(super) enum Remote {
     FileSystem(Arc<dyn FileSystem>),
     #[cfg(feature = "object-store")]
     Objects(Arc<dyn object_store::ObjectStore>),
+    /// One file on a web server, whatever the path.
+    #[cfg(feature = "object-store")]
+    Web(Arc<dyn object_store::ObjectStore>),
 }
 
 /// The answer to a read.
@@ -34,6 +37,10 @@ impl Remote {
             Self::FileSystem(files) => Ok(files.size(&path_text(path)?)?),
             #[cfg(feature = "object-store")]
             Self::Objects(store) => object::size(&**store, path),
+            #[cfg(feature = "object-store")]
+            Self::Web(_) if path_text(path)?.ends_with('/') => Err(object::web::cannot_list()),
+            #[cfg(feature = "object-store")]
+            Self::Web(file) => object::web::size(&**file),
         }
     }
 
@@ -43,6 +50,12 @@ impl Remote {
             Self::FileSystem(files) => files.list(&path_text(directory)?)?,
             #[cfg(feature = "object-store")]
             Self::Objects(store) => object::list(&**store, directory)?,
+            #[cfg(feature = "object-store")]
+            Self::Web(_) if path_text(directory)?.contains('*') => {
+                return Err(object::web::cannot_list());
+            }
+            #[cfg(feature = "object-store")]
+            Self::Web(_) => return Err(super::not_found()),
         };
         Ok(files
             .into_iter()
@@ -59,6 +72,8 @@ impl Remote {
             }),
             #[cfg(feature = "object-store")]
             Self::Objects(store) => object::read(&**store, path, range),
+            #[cfg(feature = "object-store")]
+            Self::Web(file) => object::read(&**file, Path::new(""), range),
         }
     }
 

@@ -44,6 +44,7 @@ pub fn inspect_checkpoint(checkpoint: &Checkpoint) -> Result<Inspection> {
             ..ObjectColumn::default()
         }],
         tensors: Some(checkpoint.tensors()?.iter().map(entry).collect()),
+        counted_rows: None,
         plan: Summary::new().plan(),
     })
 }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "checkpoint")]
 mod checkpoint;
+mod fields;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -9,8 +10,10 @@ use std::fmt::{self, Write};
 use arrow_schema::Field;
 use serde::Serialize;
 
+use self::fields::FieldTree;
 use super::infer::scan_objects;
-use crate::column::nested::{find_fields, is_object};
+use super::unpack::read_dataset;
+use crate::column::nested::{find_fields, holds_objects, is_object};
 use crate::column::tensor_type::{canonical_field, is_tensor};
 use crate::error::{Printable, Result, pretty_json};
 use crate::io::Dataset;
@@ -19,7 +22,7 @@ use crate::pickle::Graph;
 use crate::unpack::report::shortened;
 use crate::unpack::types::Type;
 use crate::unpack::{Options, Plan, Summary};
-use crate::{PickledObjectArray, PickledObjectType};
+use crate::{OnError, PickledObjectArray, PickledObjectType};
 
 #[cfg(feature = "checkpoint")]
 pub use checkpoint::inspect_checkpoint;
@@ -32,6 +35,9 @@ const OTHERS: &str = "(others)";
 const SHOWN_COLUMNS: usize = 40;
 const SHOWN_CLASSES: usize = 8;
 const SHOWN_TENSORS: usize = 20;
+/// Nulls are counted in this many rows, or in fewer whose cells have about this many bytes.
+const COUNTED_ROWS: u64 = 1_000_000;
+const COUNTED_BYTES: u64 = 128 << 20;
 
 /// What a dataset holds. It displays as one screen of text.
 #[derive(Clone, Debug, Serialize)]
@@ -46,6 +52,9 @@ pub struct Inspection {
     tensors: Option<Vec<TensorEntry>>,
     #[serde(skip)]
     plan: Plan,
+    /// In how many rows nulls were counted, if not in all.
+    #[serde(skip)]
+    counted_rows: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -70,6 +79,8 @@ struct ObjectColumn {
     /// The most frequent first.
     classes: Vec<Class>,
     unpacks_to: String,
+    #[serde(skip)]
+    fields: Option<FieldTree>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -175,7 +186,10 @@ pub fn inspect(
     let plan = summary.plan();
     let object_column = |(path, _): (Vec<String>, _)| {
         let parts = Vec::from_iter(seen.iter().filter_map(|part| part.get(&path)));
-        ObjectColumn::new(plan.describe(&path).unwrap_or_default(), path, &parts)
+        ObjectColumn {
+            fields: plan.tree(&path).map(FieldTree::new),
+            ..ObjectColumn::new(plan.describe(&path).unwrap_or_default(), path, &parts)
+        }
     };
     let column = |field: &Field| Column {
         name: field.name().clone(),
@@ -193,6 +207,7 @@ pub fn inspect(
             .map(object_column)
             .collect(),
         tensors: None,
+        counted_rows: None,
         plan,
     })
 }
@@ -220,6 +235,7 @@ impl ObjectColumn {
             trailing_cells: parts.iter().map(|part| part.trailing_cells).sum(),
             classes,
             unpacks_to,
+            fields: None,
         }
     }
 }
@@ -246,6 +262,39 @@ impl Inspection {
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
+
+    /// Adds each field's share of nulls, and one of its values, to what is displayed. This unpacks
+    /// the first rows of `dataset`, which is the one that was inspected.
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read.
+    pub fn with_examples(mut self, dataset: &Dataset, options: &Options) -> Result<Self> {
+        let bytes: u64 = self.object_columns.iter().map(|c| c.total.bytes).sum();
+        if bytes == 0 {
+            return Ok(self);
+        }
+        let rows = (COUNTED_BYTES / (bytes / self.rows.max(1)).max(1)).clamp(1, COUNTED_ROWS);
+        self.counted_rows = (rows < self.rows).then_some(rows);
+        let schema = dataset.schema();
+        let columns = (0..schema.fields().len()).filter(|&at| holds_objects(schema.field(at)));
+        let first = dataset.project(&Vec::from_iter(columns))?.head(rows);
+        let tolerant = options.policy.with_on_error(OnError::Null);
+        let options = options.clone().with_policy(tolerant);
+        read_dataset(&first, &self.plan, &options, |_, batch| {
+            for ObjectColumn { column, fields, .. } in &mut self.object_columns {
+                let (is_it, Some(fields)) = (|path: &[&str], _: &Field| path == *column, fields)
+                else {
+                    continue;
+                };
+                visit_columns(&batch, &is_it, |_, field, array| {
+                    fields.seen.update(field, array)
+                })?;
+            }
+            Ok(())
+        })?;
+        Ok(self)
+    }
 }
 
 impl fmt::Display for Inspection {
@@ -265,6 +314,9 @@ impl fmt::Display for Inspection {
         list(f, "", objects, SHOWN_COLUMNS, |column| {
             format!("\n{column}")
         })?;
+        if let Some(rows) = self.counted_rows {
+            writeln!(f, "\nnulls are counted in the first {}", count(rows, "row"))?;
+        }
         let Some(tensors) = &self.tensors else {
             return Ok(());
         };
@@ -299,7 +351,10 @@ impl fmt::Display for ObjectColumn {
             let (cells, bytes) = (class.tally.cells, size(class.tally.bytes));
             format!("{cells:width$}  {bytes:>8}  {}", Printable(&class.class))
         })?;
-        write!(f, "  unpacks to {}", short(&self.unpacks_to))
+        match &self.fields {
+            Some(fields) => write!(f, "{fields}"),
+            None => write!(f, "  unpacks to {}", short(&self.unpacks_to)),
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 //! Files in an [`ObjectStore`].
 
+mod clients;
 mod output;
 mod request;
 mod s3;
 mod upload;
+pub(super) mod web;
 
 use std::ops::Range;
 use std::path::Path;
@@ -17,8 +19,8 @@ use super::remote::{Fetched, path_text};
 use super::{hash_of, is_hidden, split_url};
 use crate::error::{Error, Result};
 
+pub(super) use clients::client;
 pub(super) use output::ObjectOutput;
-pub(super) use s3::s3_client;
 pub(super) use upload::put;
 
 /// The key of a path, which may have `scheme://bucket/` in front.

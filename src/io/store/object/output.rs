@@ -51,7 +51,8 @@ impl ObjectOutput {
         mut target: Target,
         inputs: &[PathBuf],
     ) -> Result<Self> {
-        let bucket_of = |path: &Path| split_url(path).map(|url| url.bucket.to_owned());
+        let bucket_of =
+            |path: &Path| split_url(path).map(|url| (url.service(), url.bucket.to_owned()));
         let bucket = bucket_of(&target.path);
         target.path = key(&target.path)?.as_ref().into();
         for input in inputs.iter().filter(|input| bucket_of(input) == bucket) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Int64Array, StringArray, TimestampMicrosecondArray, UInt64Array,
     new_null_array,
@@ -22,26 +23,35 @@ use crate::{Cell, PickledObjectArray, PickledObjectType};
 ///
 /// A null cell gives null. So does a missing path, except for `Contains`, and a part of another type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Accessor {
+#[non_exhaustive]
+pub enum Accessor {
+    /// An int that fits 64 bits.
     Int,
+    /// A number, as a float.
     Float,
+    /// A `str`.
     Str,
+    /// A bool.
     Bool,
     /// What a datetime's own clock shows, to the microsecond.
     LocalTime,
+    /// Any value, as plain JSON.
     Json,
     /// The part as a pickle of its own.
     Object,
+    /// Whether the cell has the path.
     Contains,
     /// Python's `len`.
     Length,
+    /// The name of the class, with its module.
     Class,
+    /// The value as Python shows it.
     Repr,
 }
 
 impl Accessor {
     /// The field of the answers.
-    pub(super) fn field(self, name: &str) -> Field {
+    pub fn field(self, name: &str) -> Field {
         let plain = |data_type| Field::new(name, data_type, true);
         match self {
             Self::Int | Self::Length => plain(DataType::Int64),
@@ -53,17 +63,52 @@ impl Accessor {
             Self::Object => PickledObjectType::field(name),
         }
     }
+
+    /// An answer for each row of `objects`. `paths` is text: one [path](ValuePath) for all rows, or
+    /// one for each. Bad cells that `options` make null are counted in `report`.
+    ///
+    /// This is for an engine that hands over rows from the middle of a query, so no error has a row.
+    ///
+    /// # Errors
+    ///
+    /// If a path is malformed, or a cell is bad and `options` do not make it null.
+    pub fn apply(
+        self,
+        objects: &PickledObjectArray,
+        paths: &dyn Array,
+        options: &Options,
+        report: &mut Report,
+    ) -> Result<ArrayRef> {
+        if paths.len() != 1 && paths.len() != objects.len() {
+            return Err(Error::invalid_argument("expected one path, or one a row"));
+        }
+        let texts = arrow_cast::cast(paths, &DataType::Utf8)?;
+        let texts = texts.as_string::<i32>();
+        let mut query = Query { options, report };
+        let answers = match texts.iter().next().flatten() {
+            Some(first) if texts.iter().all(|text| text == Some(first)) => {
+                query.apply(self, objects, &first.parse()?)
+            }
+            _ => {
+                let paths = texts.iter().map(|text| text.map(str::parse).transpose());
+                let paths = paths.collect::<Result<Vec<_>>>()?;
+                query.apply_each(self, objects, paths.iter().cycle().take(objects.len()))
+            }
+        };
+        report.map_error(Error::without_row);
+        answers.map_err(Error::without_row)
+    }
 }
 
 /// Applies accessors. Bad cells that `options` make null are counted in `report`.
-pub(super) struct Query<'a> {
-    pub(super) options: &'a Options,
-    pub(super) report: &'a mut Report,
+pub(crate) struct Query<'a> {
+    pub(crate) options: &'a Options,
+    pub(crate) report: &'a mut Report,
 }
 
 impl Query<'_> {
     /// An answer for each row.
-    pub(super) fn apply(
+    pub(crate) fn apply(
         &mut self,
         accessor: Accessor,
         objects: &PickledObjectArray,
@@ -113,7 +158,7 @@ impl Query<'_> {
     }
 
     /// As [`apply`](Self::apply), with a path for each row. A row without one gives null.
-    pub(super) fn apply_each<'p>(
+    pub(crate) fn apply_each<'p>(
         &mut self,
         accessor: Accessor,
         objects: &PickledObjectArray,
