@@ -21,8 +21,12 @@ mod cost;
 mod data;
 mod enums;
 mod instance;
+#[allow(dead_code)]
+pub(crate) mod lowered;
 mod ndarray;
 mod pydantic;
+#[allow(dead_code)]
+pub(crate) mod recipe;
 mod reduction;
 mod repeats;
 mod repr;
@@ -32,6 +36,7 @@ pub(crate) mod types;
 mod view;
 pub(crate) mod walk;
 pub(crate) mod write;
+#[allow(dead_code)]
 pub(crate) mod write_numpy;
 
 pub use class::Name;
@@ -39,7 +44,9 @@ pub(crate) use data::{Data, Formatted, Leaf, Leaves, Plain, RichRecord};
 pub use enums::Enum;
 pub(crate) use instance::CLASS;
 pub use instance::{Fields, Instance};
+pub(crate) use lowered::Lowered;
 pub use ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};
+pub(crate) use recipe::{Recipe, Recipes};
 pub(crate) use repeats::{as_assigned, has_repeats};
 pub(crate) use repr::write_repr;
 pub(crate) use repr_text::FloatText;
