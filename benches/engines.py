@@ -74,7 +74,7 @@ def in_duckdb(records: str, threads: int) -> Rivals:
     def answer(rows: Any, field: str) -> Answer:
         # Under WHERE, DuckDB would call the function a second time for each row that passes.
         totals = "count(*) filter (where lat > 0), avg(lat) filter (where lat > 0)"
-        count, mean = rows.select(f"{field} as lat").aggregate(totals).fetchone()
+        [(count, mean)] = rows.select(f"{field} as lat").aggregate(totals).fetchall()
         return count, mean
 
     def of_cells(field: str) -> Callable[[], Answer]:

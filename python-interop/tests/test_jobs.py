@@ -74,7 +74,10 @@ def test_columns_left_pickled_load_safely_even_with_ray_imported(corpus, case):
     import ray.data  # noqa: F401
 
     table = ap.read_table(corpus / "ray" / case, unpack=False)
-    assert "Detection(" in repr(table.to_pylist())
+    value = table.to_pylist()[0]
+    while isinstance(value, dict | list):
+        value = [*(value.values() if isinstance(value, dict) else value)][-1]
+    assert isinstance(value, ap.Record)
     assert (
         ap.unpack(table.slice(1)).to_pylist()
         == (ap.read_table(corpus / "ray" / case).to_pylist()[1:])

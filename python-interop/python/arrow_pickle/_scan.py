@@ -93,7 +93,7 @@ class Scan:
         passes: Callable[[pa.RecordBatch], pa.Array],
         limit: int | None = None,
     ) -> Self:
-        """The rows that pass by their values in `columns`, which are read now, as far as `limit`."""
+        """The rows that pass by their values in `columns`, which are read now, up to `limit`."""
         job = dataclasses.replace(self.job, keep_pickles=False, on_report=None, is_stream=True)
         is_native = all(name in self.native for name in columns)
         tested = dataclasses.replace(self, plan=None if is_native else self.plan, job=job)
