@@ -21,7 +21,7 @@ import pytest
 
 import arrow_pickle as ap
 from ray import cloudpickle
-from unpacking import pairs, Raw, object_table, write_objects
+from unpacking import Raw, object_table, pairs, write_objects
 
 
 class Stats:

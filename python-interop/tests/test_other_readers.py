@@ -31,7 +31,9 @@ def test_png_files_hold_the_same_images_and_come_back(cli, tmp_path):
     assert table["obj"].type == pa.struct({"bytes": pa.binary(), "path": pa.string()})
     features = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]
     assert features == {"obj": {"_type": "Image"}}
-    files = [row and Image.open(io.BytesIO(row["bytes"])).copy() for row in table["obj"].to_pylist()]
+    files = [
+        row and Image.open(io.BytesIO(row["bytes"])).copy() for row in table["obj"].to_pylist()
+    ]
     assert_same(files, images)
     assert_same(loads(ap.pack(table, restore=True)["obj"]), images)
 

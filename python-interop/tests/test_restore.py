@@ -117,7 +117,12 @@ COLUMNS = {
     "own state": [app.Stateful("text")],
     "exceptions": [ValueError("a"), KeyError("b")],
     "calls": [(range(1, 9, 2), slice(1, None))],
-    "several classes": [app.Plain(1, None), app.Other(2, "x"), app.Slotted(3), {"error": "timeout"}],
+    "several classes": [
+        app.Plain(1, None),
+        app.Other(2, "x"),
+        app.Slotted(3),
+        {"error": "timeout"},
+    ],
     "mixed": [1, 0.5, "a", b"b", True, [1, "a"], {"k": 1}, NOON, None, np.ones(2), np.arange(2)],
     "frames": [pd.DataFrame({"a": np.arange(n, dtype="i4"), "s": ["x"] * n}) for n in (2, 1)],
     "other libraries": [(array.array("h", [1, 2]), re.compile("a+", re.I))],

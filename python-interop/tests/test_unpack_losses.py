@@ -72,7 +72,10 @@ CASES = {
     "pytz": ([pytz.timezone("US/Eastern").localize(TWICE), None], {}),
     "pytz_pinned": ([TWICE.replace(tzinfo=pytz.timezone("US/Eastern")), None], {"wall_clock": 1}),
     "zone_name": (
-        [TWICE.replace(tzinfo=dt.timezone(dt.timedelta(hours=1), "CET")), TWICE.replace(tzinfo=dt.UTC)],
+        [
+            TWICE.replace(tzinfo=dt.timezone(dt.timedelta(hours=1), "CET")),
+            TWICE.replace(tzinfo=dt.UTC),
+        ],
         {"time_zone": 1},
     ),
     "pandas_times": ([pd.Timestamp(TWICE), TWICE], {"python_type": 1}),

@@ -21,6 +21,7 @@
 //! # Ok::<(), arrow_pickle::Error>(())
 //! ```
 
+pub(crate) mod accessor;
 mod block;
 mod classes;
 mod descriptions;
@@ -32,6 +33,8 @@ pub(crate) mod item;
 pub(crate) mod kind;
 mod lookup;
 mod loss;
+#[cfg(feature = "parquet")]
+pub(crate) mod nested_columns;
 mod opaque;
 mod options;
 mod path;
@@ -42,6 +45,7 @@ pub(crate) mod provenance;
 mod ray_tensors;
 mod reader;
 pub(crate) mod report;
+mod tree;
 pub(crate) mod types;
 pub(crate) mod unpacker;
 
@@ -55,6 +59,7 @@ pub use crate::jobs::{
     infer::summarize_dataset,
     unpack::{read_dataset, read_with_reports, unpack_dataset},
 };
+pub use accessor::Accessor;
 pub use classes::Classes;
 pub use extract::Extractor;
 pub use fields::{CLASS_KEY, KEY_KEY, KINDS_KEY, VALUES_KEY};
@@ -67,4 +72,5 @@ pub use path_check::PathCheck;
 pub use plan::Plan;
 pub use reader::UnpackReader;
 pub use report::{Loss, Report};
+pub use tree::Branch;
 pub use unpacker::{Unpacker, unpack};

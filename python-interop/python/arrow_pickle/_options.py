@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 from ._classes import Classes, describe
+from ._display import report_html
 from ._errors import Error, InvalidArgumentError, warn_of_bad_cells, warn_of_losses
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -57,6 +58,9 @@ class Report:
 
     def __str__(self) -> str:
         return self._text
+
+    def _repr_html_(self) -> str:
+        return report_html(self)
 
 
 OnReport: TypeAlias = Callable[[Report], object] | None

@@ -236,7 +236,17 @@ def unpack_batch(
     """
     if not isinstance(batch, pa.Table):
         raise InvalidArgumentError('unpack_batch needs map_batches(..., batch_format="pyarrow")')
-    return _jobs.unpack(batch, pickled=pickled, plan=plan, classes=classes, mixed=mixed, images=images, plain=plain, on_error=on_error, limits=limits)
+    return _jobs.unpack(
+        batch,
+        pickled=pickled,
+        plan=plan,
+        classes=classes,
+        mixed=mixed,
+        images=images,
+        plain=plain,
+        on_error=on_error,
+        limits=limits,
+    )
 
 
 def infer_plan(
