@@ -1,6 +1,6 @@
 //! `arrow-pickle unpack`.
 
-use std::path::{PathBuf, absolute};
+use std::path::{Path, PathBuf, absolute};
 
 use super::args::{Errors, Inference, Output, Source, load};
 use super::report::{self, BadCells, Outcome};

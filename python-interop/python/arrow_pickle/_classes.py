@@ -71,7 +71,7 @@ def _is_json(value: object) -> bool:
 
 
 def _defined_in(namespace: object, module: str, seen: set[type]) -> Iterator[type]:
-    """The classes of a module or a class, with those inside them. A package has its submodules' too."""
+    """The classes that a module or a class has from `module` or below it, and those inside."""
     for value in list(vars(namespace).values()):
         if isinstance(value, type) and value not in seen:
             seen.add(value)
