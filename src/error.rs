@@ -225,6 +225,12 @@ impl Error {
         self
     }
 
+    /// Turns an offset within some bytes into one within what they are part of.
+    pub(crate) fn after_bytes(mut self, earlier_bytes: usize) -> Self {
+        self.0.offset = self.0.offset.map(|offset| offset + earlier_bytes as u64);
+        self
+    }
+
     /// Puts a key or an attribute in front of the path.
     pub(crate) fn under_key(mut self, key: &str) -> Self {
         let step = match key.char_indices().nth(MAX_ERROR_KEY_CHARS) {

@@ -5,10 +5,12 @@ use super::containers::{container, not_audited};
 use super::judge::{Judge, storage_ids};
 use super::outline::outline;
 use super::report::{Place, Report, Tally, Verdict};
+use super::sequels::check_not_opcodes;
 use crate::column::CellPolicy;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Budget;
-use crate::pickle::{Decoder, Graph};
+use crate::pickle::Decoder;
+use crate::python::types::joblib::WRAPPERS;
 
 /// Collects what a load of pickles, columns and files would import and call.
 ///
@@ -29,6 +31,8 @@ pub struct Auditor {
     pub(super) decoder: Decoder,
     pub(super) pickled: Vec<String>,
     pub(super) tally: Tally,
+    /// Whether some pickle has imported anything.
+    met_names: bool,
 }
 
 /// What would load a pickle, and so what its persistent ids mean.
@@ -100,7 +104,42 @@ impl Auditor {
                 rest = &rest[len..];
             }
         });
-        outcome.or_else(|error| self.add_error(container(bytes).map_or(error, not_audited)))
+        outcome.or_else(|error| self.add_error(container(bytes, bytes.len() as u64).map_or(error, not_audited)))
+    }
+
+    /// Audits a file of one or more pickles. Unlike in a cell, a second pickle is no finding, unless
+    /// what it does depends on how the file is read.
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+    pub(crate) fn add_pickle_file(&mut self, bytes: &[u8]) -> Result<()> {
+        let mut budget = self.policy.limits().budget(bytes.len());
+        let (mut ends, mut has_names) = (Vec::new(), false);
+        loop {
+            let start = ends.last().copied().unwrap_or(0);
+            match self.with_nested(&bytes[start..], Loader::Pickle, &mut budget) {
+                Ok(len) => ends.push(start + len),
+                Err(error) if start == 0 => {
+                    self.tally.report.pickles += 1;
+                    return self.add_error(container(bytes, bytes.len() as u64).map_or(error, not_audited));
+                }
+                Err(_) => break,
+            }
+            self.tally.report.pickles += 1;
+            has_names |= std::mem::take(&mut self.met_names);
+            if ends.last() == Some(&bytes.len()) {
+                if ends.len() == 1 || !has_names || self.are_clean_with_one_memo(bytes, &ends) {
+                    return Ok(());
+                }
+                break;
+            }
+        }
+        self.tally.note(Verdict::TrailingBytes, "bytes after STOP", 0);
+        Ok(())
+    }
+
+    /// Another auditor that has seen nothing.
+    pub(super) fn with_same_options(&self) -> Self {
+        let trusted = self.trusted.clone();
+        Self { trusted, ..Self::new() }.with_policy(self.policy)
     }
 
     /// Counts an error, adds the current place to it, and gives it back unless the audit goes on.
@@ -135,7 +174,9 @@ impl Auditor {
         nested: &mut Vec<Vec<u8>>,
     ) -> Result<usize> {
         // Python runs each opcode as it reads it, so those before a fault count.
-        let (graph, decoded) = self.decoder.decode_until_fault(bytes);
+        let mut gaps = Vec::new();
+        let (graph, decoded) = self.decoder.decode_with_arrays(bytes, WRAPPERS, &mut gaps);
+        self.met_names |= graph.imports().next().is_some();
         let mut judge = Judge {
             trusted: &self.trusted,
             tally: &mut self.tally,
@@ -143,23 +184,18 @@ impl Auditor {
             nested,
         };
         let judged = judge.judge(&graph);
-        if has_joblib_arrays(&graph) {
-            return Err(not_audited("a joblib file of arrays"));
+        decoded.map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => error.context("not audited"),
+            _ => error,
+        })?;
+        judged?;
+        if let Some(first) = gaps.first() {
+            check_not_opcodes(bytes, first.range.start)?;
         }
-        decoded.and(judged)?;
-        let (len, ids) = outline(bytes)?;
+        let (len, ids) = outline(bytes, &gaps)?;
         if ids > 0 && (loader == Loader::Pickle || ids > storage_ids(&graph)) {
             self.tally.note(Verdict::PersistentId, "persistent id", 0);
         }
         Ok(len)
     }
-}
-
-/// joblib puts the data of its arrays between the opcodes or in other files, and an array of objects
-/// is another pickle there. So its loader runs other opcodes than those that `pickle` would.
-fn has_joblib_arrays(graph: &Graph<'_>) -> bool {
-    let mut globals = graph.imports().filter_map(|import| import.as_global());
-    globals.any(|global| {
-        global.name().ends_with("ArrayWrapper") && global.module().contains("joblib.numpy_pickle")
-    })
 }

@@ -1,8 +1,9 @@
-//! The formats that can hold pickles and that an audit does not read.
+//! The formats that can hold pickles, by their first bytes.
 
 use crate::error::Error;
+use crate::tensor::element_count;
+use crate::tensor::npy::{self, Header};
 
-pub(crate) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The error for input that is in such a format.
 pub(crate) fn not_audited(format: &str) -> Error {
@@ -11,16 +12,17 @@ pub(crate) fn not_audited(format: &str) -> Error {
     ))
 }
 
-/// The format that the first bytes of a file announce, if it is one that can hold pickles.
+/// The format that the first bytes of a file of `len` bytes announce, if it is one that can hold pickles.
 ///
 /// The name of the file has no say, since joblib and numpy also go by these bytes.
-pub(crate) fn container(head: &[u8]) -> Option<&'static str> {
-    const SIGNATURES: [(&[u8], &str); 22] = [
+pub(crate) fn container(head: &[u8], len: u64) -> Option<&'static str> {
+    const SIGNATURES: [(&[u8], &str); 23] = [
         (b"\x1f\x8b", "gzip-compressed data"),
         (b"\x1f\x9d", "data compressed by Unix compress"),
         (b"\xfd7zXZ", "xz-compressed data"),
         (b"\x5d\x00\x00", "lzma-compressed data"),
         (b"\x28\xb5\x2f\xfd", "zstd-compressed data"),
+        (b"\x50\x2a\x4d\x18", "zstd-compressed data"),
         (b"\x04\x22\x4d\x18", "lz4-compressed data"),
         (b"\xff\x06\x00\x00sNaPpY", "snappy-compressed data"),
         (b"\x78\x01", ZLIB),
@@ -46,8 +48,8 @@ pub(crate) fn container(head: &[u8]) -> Option<&'static str> {
         head.get(offset..)
             .is_some_and(|rest: &[u8]| rest.starts_with(bytes))
     };
-    if head.starts_with(NPY_MAGIC) {
-        return (!is_plain_npy(head)).then_some("a .npy array of objects");
+    if head.starts_with(npy::MAGIC) {
+        return (!is_plain_npy(head, len)).then_some("a .npy array of objects");
     }
     if matches!(head, [b'B', b'Z', b'h', b'1'..=b'9', ..]) {
         return Some("bzip2-compressed data");
@@ -73,44 +75,52 @@ fn is_text(head: &[u8]) -> bool {
     is_utf8 && !head.iter().any(is_control)
 }
 
-/// Whether the header of a `.npy` file rules out objects, which numpy stores as a pickle.
-///
-/// numpy evaluates the header as a Python literal, which can spell the object dtype in many ways.
-/// So only headers in the form that numpy itself writes pass.
-fn is_plain_npy(head: &[u8]) -> bool {
-    let header = match head[NPY_MAGIC.len()..] {
-        [1, _, a, b, ref rest @ ..] => rest.get(..usize::from(u16::from_le_bytes([a, b]))),
-        [2 | 3, _, a, b, c, d, ref rest @ ..] => {
-            rest.get(..u32::from_le_bytes([a, b, c, d]) as usize)
-        }
-        _ => None,
-    };
-    let Some(header) = header.and_then(|header| str::from_utf8(header).ok()) else {
+/// Whether a file of `len` bytes that starts with `head` is one `.npy` array without objects, which
+/// numpy would store as a pickle, and nothing more.
+fn is_plain_npy(head: &[u8], len: u64) -> bool {
+    Header::parse(head).is_ok_and(|header| {
+        let width = header.dtype.width();
+        let count = element_count(&header.shape, width);
+        !header.dtype.has_objects() && count.is_ok_and(|n| (n * width) as u64 + header.len as u64 >= len)
+    })
+}
+
+/// Whether Python's `tarfile` would take the start of `file` for a header.
+#[cfg(any(feature = "checkpoint", feature = "parquet"))]
+pub(crate) fn is_tar(file: &[u8]) -> bool {
+    let Some(header) = file.first_chunk::<512>() else {
         return false;
     };
-    // Quotes cut the header into punctuation and strings, which take turns.
-    let pieces = Vec::from_iter(header.split('\''));
-    let is_punctuation = |piece: &str| {
-        let rest = piece.replace("True", "").replace("False", "");
-        let is_known = |c: char| c.is_ascii_digit() || "{}[](),: \n".contains(c);
-        !rest.trim().is_empty() && rest.chars().all(is_known)
-    };
-    let is_plain_dtype = |text: &str| match text.as_bytes() {
-        [b'<' | b'>' | b'|', b'M' | b'm', b'8', unit @ ..] => {
-            (unit.iter()).all(|byte| b"[]0123456789YMWDhmsunpfa".contains(byte))
+    let field = &header[148..156];
+    let stated = match field {
+        [0x80, digits @ ..] => digits.iter().fold(0, |n, &byte| n << 8 | i64::from(byte)),
+        [0xff, digits @ ..] => digits.iter().fold(-1, |n, &byte| n << 8 | i64::from(byte)),
+        _ => {
+            // As leniently as Python's `int`, which takes signs, spaces and underscores.
+            let text = field.iter().take_while(|&&byte| byte != 0);
+            let sign = if text.clone().any(|&b| b == b'-') {
+                -1
+            } else {
+                1
+            };
+            let digits = text.filter(|byte| matches!(byte, b'0'..=b'7'));
+            sign * digits.fold(0, |n, &byte| n << 3 | i64::from(byte - b'0'))
         }
-        [b'<' | b'>' | b'|', kind, size @ ..] => {
-            b"biufcSUV".contains(kind) && size.iter().all(u8::is_ascii_digit)
-        }
-        _ => false,
     };
-    let is_plain_string = |around: &[&str]| {
-        let (before, text, after) = (around[0], around[1], around[2]);
-        let is_key = after.starts_with(':') && matches!(text, "descr" | "fortran_order" | "shape");
-        let is_field_name = before.ends_with("[(") || before.ends_with("), (");
-        !text.contains('\\') && (is_key || is_field_name || is_plain_dtype(text))
-    };
-    pieces.len() % 2 == 1
-        && pieces.iter().step_by(2).all(|piece| is_punctuation(piece))
-        && pieces.windows(3).step_by(2).all(is_plain_string)
+    let rest = || header[..148].iter().chain(&header[156..]);
+    let unsigned: i64 = rest().map(|&byte| i64::from(byte)).sum();
+    let signed: i64 = rest().map(|&byte| i64::from(byte as i8)).sum();
+    [unsigned, signed].contains(&(stated - 256))
+}
+
+/// Refuses a file that is also a tar archive. `torch.load` tries that first, and would unpickle
+/// its members.
+#[cfg(any(feature = "checkpoint", feature = "parquet"))]
+pub(crate) fn refuse_tar(file: &[u8]) -> crate::Result<()> {
+    match is_tar(file) {
+        true => Err(Error::unsupported(
+            "the file starts with a tar header, and such tar archives cannot be audited",
+        )),
+        false => Ok(()),
+    }
 }

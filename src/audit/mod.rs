@@ -23,11 +23,14 @@ mod columns;
 pub(crate) mod containers;
 mod definitions;
 mod forms;
+#[cfg(feature = "parquet")]
+pub(crate) mod headless;
 mod judge;
 pub(crate) mod outline;
 mod permission;
 mod reach;
 mod report;
+mod sequels;
 pub(crate) mod sniff;
 // The features of a build decide which of these steps a job takes.
 #[allow(dead_code)]

@@ -38,9 +38,9 @@ impl Auditor {
         self.record(error)
     }
 
-    /// Audits a file that is nothing but pickles.
-    pub(crate) fn add_pickle_file(&mut self, bytes: &[u8]) -> Result<()> {
-        self.pickle(bytes, Loader::Pickle)
+    /// Says in which member of the current file all that is added from now on is.
+    pub(crate) fn enter_member(&mut self, member: Option<&str>) {
+        self.tally.place.member = member.map(str::to_owned);
     }
 
     /// Audits the pickles of a checkpoint, each with its name in the archive, and says whether
@@ -54,8 +54,12 @@ impl Auditor {
         if has_code {
             (self.tally).note(Verdict::EmbeddedCode, "(source code in the archive)", 0);
         }
+        let outer = self.tally.place.member.clone();
         for (member, pickle) in pickles {
-            self.tally.place.member = member;
+            self.tally.place.member = match (&outer, member) {
+                (Some(outer), Some(member)) => Some(format!("{outer}/{member}")),
+                (outer, member) => member.or_else(|| outer.clone()),
+            };
             self.pickle(&pickle, Loader::Torch)?;
         }
         Ok(self.tally.faults == faults)

@@ -17,24 +17,27 @@ pub(crate) enum Contents {
 }
 
 impl Contents {
-    #[allow(unsafe_code)]
     pub(crate) fn map(path: &Path) -> Result<Self> {
         if path.to_string_lossy().contains("://") && !path.exists() {
             return Err(crate::Error::unsupported(
-                "a checkpoint is read only from a local file, so download it first",
+                "this takes only a local file, and Input::open also a checkpoint in a store",
             ));
         }
-        let file = File::open(path)?;
+        Self::of_file(&File::open(path)?)
+    }
+
+    #[allow(unsafe_code)]
+    pub(crate) fn of_file(file: &File) -> Result<Self> {
         if !file.metadata()?.is_file() {
             return Err(crate::Error::invalid_argument(
                 "a checkpoint must be a regular file",
             ));
         }
         // SAFETY: the mapping is read-only. That no one changes the file while it is open cannot
-        // be enforced, and is a documented condition of `Checkpoint::open` and of
-        // `ManifestGroup::open`. A checkpoint lives long, so its pickle, whose text is validated
+        // be enforced, and is a documented condition of `Checkpoint::open`, of
+        // `ManifestGroup::open` and of reading pickle files. A checkpoint lives long, so its pickle, whose text is validated
         // once and then trusted, is copied out.
-        Ok(Self::Mapped(Arc::new(unsafe { Mmap::map(&file) }?)))
+        Ok(Self::Mapped(Arc::new(unsafe { Mmap::map(file) }?)))
     }
 
     /// Stops the pages that were read from counting as this process's memory.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -36,22 +36,25 @@ const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 ///
 /// If the file cannot be read.
 pub fn is_checkpoint(path: impl AsRef<Path>) -> Result<bool> {
-    let sniff = |path: &Path| -> Result<bool> {
-        let (mut file, mut head) = (File::open(path)?, Vec::new());
-        file.by_ref().take(512).read_to_end(&mut head)?;
-        if !head.starts_with(ZIP_MAGIC) {
-            return Ok(after_legacy_magic(&head).is_some());
-        }
-        let first_name = head.get(26..).and_then(|header| {
-            let ([low, high, _, _], rest) = header.split_first_chunk()?;
-            rest.get(..u16::from_le_bytes([*low, *high]).into())
-        });
-        let lists_pickle =
-            |zip: zip::ZipArchive<_>| zip.file_names_raw().any(|name| root_of(name).is_some());
-        Ok(first_name.and_then(root_of).is_some()
-            || zip::ZipArchive::new(std::io::BufReader::new(file)).is_ok_and(lists_pickle))
-    };
-    sniff(path.as_ref()).map_err(|error| error.in_file(path))
+    let found = File::open(&path).map_err(Error::from).and_then(starts_checkpoint);
+    found.map_err(|error| error.in_file(path))
+}
+
+/// As [`is_checkpoint`], for a file that is open at its start.
+pub(crate) fn starts_checkpoint(mut file: impl Read + Seek) -> Result<bool> {
+    let mut head = Vec::new();
+    file.by_ref().take(512).read_to_end(&mut head)?;
+    if !head.starts_with(ZIP_MAGIC) {
+        return Ok(after_legacy_magic(&head).is_some());
+    }
+    let first_name = head.get(26..).and_then(|header| {
+        let ([low, high, _, _], rest) = header.split_first_chunk()?;
+        rest.get(..u16::from_le_bytes([*low, *high]).into())
+    });
+    let lists_pickle =
+        |zip: zip::ZipArchive<_>| zip.file_names_raw().any(|name| root_of(name).is_some());
+    Ok(first_name.and_then(root_of).is_some()
+        || zip::ZipArchive::new(std::io::BufReader::new(file)).is_ok_and(lists_pickle))
 }
 
 /// How to open a [`Checkpoint`].
@@ -109,7 +112,7 @@ impl CheckpointOptions {
         self.load(Contents::Memory(Arc::new(bytes)), None)
     }
 
-    fn load(self, contents: Contents, path: Option<&Path>) -> Result<Checkpoint> {
+    pub(crate) fn load(self, contents: Contents, path: Option<&Path>) -> Result<Checkpoint> {
         let (pickle, storages) = match after_legacy_magic(contents.as_ref()) {
             Some(_) if self.strict => {
                 let how = "the strict profile does not take the legacy layout";

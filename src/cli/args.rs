@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::io::{Compression, Dataset, Input, ReadOptions, WriteOptions};
 use crate::jobs::driver::default_threads;
-use crate::unpack::Options;
+use crate::unpack::{Options, ValuePath};
 use crate::{Limits, OnError, Result};
 
 use super::report::note;
@@ -45,11 +45,31 @@ pub(crate) struct Source {
     /// Treat an untagged binary column as pickled; name a nested one with dots
     #[arg(long, value_name = "COL", value_delimiter = ',')]
     pub(crate) pickled: Vec<String>,
+    #[command(flatten)]
+    pub(crate) rows: RowArgs,
+}
+
+/// Where the rows of a file are, and whether they tell their file.
+#[derive(Debug, clap::Args)]
+pub(crate) struct RowArgs {
+    /// Take the rows of a pickle from this path in its value, such as data; with '' each file is one row
+    #[arg(long, value_name = "PATH")]
+    rows: Option<ValuePath>,
+    /// Add a column with the path of each row's file
+    #[arg(long, value_name = "NAME")]
+    file_column: Option<String>,
+}
+
+impl RowArgs {
+    pub(crate) fn apply(&self, mut options: ReadOptions) -> ReadOptions {
+        (options.rows, options.file_column) = (self.rows.clone(), self.file_column.clone());
+        options
+    }
 }
 
 impl Source {
     pub(crate) fn options(&self) -> ReadOptions {
-        ReadOptions::new().with_pickled(&self.pickled)
+        self.rows.apply(ReadOptions::new().with_pickled(&self.pickled))
     }
 
     /// Opens the input with all its columns, for a job that reads only datasets.
@@ -71,8 +91,17 @@ impl Source {
     }
 }
 
-/// Names the columns that seem to want `--pickled`. `whose` follows each name.
+/// Names the pickle files that add no rows, and the columns that seem to want `--pickled`. `whose`
+/// follows the name of each column.
 pub(crate) fn hint_untagged(dataset: &Dataset, whose: &str) {
+    if let [first, rest @ ..] = dataset.passed_over() {
+        let more = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
+        note(format_args!(
+            "note: {first:?}{} not read, as there are Parquet or Arrow files; name pickle files \
+             by their own path or a glob",
+            more.map_or(" is".to_owned(), |more| more + " are")
+        ));
+    }
     for name in dataset.untagged_pickles() {
         note(format_args!(
             "hint: column {name:?}{whose} looks pickled but is not tagged so; pass --pickled {name}"

@@ -97,10 +97,14 @@ pub(crate) fn holds_match(field: &Field, matches: Matcher) -> bool {
     holds_match_under(&[], field, matches)
 }
 
+/// The key under which an object column that comes from Daft has the metadata of Daft's type.
+pub(crate) const DAFT_KEY: &str = "arrow_pickle.daft";
+
 /// `field` as its storage type. Metadata that is not about the extension type stays.
 pub(crate) fn without_extension(mut field: Field) -> Field {
     field.metadata_mut().remove(EXTENSION_TYPE_NAME_KEY);
     field.metadata_mut().remove(EXTENSION_TYPE_METADATA_KEY);
+    field.metadata_mut().remove(DAFT_KEY);
     field
 }
 

@@ -20,6 +20,8 @@ pub enum Format {
     IpcStream,
     /// JSON Lines in the [plain form](crate::json), written as `.jsonl`. Datasets do not read it.
     JsonLines,
+    /// A pickle, joblib or numpy file or a WebDataset shard, compressed or not. It is only read.
+    PickleFile,
 }
 
 impl Format {
@@ -85,6 +87,7 @@ impl Display for Format {
             Self::IpcFile => "Arrow IPC file",
             Self::IpcStream => "Arrow IPC stream",
             Self::JsonLines => "JSON Lines",
+            Self::PickleFile => "pickle file",
         })
     }
 }

@@ -2,14 +2,18 @@
 //!
 //! [`Dataset`] reads a file, a directory or a glob as one table, and [`DatasetWriter`] writes one
 //! back. [`Reader`] and [`Writer`] handle a single file. Cells pass through byte for byte, and
-//! object columns always come out, and are written, as `LargeBinary`.
+//! object columns always come out, and are written, as `LargeBinary`. With the feature
+//! `pickle-files`, pickle, joblib and numpy files and WebDataset shards are read as such files are.
 
 mod annotation;
 mod cast;
+mod daft;
 mod dataset;
 pub(crate) mod fields;
 mod format;
 pub(crate) mod guard;
+#[cfg(feature = "pickle-files")]
+pub(crate) mod pickled;
 mod ragged;
 mod read;
 mod store;
@@ -23,11 +27,19 @@ pub use dataset::{Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetWri
 pub(crate) use dataset::{Piece, PieceBatch};
 pub use format::{Compression, Format};
 pub use guard::silence_caught_panics;
+#[cfg(feature = "pickle-files")]
+pub use pickled::PickleFile;
 pub(crate) use read::OpenFile;
+#[cfg(feature = "checkpoint")]
+pub(crate) use read::has_own_rows;
 pub use read::{ReadOptions, Reader};
 pub use store::{FileSystem, discard_unfinished_outputs};
 #[cfg(any(feature = "cli", feature = "datafusion"))]
 pub(crate) use store::Staging;
+#[cfg(feature = "pickle-files")]
+pub(crate) use store::WholeSource;
+#[cfg(feature = "checkpoint")]
+pub(crate) use store::{SourceReader, Whole};
 pub(crate) use store::{Source, has_data_suffix};
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use write::with_categories;

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 #[cfg(feature = "checkpoint")]
-use crate::checkpoint::{Checkpoint, CheckpointOptions, is_checkpoint};
+use crate::checkpoint::{Checkpoint, CheckpointOptions, starts_checkpoint};
 use crate::error::Result;
-use crate::io::{Dataset, ReadOptions};
+use crate::io::{Dataset, Listing, ReadOptions};
+#[cfg(feature = "checkpoint")]
+use crate::io::{Source, SourceReader, Whole, has_data_suffix, has_own_rows};
 use crate::limits::Limits;
 use crate::unpack::{self, Inspection, Options};
 
@@ -25,9 +27,9 @@ use crate::unpack::{self, Inspection, Options};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Input {
-    /// Parquet and Arrow IPC files.
+    /// Parquet and Arrow IPC files, or pickle files.
     Dataset(Dataset),
-    /// One local file that `torch.save` wrote.
+    /// One file that `torch.save` wrote.
     #[cfg(feature = "checkpoint")]
     Checkpoint(Checkpoint),
 }
@@ -35,20 +37,22 @@ pub enum Input {
 impl Input {
     /// Opens a file, a directory or a glob. A file is told by its content, and not by its name.
     ///
-    /// `options` say how a dataset is read, and `limits` bound the pickle of a checkpoint.
+    /// `options` say how a dataset is read, and `limits` bound the pickle of a checkpoint or of a
+    /// pickle file.
     ///
     /// # Errors
     ///
     /// As for [`Dataset::open`], or for opening a checkpoint.
-    #[cfg_attr(not(feature = "checkpoint"), expect(unused_variables))]
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions, limits: Limits) -> Result<Self> {
-        let path = path.as_ref();
+        let options = &options.clone().with_limits(limits);
+        let listing = Listing::find(path, options)?;
         #[cfg(feature = "checkpoint")]
-        if holds_checkpoint(path, options)? {
-            let checkpoint = CheckpointOptions::new().with_limits(limits).open(path)?;
+        if let Some((path, size)) = listing.named_file()
+            && let Some(checkpoint) = checkpoint_at(path, size, options).map_err(|e| e.in_file(path))?
+        {
             return Ok(Self::Checkpoint(checkpoint));
         }
-        Dataset::open(path, options).map(Self::Dataset)
+        listing.open(options).map(Self::Dataset)
     }
 
     /// The dataset, for a job that reads nothing else.
@@ -93,14 +97,40 @@ impl Input {
     }
 }
 
-/// Whether `path` is a local file with the content of a checkpoint.
 #[cfg(feature = "checkpoint")]
-pub(super) fn holds_checkpoint(path: &Path, options: &ReadOptions) -> Result<bool> {
-    // With a file system of the caller's, a local file of the same name is another file.
-    let is_local = path.is_file()
-        && options
-            .storage
-            .open(path, None)
-            .is_ok_and(|f| !f.is_remote());
-    Ok(is_local && is_checkpoint(path)?)
+impl Checkpoint {
+    /// Opens a checkpoint in any storage, within the limits of `options`. One that is not a local
+    /// file is fetched whole, into a temporary file if it is large.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open), or if the storage fails.
+    pub fn fetch(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        let path = path.as_ref();
+        let source = options.storage.open(path, None)?;
+        load(path, &*source, options).map_err(|error| error.in_file(path))
+    }
+}
+
+/// The file at `path`, if it has the content of a checkpoint.
+#[cfg(feature = "checkpoint")]
+fn checkpoint_at(path: &Path, size: u64, options: &ReadOptions) -> Result<Option<Checkpoint>> {
+    let source = options.storage.open(path, Some(size))?;
+    // A look into a remote file costs a request.
+    if (source.is_remote() && has_data_suffix(path)) || !starts_checkpoint(SourceReader::new(&*source))? {
+        return Ok(None);
+    }
+    if options.rows.is_some() {
+        return Err(has_own_rows("a checkpoint"));
+    }
+    if options.file_column.is_some() {
+        return Err(crate::Error::invalid_argument("a checkpoint takes no column of files"));
+    }
+    load(path, &*source, options).map(Some)
+}
+
+#[cfg(feature = "checkpoint")]
+fn load(path: &Path, source: &dyn Source, options: &ReadOptions) -> Result<Checkpoint> {
+    let bytes = source.in_place().unwrap_or_else(|| Whole::of(source))?;
+    (CheckpointOptions::new().with_limits(options.limits)).load(bytes.into_contents(), Some(path))
 }

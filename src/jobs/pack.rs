@@ -9,7 +9,8 @@ use arrow_schema::FieldRef;
 
 use super::driver;
 use crate::error::{Error, Result};
-use crate::io::{Dataset, DatasetWriter, WriteOptions};
+use crate::io::pickled::sniff::has_telling_name;
+use crate::io::{Dataset, DatasetWriter, ReadOptions, SourceReader, WriteOptions, has_data_suffix};
 use crate::pack::{JsonOptions, JsonReader, Packer, packed_schema};
 use crate::unpack::Report;
 
@@ -44,7 +45,7 @@ pub(crate) fn pack_dataset(
     Ok(report)
 }
 
-/// Opens `path` if it is JSON: a file of that, a pipe, or stdin if it is `-`.
+/// Opens `path` if it is JSON: a file of that in any storage, a pipe, or stdin if it is `-`.
 pub(crate) fn open_json(path: &Path, options: &JsonOptions) -> Result<Option<JsonReader>> {
     // The schema takes a pass of its own, so a pipe is read by way of a temporary file.
     let spooled = |pipe: &mut dyn Read| {
@@ -59,10 +60,16 @@ pub(crate) fn open_json(path: &Path, options: &JsonOptions) -> Result<Option<Jso
         .is_ok_and(|found| !found.is_file() && !found.is_dir())
     {
         spooled(&mut File::open(path)?).map(Some)
+    } else if has_data_suffix(path) && !path.exists() {
+        Ok(None)
     } else {
-        is_json(path)
-            .then(|| JsonReader::try_new(File::open(path)?, options))
-            .transpose()
+        // What cannot be opened as one file may be a dataset.
+        match ReadOptions::new().storage.open(path, None) {
+            Ok(file) if !is_json(path, &file.head(4096)?) => Ok(None),
+            Ok(file) if file.is_remote() => spooled(&mut SourceReader::new(&*file)).map(Some),
+            Ok(_) => JsonReader::try_new(File::open(path)?, options).map(Some),
+            Err(_) => Ok(None),
+        }
     }
 }
 
@@ -86,11 +93,9 @@ pub(crate) fn pack_json(
 }
 
 /// Whether a file starts like JSON or a ZANJ archive, or is named so and does not start like data.
-fn is_json(path: &Path) -> bool {
+fn is_json(path: &Path, head: &[u8]) -> bool {
     const SUFFIXES: [&str; 5] = ["json", "jsonl", "ndjson", "zanj", "gz"];
-    let mut head = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head));
-    if read.is_err()
+    if has_telling_name(path)
         || [&b"PAR1"[..], b"ARROW", b"\xff\xff"]
             .iter()
             .any(|magic| head.starts_with(magic))

@@ -3,6 +3,7 @@
 use super::arena::{Arena, Slot};
 use super::definitions;
 use super::graph::{Graph, Held};
+use super::inline::{Gap, Wrappers};
 use super::machine::{Machine, Stacks};
 use crate::error::Result;
 use crate::limits::Limits;
@@ -100,15 +101,54 @@ impl Decoder {
     pub(crate) fn decode_until_fault<'a>(&'a mut self, bytes: &'a [u8]) -> (Graph<'a>, Result<()>) {
         let outcome = self.run_afresh(bytes);
         let (root, end) = *outcome.as_ref().unwrap_or(&(Slot::NONE, 0));
-        let graph = Graph {
-            arena: Held::Borrowed(&self.arena),
+        (Graph::over(&self.arena, bytes, root, end), outcome.map(drop))
+    }
+
+    /// As [`decode_until_fault`](Self::decode_until_fault), for a pickle that may have arrays between
+    /// its opcodes. Where those are is added to `gaps`.
+    pub(crate) fn decode_with_arrays<'a>(
+        &'a mut self,
+        bytes: &'a [u8],
+        wrappers: Wrappers,
+        gaps: &mut Vec<Gap>,
+    ) -> (Graph<'a>, Result<()>) {
+        let outcome = self.run_with_arrays(bytes, wrappers, gaps);
+        let (root, end) = *outcome.as_ref().unwrap_or(&(Slot::NONE, 0));
+        (Graph::over(&self.arena, bytes, root, end), outcome.map(drop))
+    }
+
+    /// As [`into_graph`](Self::into_graph), for such a pickle.
+    #[cfg(feature = "pickle-files")]
+    pub(crate) fn into_graph_with_arrays<'a>(
+        mut self,
+        bytes: &'a [u8],
+        wrappers: Wrappers,
+        gaps: &mut Vec<Gap>,
+    ) -> Result<Graph<'a>> {
+        let (root, end) = self.run_with_arrays(bytes, wrappers, gaps)?;
+        Ok(Graph {
             input: bytes,
-            buffers: &[],
-            externals: None,
-            root,
             end,
-        };
-        (graph, outcome.map(drop))
+            ..Graph::from_arena(self.arena, root)
+        })
+    }
+
+    /// Runs the plain way, and again if that has come to a wrapper's class.
+    fn run_with_arrays(
+        &mut self,
+        bytes: &[u8],
+        wrappers: Wrappers,
+        gaps: &mut Vec<Gap>,
+    ) -> Result<(Slot, usize)> {
+        let outcome = self.run_afresh(bytes);
+        let plain = Graph::over(&self.arena, bytes, Slot::NONE, 0);
+        if !(plain.imports()).any(|import| import.as_global().is_some_and(wrappers.is_class)) {
+            return outcome;
+        }
+        let machine = Machine::new(bytes, &[], &mut self.arena, &mut self.stacks);
+        let (root, end) = machine.run_with_arrays(wrappers, gaps)?;
+        super::depth::check(&self.arena, root).map_err(|error| error.at_offset(end - 1))?;
+        Ok((root, end))
     }
 
     #[inline]

@@ -57,6 +57,18 @@ impl<'a> Graph<'a> {
         }
     }
 
+    /// The graph of `root` in an arena that was filled from `input`, up to `end`.
+    pub(super) fn over(arena: &'a Arena, input: &'a [u8], root: Slot, end: usize) -> Self {
+        Self {
+            arena: Held::Borrowed(arena),
+            input,
+            buffers: &[],
+            externals: None,
+            root,
+            end,
+        }
+    }
+
     /// The value that was pickled.
     #[inline]
     pub fn root(&self) -> Value<'_> {

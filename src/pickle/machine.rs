@@ -31,7 +31,7 @@ pub(super) struct Machine<'a> {
     pub(super) budget: Budget,
     pub(super) stacks: &'a mut Stacks,
     /// The height of the stack at the last MARK. Nothing below it can be popped.
-    floor: usize,
+    pub(super) floor: usize,
     pub(super) protocol: u8,
     buffers_given: usize,
     buffers_taken: usize,
@@ -88,7 +88,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline]
-    fn count_nodes(&self, offset: usize) -> Result<()> {
+    pub(super) fn count_nodes(&self, offset: usize) -> Result<()> {
         let arena = &*self.arena;
         let nodes = arena.extent().nodes() - arena.resident.nodes() + self.stacks.values.len();
         arena
@@ -98,7 +98,7 @@ impl<'a> Machine<'a> {
     }
 
     #[cold]
-    fn locate(&self, error: Error, offset: usize) -> Error {
+    pub(super) fn locate(&self, error: Error, offset: usize) -> Error {
         match self.input.get(offset).and_then(|&opcode| op::name(opcode)) {
             Some(name) => error.context(name).at_offset(offset),
             None => error.at_offset(offset),
@@ -365,7 +365,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn top(&self) -> Result<Slot> {
+    pub(super) fn top(&self) -> Result<Slot> {
         Ok(self.stacks.values[self.start_of_last(1)?])
     }
 

@@ -137,6 +137,11 @@ impl<'a> Cursor<'a> {
         self.skip().map_err(|error| error.at_offset(start))
     }
 
+    /// Steps over bytes that are not opcodes.
+    pub(crate) fn skip_bytes(&mut self, len: usize) -> Result<()> {
+        self.take(len as u64).map(drop)
+    }
+
     fn skip(&mut self) -> Result<u8> {
         let opcode = self.opcode()?;
         match describe(opcode).ok_or_else(|| unknown(opcode))?.1 {

@@ -34,6 +34,9 @@ impl Collection {
 pub(crate) struct Writer<'a> {
     out: &'a mut Vec<u8>,
     memo_len: u32,
+    /// Whether a Python 2 `str` of text that is not ASCII stays one. Here it reads as text, which it
+    /// would not as `bytes`.
+    pub(crate) keeps_python2_text: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -56,12 +59,12 @@ impl<'a> Writer<'a> {
     /// Writes opcodes with no PROTO or STOP, such as a key to give to [`Self::raw`] for each cell.
     #[inline]
     pub(crate) fn fragment(out: &'a mut Vec<u8>) -> Self {
-        Self { out, memo_len: 0 }
+        Self { out, memo_len: 0, keeps_python2_text: false }
     }
 
     /// The buffer, for another writer to go on with.
     #[inline]
-    pub(super) fn buffer(&mut self) -> &mut Vec<u8> {
+    pub(crate) fn buffer(&mut self) -> &mut Vec<u8> {
         self.out
     }
 
@@ -98,6 +101,13 @@ impl Writer<'_> {
             Kind::Str(text) => self.str(text),
             Kind::SurrogateStr(text) => self.text(text.as_bytes()),
             Kind::Py2Str(ascii) if ascii.is_ascii() => self.text(ascii),
+            Kind::Py2Str(text)
+                if self.keeps_python2_text
+                    && let (Ok(len), Ok(_)) = (i32::try_from(text.len()), str::from_utf8(text)) =>
+            {
+                self.op_with(op::BINSTRING, len.to_le_bytes());
+                self.raw(text);
+            }
             Kind::Py2Str(bytes) | Kind::Bytes(bytes) => self.bytes(bytes),
             Kind::ByteArray(bytes) => {
                 self.op_with(op::BYTEARRAY8, (bytes.len() as u64).to_le_bytes());

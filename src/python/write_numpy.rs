@@ -21,6 +21,30 @@ pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()
     Ok(())
 }
 
+/// The array of a `.npy` header. Its elements are the next out-of-band buffer.
+#[cfg(feature = "pickle-files")]
+pub(crate) fn npy_array(
+    writer: &mut Writer<'_>,
+    header: &crate::tensor::npy::Header,
+) -> Result<()> {
+    begin_array(writer, &header.shape);
+    dtype(writer, &header.dtype, header.order)?;
+    writer.bool(header.is_fortran);
+    writer.raw(&[op::NEXT_BUFFER, op::READONLY_BUFFER]);
+    end_array(writer);
+    Ok(())
+}
+
+/// A numpy scalar, from a tensor without axes.
+#[cfg(feature = "pickle-files")]
+pub(crate) fn scalar(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
+    writer.begin_call("numpy.core.multiarray", "scalar", 2);
+    dtype(writer, tensor.dtype(), ByteOrder::Little)?;
+    writer.bytes(&tensor.to_packed_bytes()?);
+    writer.end_call(2);
+    Ok(())
+}
+
 /// Starts an array of [`DType::Object`] or [`DType::String`], whose elements follow in C order.
 pub(crate) fn begin_object_array(writer: &mut Writer<'_>, dtype: &DType, lengths: &[usize]) {
     /// numpy's `dtype.flags` for pointers to objects.

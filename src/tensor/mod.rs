@@ -14,6 +14,7 @@ mod dtype;
 mod element;
 mod layout;
 mod names;
+pub(crate) mod npy;
 mod pack;
 mod scalar;
 mod time;

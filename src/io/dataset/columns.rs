@@ -162,6 +162,22 @@ impl Columns {
     }
 }
 
+/// `schema`, and the column for the paths of the files if `options` ask for one.
+pub(super) fn with_file_column(schema: Schema, options: &ReadOptions) -> Result<Schema> {
+    let Some(name) = &options.file_column else {
+        return Ok(schema);
+    };
+    if schema.fields().find(name).is_some() {
+        return Err(Error::invalid_argument(format_args!(
+            "there is a column {name:?} already; choose another name for the column of files"
+        )));
+    }
+    let paths = Arc::new(Field::new(name, DataType::Utf8, true));
+    let fields = Vec::from_iter(schema.fields().iter().cloned().chain([paths]));
+    let wider = Schema::new_with_metadata(fields, schema.metadata().clone());
+    Ok(drop_stale_metadata(wider, &schema))
+}
+
 fn unified(runs: &[FieldRef]) -> FieldRef {
     (runs[1..].iter()).fold(runs[0].clone(), |all, run| unify::unify(&all, run))
 }

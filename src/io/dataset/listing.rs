@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_schema::{Schema, SchemaRef};
 
@@ -22,6 +23,10 @@ use crate::io::store::{
     Found, Kind, Storage, UNFINISHED_MARKER, concurrently, directories_above, has_data_suffix,
     is_hidden, normalized, not_found,
 };
+
+/// What has been decoded of pickle files is kept for later passes until it has this size. The files
+/// after that are decoded again.
+const KEPT_BYTES: usize = 256 << 20;
 
 type Accept = fn(&Path) -> Result<bool>;
 
@@ -52,8 +57,12 @@ pub struct Listing {
     pub(crate) files: Vec<PathBuf>,
     /// The files that were found beside them, and are neither data nor hidden.
     pub(crate) others: Vec<PathBuf>,
+    #[cfg_attr(not(feature = "pickle-files"), expect(dead_code))]
+    pub(super) other_sizes: Vec<u64>,
+    /// The paths of those of them that are named as pickle files.
+    pub(super) passed_over: Vec<PathBuf>,
     /// The size of each file, if they were found by listing.
-    sizes: Vec<u64>,
+    pub(super) sizes: Vec<u64>,
     /// The directories whose every data file was taken.
     pub(super) directories: Vec<PathBuf>,
     pub(super) declared: Declared,
@@ -66,31 +75,48 @@ impl Listing {
     /// is never taken for a glob. Only a file whose suffix does not tell is looked into. Of a Delta
     /// table or a saved Hugging Face dataset, the files are those that its index names.
     ///
+    /// Where there are no Parquet or IPC files, the data files are the pickle, joblib and numpy
+    /// files and the WebDataset shards.
+    ///
     /// # Errors
     ///
     /// If there is no data file, the storage fails, or the path is a table that is not read.
     pub fn find(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        Self::including(path.as_ref(), options, |_| Ok(false))
+        #[cfg_attr(not(feature = "pickle-files"), expect(unused_mut))]
+        let mut listing = Self::of_tables(path.as_ref(), options, |_| Ok(false))?;
+        #[cfg(feature = "pickle-files")]
+        listing.consider_pickle_files(&options.storage)?;
+        listing.check_not_empty()
     }
 
-    /// As [`find`](Self::find), and also takes the regular files that `also` accepts.
+    /// The Parquet and IPC files, and the regular files that `also` accepts.
+    #[cfg(feature = "manifest")]
     pub(crate) fn including(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
+        Self::of_tables(path, options, also)?.check_not_empty()
+    }
+
+    fn of_tables(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
         let (path, indexes) = (&*normalized(path)?, Indexes::default());
         let mut listing = Self::walk(path, options, also, &indexes)?;
         if listing.directories == [path] {
             check_not_in_delta_table(path, &options.storage)?;
         }
         indexes.follow(&mut listing, &options.storage)?;
-        match listing.files.is_empty() {
-            true if listing.declared.tables > 0 => {
+        Ok(listing)
+    }
+
+    fn check_not_empty(self) -> Result<Self> {
+        let path = &self.name;
+        match self.files.is_empty() {
+            true if self.declared.tables > 0 => {
                 Err(Error::invalid_argument("the table has no rows, and so no files").in_file(path))
             }
-            true => Err(Error::invalid_argument("no Parquet or Arrow IPC files").in_file(path)),
-            false => Ok(listing),
+            true => Err(Error::invalid_argument("no Parquet or Arrow IPC files, and no pickle files").in_file(path)),
+            false => Ok(self),
         }
     }
 
-    /// As [`including`](Self::including), but there need be no data file, and no index of a
+    /// As [`find`](Self::find), but pickle files are among the others, there need be no data file, and no index of a
     /// table is followed.
     pub(crate) fn find_any(path: &Path, options: &ReadOptions, also: Accept) -> Result<Self> {
         Self::walk(&normalized(path)?, options, also, &Indexes::default())
@@ -155,6 +181,8 @@ impl Listing {
             root,
             files: files.into_iter().map(Into::into).collect(),
             others: Vec::new(),
+            other_sizes: Vec::new(),
+            passed_over: Vec::new(),
             sizes: Vec::new(),
             directories: Vec::new(),
             declared: Declared::default(),
@@ -171,6 +199,21 @@ impl Listing {
         &self.files
     }
 
+    /// The paths of the files that are named as pickle files, and that add no rows because there are
+    /// Parquet or IPC files beside them.
+    pub fn passed_over(&self) -> &[PathBuf] {
+        &self.passed_over
+    }
+
+    /// The path and the size of the file, if the listing was made of that file's own path.
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn named_file(&self) -> Option<(&Path, u64)> {
+        match (&self.files[..], &self.sizes[..]) {
+            ([file], &[size]) if self.root.join(file) == self.name => Some((&self.name, size)),
+            _ => None,
+        }
+    }
+
     /// Opens the files as a dataset of their own, as [`Dataset::open`] does.
     ///
     /// # Errors
@@ -178,7 +221,8 @@ impl Listing {
     /// As for [`Dataset::open`].
     pub fn open(&self, options: &ReadOptions) -> Result<Dataset> {
         let (files, mut columns) = self.open_each(options, |_| Ok(()))?;
-        let facts = columns.finish(files.iter().map(|file| &file.partition), &self.declared);
+        let mut facts = columns.finish(files.iter().map(|file| &file.partition), &self.declared);
+        facts.schema = columns::with_file_column(facts.schema, options)?;
         let schema = columns.select(&facts.schema, options);
         let schema = schema.map_err(|error| error.in_file(&self.name))?;
         let dataset = self.dataset(files, schema.into(), facts, options);
@@ -215,7 +259,7 @@ impl Listing {
         let directories = self.files.chunk_by(|a, b| a.parent() == b.parent());
         let partitions = Vec::from_iter(directories.map(|files| Partition::of(&files[0])));
         let all = columns.finish(partitions.iter(), &self.declared).schema;
-        let schema = columns.select(&all, options);
+        let schema = columns.select(&columns::with_file_column(all, options)?, options);
         let schema = schema.map_err(|error| error.in_file(&self.name))?;
         match mixed::has_mixed(&schema) {
             true => Ok(self.open(options)?.schema()),
@@ -253,6 +297,7 @@ impl Listing {
             schema,
             facts: facts.into(),
             directories: self.directories.clone(),
+            passed_over: self.passed_over.as_slice().into(),
             batch_rows: usize::MAX,
         }))
     }
@@ -263,6 +308,7 @@ impl Listing {
         options: &ReadOptions,
         check: impl Fn(&Schema) -> Result<()>,
     ) -> Result<(Vec<DatasetFile>, Columns)> {
+        let kept = AtomicUsize::new(0);
         let open = |&index: &usize| {
             let relative = &self.files[index];
             let path = self.root.join(relative);
@@ -273,7 +319,7 @@ impl Listing {
                 relative: relative.clone(),
                 path,
                 format: open.format,
-                seen: open.seen(),
+                seen: open.seen_and_kept(|bytes| kept.fetch_add(bytes, Relaxed) < KEPT_BYTES),
                 row_groups: row_groups(&open),
             };
             let (schema, stored) = (open.schema.clone(), Stored::of_file(&open));
@@ -284,7 +330,11 @@ impl Listing {
             Ok((file, schema, notes, stored))
         };
         let first = self.files.first().map(|file| self.root.join(file));
-        let threads = first.map_or(1, |path| options.storage.concurrency(&path));
+        let mut sized = self.files.iter().zip(&self.sizes);
+        let threads = match sized.any(|(file, &size)| is_heavy(file, size)) {
+            true => 1,
+            false => first.map_or(1, |path| options.storage.concurrency(&path)),
+        };
         let mut files = Vec::with_capacity(self.files.len());
         let mut columns = Columns::default();
         for indices in Vec::from_iter(0..self.files.len()).chunks(16 * threads) {
@@ -351,11 +401,12 @@ impl Listing {
         let (data, others): (Vec<_>, Vec<_>) =
             (others.into_iter().zip(is_data)).partition(|&(_, is_data)| is_data);
         files.extend(data.into_iter().map(|(file, _)| file));
-        let mut others = Vec::from_iter(others.into_iter().map(|((file, _), _)| file));
-        others.sort_by(|a, b| natural_order(a, b));
+        let mut others = Vec::from_iter(others.into_iter().map(|(file, _)| file));
+        others.sort_by(|a, b| natural_order(&a.0, &b.0));
         files.sort_by(|a, b| natural_order(&a.0, &b.0));
         Ok(Self {
-            others,
+            other_sizes: others.iter().map(|(_, kind)| kind.size()).collect(),
+            others: others.into_iter().map(|(file, _)| file).collect(),
             sizes: files.iter().map(|(_, kind)| kind.size()).collect(),
             ..Self::new(root, files.into_iter().map(|(file, _)| file))
         })
@@ -375,9 +426,7 @@ fn is_visible(path: &Path, kind: Kind) -> bool {
 /// A file whose name says that it is data counts whatever it holds, so that a broken one is
 /// reported. Others count if they start like data, unless their name marks a leftover copy.
 fn starts_like_data(storage: &Storage, path: &Path, kind: Kind, also: Accept) -> Result<bool> {
-    const LEFTOVERS: [&str; 7] = ["bak", "crc", "old", "orig", "part", "swp", "tmp"];
-    let suffix = path.extension().unwrap_or_default().to_string_lossy();
-    if suffix.ends_with('~') || LEFTOVERS.contains(&&*suffix.to_lowercase()) {
+    if is_leftover(path) {
         return Ok(false);
     }
     if kind == Kind::DanglingLink {
@@ -392,6 +441,22 @@ fn starts_like_data(storage: &Storage, path: &Path, kind: Kind, also: Accept) ->
     }
     let format = Format::sniff(&*storage.open(path, Some(kind.size()))?);
     Ok(format.map_err(|error| error.in_file(path))?.is_some())
+}
+
+pub(super) fn is_leftover(path: &Path) -> bool {
+    const LEFTOVERS: [&str; 7] = ["bak", "crc", "old", "orig", "part", "swp", "tmp"];
+    let suffix = path.extension().unwrap_or_default().to_string_lossy();
+    suffix.ends_with('~') || LEFTOVERS.contains(&&*suffix.to_lowercase())
+}
+
+/// Whether a file is too much to have open beside others, because opening it reads all of it.
+#[cfg_attr(not(feature = "pickle-files"), expect(unused_variables))]
+pub(super) fn is_heavy(file: &Path, size: u64) -> bool {
+    #[cfg(feature = "pickle-files")]
+    if size > 4 << 20 && crate::io::pickled::sniff::has_telling_name(file) {
+        return true;
+    }
+    false
 }
 
 /// Compares name by name, and runs of digits as numbers: `x-2` comes before `x-10`.

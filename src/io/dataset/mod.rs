@@ -14,6 +14,8 @@ mod mixed;
 mod notes;
 mod pandas;
 mod partition;
+#[cfg(feature = "pickle-files")]
+mod pickle_files;
 mod pieces;
 mod reader;
 mod stored;
@@ -45,7 +47,7 @@ pub(crate) use pieces::{Piece, PieceBatch};
 pub use reader::{DatasetBatch, DatasetBatches};
 pub use writer::DatasetWriter;
 
-/// A file, a directory or a glob of Parquet and Arrow IPC files, as one table.
+/// A file, a directory or a glob of Parquet and Arrow IPC files, or of pickle files, as one table.
 ///
 /// Opening reads each file's schema and closes it again. Clones are cheap and can go to other
 /// threads.
@@ -74,6 +76,7 @@ struct Inner {
     keys: Vec<ColumnKey>,
     facts: Arc<Facts>,
     directories: Vec<PathBuf>,
+    passed_over: Arc<[PathBuf]>,
     /// The most rows in a batch.
     batch_rows: usize,
 }
@@ -215,6 +218,11 @@ impl Dataset {
     /// The files, in natural order: `x-2` comes before `x-10`.
     pub fn files(&self) -> &[DatasetFile] {
         &self.0.files
+    }
+
+    /// As [`Listing::passed_over`].
+    pub fn passed_over(&self) -> &[PathBuf] {
+        &self.0.passed_over
     }
 
     /// The paths of the files, and of the directories whose every data file is among them.

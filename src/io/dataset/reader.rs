@@ -4,10 +4,11 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
 use arrow_schema::{DataType, Field, FieldRef};
 
 use super::conform::conform;
+use super::listing::is_heavy;
 use super::{Dataset, DatasetFile, pandas};
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
@@ -107,7 +108,8 @@ impl DatasetBatches {
     fn open_more(&mut self) -> Result<()> {
         let (dataset, files) = (&self.dataset, &self.dataset.files()[self.files.clone()]);
         let most = dataset.0.options.storage.concurrency(files[0].path());
-        let count = self.opened.clamp(1, most.min(files.len()));
+        let light = files.iter().take(most).take_while(|file| !is_heavy(file.path(), file.num_bytes()));
+        let count = self.opened.clamp(1, light.count().max(1));
         let open = |file: &DatasetFile| FileScan::open(dataset, file);
         self.open = concurrently(&files[..count], count, open)?.into();
         self.opened += count;
@@ -175,6 +177,10 @@ impl FileScan {
         let columns = columns.map(|(field, position)| {
             let column = match *position {
                 Some(at) => conform(&read.schema_ref().fields()[at], read.column(at), field),
+                None if dataset.0.options.file_column.as_ref() == Some(field.name()) => {
+                    let path = file.path().to_string_lossy();
+                    Ok(Arc::new(StringArray::new_repeated(path, rows)) as ArrayRef)
+                }
                 None if file.partition.has(field.name()) => from_path(file, field, rows),
                 None if let Some((name, range)) = &self.index
                     && name == field.name() =>

@@ -143,7 +143,7 @@ pub(super) struct GroupSize {
     pub(super) bytes: f64,
 }
 
-/// The row groups of `file` that have rows. An IPC file counts as one.
+/// The row groups of `file` that have rows. Any but a Parquet file counts as one.
 pub(super) fn row_groups(file: &OpenFile) -> Arc<[GroupSize]> {
     let size = |group: &RowGroupMetaData| {
         (
@@ -153,7 +153,7 @@ pub(super) fn row_groups(file: &OpenFile) -> Arc<[GroupSize]> {
     };
     let sizes = match file.footer() {
         Some(footer) => footer.metadata.row_groups().iter().map(size).collect(),
-        None => vec![(file.contents.rows, file.source.len() as f64)],
+        None => vec![(file.contents.rows, file.decoded_bytes() as f64)],
     };
     let sizes = sizes.into_iter().filter(|&(rows, _)| rows > 0);
     sizes

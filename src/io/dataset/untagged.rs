@@ -18,7 +18,7 @@ impl Dataset {
     /// The dotted path of each binary column whose cells look like pickles and that is not an object
     /// column, for a hint about [`with_pickled`](crate::io::ReadOptions::with_pickled).
     ///
-    /// DuckDB, and pandas without Ray, drop the extension name, and Daft has one of its own. This is
+    /// DuckDB, and pandas without Ray, drop the extension name. This is
     /// a guess from the first cells of each such column that are not null. No other column is read.
     /// A batch that cannot be read ends the search.
     pub(crate) fn untagged_pickles(&self) -> Vec<String> {

@@ -26,10 +26,14 @@ use self::repair::Repaired;
 use super::fields::check_readable;
 use super::guard::guarded;
 use super::store::{FileSystem, Source, Storage};
-use super::{Format, ragged, size};
+#[cfg(feature = "pickle-files")]
+use super::pickled::{Rows, sniff};
+use super::{Format, daft, ragged, size};
 use crate::column::nested::{self, batch_of};
 use crate::column::schema_metadata::drop_stale_metadata;
 use crate::error::{Error, ErrorKind, Result};
+use crate::limits::Limits;
+use crate::unpack::ValuePath;
 
 pub(super) use footer::{Footer, KeyPlaces};
 pub(super) use ipc::is_legacy_stream;
@@ -37,7 +41,7 @@ pub(super) use pages::{ChunkBytes, pages};
 pub(crate) use repair::PickledMetadata;
 
 /// The most rows in a batch, however small they are.
-const BATCH_ROWS: usize = 8192;
+pub(super) const BATCH_ROWS: usize = 8192;
 
 /// What to read, and in what portions.
 #[derive(Clone, Debug)]
@@ -46,6 +50,9 @@ pub struct ReadOptions {
     pub(crate) pickled: Vec<String>,
     pub(super) batch_bytes: usize,
     pub(crate) storage: Storage,
+    pub(crate) rows: Option<ValuePath>,
+    pub(crate) file_column: Option<String>,
+    pub(crate) limits: Limits,
 }
 
 impl Default for ReadOptions {
@@ -62,6 +69,9 @@ impl ReadOptions {
             pickled: Vec::new(),
             batch_bytes: 8 << 20,
             storage: Storage::default(),
+            rows: None,
+            file_column: None,
+            limits: Limits::new(),
         }
     }
 
@@ -75,6 +85,25 @@ impl ReadOptions {
     /// A nested field is named by its path, joined with dots.
     pub fn with_pickled(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.pickled = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Takes the rows of a pickle file from this part of its value. With the empty path, each file
+    /// is one row.
+    pub fn with_rows(mut self, path: ValuePath) -> Self {
+        self.rows = Some(path);
+        self
+    }
+
+    /// Gives a dataset a last column of this name, which has the path of each row's file.
+    pub fn with_file_column(mut self, name: impl Into<String>) -> Self {
+        self.file_column = Some(name.into());
+        self
+    }
+
+    /// Sets the limits on decompressing and decoding a pickle file. A job has its own for cells.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
         self
     }
 
@@ -123,9 +152,19 @@ impl ReadOptions {
     /// Whether a field is read as an object column.
     fn is_object(&self, path: &[&str], field: &Field) -> bool {
         nested::is_object(path, field)
+            || daft::is_python(field)
             || (!self.pickled.is_empty()
                 && (nested::is_binary(field.data_type()) || field.data_type().is_null())
                 && self.pickled.contains(&path.join(".")))
+    }
+
+    /// A field that [is read as an object column](Self::is_object), before it is tagged so. One of
+    /// Daft's stays Daft's, unless it is named as pickled.
+    fn before_tagging(&self, path: &[&str], field: &Arc<Field>) -> Arc<Field> {
+        match daft::is_python(field) && !self.pickled.contains(&path.join(".")) {
+            true => daft::remembered(field),
+            false => field.clone(),
+        }
     }
 
     /// The positions in `schema` of the columns to read. Each name given as pickled must be among
@@ -160,7 +199,7 @@ pub(super) fn object_names(schema: &Schema) -> impl Iterator<Item = String> + us
 }
 
 /// Gives batches of any size, with the columns that it was asked for, in that order.
-type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
+pub(super) type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
 
 /// What a format's footer or headers say.
 pub(super) struct Contents {
@@ -172,19 +211,46 @@ pub(super) struct Contents {
     body: Body,
 }
 
+#[cfg(feature = "pickle-files")]
+impl Contents {
+    fn of_pickled(rows: Arc<Rows>) -> Self {
+        let mut repaired = Repaired::default();
+        repaired.dropped.extend(rows.left_out());
+        Self {
+            schema: rows.schema.clone(),
+            rows: rows.len as u64,
+            repaired,
+            keys: KeyPlaces::default(),
+            body: Body::Pickled(rows),
+        }
+    }
+}
+
 /// Where the rows are.
 enum Body {
     Parquet(Arc<Footer>, Int96Units),
     Ipc(Vec<ipc::Frame>),
+    #[cfg(feature = "pickle-files")]
+    Pickled(Arc<Rows>),
 }
 
 /// What was found when a file was first opened, by which a later change of it is detected.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) struct Seen {
     pub(super) rows: u64,
     pub(super) bytes: u64,
     version: Option<u64>,
     int96: Int96Units,
+    /// What was decoded of a pickle file, if it is kept for later passes.
+    #[cfg(feature = "pickle-files")]
+    kept: Option<Arc<Rows>>,
+}
+
+impl Seen {
+    fn is_like(&self, other: &Self) -> bool {
+        (self.rows, self.bytes, self.version, &self.int96)
+            == (other.rows, other.bytes, other.version, &other.int96)
+    }
 }
 
 /// A file of which only the schema has been read.
@@ -207,8 +273,18 @@ impl OpenFile {
 
     /// Opens a file again, and fails if it is no longer the one that was `seen`.
     pub(super) fn reopen(path: &Path, seen: &Seen, options: &ReadOptions) -> Result<Self> {
+        #[cfg(feature = "pickle-files")]
+        if let Some(rows) = &seen.kept {
+            let source = options.storage.open(path, Some(seen.bytes))?;
+            if source.is_remote() || source.version() == seen.version {
+                let contents = Contents::of_pickled(rows.clone());
+                let file = Self::with_contents(source, Format::PickleFile, contents, options)?;
+                let path = Some(path.to_owned());
+                return Ok(Self { path, ..file });
+            }
+        }
         let file = Self::at(path, Some(seen.bytes), options, Some(&seen.int96))?;
-        if file.seen() != *seen {
+        if !file.seen().is_like(seen) {
             let error = Error::malformed("the file has changed since the dataset was opened");
             return Err(error.in_file(path));
         }
@@ -228,26 +304,47 @@ impl OpenFile {
         options: &ReadOptions,
         int96: Option<&Int96Units>,
     ) -> Result<Self> {
-        let file = Self::new(options.storage.open(path, size)?, options, int96);
+        let file = Self::new(path, options.storage.open(path, size)?, options, int96);
         let mut file = file.map_err(|error| error.in_file(path))?;
         file.path = Some(path.to_owned());
         Ok(file)
     }
 
+    /// `name` is empty for a file in memory.
+    #[cfg_attr(not(feature = "pickle-files"), expect(unused_variables))]
     fn new(
+        name: &Path,
         source: Arc<dyn Source>,
         options: &ReadOptions,
         int96: Option<&Int96Units>,
     ) -> Result<Self> {
-        let format = Format::sniff(&*source)?.ok_or_else(|| unknown_format(&*source))?;
+        let format = Format::sniff(&*source)?;
+        #[cfg(feature = "pickle-files")]
+        if format.is_none() && !super::has_data_suffix(name) && sniff::is_input(name, &*source)? {
+            let contents = Contents::of_pickled(guard(|| Rows::open(name, &*source, options))?.into());
+            return Self::with_contents(source, Format::PickleFile, contents, options);
+        }
+        let format = format.ok_or_else(|| unknown_format(&*source))?;
+        if options.rows.is_some() {
+            return Err(has_own_rows("a table"));
+        }
         let contents = guard(|| match format {
             Format::Parquet => footer::open(&source, options, int96),
             Format::IpcFile => ipc::open_file(&*source),
             Format::IpcStream => ipc::open_stream(&*source),
-            Format::JsonLines => Err(unknown_format(&*source)),
+            Format::JsonLines | Format::PickleFile => Err(unknown_format(&*source)),
         })?;
+        Self::with_contents(source, format, contents, options)
+    }
+
+    fn with_contents(
+        source: Arc<dyn Source>,
+        format: Format,
+        contents: Contents,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let objects = |path: &[&str], field: &Field| options.is_object(path, field);
-        let tag = &mut |_: &[&str], field: &Arc<Field>| nested::object_field(field);
+        let tag = &mut |path: &[&str], field: &Arc<Field>| nested::object_field(&options.before_tagging(path, field));
         let schema = nested::rewrite_schema(&contents.schema, &objects, tag)?;
         let schema = ragged::restore_schema(&schema)?;
         Ok(Self {
@@ -281,8 +378,30 @@ impl OpenFile {
             version: self.source.version(),
             int96: match &self.contents.body {
                 Body::Parquet(_, units) => units.clone(),
-                Body::Ipc(_) => Int96Units::default(),
+                _ => Int96Units::default(),
             },
+            #[cfg(feature = "pickle-files")]
+            kept: None,
+        }
+    }
+
+    /// As [`seen`](Self::seen), with what has been decoded of a pickle file if `has_room` for its size.
+    #[cfg_attr(not(feature = "pickle-files"), expect(unused_variables))]
+    pub(super) fn seen_and_kept(&self, has_room: impl FnOnce(usize) -> bool) -> Seen {
+        #[cfg(feature = "pickle-files")]
+        if let Body::Pickled(rows) = &self.contents.body {
+            let kept = has_room(rows.footprint()).then(|| rows.clone());
+            return Seen { kept, ..self.seen() };
+        }
+        self.seen()
+    }
+
+    /// About how many bytes the rows of a file without row groups have.
+    pub(super) fn decoded_bytes(&self) -> u64 {
+        match &self.contents.body {
+            #[cfg(feature = "pickle-files")]
+            Body::Pickled(rows) => rows.bytes as u64,
+            _ => self.source.len(),
         }
     }
 
@@ -290,7 +409,7 @@ impl OpenFile {
     pub(super) fn footer(&self) -> Option<&Arc<Footer>> {
         match &self.contents.body {
             Body::Parquet(footer, _) => Some(footer),
-            Body::Ipc(_) => None,
+            _ => None,
         }
     }
 
@@ -328,8 +447,17 @@ impl OpenFile {
                 Ok(Box::new(move || scan.next()) as Batches)
             }
             Body::Ipc(frames) => Ok(ipc::scan(source, frames.clone(), schema, columns, bytes)),
+            #[cfg(feature = "pickle-files")]
+            Body::Pickled(rows) => rows.clone().scan(columns, bytes),
         })
     }
+}
+
+/// The error for a path to the rows of `what`.
+pub(crate) fn has_own_rows(what: &str) -> Error {
+    Error::invalid_argument(format_args!(
+        "{what} has rows of its own; rows (--rows) chooses those of a pickle or a numpy file"
+    ))
 }
 
 fn unknown_format(source: &dyn Source) -> Error {
@@ -340,12 +468,12 @@ fn unknown_format(source: &dyn Source) -> Error {
             "this is Feather 1, which is not an Arrow format; pyarrow.feather can rewrite it as \
              Feather 2",
         ),
-        Ok([b'P', b'K', ..] | [0x80 | b'{', _, ..]) if source.is_remote() => {
-            Error::unsupported(format_args!(
-                "{UNKNOWN}; a checkpoint, an archive or JSON is read only from a local file, \
-             so download it first"
-            ))
-        }
+        Ok([0x80, 2..=5, ..]) if cfg!(feature = "pickle-files") => Error::malformed(format_args!(
+            "{UNKNOWN}, as its name says, but a pickle; give it another suffix"
+        )),
+        Ok([0x80, 2..=5, ..]) => Error::unsupported(format_args!(
+            "{UNKNOWN}; reading a pickle needs the feature `pickle-files`"
+        )),
         _ => Error::malformed(UNKNOWN),
     }
 }
@@ -354,7 +482,7 @@ fn unknown_format(source: &dyn Source) -> Error {
 impl OpenFile {
     /// Opens a file that is mapped into memory. `None` if it is Parquet or compressed.
     pub(crate) fn in_place(bytes: Buffer, options: &ReadOptions) -> Result<Option<Self>> {
-        let file = Self::new(Arc::new(bytes), options, None)?;
+        let file = Self::new(Path::new(""), Arc::new(bytes), options, None)?;
         let is_raw = |frames: &[ipc::Frame]| !frames.iter().any(|frame| frame.compressed);
         Ok(matches!(&file.contents.body, Body::Ipc(frames) if is_raw(frames)).then_some(file))
     }
@@ -414,7 +542,7 @@ impl Reader {
     ///
     /// As for [`open`](Self::open).
     pub fn from_bytes(bytes: impl Into<Buffer>, options: &ReadOptions) -> Result<Self> {
-        OpenFile::new(Arc::new(bytes.into()), options, None)?
+        OpenFile::new(Path::new(""), Arc::new(bytes.into()), options, None)?
             .check_metadata()?
             .read_selected()
     }
@@ -462,8 +590,8 @@ impl Reader {
         self.rest = (left > 0).then(|| whole.slice(rows, left));
 
         let objects = |path: &[&str], field: &Field| self.file.options.is_object(path, field);
-        let batch = nested::rewrite_batch(&batch, &objects, &mut |_, field, array| {
-            nested::object_column(field, array)
+        let batch = nested::rewrite_batch(&batch, &objects, &mut |path, field, array| {
+            nested::object_column(&self.file.options.before_tagging(path, field), array)
         })?;
         let batch = ragged::restore_batch(&batch)?;
         batch_of(self.schema.clone(), batch.columns().to_vec(), rows).map(Some)

@@ -57,6 +57,11 @@ impl Source for LocalFile {
     fn version(&self) -> Option<u64> {
         Some(self.version)
     }
+
+    #[cfg(feature = "checkpoint")]
+    fn in_place(&self) -> Option<Result<super::Whole>> {
+        Some(super::Whole::map(&lock(&self.file)))
+    }
 }
 
 pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {

@@ -14,6 +14,9 @@ mod read_ahead;
 mod remote;
 mod source;
 mod url;
+#[cfg(feature = "checkpoint")]
+#[cfg_attr(not(feature = "pickle-files"), allow(dead_code))]
+mod whole;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
@@ -35,6 +38,10 @@ pub(crate) use output::{Sink, Staging, UNFINISHED_MARKER};
 pub(crate) use source::Source;
 pub(super) use source::{Cursor, buffered, past_the_end};
 pub(super) use url::normalized;
+#[cfg(feature = "checkpoint")]
+pub(crate) use {source::SourceReader, whole::Whole};
+#[cfg(feature = "pickle-files")]
+pub(crate) use whole::{Spool, WholeSource};
 
 /// How many requests one job has under way in remote storage.
 const REQUESTS: usize = 16;

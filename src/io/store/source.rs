@@ -26,6 +26,12 @@ pub(crate) trait Source: Send + Sync {
         false
     }
 
+    /// All bytes without a copy, if the storage can give them so.
+    #[cfg(feature = "checkpoint")]
+    fn in_place(&self) -> Option<Result<super::Whole>> {
+        None
+    }
+
     /// Announces the ranges that will be read next, in turns and each from start to end. A range
     /// that lies outside the file is ignored.
     fn prefetch(&self, _ranges: Vec<Range<u64>>) -> Result<()> {
@@ -93,5 +99,41 @@ impl Read for Cursor {
         out[..bytes.len()].copy_from_slice(&bytes);
         self.range.start += len;
         Ok(bytes.len())
+    }
+}
+
+/// A [`Source`] as a file with a position.
+#[cfg(feature = "checkpoint")]
+pub(crate) struct SourceReader<'a>(&'a dyn Source, u64);
+
+#[cfg(feature = "checkpoint")]
+impl<'a> SourceReader<'a> {
+    pub(crate) fn new(source: &'a dyn Source) -> Self {
+        Self(source, 0)
+    }
+}
+
+#[cfg(feature = "checkpoint")]
+impl Read for SourceReader<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let start = self.1.min(self.0.len());
+        let len = (self.0.len() - start).min(out.len() as u64);
+        let bytes = self.0.read(start, len).map_err(io::Error::other)?;
+        out[..bytes.len()].copy_from_slice(&bytes);
+        self.1 += len;
+        Ok(bytes.len())
+    }
+}
+
+#[cfg(feature = "checkpoint")]
+impl io::Seek for SourceReader<'_> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            io::SeekFrom::Start(position) => Some(position),
+            io::SeekFrom::End(step) => self.0.len().checked_add_signed(step),
+            io::SeekFrom::Current(step) => self.1.checked_add_signed(step),
+        };
+        self.1 = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.1)
     }
 }

@@ -39,7 +39,7 @@ impl<W: Write> IpcFile<W> {
         let schema = &layout.batch_schema;
         let options = options.with_dictionary_handling(DictionaryHandling::Delta);
         let in_footer = |key: &str| layout.keys.only_in_footer.contains(key);
-        let mut declared = Schema::clone(schema);
+        let mut declared = crate::io::daft::restore(schema);
         declared.metadata.retain(|key, _| !in_footer(key));
         let mut writer = FileWriter::try_new_with_options(sink, &declared, options)?;
         for (key, value) in schema.metadata().iter().filter(|(key, _)| in_footer(key)) {

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::io::annotation::{self, Annotation};
 use crate::io::fields::each_field;
 use crate::io::read::KeyPlaces;
-use crate::io::{Format, ragged};
+use crate::io::{Format, daft, ragged};
 use crate::unpack::{LossKind, Report};
 
 /// The columns of one output file. Its batches have those that are not copied.
@@ -85,7 +85,7 @@ impl Layout {
         metadata.retain(|key, _| !self.keys.only_in_footer.contains(key.as_str()));
         let builder = WriterProperties::builder().set_key_value_metadata(pairs);
         let mut properties = builder.build();
-        let schema = Schema::new_with_metadata(fields, metadata);
+        let schema = daft::restore(&Schema::new_with_metadata(fields, metadata));
         add_encoded_arrow_schema_to_metadata(&schema, &mut properties);
         properties.key_value_metadata().cloned()
     }
@@ -116,7 +116,7 @@ pub(in crate::io) fn note_format_losses(schema: &Schema, format: Format, report:
             (Format::JsonLines, Null | Boolean | Int64 | Float64 | Utf8 | List(_) | Struct(_)) => {
                 field.extension_type_name().is_none()
             }
-            (Format::JsonLines, _) => false,
+            (Format::JsonLines | Format::PickleFile, _) => false,
         };
         report.note(LossKind::Type, place.path, u64::from(!is_kept));
         if format == Format::JsonLines && is_kept {

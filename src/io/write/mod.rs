@@ -190,9 +190,11 @@ impl<W: Write + Send> Encoder<W> {
                     Container::IpcFile(IpcFile::try_new(sink, layout, options.ipc()?)?.into())
                 }
                 Format::IpcStream => {
+                    let schema = super::daft::restore(&schema);
                     let writer = StreamWriter::try_new_with_options(sink, &schema, options.ipc()?)?;
                     Container::IpcStream(writer.into())
                 }
+                Format::PickleFile => return Err(Error::unsupported("pickle files are only read")),
             })
         })?;
         Ok(Self {

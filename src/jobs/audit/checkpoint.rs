@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::tar::refuse_tar;
 use crate::audit::Auditor;
+use crate::audit::containers::refuse_tar;
 use crate::audit::outline::legacy_pickles;
 use crate::checkpoint::{Archive, CheckpointOptions, Contents};
 use crate::error::Result;
@@ -21,7 +21,15 @@ impl Auditor {
     pub fn add_checkpoint(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         self.start_file(path);
-        let (pickles, has_code) = match self.parts(path) {
+        match Contents::map(path) {
+            Ok(file) => self.add_checkpoint_contents(file),
+            Err(error) => self.add_error(error),
+        }
+    }
+
+    /// Audits the checkpoint that is the current file.
+    pub(super) fn add_checkpoint_contents(&mut self, file: Contents) -> Result<()> {
+        let (pickles, has_code) = match self.parts(&file) {
             Ok(parts) => parts,
             Err(error) => return self.add_error(error),
         };
@@ -29,21 +37,21 @@ impl Auditor {
         if self.add_torch_pickles(pickles, has_code)?
             && let Err(error) = CheckpointOptions::new()
                 .with_limits(self.limits())
-                .open(path)
+                .load(file, None)
         {
-            return self.add_other_error(error);
+            self.enter_member(None);
+            return self.add_error(error);
         }
         Ok(())
     }
 
-    fn parts(&self, path: &Path) -> Result<Parts> {
-        let file = Contents::map(path)?;
+    fn parts(&self, file: &Contents) -> Result<Parts> {
         if !file.as_ref().starts_with(b"PK") {
             refuse_tar(file.as_ref())?;
             let pickles = legacy_pickles(file.as_ref())?.into_iter();
             return Ok((pickles.map(|pickle| (None, pickle)).collect(), false));
         }
-        let mut archive = Archive::try_new(&file, false, &self.limits())?;
+        let mut archive = Archive::try_new(file, false, &self.limits())?;
         let (mut pickles, mut has_code) = (Vec::new(), false);
         for path in archive.unambiguous_names()? {
             // torch finds members whatever their case, and hands an archive that has a

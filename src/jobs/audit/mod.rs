@@ -4,9 +4,7 @@
 mod archive;
 #[cfg(feature = "checkpoint")]
 mod checkpoint;
-#[cfg(feature = "parquet")]
-mod headless;
+#[cfg(feature = "pickle-files")]
+mod container;
 #[cfg(feature = "parquet")]
 mod path;
-#[cfg(any(feature = "checkpoint", feature = "parquet"))]
-mod tar;

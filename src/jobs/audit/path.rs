@@ -5,15 +5,17 @@ use std::path::Path;
 use indexmap::IndexSet;
 use serde_json::Value as Json;
 
-use super::headless::{Guess, guess};
-use super::tar::refuse_tar;
 use crate::audit::Auditor;
-use crate::audit::containers::{NPY_MAGIC, container, not_audited};
+use crate::audit::containers::{container, not_audited, refuse_tar};
+use crate::audit::headless::{Guess, guess};
 use crate::audit::sniff::starts_like_pickle;
 use crate::error::{Error, Result};
+#[cfg(feature = "pickle-files")]
+use crate::io::pickled::sniff::{Wrapping, has_telling_name};
 use crate::io::{Format, Listing, OpenFile, ReadOptions, Source, has_data_suffix};
 use crate::pickle::Decoder;
 use crate::python::torch_storage::after_legacy_magic;
+use crate::tensor::npy;
 
 /// How much of a file is read to learn its format.
 pub(super) const HEAD_BYTES: u64 = 16 << 10;
@@ -24,27 +26,31 @@ const APPLE_DOUBLE: &[u8] = b"\x00\x05\x16\x07";
 /// How the data files and the manifests of a Lance dataset end. Their starts have no signature.
 const LANCE_MAGIC: &[u8] = b"LANC";
 
-enum Content {
+pub(super) enum Content {
     Table,
     Checkpoint,
     Pickle,
+    /// A compressed file, an archive or a `.npy` file, of a kind that is looked into.
+    #[cfg(feature = "pickle-files")]
+    Container,
     /// It can hold pickles, and the error says in what format.
     Unread(Error),
     NoPickles,
 }
 
 impl Auditor {
-    /// Audits a file, a directory or a glob: Parquet and Arrow IPC files, torch checkpoints and
-    /// bare pickles, hidden ones too. Files in a format that holds no pickles are listed as
+    /// Audits a file, a directory or a glob: Parquet and Arrow IPC files, torch checkpoints,
+    /// pickle, joblib and numpy files and what is in compressed files and archives, hidden ones too.
+    /// Files in a format that holds no pickles are listed as
     /// [skipped](crate::audit::Report::skipped), unless they are hidden.
     ///
-    /// Every column is audited, whichever `options` chooses. Checkpoints must be local files.
+    /// Every column is audited, whichever `options` chooses.
     ///
     /// # Errors
     ///
     /// If there is nothing to audit, a file or a pickle cannot be parsed or is past a limit, or a
     /// name given as pickled is not that of a binary column. Also, once all other files have been
-    /// audited, if one can hold pickles in a format that is not read, such as gzip or `.npz`.
+    /// audited, if one can hold pickles in a format that is not read, such as HDF5.
     pub fn add_path(&mut self, path: impl AsRef<Path>, options: &ReadOptions) -> Result<()> {
         let path = path.as_ref();
         let listing = Listing::find_any(path, options, |_| Ok(false));
@@ -58,22 +64,45 @@ impl Auditor {
         let (mut has_found_any, mut first_unread) = (false, Ok(()));
         for (relative, is_visible) in files.chain(hidden.iter().map(|file| (file, false))) {
             let file = listing.root.join(relative);
-            let content = content(&file, file == path, options, &mut decoder);
-            has_found_any |= !matches!(content, Ok(Content::NoPickles));
-            match content {
-                Ok(Content::Table) => self.table_file(&file, options, &mut binary)?,
-                Ok(Content::Checkpoint) => self.add_checkpoint(&file)?,
-                Ok(Content::Pickle) => self.pickle_file(&file, options)?,
-                Ok(Content::NoPickles) if is_visible => self.skip_file(&file),
-                Ok(Content::NoPickles) => {}
+            // The name of a table is enough, which spares a request.
+            let is_apple = file.file_name().is_some_and(is_apple_double);
+            if has_data_suffix(&file) && !is_apple {
+                has_found_any = true;
+                self.table_file(&file, options, &mut binary)?;
+                continue;
+            }
+            let found = options.storage.open(&file, None).and_then(|source| {
+                Ok((content(&file, &*source, file == path, &mut decoder)?, source))
+            });
+            let mut has_pickles = true;
+            match found {
+                Ok((Content::Table, _)) => self.table_file(&file, options, &mut binary)?,
+                Ok((Content::Checkpoint, source)) => self.checkpoint_file(&file, &*source)?,
+                Ok((Content::Pickle, source)) => self.pickle_file(&file, &*source)?,
+                #[cfg(feature = "pickle-files")]
+                Ok((Content::Container, source)) => {
+                    let outcome = self.container_file(&file, &*source, &mut decoder)?;
+                    has_pickles = outcome.has_pickles;
+                    first_unread = first_unread.and(outcome.first_unread);
+                }
+                Ok((Content::NoPickles, _)) => has_pickles = false,
                 // Such a file must not hide the findings in those after it.
-                Ok(Content::Unread(error)) => {
-                    first_unread = first_unread.and(self.add_other_error(error.in_file(file)));
+                Ok((Content::Unread(error), _)) => {
+                    first_unread = first_unread.and(self.add_other_error(error.in_file(&file)));
                 }
                 Err(error) => {
                     self.start_file(&file);
                     self.add_error(error)?;
                 }
+            }
+            if !has_pickles && is_visible {
+                self.skip_file(&file);
+            }
+            has_found_any |= has_pickles;
+            // A numpy file of numbers is clean, and not a wrong path.
+            #[cfg(feature = "pickle-files")]
+            {
+                has_found_any |= is_visible && has_telling_name(&file);
             }
         }
         first_unread?;
@@ -110,41 +139,57 @@ impl Auditor {
         }
     }
 
-    fn pickle_file(&mut self, path: &Path, options: &ReadOptions) -> Result<()> {
+    fn pickle_file(&mut self, path: &Path, source: &dyn Source) -> Result<()> {
         self.start_file(path);
-        match (options.storage.read_whole(path))
-            .and_then(|bytes| refuse_tar(&bytes).map(|()| bytes))
-        {
-            Ok(bytes) => self.add_pickle_file(&bytes),
+        match source.head(u64::MAX) {
+            Ok(bytes) => self.add_whole_pickle_file(&bytes),
+            Err(error) => self.add_error(error),
+        }
+    }
+
+    /// Audits the pickles that are all of the current file or member.
+    pub(super) fn add_whole_pickle_file(&mut self, bytes: &[u8]) -> Result<()> {
+        match refuse_tar(bytes) {
+            Ok(()) => self.add_pickle_file(bytes),
+            Err(error) => self.add_error(error),
+        }
+    }
+
+    #[cfg(feature = "checkpoint")]
+    fn checkpoint_file(&mut self, path: &Path, source: &dyn Source) -> Result<()> {
+        self.start_file(path);
+        match (source.in_place()).unwrap_or_else(|| crate::io::Whole::of(source)) {
+            Ok(bytes) => self.add_checkpoint_contents(bytes.into_contents()),
             Err(error) => self.add_error(error),
         }
     }
 
     #[cfg(not(feature = "checkpoint"))]
-    fn add_checkpoint(&mut self, path: &Path) -> Result<()> {
+    fn checkpoint_file(&mut self, path: &Path, _: &dyn Source) -> Result<()> {
         self.start_file(path);
         let message = "auditing a torch checkpoint needs the feature `checkpoint`";
         self.add_error(Error::unsupported(message))
     }
 }
 
+fn is_apple_double(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"._")
+}
+
 /// What a file is, by its name and its first bytes. `is_named` if the user gave its path.
-fn content(
+pub(super) fn content(
     path: &Path,
+    source: &dyn Source,
     is_named: bool,
-    options: &ReadOptions,
     decoder: &mut Decoder,
 ) -> Result<Content> {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    let open = || options.storage.open(path, None);
-    if name.starts_with(b"._") && open()?.head(4)?.starts_with(APPLE_DOUBLE) {
+    if path.file_name().is_some_and(is_apple_double) && source.head(4)?.starts_with(APPLE_DOUBLE) {
         return Ok(Content::NoPickles);
     }
     // A file can be made to pass for two formats, and its name says who will load it.
     if has_data_suffix(path) {
         return Ok(Content::Table);
     }
-    let source = &*open()?;
     if is_zarr_metadata(path)
         && let Some(format) = zarr_container(&source.head(u64::MAX)?)
     {
@@ -156,7 +201,7 @@ fn content(
     }
     let head = source.head(HEAD_BYTES)?;
     let is_named_pickle = has_pickle_suffix(path);
-    if (head.starts_with(b"PK") && is_torch_archive(path, options))
+    if (head.starts_with(b"PK") && is_torch_archive(source))
         || after_legacy_magic(&head).is_some()
     {
         return Ok(Content::Checkpoint);
@@ -164,16 +209,31 @@ fn content(
     if starts_like_pickle(&head) {
         return Ok(Content::Pickle);
     }
+    // The name of an archive's first member can be a pickle too.
+    #[cfg(feature = "pickle-files")]
+    let is_looked_into = (Wrapping::of(path, &head).is_some() || head.starts_with(npy::MAGIC))
+        && !is_old_pickle(source, decoder)?;
+    let unread = |error| {
+        #[cfg(feature = "pickle-files")]
+        if is_looked_into {
+            return Content::Container;
+        }
+        Content::Unread(error)
+    };
     #[cfg(feature = "checkpoint")]
     if head.starts_with(b"PK\x03\x04") {
-        return Ok(match super::archive::check_no_pickles(path, decoder) {
-            Err(error) => Content::Unread(error),
+        return Ok(match super::archive::check_no_pickles(source, decoder) {
+            Err(error) => unread(error),
             Ok(()) if is_named_pickle => Content::Checkpoint,
             Ok(()) => Content::NoPickles,
         });
     }
-    if let Some(format) = container(&head) {
-        return Ok(Content::Unread(not_audited(format)));
+    if let Some(format) = container(&head, source.len()) {
+        return Ok(unread(not_audited(format)));
+    }
+    #[cfg(feature = "pickle-files")]
+    if is_looked_into && matches!(Wrapping::of(path, &head), Some(Wrapping::Tar | Wrapping::Zip)) {
+        return Ok(Content::Container);
     }
     if Format::of_head(&head).is_some() && !is_named_pickle {
         return Ok(Content::Table);
@@ -183,7 +243,7 @@ fn content(
         return Ok(Content::Unread(not_audited("brotli-compressed data")));
     }
     if is_named_pickle
-        || (is_named && !head.starts_with(NPY_MAGIC))
+        || (is_named && !head.starts_with(npy::MAGIC))
         || is_old_pickle(source, decoder)?
     {
         return Ok(Content::Pickle);
@@ -248,11 +308,11 @@ fn is_only_footer(source: &dyn Source) -> bool {
 
 /// An archive that cannot be looked into counts, so that auditing it reports why.
 #[cfg(feature = "checkpoint")]
-fn is_torch_archive(path: &Path, options: &ReadOptions) -> bool {
-    !path.is_file() || crate::jobs::input::holds_checkpoint(path, options).unwrap_or(true)
+fn is_torch_archive(source: &dyn Source) -> bool {
+    crate::checkpoint::starts_checkpoint(crate::io::SourceReader::new(source)).unwrap_or(true)
 }
 
 #[cfg(not(feature = "checkpoint"))]
-fn is_torch_archive(_: &Path, _: &ReadOptions) -> bool {
+fn is_torch_archive(_: &dyn Source) -> bool {
     true
 }

@@ -6,7 +6,8 @@ use crate::python::reduction::Reduction;
 use crate::python::{Data, Enum, Leaf, Mapping, MappingKind};
 
 const CLOUDPICKLE: &str = "cloudpickle.cloudpickle cloudpickle.cloudpickle_fast \
-    ray.cloudpickle.cloudpickle ray.cloudpickle.cloudpickle_fast";
+    ray.cloudpickle.cloudpickle ray.cloudpickle.cloudpickle_fast \
+    daft.pickle.cloudpickle daft.pickle.cloudpickle_fast";
 
 #[rustfmt::skip]
 pub(super) const ENTRIES: &[Entry] = &[

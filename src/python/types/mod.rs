@@ -10,6 +10,7 @@ pub(super) mod decimal;
 mod form;
 pub(crate) mod fractions;
 mod ipaddress;
+pub(crate) mod joblib;
 pub(crate) mod numpy;
 mod others;
 pub(super) mod pandas;
@@ -36,6 +37,7 @@ const LIBRARIES: &[&[Entry]] = &[
     decimal::ENTRIES,
     fractions::ENTRIES,
     ipaddress::ENTRIES,
+    joblib::ENTRIES,
     numpy::ENTRIES,
     others::ENTRIES,
     pandas::ENTRIES,

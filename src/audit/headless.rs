@@ -7,7 +7,7 @@ use crate::pickle::opcode::{self as op, Cursor};
 
 /// What the start of a file says about it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Guess {
+pub(crate) enum Guess {
     Pickle,
     Other,
     /// The opcodes are sound as far as they have been read.
@@ -15,7 +15,7 @@ pub(super) enum Guess {
 }
 
 /// Whether a file of `len` bytes that starts with `head` is one or more pickles.
-pub(super) fn guess(head: &[u8], len: u64, decoder: &mut Decoder) -> Guess {
+pub(crate) fn guess(head: &[u8], len: u64, decoder: &mut Decoder) -> Guess {
     let unread = len.saturating_sub(head.len() as u64);
     let mut rest = head;
     loop {
