@@ -29,7 +29,7 @@ pub(crate) struct Files {
 impl Files {
     /// Takes `files`, which are relative to `root`. `reading` is a `_files.Reading`.
     #[new]
-    fn new(root: PathBuf, files: Vec<PathBuf>, reading: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(root: PathBuf, files: Vec<PathBuf>, reading: &Bound<'_, PyAny>) -> Result<Self> {
         let (listing, options) = (Listing::new(root, files), read_options(reading)?);
         Ok(Self { listing, options })
     }
@@ -52,6 +52,10 @@ impl Files {
 
     fn names(&self) -> Vec<&std::ffi::OsStr> {
         Vec::from_iter(self.listing.files().iter().map(|file| file.as_os_str()))
+    }
+
+    fn passed_over(&self) -> Vec<&std::ffi::OsStr> {
+        Vec::from_iter(self.listing.passed_over().iter().map(|file| file.as_os_str()))
     }
 
     /// The schema that holds these files, serialised for `merge_schemas`.
@@ -89,6 +93,10 @@ impl Dataset {
 
     fn num_bytes(&self) -> u64 {
         self.0.num_bytes()
+    }
+
+    fn passed_over(&self) -> Vec<&std::ffi::OsStr> {
+        Vec::from_iter(self.0.passed_over().iter().map(|file| file.as_os_str()))
     }
 
     /// The rows as they are stored.
@@ -226,8 +234,14 @@ pub(crate) fn interruptibly<T: Send>(
     result.map_err(|error| signal.map_or(error.into(), Error::from))
 }
 
-fn read_options(reading: &Bound<'_, PyAny>) -> PyResult<ReadOptions> {
-    let mut options = ReadOptions::new();
+pub(crate) fn read_options(reading: &Bound<'_, PyAny>) -> Result<ReadOptions> {
+    let mut options = ReadOptions::new().with_limits(options::limits(&reading.getattr("limits")?)?);
+    if let Some(path) = reading.getattr("rows")?.extract::<Option<String>>()? {
+        options = options.with_rows(path.parse()?);
+    }
+    if let Some(name) = reading.getattr("file_column")?.extract::<Option<String>>()? {
+        options = options.with_file_column(name);
+    }
     options = options.with_pickled(reading.getattr("pickled")?.extract::<Vec<String>>()?);
     if let Some(columns) = reading
         .getattr("columns")?
@@ -235,7 +249,7 @@ fn read_options(reading: &Bound<'_, PyAny>) -> PyResult<ReadOptions> {
     {
         options = options.with_columns(columns);
     }
-    if let Some(files) = reading.getattr("filesystem")?.extract()? {
+    if let Some(files) = reading.getattr("filesystem")?.extract().map_err(PyErr::from)? {
         options = options.with_file_system(Arc::new(PythonFileSystem(files)));
     }
     Ok(options)

@@ -61,6 +61,14 @@ pub(crate) struct RowArgs {
 }
 
 impl RowArgs {
+    /// Fails if any is given, for a command that makes no rows.
+    pub(crate) fn check_unused(&self) -> Result<()> {
+        match (&self.rows, &self.file_column) {
+            (None, None) => Ok(()),
+            _ => Err(crate::Error::invalid_argument("this command takes no --rows or --file-column")),
+        }
+    }
+
     pub(crate) fn apply(&self, mut options: ReadOptions) -> ReadOptions {
         (options.rows, options.file_column) = (self.rows.clone(), self.file_column.clone());
         options

@@ -26,6 +26,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    args.input.rows.check_unused()?;
     let mut auditor = Auditor::new()
         .with_allowed(args.allow)
         .with_policy(args.errors.policy(limits));

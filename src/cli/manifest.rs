@@ -40,6 +40,7 @@ fn number(text: &str) -> Result<Scalar<'static>, &'static str> {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    args.input.rows.check_unused()?;
     let mut options = ManifestOptions::new()
         .with_pickled(&args.input.pickled)
         .with_stored_order(args.stored_order)

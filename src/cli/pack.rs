@@ -49,6 +49,7 @@ pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let Some(mut reader) = open_json(path, &options).map_err(|error| error.in_file(name))? else {
         return pack_native(&args, limits);
     };
+    args.input.rows.check_unused()?;
     let (mut bad, schema, rows) = (BadCells::default(), reader.schema(), reader.num_rows());
     let (out, writing) = (&args.output.out, args.output.options().with_input(path));
     pack_json(&mut reader, name, out, &writing, bad.progress(rows))?;

@@ -33,13 +33,13 @@ pub(crate) use read::OpenFile;
 #[cfg(feature = "checkpoint")]
 pub(crate) use read::has_own_rows;
 pub use read::{ReadOptions, Reader};
-pub use store::{FileSystem, discard_unfinished_outputs};
 #[cfg(any(feature = "cli", feature = "datafusion"))]
 pub(crate) use store::Staging;
 #[cfg(feature = "pickle-files")]
 pub(crate) use store::WholeSource;
 #[cfg(feature = "checkpoint")]
 pub(crate) use store::{SourceReader, Whole};
+pub use store::{FileSystem, discard_unfinished_outputs};
 pub(crate) use store::{Source, has_data_suffix};
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use write::with_categories;

@@ -99,6 +99,16 @@ impl Input {
 
 #[cfg(feature = "checkpoint")]
 impl Checkpoint {
+    /// As [`is_checkpoint`](crate::checkpoint::is_checkpoint), for a file in the storage of `options`.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read.
+    pub fn is_at(path: impl AsRef<Path>, options: &ReadOptions) -> Result<bool> {
+        let source = options.storage.open(path.as_ref(), None)?;
+        starts_checkpoint(SourceReader::new(&*source)).map_err(|error| error.in_file(path))
+    }
+
     /// Opens a checkpoint in any storage, within the limits of `options`. One that is not a local
     /// file is fetched whole, into a temporary file if it is large.
     ///

@@ -169,6 +169,9 @@ impl Indexer<'_> {
         if file.format() == Format::Parquet {
             return Err(unreachable("Parquet encodes its values"));
         }
+        if file.format() == Format::PickleFile {
+            return Err(unreachable("the rows of a pickle file are made as it is read"));
+        }
         let (reference, size) = reference_to(file.path())?;
         let contents = Contents::map(file.path())?;
         let bytes = Buffer::from(bytes::Bytes::from_owner(contents.clone()));

@@ -1,5 +1,7 @@
 //! The reusable decoder.
 
+use std::sync::OnceLock;
+
 use super::arena::{Arena, Slot};
 use super::definitions;
 use super::graph::{Graph, Held};
@@ -79,6 +81,8 @@ impl Decoder {
             externals: None,
             root,
             end,
+            derived: OnceLock::new(),
+            salt: 0,
         })
     }
 

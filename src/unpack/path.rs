@@ -86,6 +86,26 @@ impl ValuePath {
         })
     }
 
+    /// As [`follow`](Self::follow), for a caller that does not pay for the part. An object on the
+    /// way that is past the budget is an error.
+    #[cfg(feature = "datafusion")]
+    pub(crate) fn look<'g, T>(
+        &self,
+        value: Value<'g>,
+        found: impl FnOnce(Part<'_, 'g>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let checked = |part: Part<'_, 'g>| {
+            if let Part::Value(value) = part
+                && let Data::Lowered(lowered) = value.data()
+                && lowered.is_past_budget()
+            {
+                crate::Budget::of(value).visit(value)?;
+            }
+            Ok(found(part))
+        };
+        self.follow(value, checked).unwrap_or(Ok(None))
+    }
+
     /// Puts this path in front of the error's.
     #[cold]
     pub(crate) fn locate(&self, error: Error) -> Error {
@@ -103,6 +123,15 @@ fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, found: Found<'_, 'g, 
     while let [step, rest @ ..] = steps {
         let data = value.data();
         value = match (&data, step) {
+            // Whoever takes the value pays for it, and so gets the error.
+            (Data::Lowered(lowered), _) if lowered.is_past_budget() => break,
+            (Data::Lowered(lowered), Step::Key(key)) if !lowered.columns().is_empty() => {
+                lowered.column(key)?
+            }
+            (Data::Lowered(lowered), _) => {
+                value = lowered.value;
+                continue;
+            }
             (Data::Map(mapping), _) => entry(mapping.entries(), step)?,
             (Data::List(set), _)
                 if matches!(set.kind(), SequenceKind::Set | SequenceKind::FrozenSet) =>

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from . import _native
 from ._errors import InvalidArgumentError
-from ._options import Names, StrPath, names
+from ._options import Limits, Names, StrPath, names
 
 Paths: TypeAlias = StrPath | Sequence[StrPath]
 
@@ -100,6 +100,9 @@ class Reading:
     columns: list[str] | None
     pickled: list[str]
     filesystem: FileSystem | None
+    rows: str | None = None
+    file_column: str | None = None
+    limits: Limits | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,6 +123,11 @@ class Source:
             texts, Reading(None if columns is None else names(columns), names(pickled), files)
         )
         return source if len(texts) == 1 else source.absolute()
+
+    def with_rows(self, rows: str | None, file_column: str | None, limits: Limits | None) -> "Source":
+        """The same files, with the options on the rows of pickle files."""
+        reading = dataclasses.replace(self.reading, rows=rows, file_column=file_column, limits=limits)
+        return dataclasses.replace(self, reading=reading)
 
     def absolute(self) -> "Source":
         """The same files, for a process whose working directory is another."""

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from . import _arrow, _native
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, warn_of_passed_over
 from ._extension import PickledObjectType
 from ._files import Paths, Source
 from ._native import Plan
@@ -27,6 +27,8 @@ def read_table(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> pa.Table:
     """Reads a whole dataset, with its object columns unpacked, as `arrow-pickle unpack` does.
 
@@ -44,8 +46,11 @@ def read_table(
         limits: Bounds on what one cell may cost.
         threads: The default is the number of cores.
         filesystem: A pyarrow or fsspec file system in which to look `path` up.
+        rows: The path in a pickle's value that has the rows, such as `"data"`. With `""` each file
+            is one row.
+        file_column: The name of a column to add, with the path of each row's file.
     """
-    source = Source.of(path, columns, pickled, filesystem)
+    source = Source.of(path, columns, pickled, filesystem).with_rows(rows, file_column, limits)
     job = Job(on_error, limits, keep_pickles, threads, on_report)
     return _read(source, unpack, plan, job).read_all()
 
@@ -63,9 +68,11 @@ def read_batches(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> pa.RecordBatchReader:
     """Streams what `read_table` would give, holding a few batches at a time."""
-    source = Source.of(path, columns, pickled, filesystem)
+    source = Source.of(path, columns, pickled, filesystem).with_rows(rows, file_column, limits)
     job = Job(on_error, limits, keep_pickles, threads, on_report, is_stream=True)
     return _read(source, unpack, plan, job)
 
@@ -78,6 +85,7 @@ def _read(source: Source, unpack: bool, plan: Plan | None, job: Job) -> pa.Recor
         if plan or job.keep_pickles or source.reading.columns is not None:
             raise InvalidArgumentError("a checkpoint takes no plan, keep_pickles or columns")
         return dataset
+    warn_of_passed_over(dataset.passed_over())
     if not unpack:
         return dataset.read()
     return dataset.unpack(plan or dataset.summarize(job).plan(), job)
@@ -91,11 +99,14 @@ def infer_plan(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> Plan:
     """The plan that holds every row of a dataset, a table or a column. See `read_table`."""
     job = Job(on_error, limits, threads=threads)
     if isinstance(data, str | os.PathLike | list | tuple):
-        return Source.of(data, None, pickled, filesystem).find().open(None).summarize(job).plan()
+        source = Source.of(data, None, pickled, filesystem).with_rows(rows, file_column, limits)
+        return source.find().open(None).summarize(job).plan()
     table = _table_of(data, is_pickled=True) if _is_column(data) else data
     return _native.Summary.of(table, names(pickled), job).plan()
 
@@ -113,9 +124,12 @@ def inspect(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> dict[str, Any]:
     """What `arrow-pickle inspect --json` tells of a dataset or a checkpoint."""
-    source, job = Source.of(path, None, pickled, filesystem), Job(on_error, limits, threads=threads)
+    source = Source.of(path, None, pickled, filesystem).with_rows(rows, file_column, limits)
+    job = Job(on_error, limits, threads=threads)
     return dict(json.loads(_native.inspect(source.paths, source.reading, job)))
 
 
