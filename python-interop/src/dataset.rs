@@ -55,7 +55,12 @@ impl Files {
     }
 
     fn passed_over(&self) -> Vec<&std::ffi::OsStr> {
-        Vec::from_iter(self.listing.passed_over().iter().map(|file| file.as_os_str()))
+        Vec::from_iter(
+            self.listing
+                .passed_over()
+                .iter()
+                .map(|file| file.as_os_str()),
+        )
     }
 
     /// The schema that holds these files, serialised for `merge_schemas`.
@@ -239,7 +244,10 @@ pub(crate) fn read_options(reading: &Bound<'_, PyAny>) -> Result<ReadOptions> {
     if let Some(path) = reading.getattr("rows")?.extract::<Option<String>>()? {
         options = options.with_rows(path.parse()?);
     }
-    if let Some(name) = reading.getattr("file_column")?.extract::<Option<String>>()? {
+    if let Some(name) = reading
+        .getattr("file_column")?
+        .extract::<Option<String>>()?
+    {
         options = options.with_file_column(name);
     }
     options = options.with_pickled(reading.getattr("pickled")?.extract::<Vec<String>>()?);
@@ -249,7 +257,11 @@ pub(crate) fn read_options(reading: &Bound<'_, PyAny>) -> Result<ReadOptions> {
     {
         options = options.with_columns(columns);
     }
-    if let Some(files) = reading.getattr("filesystem")?.extract().map_err(PyErr::from)? {
+    if let Some(files) = reading
+        .getattr("filesystem")?
+        .extract()
+        .map_err(PyErr::from)?
+    {
         options = options.with_file_system(Arc::new(PythonFileSystem(files)));
     }
     Ok(options)

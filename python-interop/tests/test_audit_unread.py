@@ -1,6 +1,7 @@
 """`audit` is never clean about a file or a column that it did not read."""
 
 import bz2
+import functools
 import gzip
 import io
 import json
@@ -41,11 +42,11 @@ def zipped(file, **members):
             archive.writestr(name, content)
 
 
-def tarred(file):
+def tarred(file, name="0.pyd", content=PICKLE):
     with tarfile.open(fileobj=file, mode="w") as archive:
-        member = tarfile.TarInfo("0.pyd")
-        member.size = len(PICKLE)
-        archive.addfile(member, io.BytesIO(PICKLE))
+        member = tarfile.TarInfo(name)
+        member.size = len(content)
+        archive.addfile(member, io.BytesIO(content))
 
 
 def database():
@@ -68,35 +69,17 @@ def parquet(cells, metadata=OBJECT, kind="large_binary"):
     return saved(lambda file: pq.write_table(pa.table([cells], schema=schema), file))
 
 
-# As joblib writes an array: the wrapper, the length of the padding, the padding, the elements.
+# A wrapper that does not say how long its array is.
 JOBLIB = b"\x80\x04cjoblib.numpy_pickle\nNumpyArrayWrapper\n)\x81}b\x02\xff\xff" + bytes(8) + b"."
 
 ZARRAY = b'{"dtype": "|O", "filters": [{"id": "pickle", "protocol": 5}]}'
 
 UNREAD = {
-    "m.pkl.gz": (gzip.compress(PICKLE), "gzip"),
-    "m.pkl.bz2": (bz2.compress(PICKLE), "bzip2"),
-    "m.pkl.xz": (lzma.compress(PICKLE), "xz"),
-    "m.lzma": (lzma.compress(PICKLE, lzma.FORMAT_ALONE), "lzma"),
-    "m.pkl.zst": (pa.compress(PICKLE, "zstd", asbytes=True), "zstd"),
-    "m.lz4": (pa.compress(PICKLE, "lz4", asbytes=True), "lz4"),
     "m.pkl.br": (pa.compress(PICKLE, "brotli", asbytes=True), "brotli"),
-    "compressed.pkl": (gzip.compress(PICKLE), "gzip"),
-    "no_suffix": (gzip.compress(PICKLE), "gzip"),
-    "_hidden.gz": (gzip.compress(PICKLE), "gzip"),
-    "compressed.joblib": (zlib.compress(PICKLE, 3), "joblib"),
     "arrays.joblib": (JOBLIB, "joblib"),
-    "arrays.sav": (JOBLIB, "joblib"),
-    "o.npy": (saved(np.save, np.array([VALUE])), ".npy"),
-    "field.npy": (saved(np.save, np.zeros(1, [("a", "i4"), ("b", "O")])), ".npy"),
-    "word.npy": (npy_of_objects("'object'"), ".npy"),
-    "escape.npy": (npy_of_objects(r"'|\x4f'"), ".npy"),
-    "twice.npy": (npy_of_objects('\'<f8\', "descr": "O"'), ".npy"),
-    "o.npz": (saved(np.savez_compressed, a=np.zeros(2), b=np.array([VALUE])), ".npz"),
-    "m.pkl.zip": (saved(zipped, m=PICKLE), "ZIP"),
-    "old.zip": (saved(zipped, m=pickle.dumps(VALUE, 0)), "ZIP"),
-    "cut.zip": (saved(zipped, m=PICKLE)[:-9], "ZIP"),
-    "shard.tar": (saved(tarred), "tar"),
+    "old.joblib": (JOBLIB.replace(b"NumpyArray", b"NDArray"), "joblib before 0.10"),
+    "t.parquet.gz": (gzip.compress(parquet([PICKLE])), "table"),
+    "named.tar": (saved(tarred, "cos\ngetcwd\n)R.", b""), "tar"),
     "cache.db": (database(), "SQLite"),
     "t.orc": (saved(lambda file: pa.orc.write_table(pa.table({"b": [PICKLE]}), file)), "ORC"),
     "t.avro": (b'Obj\1\2\x16avro.schema\x0e"bytes"\0' + bytes(16), "Avro"),
@@ -104,7 +87,7 @@ UNREAD = {
     ".zarray": (ZARRAY, "Zarr"),
     ".zmetadata": (b'{"metadata": {"a/.zarray": %b}}' % ZARRAY, "Zarr"),
     "zarr.json": (b'{"codecs": [{"name": "numcodecs.pickl\\u0065"}]}', "Zarr"),
-    "a.zarr.zip": (saved(zipped, **{"a/.zarray": ZARRAY}), "ZIP"),
+    "a.zarr.zip": (saved(zipped, **{"a/.zarray": ZARRAY}), "Zarr"),
 }
 
 
@@ -121,13 +104,13 @@ def test_a_format_that_is_not_read_is_an_error_that_names_it(cli, folder, name):
     for path in (folder, folder / "*", folder / name):
         done = cli("audit", path, "--allow=joblib.*", check=False)
         assert done.returncode == 2
-        assert word in done.stderr.split(f"{name}: not audited: ")[1]
+        assert word in done.stderr.split(name)[1].split("not audited: ")[1]
         assert "clean" not in done.stdout
 
 
 def test_an_unread_file_hides_nothing_else(cli, folder):
-    for name in ("a.gz", "b.gz"):
-        (folder / name).write_bytes(gzip.compress(PICKLE))
+    for name in ("a.db", "b.db"):
+        (folder / name).write_bytes(database())
     (folder / "z.pkl").write_bytes(PICKLE)
     report = json.loads(cli("audit", folder, "--json", check=False).stdout)
     assert (report["clean"], report["error_count"]) == (False, 2)
@@ -135,9 +118,9 @@ def test_an_unread_file_hides_nothing_else(cli, folder):
 
 
 def test_python_raises_or_is_not_clean(folder):
-    (folder / "m.pkl.gz").write_bytes(gzip.compress(PICKLE))
-    for source in (folder, gzip.compress(PICKLE)):
-        with pytest.raises(arrow_pickle.UnsupportedError, match="gzip"):
+    (folder / "cache.db").write_bytes(database())
+    for source in (folder, database()):
+        with pytest.raises(arrow_pickle.UnsupportedError, match="SQLite"):
             arrow_pickle.audit(source)
         report = arrow_pickle.audit(source, on_error="null")
         assert (report.clean, report.error_count) == (False, 1)
@@ -154,6 +137,27 @@ FOUND = {
     "_temporary/0.parquet": parquet([PICKLE]),
     "_metadata": parquet([PICKLE]),
     "0.parquet.bak": parquet([PICKLE]),
+    "m.pkl.gz": gzip.compress(PICKLE),
+    "m.pkl.bz2": bz2.compress(PICKLE),
+    "m.pkl.xz": lzma.compress(PICKLE),
+    "m.lzma": lzma.compress(PICKLE, lzma.FORMAT_ALONE),
+    "m.pkl.zst": pa.compress(PICKLE, "zstd", asbytes=True),
+    "m.lz4": pa.compress(PICKLE, "lz4", asbytes=True),
+    "compressed.pkl": gzip.compress(PICKLE),
+    "no_suffix": gzip.compress(PICKLE),
+    "_hidden.gz": gzip.compress(PICKLE),
+    "compressed.joblib": zlib.compress(PICKLE, 3),
+    "o.npy": saved(np.save, np.array([VALUE])),
+    "word.npy": npy_of_objects("'object'"),
+    "escape.npy": npy_of_objects(r"'|\x4f'"),
+    "o.npz": saved(np.savez_compressed, a=np.zeros(2), b=np.array([VALUE])),
+    "m.pkl.zip": saved(zipped, m=PICKLE),
+    "old.zip": saved(zipped, m=pickle.dumps(VALUE, 0)),
+    "shard.tar": saved(tarred),
+    "field.npy": saved(np.save, np.array([(1, VALUE)], [("a", "i4"), ("b", "O")])),
+    "second.npy": saved(np.save, np.zeros(2)) + saved(np.save, np.array([VALUE])),
+    "second.gz": gzip.compress(b"") + gzip.compress(PICKLE),
+    "nested.tgz": gzip.compress(saved(tarred, "a.zip", saved(zipped, m=gzip.compress(PICKLE)))),
 }
 
 
@@ -164,6 +168,41 @@ def test_pickles_are_found_under_any_name(folder, name):
     for path in (folder, folder / "*"):
         findings = arrow_pickle.audit(path).findings
         assert ("string.Template", str(folder / name)) in [(f.name, f.file) for f in findings]
+
+
+DAMAGED = {
+    "twice.npy": npy_of_objects('\'<f8\', "descr": "O"'),
+    "cut.zip": saved(zipped, m=PICKLE)[:-9],
+    "cut.tar": saved(tarred, "0.txt", bytes(2000))[:2000],
+    "cut.gz": gzip.compress(PICKLE)[:-9],
+    "onion.gz": functools.reduce(lambda data, _: gzip.compress(data), range(9), PICKLE),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGED)
+def test_a_container_that_cannot_be_read_is_an_error(cli, folder, name):
+    (folder / name).write_bytes(DAMAGED[name])
+    (folder / "z.pkl").write_bytes(PICKLE)
+    done = cli("audit", folder, check=False)
+    assert (done.returncode, name in done.stderr, "string.Template" in done.stdout) == (2, True, True)
+
+
+def test_a_finding_names_its_member(cli, folder):
+    (folder / "a.tar").write_bytes(saved(tarred, "in.zip", saved(zipped, m=PICKLE)))
+    assert "a.tar, in.zip/m" in cli("audit", folder, check=False).stdout
+
+
+def test_pickles_end_to_end_are_clean_unless_one_memo_for_all_makes_them_differ(tmp_path):
+    path = tmp_path / "a.pkl"
+    path.write_bytes(b"".join(pickle.dumps({"x": np.arange(n)}) for n in range(3)))
+    assert arrow_pickle.audit(path).clean
+    strings = b"\x80\x04\x8c%c%b\x94\x8c%c%b\x94"
+    first = strings % (2, b"os", 6, b"getcwd") + b"."
+    second = strings % (11, b"collections", 11, b"OrderedDict") + b"h\0h\1\x93)R."
+    reader = pickle.Unpickler(io.BytesIO(first + second))
+    assert (reader.load(), type(reader.load()), pickle.loads(second)) == ("getcwd", str, {})
+    path.write_bytes(first + second)
+    assert [finding.verdict for finding in arrow_pickle.audit(path).findings] == ["trailing_bytes"]
 
 
 def test_a_pickle_past_a_limit_is_not_taken_for_another_file(folder):
@@ -178,6 +217,8 @@ def test_files_without_pickles_leave_a_directory_clean(folder):
         "numbers.npy": saved(np.save, np.zeros((2, 3))),
         "records.npy": saved(np.save, np.zeros(2, record)),
         "numbers.npz": saved(np.savez, a=np.zeros(2), b=np.array(["a"])),
+        "table.csv.gz": gzip.compress(b"a,b\n1,2\n"),
+        "texts.tar": saved(tarred, "0.txt", b"words"),
         "book.xlsx": saved(zipped, sheet="<xml/>"),
         "cities.csv": b"city\nParis\nRome\n",
         "names.csv": b"Nr,Name\n1,Karen\n",

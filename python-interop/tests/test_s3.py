@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -241,10 +242,22 @@ def test_a_broken_object_is_named(error_of, s3):
         assert s3.url("in/b.parquet") in error_of("cat", s3.url("in"))
 
 
-def test_a_checkpoint_is_refused_with_advice(error_of, s3, corpus):
-    s3.put("model.pt", min(corpus.rglob("*.pt")).read_bytes())
-    for command in ("cat", "inspect", "audit"):
-        assert "download it first" in error_of(command, s3.url("model.pt"))
+def test_checkpoints_json_and_pickle_files_read_as_they_do_from_disk(run, s3, corpus, tmp_path):
+    for name in ("state_dict.pt", "legacy.pt"):
+        s3.put(name, (corpus / "torch" / name).read_bytes())
+        assert rows_of(run, s3.url(name)) == rows_of(run, corpus / "torch" / name)
+        assert "clean" in run("audit", s3.url(name)).stdout
+    files = corpus.parent / "pickle_files"
+    s3.put_directory("files", files)
+    for name in ("webdataset", "numpy_2/stored.npz", "joblib_1/*z*.joblib", "python_2/list*"):
+        assert rows_of(run, s3.url(f"files/{name}")) == rows_of(run, files / name)
+        assert "clean" in run("audit", s3.url(f"files/{name}")).stdout
+    items = ["x" * (1 << 20) + str(n) for n in range(20)]
+    s3.put("large.pkl", pickle.dumps(items))
+    assert rows_of(run, s3.url("large.pkl")) == [{"obj": item} for item in items]
+    s3.put("rows.jsonl", b'{"a": [1]}\n')
+    run("pack", s3.url("rows.jsonl"), tmp_path / "out.parquet", "--columns=a")
+    assert rows_of(run, tmp_path / "out.parquet") == [{"a": [1]}]
 
 
 def test_every_command_takes_s3(run, s3, corpus, tmp_path):

@@ -164,9 +164,6 @@ def write_daft() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         frame.write_parquet(f"{scratch}/parquet")
         shutil.copy(glob.glob(f"{scratch}/parquet/*")[0], out / "data.parquet")
-        frame.write_ipc(f"{scratch}/ipc") if hasattr(frame, "write_ipc") else None
-        for file in glob.glob(f"{scratch}/ipc/*")[:1]:
-            shutil.copy(file, out / "data.arrow")
     loaded = daft.read_parquet(str(out / "data.parquet")).exclude("pixels", "keys").to_pylist()
     (out / "_expected.pkl").write_bytes(pickle.dumps(loaded))
 

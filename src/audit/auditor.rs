@@ -104,7 +104,9 @@ impl Auditor {
                 rest = &rest[len..];
             }
         });
-        outcome.or_else(|error| self.add_error(container(bytes, bytes.len() as u64).map_or(error, not_audited)))
+        outcome.or_else(|error| {
+            self.add_error(container(bytes, bytes.len() as u64).map_or(error, not_audited))
+        })
     }
 
     /// Audits a file of one or more pickles. Unlike in a cell, a second pickle is no finding, unless
@@ -119,7 +121,9 @@ impl Auditor {
                 Ok(len) => ends.push(start + len),
                 Err(error) if start == 0 => {
                     self.tally.report.pickles += 1;
-                    return self.add_error(container(bytes, bytes.len() as u64).map_or(error, not_audited));
+                    return self.add_error(
+                        container(bytes, bytes.len() as u64).map_or(error, not_audited),
+                    );
                 }
                 Err(_) => break,
             }
@@ -132,14 +136,19 @@ impl Auditor {
                 break;
             }
         }
-        self.tally.note(Verdict::TrailingBytes, "bytes after STOP", 0);
+        self.tally
+            .note(Verdict::TrailingBytes, "bytes after STOP", 0);
         Ok(())
     }
 
     /// Another auditor that has seen nothing.
     pub(super) fn with_same_options(&self) -> Self {
         let trusted = self.trusted.clone();
-        Self { trusted, ..Self::new() }.with_policy(self.policy)
+        Self {
+            trusted,
+            ..Self::new()
+        }
+        .with_policy(self.policy)
     }
 
     /// Counts an error, adds the current place to it, and gives it back unless the audit goes on.

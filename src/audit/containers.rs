@@ -4,7 +4,6 @@ use crate::error::Error;
 use crate::tensor::element_count;
 use crate::tensor::npy::{self, Header};
 
-
 /// The error for input that is in such a format.
 pub(crate) fn not_audited(format: &str) -> Error {
     Error::unsupported(format_args!(
@@ -81,7 +80,8 @@ fn is_plain_npy(head: &[u8], len: u64) -> bool {
     Header::parse(head).is_ok_and(|header| {
         let width = header.dtype.width();
         let count = element_count(&header.shape, width);
-        !header.dtype.has_objects() && count.is_ok_and(|n| (n * width) as u64 + header.len as u64 >= len)
+        !header.dtype.has_objects()
+            && count.is_ok_and(|n| (n * width) as u64 + header.len as u64 >= len)
     })
 }
 

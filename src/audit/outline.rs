@@ -16,7 +16,10 @@ pub(super) fn outline(bytes: &[u8], mut gaps: &[Gap]) -> Result<(usize, usize)> 
     let mut cursor = Cursor::new(bytes);
     let (mut frame_end, mut persistent_ids) = (0, 0);
     loop {
-        if let Some(gap) = gaps.first().filter(|gap| gap.range.start == cursor.position()) {
+        if let Some(gap) = gaps
+            .first()
+            .filter(|gap| gap.range.start == cursor.position())
+        {
             if frame_end > gap.range.start {
                 return Err(misfit(gap.range.start));
             }

@@ -32,7 +32,9 @@ pub(super) fn check_not_opcodes(bytes: &[u8], data_start: usize) -> Result<()> {
         let start = cursor.position();
         match cursor.skip_instruction() {
             Ok(op::STOP) | Err(_) => return Ok(()),
-            Ok(op::GLOBAL | op::INST) if str::from_utf8(&data[start..cursor.position()]).is_err() => {
+            Ok(op::GLOBAL | op::INST)
+                if str::from_utf8(&data[start..cursor.position()]).is_err() =>
+            {
                 return Ok(());
             }
             // The wrapper is then on top of the stack, where these need a string or arguments.

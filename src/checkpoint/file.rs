@@ -36,7 +36,9 @@ const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 ///
 /// If the file cannot be read.
 pub fn is_checkpoint(path: impl AsRef<Path>) -> Result<bool> {
-    let found = File::open(&path).map_err(Error::from).and_then(starts_checkpoint);
+    let found = File::open(&path)
+        .map_err(Error::from)
+        .and_then(starts_checkpoint);
     found.map_err(|error| error.in_file(path))
 }
 

@@ -23,8 +23,8 @@ pub(crate) use archive::Archive;
 #[cfg(feature = "pickle-files")]
 pub(crate) use archive::root_of;
 pub(crate) use contents::Contents;
-pub use file::{Checkpoint, CheckpointOptions, is_checkpoint};
 #[cfg(feature = "parquet")]
 pub(crate) use file::starts_checkpoint;
+pub use file::{Checkpoint, CheckpointOptions, is_checkpoint};
 pub use named::NamedTensor;
 pub use reader::TensorReader;

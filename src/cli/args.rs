@@ -65,7 +65,9 @@ impl RowArgs {
     pub(crate) fn check_unused(&self) -> Result<()> {
         match (&self.rows, &self.file_column) {
             (None, None) => Ok(()),
-            _ => Err(crate::Error::invalid_argument("this command takes no --rows or --file-column")),
+            _ => Err(crate::Error::invalid_argument(
+                "this command takes no --rows or --file-column",
+            )),
         }
     }
 
@@ -77,7 +79,8 @@ impl RowArgs {
 
 impl Source {
     pub(crate) fn options(&self) -> ReadOptions {
-        self.rows.apply(ReadOptions::new().with_pickled(&self.pickled))
+        self.rows
+            .apply(ReadOptions::new().with_pickled(&self.pickled))
     }
 
     /// Opens the input with all its columns, for a job that reads only datasets.

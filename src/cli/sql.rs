@@ -87,7 +87,8 @@ impl Args {
     fn open_tables(&self, limits: Limits) -> Result<Vec<Table>> {
         let (mut tables, mut binary) = (Vec::new(), Vec::new());
         for (name, path) in &self.tables {
-            let open = |options| Input::open(path, &self.rows.apply(options), limits)?.into_dataset();
+            let open =
+                |options| Input::open(path, &self.rows.apply(options), limits)?.into_dataset();
             let mut dataset = open(ReadOptions::new())?;
             let found = find_fields(&dataset.schema(), &|_, f| is_binary(f.data_type()));
             let found = Vec::from_iter(found.into_iter().map(|(path, _)| path.join(".")));

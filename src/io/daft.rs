@@ -16,7 +16,8 @@ use crate::column::nested::{DAFT_KEY, is_binary};
 const NAME: &str = "daft.super_extension";
 
 pub(super) fn is_python(field: &Field) -> bool {
-    let metadata = || serde_json::from_str::<serde_json::Value>(field.extension_type_metadata()?).ok();
+    let metadata =
+        || serde_json::from_str::<serde_json::Value>(field.extension_type_metadata()?).ok();
     field.extension_type_name() == Some(NAME)
         && is_binary(field.data_type())
         && metadata().is_some_and(|metadata| metadata["datatype"] == "Python")
@@ -25,7 +26,9 @@ pub(super) fn is_python(field: &Field) -> bool {
 /// `field`, with a copy of Daft's metadata that outlasts a change of its extension type.
 pub(super) fn remembered(field: &Field) -> FieldRef {
     let metadata = field.extension_type_metadata().unwrap_or_default();
-    Arc::new(edit_metadata(field.clone(), |all| drop(all.insert(DAFT_KEY, metadata))))
+    Arc::new(edit_metadata(field.clone(), |all| {
+        drop(all.insert(DAFT_KEY, metadata))
+    }))
 }
 
 /// The schema to store in a file.

@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use super::read::is_legacy_stream;
 use super::store::Source;
+use crate::audit::headless::{Guess, guess};
 use crate::error::{Error, Result};
+use crate::pickle::Decoder;
 
 /// A container of record batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -126,6 +128,20 @@ impl FromStr for Compression {
             _ => Err(Error::invalid_argument(format_args!(
                 "no compression {name:?}; choose none, snappy, gzip, brotli, lz4 or zstd"
             ))),
+        }
+    }
+}
+
+/// How much of a file is read to learn whether it has pickles.
+pub(crate) const HEAD_BYTES: u64 = 16 << 10;
+
+/// Whether a file is a pickle of protocol 0 or 1. It is read only as far as its opcodes are sound.
+pub(crate) fn is_old_pickle(source: &dyn Source, decoder: &mut Decoder) -> Result<bool> {
+    let mut most = HEAD_BYTES;
+    loop {
+        match guess(&source.head(most)?, source.len(), decoder) {
+            Guess::ReadMore => most = most.saturating_mul(4),
+            guess => return Ok(guess == Guess::Pickle),
         }
     }
 }

@@ -26,6 +26,7 @@ pub use crate::jobs::input::Input;
 pub use dataset::{Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetWriter, Listing};
 pub(crate) use dataset::{Piece, PieceBatch};
 pub use format::{Compression, Format};
+pub(crate) use format::{HEAD_BYTES, is_old_pickle};
 pub use guard::silence_caught_panics;
 #[cfg(feature = "pickle-files")]
 pub use pickled::PickleFile;
@@ -37,10 +38,10 @@ pub use read::{ReadOptions, Reader};
 pub(crate) use store::Staging;
 #[cfg(feature = "pickle-files")]
 pub(crate) use store::WholeSource;
-#[cfg(feature = "checkpoint")]
-pub(crate) use store::{SourceReader, Whole};
 pub use store::{FileSystem, discard_unfinished_outputs};
 pub(crate) use store::{Source, has_data_suffix};
+#[cfg(feature = "checkpoint")]
+pub(crate) use store::{SourceReader, Whole};
 #[cfg(all(feature = "cli", feature = "datafusion"))]
 pub(crate) use write::with_categories;
 pub use write::{Encoder, WriteOptions, Writer};

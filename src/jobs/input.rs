@@ -48,7 +48,8 @@ impl Input {
         let listing = Listing::find(path, options)?;
         #[cfg(feature = "checkpoint")]
         if let Some((path, size)) = listing.named_file()
-            && let Some(checkpoint) = checkpoint_at(path, size, options).map_err(|e| e.in_file(path))?
+            && let Some(checkpoint) =
+                checkpoint_at(path, size, options).map_err(|e| e.in_file(path))?
         {
             return Ok(Self::Checkpoint(checkpoint));
         }
@@ -127,14 +128,18 @@ impl Checkpoint {
 fn checkpoint_at(path: &Path, size: u64, options: &ReadOptions) -> Result<Option<Checkpoint>> {
     let source = options.storage.open(path, Some(size))?;
     // A look into a remote file costs a request.
-    if (source.is_remote() && has_data_suffix(path)) || !starts_checkpoint(SourceReader::new(&*source))? {
+    if (source.is_remote() && has_data_suffix(path))
+        || !starts_checkpoint(SourceReader::new(&*source))?
+    {
         return Ok(None);
     }
     if options.rows.is_some() {
         return Err(has_own_rows("a checkpoint"));
     }
     if options.file_column.is_some() {
-        return Err(crate::Error::invalid_argument("a checkpoint takes no column of files"));
+        return Err(crate::Error::invalid_argument(
+            "a checkpoint takes no column of files",
+        ));
     }
     load(path, &*source, options).map(Some)
 }

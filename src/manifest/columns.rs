@@ -170,7 +170,9 @@ impl Indexer<'_> {
             return Err(unreachable("Parquet encodes its values"));
         }
         if file.format() == Format::PickleFile {
-            return Err(unreachable("the rows of a pickle file are made as it is read"));
+            return Err(unreachable(
+                "the rows of a pickle file are made as it is read",
+            ));
         }
         let (reference, size) = reference_to(file.path())?;
         let contents = Contents::map(file.path())?;

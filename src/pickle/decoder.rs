@@ -105,7 +105,10 @@ impl Decoder {
     pub(crate) fn decode_until_fault<'a>(&'a mut self, bytes: &'a [u8]) -> (Graph<'a>, Result<()>) {
         let outcome = self.run_afresh(bytes);
         let (root, end) = *outcome.as_ref().unwrap_or(&(Slot::NONE, 0));
-        (Graph::over(&self.arena, bytes, root, end), outcome.map(drop))
+        (
+            Graph::over(&self.arena, bytes, root, end),
+            outcome.map(drop),
+        )
     }
 
     /// As [`decode_until_fault`](Self::decode_until_fault), for a pickle that may have arrays between
@@ -118,7 +121,10 @@ impl Decoder {
     ) -> (Graph<'a>, Result<()>) {
         let outcome = self.run_with_arrays(bytes, wrappers, gaps);
         let (root, end) = *outcome.as_ref().unwrap_or(&(Slot::NONE, 0));
-        (Graph::over(&self.arena, bytes, root, end), outcome.map(drop))
+        (
+            Graph::over(&self.arena, bytes, root, end),
+            outcome.map(drop),
+        )
     }
 
     /// As [`into_graph`](Self::into_graph), for such a pickle.

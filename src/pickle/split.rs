@@ -337,7 +337,10 @@ impl ListIndex {
             let start = cursor.position;
             let effect = next_effect(&mut cursor)?;
             puts += u32::from(matches!(effect, Effect::Put(_)));
-            if !matches!(effect, Effect::Get(_) | Effect::Put(Some(_)) | Effect::Frame) {
+            if !matches!(
+                effect,
+                Effect::Get(_) | Effect::Put(Some(_)) | Effect::Frame
+            ) {
                 continue;
             }
             append(out, bytes, copied..start);

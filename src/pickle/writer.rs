@@ -59,7 +59,11 @@ impl<'a> Writer<'a> {
     /// Writes opcodes with no PROTO or STOP, such as a key to give to [`Self::raw`] for each cell.
     #[inline]
     pub(crate) fn fragment(out: &'a mut Vec<u8>) -> Self {
-        Self { out, memo_len: 0, keeps_python2_text: false }
+        Self {
+            out,
+            memo_len: 0,
+            keeps_python2_text: false,
+        }
     }
 
     /// The buffer, for another writer to go on with.

@@ -62,7 +62,8 @@ impl Header {
 
 fn cut_short(what: &str, needed: u64, file: &[u8], start: usize) -> Error {
     let left = file.len() - start;
-    let message = format_args!("the .npy {what} is cut short: it needs {needed} bytes, and {left} are left");
+    let message =
+        format_args!("the .npy {what} is cut short: it needs {needed} bytes, and {left} are left");
     Error::malformed(message).at_offset(start)
 }
 
@@ -140,7 +141,12 @@ impl Parser<'_> {
         let mut shape = Dims::new();
         self.sequence("(", ")", |this| {
             let digits = this.rest.iter().take_while(|b| b.is_ascii_digit()).count();
-            shape.push(str::from_utf8(this.rest.split_off(..digits)?).ok()?.parse().ok()?);
+            shape.push(
+                str::from_utf8(this.rest.split_off(..digits)?)
+                    .ok()?
+                    .parse()
+                    .ok()?,
+            );
             // Python 2 marks a long.
             this.eat("L");
             (shape.len() <= MAX_RANK).then_some(())

@@ -111,7 +111,10 @@ impl Listing {
             true if self.declared.tables > 0 => {
                 Err(Error::invalid_argument("the table has no rows, and so no files").in_file(path))
             }
-            true => Err(Error::invalid_argument("no Parquet or Arrow IPC files, and no pickle files").in_file(path)),
+            true => Err(Error::invalid_argument(
+                "no Parquet or Arrow IPC files, and no pickle files",
+            )
+            .in_file(path)),
             false => Ok(self),
         }
     }

@@ -108,7 +108,10 @@ impl DatasetBatches {
     fn open_more(&mut self) -> Result<()> {
         let (dataset, files) = (&self.dataset, &self.dataset.files()[self.files.clone()]);
         let most = dataset.0.options.storage.concurrency(files[0].path());
-        let light = files.iter().take(most).take_while(|file| !is_heavy(file.path(), file.num_bytes()));
+        let light = files
+            .iter()
+            .take(most)
+            .take_while(|file| !is_heavy(file.path(), file.num_bytes()));
         let count = self.opened.clamp(1, light.count().max(1));
         let open = |file: &DatasetFile| FileScan::open(dataset, file);
         self.open = concurrently(&files[..count], count, open)?.into();

@@ -34,7 +34,10 @@ impl TarMembers {
 
     /// Refuses the archive that `torch.save` wrote before version 0.1.10.
     pub(crate) fn refuse_checkpoint(archive: &Whole) -> Result<()> {
-        let names = Self::new(archive).take(4).flatten().map(|member| member.name);
+        let names = Self::new(archive)
+            .take(4)
+            .flatten()
+            .map(|member| member.name);
         let is_torchs = |name: &String| matches!(&**name, "pickle" | "storages" | "tensors");
         match names.filter(is_torchs).count() {
             ..3 => Ok(()),
@@ -48,7 +51,9 @@ impl TarMembers {
     /// The entry at `start`, unless it is a directory, and the offset after it.
     fn entry(&self, start: usize) -> Result<(Option<TarMember>, usize)> {
         let damaged = |cause: std::io::Error| {
-            Error::malformed(format_args!("the tar archive is damaged or cut short: {cause}"))
+            Error::malformed(format_args!(
+                "the tar archive is damaged or cut short: {cause}"
+            ))
         };
         let mut archive = tar::Archive::new(Cursor::new(&self.archive[start..]));
         let entry = archive.entries_with_seek().and_then(|mut entries| {
@@ -61,7 +66,9 @@ impl TarMembers {
         let data_start = start + entry.raw_file_position() as usize;
         let left = self.archive.len() - data_start;
         if kind.is_gnu_sparse() || name.contains("GNUSparseFile.") {
-            return Err(Error::unsupported(format_args!("the tar member {name:?} is sparse")));
+            return Err(Error::unsupported(format_args!(
+                "the tar member {name:?} is sparse"
+            )));
         }
         if size > left as u64 {
             return Err(Error::malformed(format_args!(
@@ -87,9 +94,13 @@ impl Iterator for TarMembers {
             let offset = self.offset.take()?;
             // Blocks of zeros end an archive, and another may have been put after it.
             let (blocks, rest) = self.archive.get(offset..).unwrap_or_default().as_chunks();
-            let zeros = blocks.iter().take_while(|&block| *block == [0; TAR_BLOCK]).count();
+            let zeros = blocks
+                .iter()
+                .take_while(|&block| *block == [0; TAR_BLOCK])
+                .count();
             if zeros == blocks.len() && rest.iter().all(|&byte| byte == 0) {
-                let message = "the tar archive is cut short: it lacks the block of zeros that ends it";
+                let message =
+                    "the tar archive is cut short: it lacks the block of zeros that ends it";
                 let error = Error::malformed(message).at_offset(self.archive.len());
                 return (zeros == 0).then_some(Err(error));
             }
@@ -121,7 +132,9 @@ impl Zip {
             Error::malformed(message).at_offset(file.len())
         })?;
         if archive.has_duplicate_names() {
-            return Err(Error::malformed("the ZIP archive has two members of one name"));
+            return Err(Error::malformed(
+                "the ZIP archive has two members of one name",
+            ));
         }
         let names = archive.file_names_raw().map(String::from_utf8_lossy);
         let members = names.map(String::from).enumerate();
@@ -144,7 +157,10 @@ impl Zip {
     pub(crate) fn read(&mut self, index: usize, budget: &mut Budget) -> Result<Whole> {
         let mut member = self.archive.by_index(index).map_err(damaged)?;
         let start = member.data_start().unwrap_or_default() as usize;
-        let (size, is_stored) = (member.size(), member.compression() == CompressionMethod::Stored);
+        let (size, is_stored) = (
+            member.size(),
+            member.compression() == CompressionMethod::Stored,
+        );
         let (mut spool, mut len) = (Spool::default(), 0);
         let mut chunk = vec![0; size.clamp(1, 256 << 10) as usize];
         loop {

@@ -94,11 +94,17 @@ impl ArrayColumn {
             DataType::LargeBinary => self.cells(rows)?,
             DataType::FixedSizeList(item, size) => {
                 let elements = elements(&self.view(rows.start, &shape)?, item.data_type())?;
-                Arc::new(FixedSizeListArray::try_new(item.clone(), *size, elements, None)?)
+                Arc::new(FixedSizeListArray::try_new(
+                    item.clone(),
+                    *size,
+                    elements,
+                    None,
+                )?)
             }
             element => elements(&self.view(rows.start, &shape)?, element)?,
         };
-        self.data.note_read(shape[0].saturating_mul(self.row_bytes()));
+        self.data
+            .note_read(shape[0].saturating_mul(self.row_bytes()));
         Ok(array)
     }
 

@@ -80,7 +80,10 @@ impl Codec {
     ) -> Result<()> {
         let (mut rest, mut chunk) = (input, vec![0; step]);
         while rest.iter().any(|&byte| byte != 0) {
-            let (mut stream, left) = (&rest[rest.iter().take_while(|&&b| b == 0).count()..], rest.len());
+            let (mut stream, left) = (
+                &rest[rest.iter().take_while(|&&b| b == 0).count()..],
+                rest.len(),
+            );
             let mut decoder = self.decoder(&mut stream)?;
             let ended = loop {
                 match decoder.read(&mut chunk) {
@@ -98,8 +101,10 @@ impl Codec {
             });
             ended.map_err(|cause| {
                 let name = self.name();
-                Error::malformed(format_args!("the {name} data is damaged or cut short: {cause}"))
-                    .at_offset(input.len() - rest.len())
+                Error::malformed(format_args!(
+                    "the {name} data is damaged or cut short: {cause}"
+                ))
+                .at_offset(input.len() - rest.len())
             })?;
         }
         Ok(())

@@ -33,7 +33,10 @@ impl Content {
         let mut budget = limits.budget(bytes.len());
         for _ in 0..=MOST_WRAPPINGS {
             bytes = match Wrapping::of(name, &bytes) {
-                None => return check_values(name, &bytes, bytes.len() as u64).map(|()| Self::Values(bytes)),
+                None => {
+                    return check_values(name, &bytes, bytes.len() as u64)
+                        .map(|()| Self::Values(bytes));
+                }
                 Some(Wrapping::Compressed(codec)) => {
                     // Something else may be large, and is not worth decompressing.
                     let head = codec.head(&bytes, HEAD_BYTES)?;

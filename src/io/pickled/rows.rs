@@ -16,8 +16,8 @@ use crate::error::{Error, Result};
 use crate::io::read::{BATCH_ROWS, Batches, ReadOptions};
 use crate::io::store::{Source, Whole};
 use crate::limits::{Budget, Limits};
-use crate::pickle::split::{ItemWriter, ListIndex};
 use crate::pickle::Collection;
+use crate::pickle::split::{ItemWriter, ListIndex};
 use crate::unpack::ValuePath;
 
 /// A file that has been read as far as it takes to know its columns and the number of its rows.
@@ -42,27 +42,46 @@ enum Body {
 }
 
 impl Rows {
-    pub(in crate::io) fn open(name: &Path, source: &dyn Source, options: &ReadOptions) -> Result<Self> {
+    pub(in crate::io) fn open(
+        name: &Path,
+        source: &dyn Source,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let (path, limits) = (options.rows.as_ref(), options.limits);
         let wanted = path.and_then(|path| path.keys().next()?);
         let table = match Content::of(name, Whole::of(source)?, wanted, &limits)? {
-            Content::Shard(_) if path.is_some() => return Err(crate::io::read::has_own_rows("a WebDataset shard")),
+            Content::Shard(_) if path.is_some() => {
+                return Err(crate::io::read::has_own_rows("a WebDataset shard"));
+            }
             Content::Shard(archive) => {
                 let (bytes, shard) = (archive.len(), Shard::open(archive, &limits)?);
-                return Ok(Self::new(shard.schema(), shard.rows, bytes, limits, Body::Shard(shard)));
+                return Ok(Self::new(
+                    shard.schema(),
+                    shard.rows,
+                    bytes,
+                    limits,
+                    Body::Shard(shard),
+                ));
             }
             Content::Npz(members) => decode_npz(&members, limits, |value| {
                 Table::of(&value, path, &mut value.root.graph().budget())
             })?,
             Content::Values(content) => {
                 if path.is_none()
-                    && let Some(list) = ListIndex::of(&content, &limits, |read| content.note_read(read))
+                    && let Some(list) =
+                        ListIndex::of(&content, &limits, |read| content.note_read(read))
                 {
                     if next_start(&content, list.end()).is_some() {
                         return Self::of_values(content, limits);
                     }
                     let (len, bytes) = (list.len(), content.len());
-                    return Ok(Self::new(object_schema(), len, bytes, limits, Body::List(content, list)));
+                    return Ok(Self::new(
+                        object_schema(),
+                        len,
+                        bytes,
+                        limits,
+                        Body::List(content, list),
+                    ));
                 }
                 let table = decode_at(&content, 0, limits, |value| {
                     let rows = || Table::of(&value, path, &mut limits.budget(content.len()));
@@ -95,7 +114,13 @@ impl Rows {
         while values.next_cell(None).map_err(|error| error.at_row(len))? {
             len += 1;
         }
-        Ok(Self::new(object_schema(), len, content.len(), limits, Body::Values(content)))
+        Ok(Self::new(
+            object_schema(),
+            len,
+            content.len(),
+            limits,
+            Body::Values(content),
+        ))
     }
 
     fn of_parts(content: Whole, path: &ValuePath, limits: Limits) -> Result<Self> {
@@ -104,14 +129,21 @@ impl Rows {
         while let Some(start) = values.start
             && let Some(table) = values.next_table(path)?
         {
-            if schema.get_or_insert_with(|| table.schema.clone()).fields() != table.schema.fields() {
+            if schema.get_or_insert_with(|| table.schema.clone()).fields() != table.schema.fields()
+            {
                 let message = format_args!("the pickles have different columns or types at {path}");
                 return Err(Error::mismatch(message).at_offset(start));
             }
             (len, bytes) = (len + table.rows, bytes.saturating_add(table.bytes()));
         }
         let schema = schema.unwrap_or_else(object_schema);
-        Ok(Self::new(schema, len, bytes, limits, Body::Parts(content, path.clone())))
+        Ok(Self::new(
+            schema,
+            len,
+            bytes,
+            limits,
+            Body::Parts(content, path.clone()),
+        ))
     }
 
     /// The memory that it takes to keep this for another pass.
@@ -131,17 +163,24 @@ impl Rows {
     }
 
     /// Starts reading the columns at these positions, about `bytes` at a time.
-    pub(in crate::io) fn scan(self: Arc<Self>, columns: Vec<usize>, bytes: usize) -> Result<Batches> {
+    pub(in crate::io) fn scan(
+        self: Arc<Self>,
+        columns: Vec<usize>,
+        bytes: usize,
+    ) -> Result<Batches> {
         let schema = Arc::new(self.schema.project(&columns)?);
         let row_bytes = self.bytes / self.len.max(1) + 1;
         let step = (bytes / row_bytes).clamp(1, BATCH_ROWS);
         let (mut row, mut part) = (0, None::<Table>);
         let content = match &self.body {
             Body::Table(_) => Vec::<u8>::new().into(),
-            Body::List(content, _) | Body::Values(content) | Body::Parts(content, _) => content.clone(),
+            Body::List(content, _) | Body::Values(content) | Body::Parts(content, _) => {
+                content.clone()
+            }
             Body::Shard(shard) => shard.archive.clone(),
         };
-        let (mut values, mut samples) = (Values::new(&content, self.limits), Samples::new(&content));
+        let (mut values, mut samples) =
+            (Values::new(&content, self.limits), Samples::new(&content));
         let mut items = ItemWriter::new(self.limits.budget(content.len()));
         Ok(Box::new(move || {
             let table = match &self.body {
@@ -163,14 +202,17 @@ impl Rows {
                 }
                 body => {
                     let rows = BATCH_ROWS.min(self.len - row);
-                    let mut cells = Cells::with_capacity((2 * row_bytes * rows.min(step)).min(bytes));
+                    let mut cells =
+                        Cells::with_capacity((2 * row_bytes * rows.min(step)).min(bytes));
                     while cells.len() < rows && cells.bytes.len() < bytes {
                         let written = match body {
-                            Body::List(_, list) => {
-                                items.write(list, &content, &mut cells.bytes).map(|()| cells.end_row())
-                            }
+                            Body::List(_, list) => items
+                                .write(list, &content, &mut cells.bytes)
+                                .map(|()| cells.end_row()),
                             _ => values.next_cell(Some(&mut cells)).and_then(|found| {
-                                found.then_some(()).ok_or_else(|| Error::malformed("the file has changed"))
+                                found
+                                    .then_some(())
+                                    .ok_or_else(|| Error::malformed("the file has changed"))
                             }),
                         };
                         written.map_err(|error| error.at_row(row))?;
@@ -183,7 +225,9 @@ impl Rows {
             };
             let rows = row..table.rows.min(row + step);
             row = rows.end;
-            (!rows.is_empty()).then(|| table.slice(&schema, &columns, rows)).transpose()
+            (!rows.is_empty())
+                .then(|| table.slice(&schema, &columns, rows))
+                .transpose()
         }))
     }
 }

@@ -39,15 +39,20 @@ impl Shard {
                 let (column, _) = columns.insert_full(suffix);
                 last_rows.resize(columns.len(), 0);
                 if std::mem::replace(&mut last_rows[column], rows + 1) == rows + 1 {
-                    let message = format_args!("the sample {key:?} has {:?} twice", columns[column]);
+                    let message =
+                        format_args!("the sample {key:?} has {:?} twice", columns[column]);
                     return Err(Error::malformed(message).at_row(rows));
                 }
             }
             rows += 1;
         }
         // Every column takes room in every row.
-        let paid = limits.budget(archive.len()).spend_values(rows.saturating_mul(columns.len()));
-        paid.map_err(|error| error.context(format_args!("{} different suffixes", columns.len() - 1)))?;
+        let paid = limits
+            .budget(archive.len())
+            .spend_values(rows.saturating_mul(columns.len()));
+        paid.map_err(|error| {
+            error.context(format_args!("{} different suffixes", columns.len() - 1))
+        })?;
         Ok(Self {
             archive,
             columns,
@@ -92,7 +97,10 @@ impl Shard {
                     size += member.len();
                 }
             }
-            let lacking = cells.iter_mut().flatten().filter(|cells| cells.len() < rows);
+            let lacking = cells
+                .iter_mut()
+                .flatten()
+                .filter(|cells| cells.len() < rows);
             lacking.for_each(|cells| cells.push(None));
         }
         let arrays = columns.iter().filter_map(|&column| match column {

@@ -52,7 +52,11 @@ impl Table {
     }
 
     /// The rows of a value, or of its part at `path`. The empty path makes it one row.
-    pub(super) fn of(value: &Decoded<'_>, path: Option<&ValuePath>, budget: &mut Budget) -> Result<Self> {
+    pub(super) fn of(
+        value: &Decoded<'_>,
+        path: Option<&ValuePath>,
+        budget: &mut Budget,
+    ) -> Result<Self> {
         let Some(path) = path.filter(|path| !path.is_empty()) else {
             let rows = match path {
                 None => Self::of_parts(value.root, false, value.stores, budget)?,
@@ -66,7 +70,9 @@ impl Table {
         };
         let part = follow(path, value.root)?;
         let rows = Self::of_parts(part, true, value.stores, budget);
-        let rows = rows.transpose().unwrap_or_else(|| Self::of_values([part], budget));
+        let rows = rows
+            .transpose()
+            .unwrap_or_else(|| Self::of_values([part], budget));
         rows.map_err(|error| path.locate(error))
     }
 
@@ -85,7 +91,11 @@ impl Table {
                 Elements::Tensor(tensor) if !tensor.shape().is_empty() => {
                     let column = ArrayColumn::new(OBJECTS, tensor, stores, budget)?;
                     let schema = Schema::new([Arc::new(column.field.clone())]);
-                    Self::new(schema.into(), tensor.shape()[0], vec![Column::Array(column.into())])
+                    Self::new(
+                        schema.into(),
+                        tensor.shape()[0],
+                        vec![Column::Array(column.into())],
+                    )
                 }
                 Elements::Objects(objects) if objects.shape().len() == 1 => {
                     Self::of_objects(objects, budget)?
@@ -97,7 +107,10 @@ impl Table {
         Ok(Some(table))
     }
 
-    fn of_values<'g>(values: impl IntoIterator<Item = Value<'g>>, budget: &mut Budget) -> Result<Self> {
+    fn of_values<'g>(
+        values: impl IntoIterator<Item = Value<'g>>,
+        budget: &mut Budget,
+    ) -> Result<Self> {
         value_cells(values, budget).map(Self::of_cells)
     }
 
@@ -109,8 +122,12 @@ impl Table {
         };
         let mut cells = Cells::with_capacity(0);
         for (row, value) in values.enumerate() {
-            let fields = value.as_tuple().filter(|tuple| tuple.len() == record.fields().len());
-            let fields = fields.ok_or_else(|| Error::malformed("a record is not a tuple of its fields").at_row(row))?;
+            let fields = value
+                .as_tuple()
+                .filter(|tuple| tuple.len() == record.fields().len());
+            let fields = fields.ok_or_else(|| {
+                Error::malformed("a record is not a tuple of its fields").at_row(row)
+            })?;
             // Fields can share one large value, so each pays before the next is written.
             let mut within = budget.clone();
             let written = cells.push_pickle(budget, |writer| {
@@ -144,11 +161,19 @@ impl Table {
             Column::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(0),
             Column::Array(array) => array.row_bytes().saturating_mul(self.rows),
         };
-        self.columns.iter().map(of_column).fold(0, usize::saturating_add)
+        self.columns
+            .iter()
+            .map(of_column)
+            .fold(0, usize::saturating_add)
     }
 
     /// Some rows of the columns at these positions, of which `schema` is the schema.
-    pub(super) fn slice(&self, schema: &SchemaRef, columns: &[usize], rows: Range<usize>) -> Result<RecordBatch> {
+    pub(super) fn slice(
+        &self,
+        schema: &SchemaRef,
+        columns: &[usize],
+        rows: Range<usize>,
+    ) -> Result<RecordBatch> {
         let columns = columns.iter().map(|&index| match &self.columns[index] {
             Column::Arrow(array) => Ok(array.slice(rows.start, rows.len())),
             Column::Array(array) => array.slice(rows.clone()),
@@ -158,7 +183,10 @@ impl Table {
 }
 
 /// A cell for each of `values`.
-pub(super) fn value_cells<'g>(values: impl IntoIterator<Item = Value<'g>>, budget: &mut Budget) -> Result<ArrayRef> {
+pub(super) fn value_cells<'g>(
+    values: impl IntoIterator<Item = Value<'g>>,
+    budget: &mut Budget,
+) -> Result<ArrayRef> {
     let mut cells = Cells::with_capacity(0);
     for (row, value) in values.into_iter().enumerate() {
         let written = cells.push_pickle(budget, |writer| write_cell(writer, value));
@@ -179,12 +207,24 @@ fn follow<'g>(path: &ValuePath, root: Value<'g>) -> Result<Value<'g>> {
         Some(Some(value)) => return Ok(value),
         Some(None) => "it leads inside an array or a scalar".to_owned(),
         None => {
-            let mut starts = (1..path.keys().count()).rev().map(|steps| path.first(steps));
+            let mut starts = (1..path.keys().count())
+                .rev()
+                .map(|steps| path.first(steps));
             let reached = starts.find_map(|start| Some((value_at(&start)??, start.to_string())));
             let (value, place) = reached.unwrap_or((root, "the value".to_owned()));
             let keys = match value.data() {
-                Data::Map(map) => Vec::from_iter(map.entries().iter().take(20).map(|(key, _)| format!("{key:.40}"))),
-                Data::Record(record) => Vec::from_iter(record.fields().take(20).map(|(name, _)| format!("{name:.40}"))),
+                Data::Map(map) => Vec::from_iter(
+                    map.entries()
+                        .iter()
+                        .take(20)
+                        .map(|(key, _)| format!("{key:.40}")),
+                ),
+                Data::Record(record) => Vec::from_iter(
+                    record
+                        .fields()
+                        .take(20)
+                        .map(|(name, _)| format!("{name:.40}")),
+                ),
                 _ => Vec::new(),
             };
             match keys.is_empty() {
@@ -193,5 +233,7 @@ fn follow<'g>(path: &ValuePath, root: Value<'g>) -> Result<Value<'g>> {
             }
         }
     };
-    Err(Error::invalid_argument(format_args!("there are no rows at {path}: {cause}")))
+    Err(Error::invalid_argument(format_args!(
+        "there are no rows at {path}: {cause}"
+    )))
 }

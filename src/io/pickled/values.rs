@@ -23,6 +23,7 @@ self_cell::self_cell!(
 pub(super) struct Decoded<'a> {
     pub(super) root: Value<'a>,
     /// The graph of which it is the root, unless that was made from a numpy header.
+    #[expect(dead_code)]
     pub(super) graph: Option<&'a Arc<OwnedGraph>>,
     /// Its bytes, if they are an ordinary pickle.
     pub(super) pickle: Option<Whole>,
@@ -55,7 +56,10 @@ pub(super) fn decode_at<T>(
     limits: Limits,
     consume: impl FnOnce(Decoded<'_>) -> Result<T>,
 ) -> Result<T> {
-    let (stores, mut decoder) = (std::slice::from_ref(content), Decoder::new().with_limits(limits));
+    let (stores, mut decoder) = (
+        std::slice::from_ref(content),
+        Decoder::new().with_limits(limits),
+    );
     if content[start..].starts_with(npy::MAGIC) {
         let (file, locate) = (&content[start..], |e: Error| e.after_bytes(start));
         let header = Header::parse(file).map_err(locate)?;

@@ -25,9 +25,9 @@ use self::int96::Int96Units;
 use self::repair::Repaired;
 use super::fields::check_readable;
 use super::guard::guarded;
-use super::store::{FileSystem, Source, Storage};
 #[cfg(feature = "pickle-files")]
 use super::pickled::{Rows, sniff};
+use super::store::{FileSystem, Source, Storage};
 use super::{Format, daft, ragged, size};
 use crate::column::nested::{self, batch_of};
 use crate::column::schema_metadata::drop_stale_metadata;
@@ -321,7 +321,8 @@ impl OpenFile {
         let format = Format::sniff(&*source)?;
         #[cfg(feature = "pickle-files")]
         if format.is_none() && !super::has_data_suffix(name) && sniff::is_input(name, &*source)? {
-            let contents = Contents::of_pickled(guard(|| Rows::open(name, &*source, options))?.into());
+            let contents =
+                Contents::of_pickled(guard(|| Rows::open(name, &*source, options))?.into());
             return Self::with_contents(source, Format::PickleFile, contents, options);
         }
         let format = format.ok_or_else(|| unknown_format(&*source))?;
@@ -344,7 +345,9 @@ impl OpenFile {
         options: &ReadOptions,
     ) -> Result<Self> {
         let objects = |path: &[&str], field: &Field| options.is_object(path, field);
-        let tag = &mut |path: &[&str], field: &Arc<Field>| nested::object_field(&options.before_tagging(path, field));
+        let tag = &mut |path: &[&str], field: &Arc<Field>| {
+            nested::object_field(&options.before_tagging(path, field))
+        };
         let schema = nested::rewrite_schema(&contents.schema, &objects, tag)?;
         let schema = ragged::restore_schema(&schema)?;
         Ok(Self {
@@ -391,7 +394,10 @@ impl OpenFile {
         #[cfg(feature = "pickle-files")]
         if let Body::Pickled(rows) = &self.contents.body {
             let kept = has_room(rows.footprint()).then(|| rows.clone());
-            return Seen { kept, ..self.seen() };
+            return Seen {
+                kept,
+                ..self.seen()
+            };
         }
         self.seen()
     }
@@ -474,6 +480,9 @@ fn unknown_format(source: &dyn Source) -> Error {
         Ok([0x80, 2..=5, ..]) => Error::unsupported(format_args!(
             "{UNKNOWN}; reading a pickle needs the feature `pickle-files`"
         )),
+        _ if cfg!(feature = "pickle-files") => {
+            Error::malformed(format_args!("{UNKNOWN}, nor a pickle or a numpy file"))
+        }
         _ => Error::malformed(UNKNOWN),
     }
 }

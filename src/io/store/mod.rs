@@ -38,10 +38,10 @@ pub(crate) use output::{Sink, Staging, UNFINISHED_MARKER};
 pub(crate) use source::Source;
 pub(super) use source::{Cursor, buffered, past_the_end};
 pub(super) use url::normalized;
-#[cfg(feature = "checkpoint")]
-pub(crate) use {source::SourceReader, whole::Whole};
 #[cfg(feature = "pickle-files")]
 pub(crate) use whole::{Spool, WholeSource};
+#[cfg(feature = "checkpoint")]
+pub(crate) use {source::SourceReader, whole::Whole};
 
 /// How many requests one job has under way in remote storage.
 const REQUESTS: usize = 16;

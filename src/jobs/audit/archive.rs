@@ -5,18 +5,19 @@ use std::path::Path;
 
 use zip::ZipArchive;
 
-use super::path::{HEAD_BYTES, has_pickle_suffix, is_zarr_metadata, zarr_container};
+use super::path::{has_pickle_suffix, is_zarr_metadata, zarr_container};
 use crate::audit::containers::{container, is_tar, not_audited};
 use crate::audit::headless::{Guess, guess};
 use crate::audit::sniff::starts_like_pickle;
 use crate::error::Result;
-use crate::io::{Format, Source, SourceReader};
+use crate::io::{Format, HEAD_BYTES, Source, SourceReader};
 use crate::pickle::Decoder;
 
 /// Checks that no member can hold a pickle, as in a spreadsheet or an `.npz` file of numbers.
 pub(super) fn check_no_pickles(file: &dyn Source, decoder: &mut Decoder) -> Result<()> {
     let unreadable = || not_audited("a ZIP archive");
-    let mut zip = ZipArchive::new(BufReader::new(SourceReader::new(file))).map_err(|_| unreadable())?;
+    let mut zip =
+        ZipArchive::new(BufReader::new(SourceReader::new(file))).map_err(|_| unreadable())?;
     if zip.has_duplicate_names() {
         return Err(unreadable());
     }
@@ -41,7 +42,9 @@ pub(super) fn may_hold_pickles(name: &Path, head: &[u8], len: u64, decoder: &mut
     container(head, len).is_some()
         || is_tar(head)
         || (is_zarr_metadata(name) && zarr_container(head).is_some())
-        || name.extension().is_some_and(|suffix| suffix == "lance" || suffix == "br")
+        || name
+            .extension()
+            .is_some_and(|suffix| suffix == "lance" || suffix == "br")
         || Format::of_head(head).is_some()
         || has_pickle_suffix(name)
         || starts_like_pickle(head)

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use super::archive::may_hold_pickles;
-use super::path::{Content, HEAD_BYTES, content};
+use super::path::{Content, content};
 use crate::audit::Auditor;
 use crate::audit::containers::not_audited;
 use crate::error::{Error, Result};
 use crate::io::pickled::archive::{TarMembers, Zip};
 use crate::io::pickled::content::{MOST_WRAPPINGS, too_wrapped};
 use crate::io::pickled::sniff::Wrapping;
-use crate::io::{Source, Whole, WholeSource};
+use crate::io::{HEAD_BYTES, Source, Whole, WholeSource};
 use crate::limits::Budget;
 use crate::pickle::Decoder;
 use crate::tensor::npy::{self, Header};
@@ -54,7 +54,13 @@ impl Auditor {
         let opened = Whole::of(source).and_then(|bytes| walk.open(None, &bytes, 0));
         walk.note(None, opened);
         let (has_pickles, first_unread) = (walk.has_pickles, walk.first_unread);
-        walk.fatal.map_or(Ok(Outcome { has_pickles, first_unread }), Err)
+        walk.fatal.map_or(
+            Ok(Outcome {
+                has_pickles,
+                first_unread,
+            }),
+            Err,
+        )
     }
 }
 
@@ -62,13 +68,18 @@ impl Walk<'_> {
     /// Audits what is in `bytes`, which are the file or its `member`.
     fn open(&mut self, member: Option<&str>, bytes: &Whole, depth: usize) -> Result<()> {
         let name = member.map_or(self.file, Path::new);
-        let within = |inner: &str| member.map_or(inner.to_owned(), |outer| format!("{outer}/{inner}"));
+        let within =
+            |inner: &str| member.map_or(inner.to_owned(), |outer| format!("{outer}/{inner}"));
         match Wrapping::of(name, bytes) {
             _ if depth > MOST_WRAPPINGS => return Err(too_wrapped()),
             None => return self.arrays(member, bytes, depth),
             Some(Wrapping::Compressed(codec)) => {
                 let head = codec.head(bytes, HEAD_BYTES as usize)?;
-                let len = if head.len() < HEAD_BYTES as usize { head.len() as u64 } else { u64::MAX };
+                let len = if head.len() < HEAD_BYTES as usize {
+                    head.len() as u64
+                } else {
+                    u64::MAX
+                };
                 if may_hold_pickles(&name.with_extension(""), &head, len, self.decoder) {
                     let inner = codec.decompress(bytes, &mut self.budget)?;
                     self.inner(member, inner, depth)?;
@@ -114,7 +125,9 @@ impl Walk<'_> {
             Content::Unread(error) => return Err(error),
             Content::Table => return Err(not_audited("a compressed or archived table")),
             Content::Pickle => self.enter(member).add_whole_pickle_file(&bytes),
-            Content::Checkpoint => self.enter(member).add_checkpoint_contents(bytes.into_contents()),
+            Content::Checkpoint => self
+                .enter(member)
+                .add_checkpoint_contents(bytes.into_contents()),
         };
         self.fatal = audited.err();
         Ok(())
@@ -127,7 +140,10 @@ impl Walk<'_> {
             let (file, locate) = (&bytes[start..], |error: Error| error.after_bytes(start));
             let header = Header::parse(file).map_err(locate)?;
             if header.dtype.has_objects() {
-                self.fatal = self.enter(member).add_pickle_file(&file[header.len..]).err();
+                self.fatal = self
+                    .enter(member)
+                    .add_pickle_file(&file[header.len..])
+                    .err();
                 return Ok(());
             }
             start += header.data(file).map_err(locate)?.end;

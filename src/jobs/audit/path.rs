@@ -7,18 +7,15 @@ use serde_json::Value as Json;
 
 use crate::audit::Auditor;
 use crate::audit::containers::{container, not_audited, refuse_tar};
-use crate::audit::headless::{Guess, guess};
 use crate::audit::sniff::starts_like_pickle;
 use crate::error::{Error, Result};
 #[cfg(feature = "pickle-files")]
 use crate::io::pickled::sniff::{Wrapping, has_telling_name};
 use crate::io::{Format, Listing, OpenFile, ReadOptions, Source, has_data_suffix};
+use crate::io::{HEAD_BYTES, is_old_pickle};
 use crate::pickle::Decoder;
 use crate::python::torch_storage::after_legacy_magic;
 use crate::tensor::npy;
-
-/// How much of a file is read to learn its format.
-pub(super) const HEAD_BYTES: u64 = 16 << 10;
 
 /// How the files start in which macOS keeps the attributes of `name`, as `._name`.
 const APPLE_DOUBLE: &[u8] = b"\x00\x05\x16\x07";
@@ -72,7 +69,10 @@ impl Auditor {
                 continue;
             }
             let found = options.storage.open(&file, None).and_then(|source| {
-                Ok((content(&file, &*source, file == path, &mut decoder)?, source))
+                Ok((
+                    content(&file, &*source, file == path, &mut decoder)?,
+                    source,
+                ))
             });
             let mut has_pickles = true;
             match found {
@@ -201,8 +201,7 @@ pub(super) fn content(
     }
     let head = source.head(HEAD_BYTES)?;
     let is_named_pickle = has_pickle_suffix(path);
-    if (head.starts_with(b"PK") && is_torch_archive(source))
-        || after_legacy_magic(&head).is_some()
+    if (head.starts_with(b"PK") && is_torch_archive(source)) || after_legacy_magic(&head).is_some()
     {
         return Ok(Content::Checkpoint);
     }
@@ -232,7 +231,12 @@ pub(super) fn content(
         return Ok(unread(not_audited(format)));
     }
     #[cfg(feature = "pickle-files")]
-    if is_looked_into && matches!(Wrapping::of(path, &head), Some(Wrapping::Tar | Wrapping::Zip)) {
+    if is_looked_into
+        && matches!(
+            Wrapping::of(path, &head),
+            Some(Wrapping::Tar | Wrapping::Zip)
+        )
+    {
         return Ok(Content::Container);
     }
     if Format::of_head(&head).is_some() && !is_named_pickle {
@@ -249,17 +253,6 @@ pub(super) fn content(
         return Ok(Content::Pickle);
     }
     Ok(refuse_tar(&head).map_or_else(Content::Unread, |()| Content::NoPickles))
-}
-
-/// Whether a file is a pickle of protocol 0 or 1. It is read only as far as its opcodes are sound.
-fn is_old_pickle(source: &dyn Source, decoder: &mut Decoder) -> Result<bool> {
-    let mut most = HEAD_BYTES;
-    loop {
-        match guess(&source.head(most)?, source.len(), decoder) {
-            Guess::ReadMore => most = most.saturating_mul(4),
-            guess => return Ok(guess == Guess::Pickle),
-        }
-    }
 }
 
 /// Whether a file of this name says how the chunks of Zarr arrays are encoded.
