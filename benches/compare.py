@@ -3,7 +3,7 @@
 
 The part `shapes` runs whole jobs on the columns of shapes.py, beside Python, the parquet crate
 alone, and the JSON readers of DuckDB and Polars. The part `cells` times each stage on the columns
-of workloads.py.
+of workloads.py. The part `files` is pickle_files.py.
 
 It builds what it needs, and makes the inputs unless they exist. Ray is imported, not started.
 Without torch the `tensors` workload is left out.
@@ -252,7 +252,7 @@ def run_cells(args: Any, programs: dict[str, str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help="default: all but the two worst cases")
-    parser.add_argument("--only", choices=["shapes", "cells"], help="default: both parts")
+    parser.add_argument("--only", choices=["shapes", "cells", "files"], help="default: all parts")
     parser.add_argument("--data", type=Path, default=ROOT / "target" / "workloads")
     parser.add_argument("--shapes-data", type=Path, default=ROOT / "target" / "shapes")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the shapes' rows")
@@ -268,10 +268,15 @@ def main() -> None:
 
     sys.path[:0] = [str(TOOLS), str(ROOT / "python-interop" / "python")]
     programs = {"arrow-pickle": args.built[0], "timings": args.built[1]} if args.built else build()
-    if args.only != "cells" and not args.workloads:
+    if args.only in (None, "shapes") and not args.workloads:
         run_shapes(args, programs)
-    if args.only != "shapes":
+    if args.only in (None, "cells"):
         run_cells(args, programs)
+    if args.only in (None, "files") and not args.workloads:
+        script, command = ROOT / "benches" / "pickle_files.py", programs["arrow-pickle"]
+        flags = [f"--command={command}", f"--scale={args.scale}", f"--rounds={args.rounds}"]
+        print(flush=True)
+        subprocess.run([sys.executable, script, *flags], check=True)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,13 @@ ARROW_PICKLE is the command, which writes the seeds that are in our own formats.
 
 import hashlib
 import json
+import pickle
 import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import pyarrow as pa
@@ -71,6 +73,18 @@ def file_seeds() -> Seeds:
     yield from (("text", text) for text in TEXTS)
 
 
+def pickle_file_seeds() -> Seeds:
+    """Each ends with the byte that chooses its name and the path of its rows."""
+    shared = ["x" * 70, Fraction(1, 3), (1, [2])]
+    shared.append(shared)
+    items = [{"a": shared, "b": shared[2]}, shared[2][1], {"a": Fraction(1, 2)}, [shared[0]] * 2]
+    files = [pickle.dumps(value, n) for n in range(6) for value in (items, {"data": items})]
+    files += [files[-1] * 2, files[-2] * 2]
+    files += [path.read_bytes() for path in sorted(DATA.glob("pickle_files/*/*"))]
+    for file in files:
+        yield from (("pickle_files", file + bytes([choice])) for choice in (0, 4, 8, 17))
+
+
 def written_seeds(command: str) -> Seeds:
     def run(*arguments: str | Path) -> bytes:
         return subprocess.run([command, *arguments], capture_output=True, check=False).stdout
@@ -89,7 +103,7 @@ def written_seeds(command: str) -> Seeds:
 
 
 def main(command: str, corpus: str = str(Path(__file__).parent / "corpus")) -> None:
-    for target, seed in [*cell_seeds(), *file_seeds(), *written_seeds(command)]:
+    for target, seed in [*cell_seeds(), *file_seeds(), *pickle_file_seeds(), *written_seeds(command)]:
         if len(seed) <= LARGEST:
             path = Path(corpus, target, hashlib.sha1(seed).hexdigest())
             path.parent.mkdir(parents=True, exist_ok=True)
