@@ -26,6 +26,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
+    args.input.rows.check_unused()?;
     if args.input.skip_damaged_files {
         return report::refuse("an audit leaves out no file; it lists the damaged ones as errors");
     }

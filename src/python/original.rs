@@ -55,8 +55,7 @@ pub(crate) enum Original<'a> {
         rank: usize,
         library: ArrayLibrary,
     },
-    /// What cannot be written back, such as a masked array. No plan has it.
-    #[serde(skip_deserializing)]
+    /// What cannot be written back, such as a masked array. Inference puts it in no plan.
     Unrecordable,
 }
 

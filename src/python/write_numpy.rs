@@ -21,7 +21,21 @@ pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()
     Ok(())
 }
 
-/// The numpy scalar that is the one element of `tensor`.
+/// The array of a `.npy` header. Its elements are the next out-of-band buffer.
+#[cfg(feature = "pickle-files")]
+pub(crate) fn npy_array(
+    writer: &mut Writer<'_>,
+    header: &crate::tensor::npy::Header,
+) -> Result<()> {
+    begin_array(writer, &header.shape);
+    dtype(writer, &header.dtype, header.order)?;
+    writer.bool(header.is_fortran);
+    writer.raw(&[op::NEXT_BUFFER, op::READONLY_BUFFER]);
+    end_array(writer);
+    Ok(())
+}
+
+/// A numpy scalar, from a tensor without axes.
 pub(crate) fn scalar(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
     writer.begin_call("numpy.core.multiarray", "scalar", 2);
     dtype(writer, tensor.dtype(), ByteOrder::Little)?;

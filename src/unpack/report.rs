@@ -116,7 +116,9 @@ impl Report {
             rows: u64,
             columns: Vec<Column<'a>>,
             losses: Vec<Entry<'a>>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
             mixed: Vec<Kind<'a>>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
             opaque: Vec<Opaque<'a>>,
             first_bad_cell: Option<String>,
         }

@@ -37,6 +37,8 @@ def read_table(
     filters: "Filters | None" = None,
     limit: int | None = None,
     skip_damaged_files: bool = False,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> pa.Table:
     """Reads a whole dataset, with its object columns unpacked, as `arrow-pickle unpack` does.
 
@@ -63,8 +65,12 @@ def read_table(
         filters: Read only the rows that pass these, given as for `pyarrow.parquet.read_table`.
         limit: Read only the first so many rows. Types are inferred from the rows that are read.
         skip_damaged_files: Leave out files that are empty or cut short, with a `LossWarning`.
+        rows: The path in a pickle's value that has the rows, such as `"data"`. With `""` each file
+            is one row.
+        file_column: The name of a column to add, with the path of each row's file.
     """
     source = Source.of(path, columns, pickled, filesystem, skip_damaged_files=skip_damaged_files)
+    source = source.with_rows(rows, file_column, limits)
     job = Job(on_error, limits, keep_pickles, threads, on_report)
     job = job.typed(classes, mixed, images, plain)
     return _read(open_input(source, job, unpack, plan, filters, limit)).read_all()
@@ -90,9 +96,12 @@ def read_batches(
     filters: "Filters | None" = None,
     limit: int | None = None,
     skip_damaged_files: bool = False,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> pa.RecordBatchReader:
     """Streams what `read_table` would give, holding a few batches at a time."""
     source = Source.of(path, columns, pickled, filesystem, skip_damaged_files=skip_damaged_files)
+    source = source.with_rows(rows, file_column, limits)
     job = Job(on_error, limits, keep_pickles, threads, on_report, is_stream=True)
     job = job.typed(classes, mixed, images, plain)
     return _read(open_input(source, job, unpack, plan, filters, limit))
@@ -114,6 +123,8 @@ def infer_plan(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> Plan:
     """The plan that holds every row of a dataset, a table or a column. See `read_table`.
 
@@ -121,7 +132,8 @@ def infer_plan(
     """
     job = Job(on_error, limits, threads=threads).typed(classes, mixed, images)
     if isinstance(data, str | os.PathLike | list | tuple):
-        summary = Source.of(data, None, pickled, filesystem).find().open(None).summarize(job)
+        source = Source.of(data, None, pickled, filesystem).with_rows(rows, file_column, limits)
+        summary = source.find().open(None).summarize(job)
     else:
         table = _table_of(data, is_pickled=True) if _is_column(data) else _rows_of(data)
         summary = _native.Summary.of(table, names(pickled), job)
@@ -141,9 +153,12 @@ def inspect(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> dict[str, Any]:
     """What `arrow-pickle inspect --json` tells of a dataset or a checkpoint."""
-    source, job = Source.of(path, None, pickled, filesystem), Job(on_error, limits, threads=threads)
+    source = Source.of(path, None, pickled, filesystem).with_rows(rows, file_column, limits)
+    job = Job(on_error, limits, threads=threads)
     return dict(json.loads(_native.inspect(source.paths, source.reading, job)))
 
 

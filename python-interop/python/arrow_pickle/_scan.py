@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from . import _arrow, _filters, _native
 from ._classes import Classes, describe
-from ._errors import Error, InvalidArgumentError, warn_of_losses
+from ._errors import Error, InvalidArgumentError, warn_of_losses, warn_of_passed_over
 from ._files import Paths, Source
 from ._filters import Filters
 from ._native import Plan
@@ -46,6 +46,8 @@ class Scan:
         filters: "Filters | None" = None,
         limit: int | None = None,
         filesystem: Any = None,
+        rows: str | None = None,
+        file_column: str | None = None,
         **options: Any,
     ) -> "Scan":
         """Takes the arguments of `read_batches`."""
@@ -56,6 +58,7 @@ class Scan:
             is_stream=True,
         )
         source = Source.of(path, columns, pickled, filesystem, **options)
+        source = source.with_rows(rows, file_column, job.limits)
         scan = open_input(source, job, unpack, plan, filters, limit)
         if not isinstance(scan, Scan):
             raise InvalidArgumentError("a checkpoint cannot be scanned; use read_table")
@@ -161,6 +164,7 @@ def open_input(
                 "a checkpoint takes no plan, keep_pickles, columns, filters or limit"
             )
         return whole
+    warn_of_passed_over(whole.passed_over())
     if not unpack:
         # There will be no report to tell of them.
         files = whole.damaged_files()

@@ -19,7 +19,7 @@ import ray
 
 from . import _arrow, _jobs, _native, _ray_interop
 from ._classes import Classes
-from ._errors import Error, InvalidArgumentError, StorageError
+from ._errors import Error, InvalidArgumentError, StorageError, warn_of_passed_over
 from ._files import Paths, Reading, Source
 from ._native import Plan
 from ._options import Images, Job, Limits, Mixed, Names, OnError, names
@@ -54,6 +54,8 @@ def read_parquet(
     filesystem: Any = None,
     columns: Names | None = None,
     pickled: Names = (),
+    rows: str | None = None,
+    file_column: str | None = None,
     plan: Plan | None = None,
     classes: Classes = (),
     mixed: Mixed = "kinds",
@@ -74,20 +76,22 @@ def read_parquet(
     such as `num_cpus`, `resources` and `scheduling_strategy`. One given by name counts first.
     """
     source = Source.of(paths, columns, pickled, filesystem).absolute()
+    source = source.with_rows(rows, file_column, limits)
     job = Job(on_error, limits, threads=1, is_stream=True).typed(classes, mixed, images, plain)
     named = {name: value for name, value in remote_args.items() if value is not None}
     options = (ray_remote_args or {}) | named
     tasks = _Tasks(options, concurrency)
 
     files = source.find()
+    warn_of_passed_over(files.passed_over())
     parts = _split(files, source.reading, override_num_blocks)
     # The first appearance of each schema is what decides the order of the columns.
     schema = files.merge_schemas(list(dict.fromkeys(tasks.map(_Part.read_schema, parts))))
 
     summary, sizes = _native.Summary(), []
     survey = functools.partial(_Part.survey, schema=schema, job=None if plan else job)
-    for rows, stored, seen in tasks.map(survey, parts):
-        sizes.append((rows, stored))
+    for count, stored, seen in tasks.map(survey, parts):
+        sizes.append((count, stored))
         summary.merge(seen)
     plan = plan or summary.plan()
 

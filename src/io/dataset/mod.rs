@@ -15,6 +15,8 @@ mod narrow;
 mod notes;
 mod pandas;
 mod partition;
+#[cfg(feature = "pickle-files")]
+mod pickle_files;
 mod pieces;
 mod reader;
 mod several;
@@ -49,7 +51,7 @@ pub(crate) use pieces::{Piece, PieceBatch};
 pub use reader::{DatasetBatch, DatasetBatches};
 pub use writer::DatasetWriter;
 
-/// A file, a directory or a glob of Parquet and Arrow IPC files, as one table.
+/// A file, a directory or a glob of Parquet and Arrow IPC files, or of pickle files, as one table.
 ///
 /// Opening reads each file's schema and closes it again. Clones are cheap and can go to other
 /// threads.
@@ -79,6 +81,7 @@ struct Inner {
     facts: Arc<Facts>,
     /// The directories whose every data file was taken, and the files that were then left out.
     directories: Vec<PathBuf>,
+    passed_over: Arc<[PathBuf]>,
     nested: Arc<NestedColumns>,
     /// The most rows in a batch.
     batch_rows: usize,
@@ -227,6 +230,11 @@ impl Dataset {
     /// The files, in natural order: `x-2` comes before `x-10`.
     pub fn files(&self) -> &[DatasetFile] {
         &self.0.files
+    }
+
+    /// As [`Listing::passed_over`].
+    pub fn passed_over(&self) -> &[PathBuf] {
+        &self.0.passed_over
     }
 
     /// The error of each file that [`ReadOptions::with_skip_damaged_files`] has left out.

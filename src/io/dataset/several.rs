@@ -17,7 +17,13 @@ impl Listing {
     ///
     /// As for [`find`](Self::find), or if there is no path, or they are not in the same storage.
     pub fn find_all(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Self> {
-        let is_marker = |path: &&Path| is_hidden(path) && !has_data_suffix(path) && path.is_file();
+        let is_marker = |path: &&Path| {
+            #[cfg(feature = "pickle-files")]
+            if crate::io::pickled::sniff::has_telling_name(path) {
+                return false;
+            }
+            is_hidden(path) && !has_data_suffix(path) && path.is_file()
+        };
         let mut paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
         if !paths.iter().all(is_marker) {
             paths.retain(|path| !is_marker(path));
@@ -37,6 +43,8 @@ impl Listing {
             let below = one.root.strip_prefix(&all.root).unwrap_or(&one.root);
             all.files.extend(one.files.iter().map(|f| below.join(f)));
             all.others.extend(one.others.iter().map(|f| below.join(f)));
+            all.other_sizes.extend(one.other_sizes);
+            all.passed_over.extend(one.passed_over);
             all.sizes.extend(one.sizes);
             all.directories.extend(one.directories);
             all.declared.columns.extend(one.declared.columns);

@@ -2,6 +2,7 @@
 
 pub(crate) mod choose;
 mod extend;
+mod flat;
 mod keys;
 pub(crate) mod node;
 pub(super) mod observe;
@@ -68,6 +69,7 @@ pub struct Summary {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ColumnSummary {
+    #[serde(with = "flat")]
     pub(crate) root: Node,
     pub(crate) style: Style,
     /// Nodes added since the tree was last trimmed.
