@@ -32,6 +32,7 @@ from PIL import Image
 
 import app_models as app
 import arrow_pickle as ap
+import make_restore_fixture as fixture
 from same_objects import assert_same, differences, loads
 from unpacking import MAIN, Raw, object_table, write_objects
 
@@ -256,6 +257,16 @@ def test_files_that_were_unpacked_by_different_plans_are_not_restored_in_part(cl
         cli("unpack", source, tmp_path / "days" / f"{day}.parquet")
     refused = cli("pack", tmp_path / "days", tmp_path / "back.parquet", "--restore", check=False)
     assert refused.returncode == 2 and "different plans" in refused.stderr
+
+
+def test_the_stored_formats_of_a_release_still_open(cli, tmp_path):
+    stored = pq.read_table(fixture.UNPACKED)
+    assert_same(restored(stored), fixture.OBJECTS)
+    fixture.write_cells(source := tmp_path / "in.parquet")
+    for flag, path in ("--plan", fixture.PLAN), ("--classes", fixture.CLASSES):
+        out = tmp_path / f"{path.stem}.parquet"
+        cli("unpack", source, out, "--pickled", "obj", flag, path, "--strict")
+        assert pq.read_table(out).equals(stored)
 
 
 def test_a_ray_job_reads_the_restored_file_with_its_old_code(cli, local_ray, tmp_path):

@@ -56,7 +56,7 @@ impl Classes {
         Self::default()
     }
 
-    /// Reads a file of classes. `docs/unpack.md` has its format.
+    /// Reads a file of classes. `docs/classes.md` has its format.
     ///
     /// # Errors
     ///
