@@ -36,6 +36,7 @@ pub mod cli;
 mod column;
 mod de;
 mod error;
+mod guard;
 #[cfg(feature = "parquet")]
 pub mod io;
 mod jobs;

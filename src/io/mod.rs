@@ -17,12 +17,12 @@ mod write;
 
 use crate::column::size;
 
+pub use crate::guard::silence_caught_panics;
 pub use crate::jobs::convert::convert;
 pub use crate::jobs::input::Input;
 pub use dataset::{Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetWriter, Listing};
 pub(crate) use dataset::{Piece, PieceBatch};
 pub use format::{Compression, Format};
-pub use guard::silence_caught_panics;
 pub(crate) use read::OpenFile;
 pub use read::{ReadOptions, Reader};
 #[cfg(any(feature = "cli", feature = "datafusion"))]

@@ -5,10 +5,9 @@ use std::fmt::Write as _;
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{
-    Array, ArrayAccessor, ArrayRef, ListLikeArray, downcast_dictionary_array,
-    downcast_integer_array, downcast_run_array,
+    Array, ArrayAccessor, ArrayRef, ListLikeArray, downcast_dictionary_array, downcast_run_array,
 };
-use arrow_buffer::{ArrowNativeType, NullBuffer};
+use arrow_buffer::{ArrowNativeType, NullBuffer, ToByteSlice};
 use arrow_schema::{DataType, Field, Fields};
 
 use super::{map, temporal};
@@ -17,7 +16,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Loader};
 use crate::limits::Budget;
 use crate::pickle::{Collection, Decoder, Writer, write_value};
+use crate::python::write_numpy::Scalars;
 use crate::python::{write, write_numpy};
+use crate::tensor::DType;
 
 /// What the encoders share from one value to the next.
 #[derive(Debug)]
@@ -28,10 +29,12 @@ pub(crate) struct Context {
     pub(crate) for_printing: bool,
     /// What the current row may still expand to. Dictionaries, runs and views let a row be far
     /// larger than its array.
-    pub(super) budget: Budget,
+    pub(crate) budget: Budget,
     pub(crate) decoder: Decoder,
     /// Room for the text of a decimal.
     text: String,
+    /// What writes a number of under 64 bits as a numpy scalar, if those are to keep their width.
+    pub(super) scalars: Option<Scalars>,
 }
 
 impl Context {
@@ -42,6 +45,15 @@ impl Context {
             budget: policy.limits().budget(0),
             decoder: Decoder::new().with_limits(policy.limits()),
             text: String::new(),
+            scalars: None,
+        }
+    }
+
+    /// For the values of one pickle, in which numbers keep their width.
+    pub(crate) fn keeping_widths() -> Self {
+        Self {
+            scalars: Some(Scalars::default()),
+            ..Self::new(CellPolicy::new(), false)
         }
     }
 }
@@ -113,15 +125,17 @@ fn storage<'a>(field: &Field, array: &'a ArrayRef) -> Result<Encode<'a>> {
             Ok(())
         }),
         Boolean => each(array.as_boolean(), |w, value| w.bool(value)),
-        Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => {
-            downcast_integer_array! {
-                array => each(array, |w, value| w.i128(value.into())),
-                _ => unreachable!("the type is an integer"),
-            }
-        }
-        Float16 => floats::<Float16Type>(array),
-        Float32 => floats::<Float32Type>(array),
-        Float64 => floats::<Float64Type>(array),
+        Int8 => narrow::<Int8Type>(array, DType::Int8, |w, v| w.int(v.into())),
+        Int16 => narrow::<Int16Type>(array, DType::Int16, |w, v| w.int(v.into())),
+        Int32 => narrow::<Int32Type>(array, DType::Int32, |w, v| w.int(v.into())),
+        Int64 => each(array.as_primitive::<Int64Type>(), |w, v| w.int(v)),
+        UInt8 => narrow::<UInt8Type>(array, DType::UInt8, |w, v| w.int(v.into())),
+        UInt16 => narrow::<UInt16Type>(array, DType::UInt16, |w, v| w.int(v.into())),
+        UInt32 => narrow::<UInt32Type>(array, DType::UInt32, |w, v| w.int(v.into())),
+        UInt64 => each(array.as_primitive::<UInt64Type>(), |w, v| w.i128(v.into())),
+        Float16 => narrow::<Float16Type>(array, DType::Float16, |w, v| w.float(v.into())),
+        Float32 => narrow::<Float32Type>(array, DType::Float32, |w, v| w.float(v.into())),
+        Float64 => each(array.as_primitive::<Float64Type>(), |w, v| w.float(v)),
         Decimal32(_, scale) => decimals::<Decimal32Type>(array, *scale),
         Decimal64(_, scale) => decimals::<Decimal64Type>(array, *scale),
         Decimal128(_, scale) => decimals::<Decimal128Type>(array, *scale),
@@ -185,8 +199,20 @@ pub(super) fn each<'a, A: ArrayAccessor + 'a>(
     })
 }
 
-fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &ArrayRef) -> Encode<'_> {
-    each(array.as_primitive::<T>(), |w, value| w.float(value.into()))
+/// An encoder of numbers that are narrower than Python's, as which `widened` writes them.
+fn narrow<'a, T: ArrowPrimitiveType>(
+    array: &'a ArrayRef,
+    dtype: DType,
+    widened: impl Fn(&mut Writer<'_>, T::Native) + 'a,
+) -> Encode<'a> {
+    let array = array.as_primitive::<T>();
+    Box::new(move |row, w, cx| match &mut cx.scalars {
+        Some(scalars) => scalars.write(w, &dtype, array.value(row).to_byte_slice()),
+        None => {
+            widened(w, array.value(row));
+            Ok(())
+        }
+    })
 }
 
 fn decimals<T: DecimalType<Native: std::fmt::Display>>(array: &ArrayRef, scale: i8) -> Encode<'_> {

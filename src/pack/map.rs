@@ -43,7 +43,10 @@ pub(super) fn encoder(array: &MapArray) -> Result<Encode<'_>> {
     Ok(Box::new(move |row, w, cx| {
         let range = offsets[row] as usize..offsets[row + 1] as usize;
         cx.budget.spend(2 * ITEM_COST * range.len() as u64)?;
+        // The keys are compared outside the pickle, where its memo is not.
+        let scalars = cx.scalars.take();
         let pairs = !hashable || keys_repeat(&keys, range.clone(), cx)?;
+        cx.scalars = scalars;
         let collection = match pairs {
             true => Collection::List,
             false => Collection::Dict,

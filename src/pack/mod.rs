@@ -29,7 +29,7 @@ mod packer;
 mod shape;
 mod temporal;
 
-pub(crate) use encode::Context;
+pub(crate) use encode::{Context, Values};
 pub use json_reader::{JsonOptions, JsonReader};
 pub(crate) use packer::Rows;
 pub use packer::{PackReader, Packer, pack, packed_schema};

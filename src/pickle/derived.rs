@@ -113,6 +113,21 @@ impl Graph<'_> {
 }
 
 impl<'g> Value<'g> {
+    /// Whether this object has a [`note`](Self::note).
+    #[inline]
+    pub(crate) fn has_note(&self) -> bool {
+        let note = || {
+            self.graph
+                .derived
+                .get()?
+                .notes
+                .get()?
+                .get(self.slot.index())?
+                .get()
+        };
+        self.slot.is(Tag::Object) && note().is_some()
+    }
+
     /// What the graph keeps about this object, which `make` works out the first time. `None` if the value is no object.
     pub(crate) fn note<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Option<&'g T> {
         let places = || {

@@ -118,6 +118,9 @@ impl<'g> Name<'g> {
             let module = slots.get("__module__")?.as_str().unwrap_or("__main__");
             return Some(Self::new(module, slots.get("__qualname__")?.as_str()?));
         }
+        if let Some(builtin) = loaded_type(object.value()) {
+            return Some(builtin.into());
+        }
         let (function, args) = object.as_plain_call()?;
         let [arg] = args.exactly()?;
         match function.parts() {
@@ -168,7 +171,26 @@ fn cloudpickle_function(value: Value<'_>) -> Option<&str> {
         .map(|global| global.name())
 }
 
-/// A class whose definition cloudpickle has put in the pickle.
+#[inline]
+fn dill_function(value: Value<'_>) -> Option<&str> {
+    let global = value.as_global()?;
+    matches!(global.module(), "dill._dill" | "dill.dill").then(|| global.name())
+}
+
+/// The type that dill's `_load_type(name)` gives.
+fn loaded_type(value: Value<'_>) -> Option<Global<'_>> {
+    let object = value.as_object().filter(|object| object.is_plain_call())?;
+    dill_function(object.callable()).filter(|function| *function == "_load_type")?;
+    let name = object.args().exactly::<1>()?[0].as_str()?;
+    let module = if name.ends_with("Type") && name != "NoneType" {
+        "types"
+    } else {
+        "builtins"
+    };
+    Some(Global { module, name })
+}
+
+/// A class whose definition cloudpickle or dill has put in the pickle.
 #[derive(Clone, Copy)]
 pub(crate) struct EmbeddedClass<'g> {
     object: Object<'g>,
@@ -183,7 +205,10 @@ impl<'g> EmbeddedClass<'g> {
     #[inline]
     pub(crate) fn of(value: Value<'g>) -> Option<Self> {
         let object = value.as_object()?;
-        match cloudpickle_function(object.callable())? {
+        let Some(function) = cloudpickle_function(object.callable()) else {
+            return Self::of_dill(object);
+        };
+        match function {
             "_make_skeleton_class" => {
                 let ([_metaclass, name, bases, keywords], _) = object.args().split()?;
                 let keywords = keywords.as_dict().filter(|keywords| keywords.len() <= 32)?;
@@ -215,6 +240,41 @@ impl<'g> EmbeddedClass<'g> {
         }
     }
 
+    /// `_create_type(metaclass, name, bases, namespace)` or `_create_namedtuple(name, fields, module)`.
+    fn of_dill(object: Object<'g>) -> Option<Self> {
+        let (name, module, bases) = match dill_function(object.callable())? {
+            "_create_type" => {
+                let [_, name, bases, namespace] = object.args().exactly()?;
+                (
+                    name,
+                    find(namespace.as_dict()?.iter().take(32), "__module__"),
+                    bases.as_tuple()?,
+                )
+            }
+            "_create_namedtuple" => {
+                let ([name, _, module], _) = object.args().split()?;
+                (name, Some(module), object.args_from(usize::MAX).as_tuple()?)
+            }
+            _ => return None,
+        };
+        let module = module
+            .and_then(|module| module.as_str())
+            .unwrap_or("__main__");
+        Some(Self {
+            object,
+            module,
+            name: name.as_str()?,
+            bases,
+            members: None,
+        })
+    }
+
+    /// The names of the fields, if this is a named tuple that dill makes from those alone.
+    fn tuple_fields(&self) -> Option<Value<'g>> {
+        (dill_function(self.object.callable())? == "_create_namedtuple")
+            .then(|| self.object.args().get(1))?
+    }
+
     #[inline]
     pub(crate) fn name(&self) -> Name<'g> {
         Name::new(self.module, self.name)
@@ -224,7 +284,10 @@ impl<'g> EmbeddedClass<'g> {
     #[inline]
     pub(super) fn attribute(&self, name: &str) -> Option<Value<'g>> {
         self.lineage()
-            .find_map(|class| find(namespace(class.object)?.iter(), name))
+            .find_map(|class| match namespace(class.object) {
+                Some(namespace) => find(namespace.iter(), name),
+                None => class.tuple_fields().filter(|_| name == "_fields"),
+            })
     }
 
     /// Whether one of the imported classes that this one derives from passes `test`.
@@ -232,7 +295,17 @@ impl<'g> EmbeddedClass<'g> {
         let bases = self
             .lineage()
             .flat_map(|class| class.bases.iter().take(MOST_BASES));
-        bases.filter_map(|base| base.as_global()).any(test)
+        let tuple = Global {
+            module: "builtins",
+            name: "tuple",
+        };
+        let tuples = self
+            .lineage()
+            .filter_map(|class| class.tuple_fields().map(|_| tuple));
+        bases
+            .filter_map(|base| base.as_global().or_else(|| loaded_type(base)))
+            .chain(tuples)
+            .any(test)
     }
 
     /// The most entries that a search of this class passes.
@@ -251,11 +324,14 @@ impl<'g> EmbeddedClass<'g> {
     }
 }
 
-/// The class's `__dict__`, which the popped call of `_class_setstate` gives it.
+/// The class's `__dict__`, which the popped call of `_class_setstate` gives it, or dill's last argument.
 #[inline]
 fn namespace(class: Object<'_>) -> Option<Entries<'_>> {
-    let [namespace, _] = class.state()?.as_tuple()?.exactly()?;
-    namespace.as_dict()
+    let Some(state) = class.state() else {
+        dill_function(class.callable()).filter(|function| *function == "_create_type")?;
+        return class.args().get(3)?.as_dict();
+    };
+    state.as_tuple()?.exactly::<2>()?[0].as_dict()
 }
 
 #[inline]

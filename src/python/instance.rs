@@ -42,6 +42,7 @@ pub struct Instance<'g> {
     listed: Option<Listed<'g>>,
     is_tuple: bool,
     has_grouping: bool,
+    repeats_attributes: bool,
     /// The work that went into comparing names, in bytes of budget.
     compared: usize,
     /// A bit for each of `UNNAMED` that is present.
@@ -94,6 +95,9 @@ impl<'g> Instance<'g> {
         }
         if !call.kwargs.is_none() || call.contents.iter().any(|part| !part.is_none()) {
             this.note_rare_parts(object, call);
+            if this.unnamed == 1 << ARGS | 1 << ITEMS && this.is_repeated_by(call) {
+                (this.unnamed, this.repeats_attributes) = (0, true);
+            }
         }
         this
     }
@@ -139,6 +143,7 @@ impl<'g> Instance<'g> {
             listed: None,
             is_tuple: false,
             has_grouping: false,
+            repeats_attributes: false,
             compared: 0,
             unnamed: 0,
         }
@@ -162,6 +167,40 @@ impl<'g> Instance<'g> {
                 self.unnamed |= 1 << ASSIGNMENTS;
             }
         }
+    }
+
+    /// Whether the arguments and the entries of `call` are as [`repeats_attributes`](Self::repeats_attributes) says.
+    fn is_repeated_by(&self, call: &Reduction<'g>) -> bool {
+        let (Some(dict), Some(args), Some(entries)) =
+            (self.dict, call.args.as_tuple(), call.contents[1].as_dict())
+        else {
+            return false;
+        };
+        let identify = |(key, value): (Value<'g>, Value<'g>)| (key.as_str(), value.id());
+        args.iter()
+            .map(|arg| arg.id())
+            .eq(dict.iter().map(|(_, value)| value.id()))
+            && entries.iter().map(identify).eq(dict
+                .iter()
+                .filter(|(_, value)| !value.is_none())
+                .map(identify))
+    }
+
+    /// Whether the pickle has the attributes three times, as that of transformers' `ModelOutput` does: all of
+    /// them in order as the arguments, those that are not `None` as entries, and all as the state. The
+    /// [`fields`](Self::fields) then have them once.
+    #[inline]
+    pub(crate) fn repeats_attributes(&self) -> bool {
+        self.repeats_attributes
+    }
+
+    /// The same instance, with the arguments and the entries among its fields even if they repeat the attributes.
+    #[inline]
+    pub(crate) fn in_full(mut self) -> Self {
+        if self.repeats_attributes() {
+            self.unnamed = 1 << ARGS | 1 << ITEMS;
+        }
+        self
     }
 
     /// Takes the attributes from `state`, if it has a shape that names them, and each only once.
@@ -540,14 +579,23 @@ fn is_stored(field: Value<'_>) -> bool {
     let marker = || {
         let [_, slots] = field.as_object()?.state()?.as_tuple()?.exactly()?;
         let slots = slots.as_dict().filter(|slots| slots.len() <= 32)?;
-        let marker = slots.get("_field_type")?.as_object()?;
+        let marker = slots.get("_field_type")?;
+        // dill names the marker.
+        if let Some(global) = marker.as_global() {
+            return Some(global.name());
+        }
+        let marker = marker.as_object()?;
         // cloudpickle 3 passes the marker's name to a function, and older ones copy its state.
-        marker.args().get(0).or_else(|| {
-            let state = marker.state()?.as_dict().filter(|state| state.len() == 1)?;
-            state.get("name")
-        })
+        marker
+            .args()
+            .get(0)
+            .or_else(|| {
+                let state = marker.state()?.as_dict().filter(|state| state.len() == 1)?;
+                state.get("name")
+            })?
+            .as_str()
     };
-    marker().is_some_and(|name| name.is_str("_FIELD"))
+    marker() == Some("_FIELD")
 }
 
 /// An iterator over the names and values of an [`Instance`].

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use super::recipe::Recipes;
+use super::recipe::{Recipe, Recipes};
 use super::write_numpy::Scalars;
 use super::{Data, Name};
 use crate::error::{ErrorKind, Result};
@@ -86,13 +86,7 @@ impl<'g> Lowered<'g> {
         }
     }
 
-    /// An object whose data is a leaf that its own graph has. Recognising it took `cost` bytes of budget.
-    pub(super) fn within(
-        class: Name<'g>,
-        value: Value<'g>,
-        recipes: &'g Recipes,
-        cost: usize,
-    ) -> Self {
+    fn within(class: Name<'g>, value: Value<'g>, recipes: &'g Recipes, cost: usize) -> Self {
         Self {
             class,
             value,
@@ -197,13 +191,15 @@ pub(super) fn derive<T>(
         let mut out = Lowering {
             w,
             meter,
+            parent,
             scalars: Scalars::default(),
             columns: Vec::new(),
             memo: Memo::default(),
             paid: 0,
+            values: 0,
         };
         let given = write(&mut out);
-        result = out.settle().and(given);
+        result = out.settle(0).and(given);
         Ok(())
     });
     let result = written.ok().and(result)?;
@@ -248,19 +244,67 @@ impl Meter {
 pub(crate) struct Lowering<'a, 'w> {
     pub(super) w: &'a mut Writer<'w>,
     pub(super) meter: &'a mut Meter,
-    pub(super) scalars: Scalars,
+    parent: &'a Graph<'a>,
+    scalars: Scalars,
     /// The keys of each row, for the recogniser of a table to set.
     pub(super) columns: Vec<String>,
     memo: Memo,
     /// How much of the pickle has been paid for.
     paid: usize,
+    /// How many values the loops have written.
+    values: usize,
 }
 
 impl Lowering<'_, '_> {
-    /// Pays for what has been written. A loop calls this at each turn.
-    pub(super) fn settle(&mut self) -> Option<()> {
+    /// Pays for what has been written, and checks that its `values` will have room in the graph. A loop calls this at each turn.
+    pub(super) fn settle(&mut self, values: usize) -> Option<()> {
         let before = std::mem::replace(&mut self.paid, self.w.position());
-        self.meter.spend(self.paid - before)
+        self.values += values;
+        self.meter.spend(self.paid - before)?;
+        self.meter.expect(self.values)
+    }
+
+    /// Has `write` write a value the first time, and refers to that one by `index` from then on.
+    pub(super) fn shared(
+        &mut self,
+        index: &mut Option<u32>,
+        write: impl FnOnce(&mut Self) -> Option<()>,
+    ) -> Option<()> {
+        match *index {
+            Some(index) => self.w.get(index),
+            None => *index = write(self).map(|()| self.w.memoize()),
+        }
+        index.map(drop)
+    }
+
+    /// As [`shared`](Self::shared), for a text.
+    pub(super) fn shared_str(&mut self, index: &mut Option<u32>, text: &str) {
+        self.shared(index, |out| {
+            out.w.str(text);
+            Some(())
+        });
+    }
+
+    /// The graph of a value that `write` writes apart from this one, and what `write` gives.
+    pub(super) fn derive<T>(
+        &mut self,
+        write: impl FnOnce(&mut Lowering<'_, '_>) -> Option<T>,
+    ) -> Option<(DerivedGraph, T)> {
+        derive(self.parent, self.meter, write)
+    }
+
+    /// See [`Recipe::literal`].
+    pub(super) fn literal(&mut self, value: Value<'_>) -> Option<Recipe> {
+        Recipe::literal(value, self.meter)
+    }
+
+    /// The value that `write` writes apart from this one, as a constant for a recipe.
+    pub(super) fn constant(
+        &mut self,
+        write: impl FnOnce(&mut Lowering<'_, '_>) -> Option<()>,
+    ) -> Option<Recipe> {
+        let (graph, ()) = self.derive(write)?;
+        self.literal(graph.root())
     }
 
     /// Writes a value of the object's own graph.

@@ -21,11 +21,9 @@ mod cost;
 mod data;
 mod enums;
 mod instance;
-#[allow(dead_code)]
 pub(crate) mod lowered;
 mod ndarray;
 mod pydantic;
-#[allow(dead_code)]
 pub(crate) mod recipe;
 mod reduction;
 mod repeats;
@@ -36,7 +34,6 @@ pub(crate) mod types;
 mod view;
 pub(crate) mod walk;
 pub(crate) mod write;
-#[allow(dead_code)]
 pub(crate) mod write_numpy;
 
 pub use class::Name;
@@ -46,6 +43,8 @@ pub(crate) use instance::CLASS;
 pub use instance::{Fields, Instance};
 pub(crate) use lowered::Lowered;
 pub use ndarray::{ArrayOrigin, Elements, NdArray, ObjectElements};
+#[doc(hidden)]
+pub use recipe::Rebuild;
 pub(crate) use recipe::{Recipe, Recipes};
 pub(crate) use repeats::{as_assigned, has_repeats};
 pub(crate) use repr::write_repr;

@@ -123,7 +123,7 @@ impl<'g> View<'g> {
             Data::Leaf(Leaf::Packed(scalar)) => Self::Scalar(scalar),
             Data::List(sequence) => Self::Sequence(sequence),
             Data::Map(mapping) => Self::Mapping(mapping),
-            Data::Record(instance) => Self::Instance(instance),
+            Data::Record(instance) => Self::Instance(instance.in_full()),
             Data::Enum(member) => Self::Enum(member),
             Data::Tensor(array) => Self::Array(array),
             Data::Leaf(Leaf::Formatted(_)) | Data::Rich(_) | Data::Lowered(_) => {

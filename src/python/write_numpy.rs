@@ -26,6 +26,8 @@ pub(crate) fn ndarray(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()
 pub(crate) struct Scalars {
     /// The memo's indices of the function and of the dtype.
     known: Vec<(DType, [u32; 2])>,
+    /// Those of the scalars of one or two bytes, by their dtype's place in `known`. There are few, and each is far larger than its bytes.
+    small: foldhash::HashMap<(usize, u8, u8), u32>,
 }
 
 impl Scalars {
@@ -36,8 +38,21 @@ impl Scalars {
         of: &DType,
         bytes: &[u8],
     ) -> Result<()> {
-        match self.known.iter().find(|(known, _)| known == of) {
-            Some((_, indices)) => indices.iter().for_each(|&index| writer.get(index)),
+        let place = self.known.iter().position(|(known, _)| known == of);
+        let key = match *bytes {
+            [low] => Some((place.unwrap_or(self.known.len()), low, 0)),
+            [low, high] => Some((place.unwrap_or(self.known.len()), low, high)),
+            _ => None,
+        };
+        if let Some(&index) = key.and_then(|key| self.small.get(&key)) {
+            writer.get(index);
+            return Ok(());
+        }
+        match place {
+            Some(place) => self.known[place]
+                .1
+                .iter()
+                .for_each(|&index| writer.get(index)),
             None => {
                 writer.global("numpy.core.multiarray", "scalar");
                 let function = writer.memoize();
@@ -47,6 +62,7 @@ impl Scalars {
         }
         writer.bytes(bytes);
         writer.end_call(2);
+        self.small.extend(key.map(|key| (key, writer.memoize())));
         Ok(())
     }
 }

@@ -6,10 +6,12 @@ import contextlib
 import contextvars
 import functools
 import importlib
+import io
 import ipaddress
 import itertools
 import os
 import pathlib
+import pickle
 import warnings
 from collections import Counter, OrderedDict, UserDict, UserList, UserString, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -101,7 +103,7 @@ def fixed_zone(seconds: int, label: str | None) -> timezone:
 
 
 def at_offset(moment: datetime, seconds: int) -> datetime:
-    """The same wall-clock time at the offset to which pytz had pinned it."""
+    """The same wall-clock time at the offset that pytz or dateutil gave it."""
     for folded in (moment.replace(fold=0), moment.replace(fold=1)):
         if folded.utcoffset() == timedelta(0, seconds):
             return folded
@@ -300,7 +302,35 @@ def as_subclass(data: NDArray[Any], cls: Any) -> Any:
     return data
 
 
-# pandas and Pillow, if they are installed
+# pandas, Pillow and other libraries, if they are installed
+
+
+class _Rebuilder(pickle.Unpickler):
+    parts: list[Any]
+
+    def persistent_load(self, position: int) -> Any:
+        return self.parts[position]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if _optional(module) is None:
+            raise ImportError(module)
+        return super().find_class(module, name)
+
+
+def rebuild(recipe: bytes, parts: list[Any]) -> Any:
+    """An object of a library, or `None` if that is missing or refuses the data.
+
+    `recipe` is not from the data. The native library wrote it, and chose all that it calls.
+    """
+    rebuilder = _Rebuilder(io.BytesIO(recipe))
+    rebuilder.parts = parts
+    try:
+        return rebuilder.load()
+    except MemoryError:
+        raise
+    except Exception:
+        return None
+
 
 _NANOSECONDS = 10
 

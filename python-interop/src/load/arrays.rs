@@ -8,9 +8,9 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyTuple};
 
-use super::Object;
 use super::leaves::{args, is_made_by};
 use super::walk::Walker;
+use super::{Object, left_out};
 use crate::error::{Result, raise};
 
 /// What an array or a dtype takes beside its elements.
@@ -25,7 +25,7 @@ impl<'py> Walker<'_, 'py> {
         budget: &mut Budget,
     ) -> Result<Object<'py>> {
         let (py, values) = (self.py, self.values);
-        let state = |index| value.as_object()?.state()?.as_sequence()?.get(index);
+        let state = |index| left_out::array_state(value)?.get(index);
         let made = match array.elements() {
             Elements::Tensor(tensor) => self.tensor(tensor, budget)?,
             Elements::Objects(objects) => {

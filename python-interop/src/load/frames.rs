@@ -6,7 +6,7 @@ use std::rc::Rc;
 use arrow_pickle::Budget;
 use arrow_pickle::pickle::{Construction, Entries, Value};
 use arrow_pickle::python::{
-    Elements, Enum, Instance, Mapping, MappingKind, Sequence, SequenceKind, View,
+    Elements, Enum, Instance, Mapping, MappingKind, Rebuild, Sequence, SequenceKind, View,
 };
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -108,6 +108,11 @@ impl<'g, 'py> Walker<'_, 'py> {
                         Some(value),
                         budget,
                     )?));
+                }
+                if Rebuild::applies_to(value)
+                    && let Some(made) = self.library_object(value, instance, budget)?
+                {
+                    return Ok(Opened::Leaf(made));
                 }
                 self.instance(value, instance)?
             }

@@ -63,6 +63,10 @@ impl<'py> Walker<'_, 'py> {
             }
             View::Bytes(data) => match value.kind() {
                 Kind::ByteArray(_) => PyByteArray::new(py, data).into_any(),
+                // dill calls the type.
+                Kind::Object(call) if matches!(call.callable().view(), View::Global(class) if class.name() == "bytearray") => {
+                    PyByteArray::new(py, data).into_any()
+                }
                 _ => bytes(data).into_any(),
             },
             View::Missing(Missing::NaT) => values.call_method1("pandas_constant", ("NaT",))?,
@@ -130,8 +134,9 @@ impl<'py> Walker<'_, 'py> {
             (View::DateTime(moment), Some(packed)) => {
                 let zone = self.zone(moment.time().zone())?;
                 let made = values.call_method1(intern!(py, "datetime"), (packed, zone))?;
-                let is_pytz = |zone| is_made_by(zone, |module| module == "pytz");
-                match args.get(1).is_some_and(is_pytz) {
+                let has_own_offsets =
+                    |zone| is_made_by(zone, |m| m == "pytz" || m.starts_with("dateutil."));
+                match args.get(1).is_some_and(has_own_offsets) {
                     true => values.call_method1("at_offset", (made, moment.utc_offset())),
                     false => Ok(made),
                 }

@@ -9,7 +9,16 @@ pub(super) fn of_array(array: Value<'_>, is_masked: bool) -> Option<&'static str
     if is_masked && !args.get(1).is_none_or(is_plain) {
         return Some("the class of its data");
     }
-    of_dtype(state(array).map_or(args.get(1), |state| state.get(2))?)
+    of_dtype(array_state(array).map_or(args.get(1), |state| state.get(2))?)
+}
+
+/// The state of an array, which dill has as an argument.
+pub(super) fn array_state(array: Value<'_>) -> Option<Items<'_>> {
+    let object = array.as_object()?;
+    match object.callable().as_global()?.name() {
+        "_create_array" => object.args().get(2)?.as_sequence(),
+        _ => state(array),
+    }
 }
 
 /// The state is `(version, order, subarray, names, fields, size, alignment, flags, metadata)`.

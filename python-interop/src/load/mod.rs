@@ -6,6 +6,7 @@ mod frames;
 mod keys;
 mod leaves;
 mod left_out;
+mod libraries;
 mod strings;
 mod templates;
 mod walk;

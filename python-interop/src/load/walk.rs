@@ -97,10 +97,10 @@ impl<'a, 'py> Walker<'a, 'py> {
         self.memo.clear();
         // Clearing takes as long as the table is large.
         self.memo.shrink_to(256);
-        loaded
+        Ok(loaded?.object)
     }
 
-    fn walk(&mut self, root: Value<'_>, budget: &mut Budget) -> Result<Object<'py>> {
+    pub(super) fn walk(&mut self, root: Value<'_>, budget: &mut Budget) -> Result<Built<'py>> {
         let mut stack = Vec::new();
         let mut next = Some(root);
         loop {
@@ -117,7 +117,7 @@ impl<'a, 'py> Walker<'a, 'py> {
             }
             match stack.last_mut() {
                 Some(open) => next = open.frame.children.next(),
-                None => return Ok(self.parts.pop().expect("the root is built").object),
+                None => return Ok(self.parts.pop().expect("the root is built")),
             }
         }
     }

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::write::unfit;
+use super::write::{Fields, is_missing, unfit};
 use crate::error::Result;
 use crate::limits::Budget;
-use crate::pickle::{Collection, Value, Writer, write_value};
+use crate::pickle::{Collection, Value, Writer};
+use crate::python::types::pandas::period::Frequency;
 use crate::python::{Data, Leaf};
 use crate::tensor::Scalar;
 
@@ -20,11 +21,19 @@ pub(crate) enum Hole {
     Numbers,
     /// The widest typecode of `array.array` for those.
     Typecode,
+    /// A number as Python's own. `None` stays as it is.
+    Number,
+    /// A datetime since 1970, or a duration, as a count of the unit `s`, `ms`, `us` or `ns`.
+    Ticks(String),
+    /// The ordinal of a period of this frequency, from its text.
+    Period(String),
+    /// The ints that the items of a list have under these keys: a `range` if they make one, and else a list.
+    Range(Vec<String>),
+    /// An argument of the call that a datetime or a Decimal is pickled as, or `None`.
+    Argument(usize),
 }
 
 impl Hole {
-    pub(super) fn globals(&self, _visit: &mut dyn FnMut(&str, &str)) {}
-
     pub(super) fn write(
         &self,
         w: &mut Writer<'_>,
@@ -32,7 +41,24 @@ impl Hole {
         budget: &mut Budget,
     ) -> Result<()> {
         match self {
-            Self::Value => write_value(w, value)?,
+            Self::Value | Self::Argument(_) => {
+                unreachable!("the caller fills the holes that take a value as it is")
+            }
+            Self::Number => match Number::of(value) {
+                Some(Number::Int(int)) => w.i128(int),
+                Some(Number::Float(float)) => w.float(float),
+                None if is_missing(value) => w.none(),
+                None => return Err(unfit(value, "a number")),
+            },
+            Self::Ticks(unit) => w.int(
+                ticks(value, unit)
+                    .ok_or_else(|| unfit(value, &format!("a time in whole {unit:.10}")))?,
+            ),
+            Self::Period(code) => {
+                let ordinal = || Frequency::parse(code)?.ordinal(value.as_str()?);
+                w.int(ordinal().ok_or_else(|| unfit(value, &format!("a period of {code:.30}")))?);
+            }
+            Self::Range(keys) => range(w, value, keys, budget)?,
             Self::Len => w.int(
                 value
                     .as_sequence()
@@ -65,13 +91,13 @@ impl Hole {
 
 /// A number of Python's or of numpy's.
 #[derive(Clone, Copy)]
-enum Number {
+pub(super) enum Number {
     Int(i128),
     Float(f64),
 }
 
 impl Number {
-    fn of(value: Value<'_>) -> Option<Self> {
+    pub(super) fn of(value: Value<'_>) -> Option<Self> {
         match value.data() {
             Data::Leaf(Leaf::Int(int)) => Some(Self::Int(int.into())),
             Data::Leaf(Leaf::BigInt(int)) => int.to_i128().map(Self::Int),
@@ -112,4 +138,49 @@ fn each_number(value: Value<'_>, budget: &mut Budget, take: &mut dyn FnMut(Numbe
         }
         _ => take(None),
     }
+}
+
+fn ticks(value: Value<'_>, unit: &str) -> Option<i64> {
+    let nanos = match value.data() {
+        Data::Leaf(Leaf::DateTime(moment)) => moment.nanos_since_epoch(),
+        Data::Leaf(Leaf::TimeDelta(duration)) => duration.as_nanos(),
+        Data::Leaf(Leaf::Packed(scalar)) => match scalar.item()? {
+            Scalar::DateTime(count, step) => step.epoch_nanos(count?)?,
+            Scalar::TimeDelta(count, step) => step.duration_nanos(count?)?,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let per_tick = 1000_i128.pow(
+        ["ns", "us", "ms", "s"]
+            .iter()
+            .position(|known| *known == unit)? as u32,
+    );
+    (nanos % per_tick == 0).then(|| (nanos / per_tick).try_into().ok())?
+}
+
+fn range(w: &mut Writer<'_>, value: Value<'_>, keys: &[String], budget: &mut Budget) -> Result<()> {
+    let (items, mut fields) = (
+        value.as_sequence().ok_or_else(|| unfit(value, "a list"))?,
+        Fields::default(),
+    );
+    budget.spend(items.len() as u64)?;
+    let int = |item| match Number::of(fields.follow(item, keys)?) {
+        Some(Number::Int(int)) if i64::try_from(int).is_ok() => Ok(int),
+        _ => Err(unfit(item, "an int")),
+    };
+    let ints = items.iter().map(int).collect::<Result<Vec<_>>>()?;
+    let start = ints.first().copied().unwrap_or(0);
+    let step = ints.get(1).map_or(1, |second| second - start);
+    if step != 0 && ints.windows(2).all(|pair| pair[1] - pair[0] == step) {
+        w.begin_call("builtins", "range", 3);
+        let stop = ints.last().map_or(start, |last| last + step.signum());
+        [start, stop, step].into_iter().for_each(|int| w.i128(int));
+        w.end_call(3);
+    } else {
+        w.begin(Collection::List);
+        ints.into_iter().for_each(|int| w.i128(int));
+        w.end(Collection::List);
+    }
+    Ok(())
 }

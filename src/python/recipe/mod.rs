@@ -3,14 +3,19 @@
 //! A recipe is an expression with holes. Plans store it as JSON, so the form of a node never
 //! changes its meaning. `docs/values.md` has the table of nodes.
 
+mod codes;
 mod holes;
+mod literal;
+mod rebuild;
 mod write;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::codes::Codes;
 pub(crate) use self::holes::Hole;
+pub use self::rebuild::Rebuild;
 
 /// The two ways to make a lowered object again.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,12 +63,16 @@ pub(crate) enum Recipe {
     IfNone(Box<Recipe>, Box<Recipe>),
     /// The second recipe, over the constant that the first gives.
     Given(Box<Recipe>, Box<Recipe>),
+    Codes(Box<Codes>),
     #[serde(untagged)]
     None,
     #[serde(untagged)]
     Bool(bool),
     #[serde(untagged)]
     Int(i64),
+    /// One that is too large for `Int`.
+    #[serde(untagged)]
+    UInt(u64),
     #[serde(untagged)]
     Str(String),
     #[serde(untagged)]
@@ -125,6 +134,11 @@ impl Recipe {
         Self::Field(key.to_owned(), Box::new(self))
     }
 
+    /// This recipe, over a constant.
+    pub(super) fn given(self, constant: Self) -> Self {
+        Self::Given(Box::new(constant), Box::new(self))
+    }
+
     /// This recipe, for each item of the value.
     pub(super) fn each(self) -> Self {
         Self::Each(Box::new(self))
@@ -149,13 +163,16 @@ impl Recipe {
                 (entries.iter().flat_map(|(key, value)| [key, value]))
                     .for_each(|part| part.globals(visit));
             }
-            Self::Hole(hole) => hole.globals(visit),
+            Self::Hole(Hole::Range(_)) => visit("builtins", "range"),
+            Self::Codes(codes) => codes.among.globals(visit),
             Self::Field(_, part) | Self::Each(part) => part.globals(visit),
             Self::IfNone(first, second) | Self::Given(first, second) => {
                 first.globals(visit);
                 second.globals(visit);
             }
-            Self::Float(_)
+            Self::Hole(_)
+            | Self::UInt(_)
+            | Self::Float(_)
             | Self::Bytes(_)
             | Self::None
             | Self::Bool(_)

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::{Call, Hole, PARTIAL, Recipe, split};
 use crate::error::{Error, Result};
 use crate::limits::Budget;
-use crate::pickle::{Collection, Decoder, Memo, Value, Writer, opcode as op};
+use crate::pickle::{Collection, Decoder, Global, Memo, Value, Writer, opcode as op};
 use crate::python::{Data, Leaf};
 
 /// What it costs to decode a constant, beside its size.
@@ -44,7 +44,7 @@ impl Recipe {
             budget,
             fill,
             paid,
-            last_field: 0,
+            fields: Fields::default(),
         }
         .write(self, value)
     }
@@ -56,8 +56,7 @@ struct Cook<'a, 'w, 'g> {
     fill: Fill<'a, 'g>,
     /// How much of the pickle has been paid for.
     paid: usize,
-    /// Where in its dict the last field was. The next is nearly always there or one further.
-    last_field: usize,
+    fields: Fields,
 }
 
 impl<'g> Cook<'_, '_, 'g> {
@@ -69,6 +68,7 @@ impl<'g> Cook<'_, '_, 'g> {
             Recipe::None => self.w.none(),
             Recipe::Bool(constant) => self.w.bool(*constant),
             Recipe::Int(constant) => self.w.int(*constant),
+            Recipe::UInt(constant) => self.w.i128((*constant).into()),
             Recipe::Str(text) => self.w.str(text),
             Recipe::Float(text) => self
                 .w
@@ -93,9 +93,22 @@ impl<'g> Cook<'_, '_, 'g> {
                 self.w.end(Collection::Dict);
             }
             Recipe::Hole(Hole::Value) => (self.fill)(self.w, value)?,
+            Recipe::Hole(Hole::Argument(index)) => {
+                let call = value.as_object().and_then(|object| object.as_plain_call());
+                let is_known = |function: Global<'_>| {
+                    matches!(
+                        function.parts(),
+                        ("datetime", "datetime") | ("decimal", "Decimal")
+                    )
+                };
+                let (_, args) = call
+                    .filter(|call| is_known(call.0))
+                    .ok_or_else(|| unfit(value, "a datetime or a Decimal"))?;
+                (self.fill)(self.w, args.get(*index).unwrap_or(value.none()))?;
+            }
             Recipe::Hole(hole) => hole.write(self.w, value, self.budget)?,
             Recipe::Field(key, inner) => {
-                let field = self.field(value, key)?;
+                let field = self.fields.get(value, key)?;
                 self.write(inner, field)
                     .map_err(|error| error.under_key(key))?;
             }
@@ -111,18 +124,35 @@ impl<'g> Cook<'_, '_, 'g> {
             Recipe::IfNone(first, _) if is_missing(value) => self.write(first, value)?,
             Recipe::IfNone(_, second) => self.write(second, value)?,
             Recipe::Given(constant, inner) => {
-                self.budget.spend(GIVEN_COST)?;
-                let mut pickle = Vec::new();
-                Writer::pickle(&mut pickle, |w| {
-                    constant.write_within(w, value.none(), self.budget)
+                self.over(constant, value, |w, given, budget| {
+                    inner.write_within(w, given, budget)
                 })?;
-                let graph = Decoder::new()
-                    .with_limits(*value.graph().limits())
-                    .into_graph(&pickle)?;
-                inner.write_within(self.w, graph.root(), self.budget)?;
+            }
+            Recipe::Codes(codes) => {
+                self.over(&codes.among, value, |w, among, budget| {
+                    codes.write(w, value, among, budget)
+                })?;
             }
         }
         Ok(())
+    }
+
+    /// Gives `write` the value that `constant` makes. It is decoded under the limits of `value`.
+    fn over(
+        &mut self,
+        constant: &Recipe,
+        value: Value<'g>,
+        write: impl FnOnce(&mut Writer<'_>, Value<'_>, &mut Budget) -> Result<()>,
+    ) -> Result<()> {
+        self.budget.spend(GIVEN_COST)?;
+        let mut pickle = Vec::new();
+        Writer::pickle(&mut pickle, |w| {
+            constant.write_within(w, value.none(), self.budget)
+        })?;
+        let graph = Decoder::new()
+            .with_limits(*value.graph().limits())
+            .into_graph(&pickle)?;
+        write(self.w, graph.root(), self.budget)
     }
 
     fn global(&mut self, global: &str) -> Result<()> {
@@ -165,16 +195,29 @@ impl<'g> Cook<'_, '_, 'g> {
         self.w.op(op::REDUCE);
         Ok(())
     }
+}
 
-    fn field(&mut self, value: Value<'g>, key: &str) -> Result<Value<'g>> {
+/// Finds the fields of dicts. The next is nearly always where the last was, or one further.
+#[derive(Default)]
+pub(super) struct Fields {
+    last: usize,
+}
+
+impl Fields {
+    pub(super) fn follow<'g>(&mut self, value: Value<'g>, keys: &[String]) -> Result<Value<'g>> {
+        keys.iter()
+            .try_fold(value, |value, key| self.get(value, key))
+    }
+
+    fn get<'g>(&mut self, value: Value<'g>, key: &str) -> Result<Value<'g>> {
         if value.is_none() {
             return Ok(value);
         }
         let entries = value.as_dict().ok_or_else(|| unfit(value, "a dict"))?;
-        let likely = [self.last_field, self.last_field + 1].into_iter();
+        let likely = [self.last, self.last + 1].into_iter();
         for index in likely.chain(0..entries.len()) {
             if let Some((_, field)) = entries.at(index).filter(|(found, _)| found.is_str(key)) {
-                self.last_field = index;
+                self.last = index;
                 return Ok(field);
             }
         }

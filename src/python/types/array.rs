@@ -1,12 +1,12 @@
 //! `array.array`, whose data is an ndarray of one axis, or text.
 
 use super::{Entry, Form};
-use crate::pickle::{Items, Kind};
+use crate::pickle::Value;
 use crate::python::lowered::Lowering;
 use crate::python::recipe::Hole;
 use crate::python::reduction::Reduction;
-use crate::python::{Data, Lowered, Name, Recipe, Recipes, write_numpy};
-use crate::tensor::{ByteOrder, DType, Tensor};
+use crate::python::{Data, Leaf, Lowered, Name, Recipe, Recipes, write_numpy};
+use crate::tensor::{ByteOrder, DType, Scalar, Tensor};
 
 #[rustfmt::skip]
 pub(super) const ENTRIES: &[Entry] = &[
@@ -108,7 +108,9 @@ fn listed<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
                 out.w.str(&chars.collect::<Option<String>>()?);
             }
             (dtype, _) => {
-                let bytes = pack(items.as_sequence()?, &dtype)?;
+                let mut bytes = Vec::new();
+                (items.as_sequence()?.iter())
+                    .try_for_each(|item| push_number(&mut bytes, item, &dtype))?;
                 let tensor = Tensor::try_new(dtype, &[len], bytes).ok()?;
                 out.meter.ok(write_numpy::ndarray(out.w, &tensor))?;
             }
@@ -118,32 +120,46 @@ fn listed<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     Lowered::of(call.object.value(), CLASS, lower).map(Data::from)
 }
 
-/// The little-endian bytes of Python's numbers, if they all fit `dtype`.
-fn pack(items: Items<'_>, dtype: &DType) -> Option<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(items.len() * dtype.width());
-    for item in items {
-        match (dtype, item.kind()) {
-            (DType::Float32, Kind::Float(float)) => bytes.extend((float as f32).to_le_bytes()),
-            (DType::Float64, Kind::Float(float)) => bytes.extend(float.to_le_bytes()),
-            (_, Kind::Int(int)) => push_int(&mut bytes, int.into(), dtype)?,
-            (_, Kind::BigInt(int)) => push_int(&mut bytes, int.to_i128()?, dtype)?,
+/// Appends the little-endian bytes that a number of Python's or of numpy's has in `dtype`, if it is of that kind and in range.
+pub(super) fn push_number(bytes: &mut Vec<u8>, number: Value<'_>, dtype: &DType) -> Option<()> {
+    let (int, real, imaginary) = match number.data() {
+        Data::Leaf(Leaf::Bool(value)) => (Some(value.into()), value.into(), 0.0),
+        Data::Leaf(Leaf::Int(int)) => (Some(int.into()), int as f64, 0.0),
+        Data::Leaf(Leaf::BigInt(int)) => (int.to_i128(), int.to_i128()? as f64, 0.0),
+        Data::Leaf(Leaf::Float(float)) => (None, float, 0.0),
+        Data::Leaf(Leaf::Complex(real, imaginary)) => (None, real, imaginary),
+        Data::Leaf(Leaf::Packed(scalar)) => match scalar.item()? {
+            Scalar::Bool(value) => (Some(value.into()), value.into(), 0.0),
+            Scalar::Int(int) => (Some(int.into()), int as f64, 0.0),
+            Scalar::UInt(int) => (Some(int.into()), int as f64, 0.0),
+            Scalar::Float(float) => (None, float, 0.0),
+            Scalar::Complex(real, imaginary) => (None, real, imaginary),
             _ => return None,
-        }
-    }
-    Some(bytes)
-}
-
-/// Appends the little-endian bytes of `int`, if `dtype` is an integer that holds it.
-pub(super) fn push_int(bytes: &mut Vec<u8>, int: i128, dtype: &DType) -> Option<()> {
-    let bits = 8 * dtype.width();
-    let range = match dtype {
-        DType::Int8 | DType::Int16 | DType::Int32 | DType::Int64 => {
-            -(1 << (bits - 1))..1 << (bits - 1)
-        }
-        _ if dtype.is_integer() => 0..1 << bits,
+        },
         _ => return None,
     };
-    range
-        .contains(&int)
-        .then(|| bytes.extend(&int.to_le_bytes()[..dtype.width()]))
+    let bits = 8 * dtype.width();
+    let mut push_int = |range: std::ops::Range<i128>| {
+        bytes.extend(&int.filter(|int| range.contains(int))?.to_le_bytes()[..dtype.width()]);
+        Some(())
+    };
+    match dtype {
+        DType::Complex64 => bytes.extend(
+            [real, imaginary]
+                .map(|part| (part as f32).to_le_bytes())
+                .as_flattened(),
+        ),
+        DType::Complex128 => bytes.extend([real, imaginary].map(f64::to_le_bytes).as_flattened()),
+        _ if imaginary != 0.0 => return None,
+        DType::Float16 => bytes.extend(half::f16::from_f64(real).to_le_bytes()),
+        DType::Float32 => bytes.extend((real as f32).to_le_bytes()),
+        DType::Float64 => bytes.extend(real.to_le_bytes()),
+        DType::Bool => push_int(0..2)?,
+        DType::Int8 | DType::Int16 | DType::Int32 | DType::Int64 => {
+            push_int(-(1 << (bits - 1))..1 << (bits - 1))?
+        }
+        _ if dtype.is_integer() => push_int(0..1 << bits)?,
+        _ => return None,
+    }
+    Some(())
 }

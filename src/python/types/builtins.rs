@@ -30,7 +30,7 @@ pub(super) const ENTRIES: &[Entry] = &[
     Entry::new("builtins", "bytes").read_by(memoryview),
 ];
 
-fn complex<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+pub(super) fn complex<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     if call.object.state().is_some() || call.object.is_filled() {
         return None;
     }

@@ -35,7 +35,9 @@ pub(super) fn made_by_embedded<'g>(
         class.members?;
         return Enum::by_value(class, only_arg()?).map(Data::Enum);
     }
-    match Name::of(call.callable)?.parts() {
+    let name = Name::of(call.callable)?;
+    match name.parts() {
+        ("builtins", _) => super::dill::builtin(&name, call),
         ("types", "MappingProxyType") => {
             let entries = only_arg()?.as_dict()?;
             Some(Data::Map(Mapping::new(MappingKind::MappingProxy, entries)))

@@ -43,12 +43,21 @@ fn time<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
 }
 
 /// `datetime(packed[, zone])`. The fold is the month's top bit.
-fn datetime<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+pub(super) fn datetime<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let (packed, zone) = packed_and_zone(call.plain_args()?)?;
     let [high, low, mut month, day, rest @ ..]: [u8; 10] = packed.try_into().ok()?;
     let time = clock(rest, take_top_bit(&mut month), zone)?;
     let date = Date::new(u16::from_be_bytes([high, low]), month, day)?;
-    let moment = match zone.and_then(|zone| zone.pinned) {
+    let by_own_rules = || {
+        let seconds = i64::from(date.days_since_epoch()) * 86_400
+            + time.nanos_since_midnight() / 1_000_000_000;
+        super::dateutil::offset(call.object.args().get(1)?, seconds, time.fold())
+    };
+    let pinned = zone.and_then(|zone| match zone.zone {
+        TimeZone::Named(_) => zone.pinned.or_else(by_own_rules),
+        TimeZone::Fixed { .. } => None,
+    });
+    let moment = match pinned {
         Some(offset) => DateTime::with_offset(date, time, offset),
         None => DateTime::new(date, time),
     };
@@ -123,6 +132,7 @@ fn other_zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
             let [key, _from_cache] = args.exactly()?;
             TimeZone::Named(named(key)?)
         }
+        ("zoneinfo", "ZoneInfo") => TimeZone::Named(named(call.plain_args()?.exactly::<1>()?[0])?),
         ("pytz", "_p") => {
             let ([key], rest) = args.split()?;
             if !rest.is_empty() {
@@ -149,7 +159,7 @@ fn other_zone(tzinfo: Value<'_>) -> Option<Zone<'_>> {
             })?;
             fixed(offset, label.as_str())?
         }
-        _ => return None,
+        _ => TimeZone::Named(super::dateutil::zone_name(tzinfo)?),
     };
     Some(Zone { zone, pinned })
 }

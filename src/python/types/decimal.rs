@@ -12,7 +12,7 @@ pub(super) const ENTRIES: &[Entry] = &[
     Entry::new("decimal _decimal _pydecimal", "Decimal").read_by(decimal),
 ];
 
-fn decimal<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
+pub(super) fn decimal<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let [text] = call.plain_args()?.exactly()?;
     Some(Leaf::Decimal(Decimal::new(text.as_str()?)?).into())
 }

@@ -7,17 +7,26 @@ mod builtins;
 mod cloudpickle;
 pub(super) mod collections;
 pub(super) mod datetime;
+mod dateutil;
 pub(super) mod decimal;
+mod dill;
 mod form;
 pub(crate) mod fractions;
+#[allow(dead_code)]
+pub(crate) mod frame;
 mod ipaddress;
 pub(crate) mod numpy;
 mod others;
 pub(super) mod pandas;
 pub(super) mod pathlib;
 pub(crate) mod pillow;
+mod polars;
+mod pyarrow;
 mod re;
+mod scipy;
 pub(crate) mod shapely;
+mod subclasses;
+mod table;
 pub(crate) mod torch;
 pub(super) mod uuid;
 
@@ -38,6 +47,7 @@ const LIBRARIES: &[&[Entry]] = &[
     collections::ENTRIES,
     datetime::ENTRIES,
     decimal::ENTRIES,
+    dill::ENTRIES,
     fractions::ENTRIES,
     ipaddress::ENTRIES,
     numpy::ENTRIES,
@@ -45,7 +55,10 @@ const LIBRARIES: &[&[Entry]] = &[
     pandas::ENTRIES,
     pathlib::ENTRIES,
     pillow::ENTRIES,
+    polars::ENTRIES,
+    pyarrow::ENTRIES,
     re::ENTRIES,
+    scipy::ENTRIES,
     shapely::ENTRIES,
     torch::ENTRIES,
     uuid::ENTRIES,
@@ -173,16 +186,18 @@ fn recognise_any(object: Object<'_>) -> Data<'_> {
     let Some(callable) = call.callable.as_global() else {
         let class = EmbeddedClass::of(call.callable);
         return cloudpickle::made_by_embedded(class, &call)
+            .or_else(|| subclasses::recognise(&call, class))
             .unwrap_or_else(|| Data::Record(Instance::new(&call, class)));
     };
     // A recogniser sees one state. Only a definition may have several, of which the last counts.
-    if let Some(read) = recogniser(callable)
-        && (object.states().len() <= 1 || is_cloudpickle(callable.module()))
-        && let Some(data) = read(&call)
-    {
-        return data;
-    }
-    Data::Record(Instance::new(&call, None))
+    let data = match recogniser(callable) {
+        Some(read) if object.states().len() <= 1 || is_cloudpickle(callable.module()) => {
+            read(&call)
+        }
+        Some(_) => None,
+        None => subclasses::recognise(&call, None),
+    };
+    data.unwrap_or_else(|| Data::Record(Instance::new(&call, None)))
 }
 
 #[cfg(test)]

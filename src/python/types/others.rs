@@ -7,7 +7,4 @@ pub(super) const ENTRIES: &[Entry] = &[
     Entry::new("types", "SimpleNamespace").allowed_as(Form::Instance),
     Entry::new("argparse", "Namespace").allowed_as(Form::Instance),
     Entry::new("time", "struct_time").allowed_as(Form::Value),
-    Entry::new("scipy.sparse._csr", "csr_matrix csr_array").allowed_as(Form::Attributes),
-    Entry::new("scipy.sparse._csc", "csc_matrix csc_array").allowed_as(Form::Attributes),
-    Entry::new("scipy.sparse._coo", "coo_matrix coo_array").allowed_as(Form::Attributes),
 ];

@@ -124,6 +124,13 @@ impl<'g> Appender<'_, 'g> {
                 .pay(value, &Data::Record(instance.clone()))?;
             return self.instance(column, &instance, Some(value.id()));
         }
+        // So must a plan that has the repeats of a `ModelOutput`.
+        if let (Data::Record(instance), Type::Struct(keys)) = (&data, &column.target)
+            && instance.repeats_attributes()
+            && keys.fields.contains_key("__args__")
+        {
+            return self.instance(column, &instance.clone().in_full(), Some(value.id()));
+        }
         if let Data::Lowered(lowered) = &data {
             self.lose(column, LossKind::PythonType);
             return self.value(column, lowered.value);

@@ -82,8 +82,13 @@ fn from_buffer<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
 /// `_reconstruct(class, (0,), b"b")` with the state `(1, shape, dtype, fortran, data)`.
 fn reconstruct<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let object = call.as_written()?;
-    let [class, _, _] = object.args().exactly()?;
-    let mut array = from_state(only_state(object)?.exactly()?)?;
+    reconstructed(object.args(), only_state(object)?)
+}
+
+#[inline]
+pub(super) fn reconstructed<'g>(args: Items<'g>, state: Items<'g>) -> Option<Data<'g>> {
+    let [class, _, _] = args.exactly()?;
+    let mut array = from_state(state.exactly()?)?;
     let plain = class
         .as_global()
         .is_some_and(|class| class.parts() == ("numpy", "ndarray"));
