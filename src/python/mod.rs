@@ -24,6 +24,7 @@ mod instance;
 pub(crate) mod lowered;
 mod ndarray;
 mod pydantic;
+#[allow(dead_code)]
 pub(crate) mod recipe;
 mod reduction;
 mod repeats;
