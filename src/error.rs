@@ -193,7 +193,6 @@ impl Error {
     }
 
     /// Drops a row that is within a batch of no known place.
-    #[cfg(feature = "datafusion")]
     pub(crate) fn without_row(mut self) -> Self {
         self.0.row = self.0.row.filter(|_| self.0.file.is_some());
         self
@@ -222,6 +221,12 @@ impl Error {
     /// Sets the byte offset, unless an inner layer has.
     pub(crate) fn at_offset(mut self, offset: usize) -> Self {
         self.0.offset.get_or_insert(offset as u64);
+        self
+    }
+
+    /// Turns an offset within some bytes into one within what they are part of.
+    pub(crate) fn after_bytes(mut self, earlier_bytes: usize) -> Self {
+        self.0.offset = self.0.offset.map(|offset| offset + earlier_bytes as u64);
         self
     }
 

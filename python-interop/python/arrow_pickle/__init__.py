@@ -22,7 +22,7 @@ from ._extension import (
     register,
 )
 from ._jobs import extract, infer_plan, inspect, pack, read_batches, read_table, unpack
-from ._load import load_checkpoint, load_tensors, loads, to_pylist
+from ._load import load, load_checkpoint, load_tensors, loads, to_pylist
 from ._native import Plan, __version__
 from ._options import Limits, Loss, Report
 from ._records import Global, Record
@@ -55,6 +55,7 @@ __all__ = [
     "from_objects",
     "infer_plan",
     "inspect",
+    "load",
     "load_checkpoint",
     "load_tensors",
     "loads",

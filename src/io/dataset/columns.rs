@@ -36,6 +36,8 @@ pub(super) struct Columns {
     notes: Notes,
     /// `None` before the first file.
     pub(super) stored: Option<Stored>,
+    /// The errors of the files that are left out.
+    pub(super) damaged: Vec<Error>,
 }
 
 impl Columns {
@@ -132,6 +134,7 @@ impl Columns {
             notes,
             stored: self.stored.take().unwrap_or_default(),
             settled: Vec::new(),
+            damaged: std::mem::take(&mut self.damaged),
         }
     }
 
@@ -160,6 +163,22 @@ impl Columns {
         let chosen = all.project(&options.select(all, &self.objects)?)?;
         Ok(drop_stale_metadata(chosen, all))
     }
+}
+
+/// `schema`, and the column for the paths of the files if `options` ask for one.
+pub(super) fn with_file_column(schema: Schema, options: &ReadOptions) -> Result<Schema> {
+    let Some(name) = &options.file_column else {
+        return Ok(schema);
+    };
+    if schema.fields().find(name).is_some() {
+        return Err(Error::invalid_argument(format_args!(
+            "there is a column {name:?} already; choose another name for the column of files"
+        )));
+    }
+    let paths = Arc::new(Field::new(name, DataType::Utf8, true));
+    let fields = Vec::from_iter(schema.fields().iter().cloned().chain([paths]));
+    let wider = Schema::new_with_metadata(fields, schema.metadata().clone());
+    Ok(drop_stale_metadata(wider, &schema))
 }
 
 fn unified(runs: &[FieldRef]) -> FieldRef {

@@ -14,6 +14,9 @@ mod read_ahead;
 mod remote;
 mod source;
 mod url;
+#[cfg(feature = "checkpoint")]
+#[cfg_attr(not(feature = "pickle-files"), allow(dead_code))]
+mod whole;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
@@ -35,6 +38,10 @@ pub(crate) use output::{Sink, Staging, UNFINISHED_MARKER};
 pub(crate) use source::Source;
 pub(super) use source::{Cursor, buffered, past_the_end};
 pub(super) use url::normalized;
+#[cfg(feature = "pickle-files")]
+pub(crate) use whole::{Spool, WholeSource};
+#[cfg(feature = "checkpoint")]
+pub(crate) use {source::SourceReader, whole::Whole};
 
 /// How many requests one job has under way in remote storage.
 const REQUESTS: usize = 16;
@@ -72,7 +79,7 @@ pub(super) enum Found {
 /// Decides, by its relative path, whether a listing takes a file or enters a directory.
 type Filter<'a> = &'a dyn Fn(&Path, Kind) -> bool;
 
-/// The storage that the caller gave. Without one, a path is an `s3://` address or a local path.
+/// The storage that the caller gave. Without one, a path is an address or a local path.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Storage(Option<Remote>);
 
@@ -86,12 +93,23 @@ impl Storage {
         Self(Some(Remote::Objects(store)))
     }
 
+    /// Whether the caller gave none.
+    pub(super) fn is_default(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// `None` if `path` is local.
     fn remote(&self, path: &Path) -> Result<Option<Remote>> {
         match (&self.0, split_url(path)) {
             (Some(_), _) | (None, None) => Ok(self.0.clone()),
             #[cfg(feature = "object-store")]
-            (None, Some(url)) if url.is_s3() => Ok(Some(Remote::Objects(object::s3_client(url)?))),
+            (None, Some(url)) if let Some(service) = url.service() => {
+                let client = object::client(service, url)?;
+                Ok(Some(match service {
+                    url::Service::Web => Remote::Web(client),
+                    _ => Remote::Objects(client),
+                }))
+            }
             (None, Some(url)) => Err(url.unsupported()),
         }
     }

@@ -15,6 +15,7 @@ pub(crate) mod fractions;
 #[allow(dead_code)]
 pub(crate) mod frame;
 mod ipaddress;
+pub(crate) mod joblib;
 pub(crate) mod numpy;
 mod others;
 pub(super) mod pandas;
@@ -50,6 +51,7 @@ const LIBRARIES: &[&[Entry]] = &[
     dill::ENTRIES,
     fractions::ENTRIES,
     ipaddress::ENTRIES,
+    joblib::ENTRIES,
     numpy::ENTRIES,
     others::ENTRIES,
     pandas::ENTRIES,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_buffer::Buffer;
 use arrow_ipc::convert::try_fb_to_schema;
 use arrow_ipc::reader::{read_dictionary, read_record_batch};
-use arrow_ipc::{Message, RecordBatch, root_as_message};
+use arrow_ipc::{DictionaryBatch, Message, MessageHeader, RecordBatch, root_as_message};
 use arrow_schema::Metadata;
 
 use super::Entry;
@@ -101,8 +101,9 @@ fn read_stream(
     input: Option<&Buffer>,
     meter: &mut Meter,
 ) -> Option<Vec<ArrowColumn>> {
-    let schema =
-        Arc::new(try_fb_to_schema(next_message(&mut stream)??.0.header_as_schema()?).ok()?);
+    let mut header = Vec::new();
+    let (message, _) = next_message(&mut stream, &mut header)??;
+    let schema = Arc::new(try_fb_to_schema(message.header_as_schema()?).ok()?);
     for field in schema.flattened_fields() {
         let texts = field
             .metadata()
@@ -115,7 +116,7 @@ fn read_stream(
         }
     }
     let (mut dictionaries, mut batches) = (HashMap::new(), Vec::new());
-    while let Some((message, body)) = next_message(&mut stream)? {
+    while let Some((message, body)) = next_message(&mut stream, &mut header)? {
         let (body, version) = (buffer_of(body, input), message.version());
         if let Some(dictionary) = message.header_as_dictionary_batch() {
             pay(dictionary.data().filter(|_| !dictionary.isDelta())?, meter)?;
@@ -139,18 +140,58 @@ fn read_stream(
     schema.fields().iter().enumerate().map(column).collect()
 }
 
-/// The next message and its body, or `Some(None)` at the end.
-fn next_message<'a>(stream: &mut &'a [u8]) -> Option<Option<(Message<'a>, &'a [u8])>> {
+/// The next message, which is copied to `header`, and its body. `Some(None)` is the end.
+fn next_message<'a, 'h>(
+    stream: &mut &'a [u8],
+    header: &'h mut Vec<u8>,
+) -> Option<Option<(Message<'h>, &'a [u8])>> {
     let len = stream.split_off(..8)?.strip_prefix(&[0xff; 4])?;
     let len = u32::from_le_bytes(len.try_into().ok()?) as usize;
     if len == 0 {
         return Some(None);
     }
-    let message = root_as_message(stream.split_off(..len)?).ok()?;
+    stream.split_off(..len)?.clone_into(header);
+    if root_as_message(header).is_err() {
+        align_counts(header)?;
+    }
+    let message = root_as_message(header).ok()?;
     Some(Some((
         message,
         stream.split_off(..usize::try_from(message.bodyLength()).ok()?)?,
     )))
+}
+
+/// Polars 1 does not align the counts of a batch's variadic buffers, which the flatbuffers crate
+/// then refuses. This moves them to the end of the header.
+fn align_counts(header: &mut Vec<u8>) -> Option<()> {
+    let word = |at: usize| Some(u32::from_le_bytes(*header.get(at..)?.first_chunk()?));
+    let follow = |at: usize| at.checked_add(word(at)? as usize);
+    let field = |table: usize, slot: u16| {
+        let vtable = table.checked_add_signed(-(word(table)?.cast_signed() as isize))?;
+        Some(
+            table
+                + usize::from(u16::from_le_bytes(
+                    *header.get(vtable + usize::from(slot)..)?.first_chunk()?,
+                )),
+        )
+    };
+    let message = follow(0)?;
+    let mut batch = follow(field(message, Message::VT_HEADER)?)?;
+    if *header.get(field(message, Message::VT_HEADER_TYPE)?)? == MessageHeader::DictionaryBatch.0 {
+        batch = follow(field(batch, DictionaryBatch::VT_DATA)?)?;
+    }
+    let pointer = field(batch, RecordBatch::VT_VARIADICBUFFERCOUNTS)?;
+    let start = follow(pointer)?;
+    let counts = header
+        .get(start..)?
+        .get(..4 + 8 * word(start)? as usize)?
+        .to_vec();
+    // The counts come after their number.
+    let moved = header.len().next_multiple_of(8) + 4;
+    header[pointer..][..4].copy_from_slice(&u32::try_from(moved - pointer).ok()?.to_le_bytes());
+    header.resize(moved, 0);
+    header.extend(counts);
+    Some(())
 }
 
 /// Pays for validating a batch. Polars compresses none.

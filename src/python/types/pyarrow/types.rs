@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, IntervalUnit, Metadata, Schema, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 use super::call;
-use crate::pickle::Value;
+use crate::pickle::{Items, Value};
 use crate::python::Recipe;
 use crate::python::lowered::Meter;
 use crate::python::types::table::COLUMN_COST;
@@ -185,7 +185,15 @@ pub(super) fn read_type(value: Value<'_>, level: usize, meter: &mut Meter) -> Op
                     .filter(|name| name.len() <= 256)
                     .map(String::from)
             };
-            if !permutation.is_none() || !short(shape) || !(dim_names.is_none() || short(dim_names))
+            let is_in_order = |axes: Items<'_>| {
+                axes.iter()
+                    .take(65)
+                    .zip(0..)
+                    .all(|(axis, at)| axis.as_i64() == Some(at))
+            };
+            if !(permutation.is_none() || permutation.as_sequence().is_some_and(is_in_order))
+                || !short(shape)
+                || !(dim_names.is_none() || short(dim_names))
             {
                 return None;
             }
