@@ -86,16 +86,6 @@ impl Unnamed {
 }
 
 impl<'g> Instance<'g> {
-    // Until `ModelOutput` is recognised: then `instance.rs` has these two, and `as_pickled` keeps
-    // the arguments and the items that only repeat attributes, which plans of version 1 have.
-    pub(crate) fn repeats_attributes(&self) -> bool {
-        false
-    }
-
-    pub(crate) fn as_pickled(object: Object<'g>) -> Self {
-        Self::of(object)
-    }
-
     /// The values of an instance that has nothing but arguments, or nothing but a list for a state.
     #[inline]
     pub(crate) fn unnamed_values(&self) -> Option<(Unnamed, Items<'g>)> {

@@ -248,11 +248,11 @@ impl<'g> Appender<'_, 'g> {
         if self.scratch.has_provenance || !is_lowered {
             return None;
         }
-        let (instance, keys) = (Instance::as_pickled(value.as_object()?), column.keys());
+        let (instance, keys) = (Instance::of(value.as_object()?).in_full(), column.keys());
         // A sparse matrix has `indices` in both of its forms.
         let is_planned = |(name, _): (&str, _)| name != "indices" && keys.fields.contains_key(name);
         let fits = match data {
-            Data::Record(_) => instance.fields().all(is_planned),
+            Data::Record(_) => keys.fields.contains_key("__args__"),
             _ => instance.fields().any(is_planned),
         };
         (fits && column.wrapper.is_none()).then_some(instance)
