@@ -1,6 +1,7 @@
 """Compares objects more strictly than `==` does: with their types, at every level."""
 
 import collections
+import dataclasses
 import datetime as dt
 import decimal
 import enum
@@ -54,6 +55,8 @@ def differences(a, b, path=()):
             yield path
     elif isinstance(a, set | frozenset):
         yield from differences(sorted(a, key=repr), sorted(b, key=repr), path)
+    elif isinstance(a, tuple) and hasattr(a, "_fields"):
+        yield from differences(a._asdict(), b._asdict(), path)
     elif isinstance(a, list | tuple | collections.deque):
         if (len(a), getattr(a, "maxlen", None)) != (len(b), getattr(b, "maxlen", None)):
             yield path
@@ -65,6 +68,8 @@ def differences(a, b, path=()):
             yield path
         for key in a.keys() & b.keys():
             yield from differences(a[key], b[key], (*path, key))
+    elif dataclasses.is_dataclass(a) and not hasattr(a, "__dict__"):
+        yield from differences(*({n: getattr(v, n) for n in a.__slots__} for v in (a, b)), path)
     else:
         ours, theirs = (reduced(v) for v in (a, b))
         yield from differences(ours, theirs, path)

@@ -38,6 +38,18 @@ def test_png_files_hold_the_same_images_and_come_back(cli, tmp_path):
     assert_same(loads(ap.pack(table, restore=True)["obj"]), images)
 
 
+def test_features_keep_the_order_of_their_fields():
+    # datasets ignores a feature whose fields are in another order than its column's.
+    value = {"_type": "Value", "dtype": "int64"}
+    features = {"native": {"z": value, "a": value}, "obj": {"_type": "Value", "dtype": "binary"}}
+    table = object_table(obj=[{"z": noise("L"), "a": 1}])
+    table = table.append_column("native", pa.array([{"z": 1, "a": 2}]))
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    schema = ap.unpack(table.replace_schema_metadata(metadata), images="png").schema
+    found = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+    assert [list(found[name]) for name in ("native", "obj")] == [["z", "a"]] * 2
+
+
 @pytest.mark.filterwarnings("ignore::arrow_pickle.LossWarning")
 @pytest.mark.parametrize(("mode", "transparency"), [("P", 3), ("L", 7), ("RGB", (1, 2, 3))])
 def test_png_keeps_transparency(mode, transparency):

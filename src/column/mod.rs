@@ -4,6 +4,7 @@ mod array;
 mod builder;
 mod deserialize;
 mod extension;
+pub(crate) mod hugging_face;
 pub(crate) mod nested;
 mod policy;
 mod scalar;

@@ -9,27 +9,26 @@ use std::collections::{HashMap, HashSet};
 use arrow_schema::{DataType, Field, Schema};
 use serde_json::{Value, json};
 
+use super::hugging_face;
 use super::nested::children;
 
 pub(crate) const PANDAS: &str = "pandas";
 pub(crate) const GEO: &str = "geo";
-pub(crate) const HUGGING_FACE: &str = "huggingface";
 
 /// Brings a description up to date. `None` if nothing of it still holds.
 type Update = fn(&mut Value, &Changes<'_>) -> Option<()>;
 
-const DESCRIPTIONS: [(&str, Update); 5] = [
+const DESCRIPTIONS: [(&str, Update); 4] = [
     (PANDAS, update_pandas),
     (GEO, update_geo),
     ("org.apache.spark.sql.parquet.row.metadata", update_spark),
-    (HUGGING_FACE, update_hugging_face),
     ("parquet.avro.schema", |_, _| None),
 ];
 
 /// Whether [`drop_stale_metadata`] keeps the value of this key up to date.
 #[cfg(feature = "parquet")]
 pub(crate) fn describes_columns(key: &str) -> bool {
-    DESCRIPTIONS.iter().any(|(known, _)| *known == key)
+    key == hugging_face::KEY || DESCRIPTIONS.iter().any(|(known, _)| *known == key)
 }
 
 /// Drops what the metadata says of columns that are no longer as they were in `original`.
@@ -47,6 +46,11 @@ pub(crate) fn drop_stale_metadata(mut schema: Schema, original: &Schema) -> Sche
     }
     if changes.same.len() == before.len() && changes.added.is_empty() {
         return schema;
+    }
+    if schema.metadata.get(hugging_face::KEY) == original.metadata.get(hugging_face::KEY) {
+        hugging_face::edit_features(&mut schema, |features| {
+            features.retain(|name, _| changes.same.contains(name.as_str()));
+        });
     }
     for (key, update) in DESCRIPTIONS {
         // Text that is not JSON is not that tool's description, and stays as any other value does.
@@ -181,14 +185,6 @@ fn update_geo(metadata: &mut Value, changes: &Changes<'_>) -> Option<()> {
     let first = columns.keys().next()?.clone();
     if !changes.is_same(&metadata["primary_column"]) {
         metadata["primary_column"] = first.into();
-    }
-    Some(())
-}
-
-fn update_hugging_face(metadata: &mut Value, changes: &Changes<'_>) -> Option<()> {
-    let features = metadata.pointer_mut("/info/features");
-    if let Some(features) = features.and_then(Value::as_object_mut) {
-        features.retain(|name, _| changes.same.contains(name.as_str()));
     }
     Some(())
 }

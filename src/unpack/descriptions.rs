@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::fields::CLASS_KEY;
 use super::plan::Plan;
 use super::types::Type;
-use crate::column::schema_metadata::{GEO, HUGGING_FACE};
+use crate::column::hugging_face::{Feature, Features, edit_features};
+use crate::column::schema_metadata::GEO;
 use crate::python::types::{pillow, shapely};
 
 /// Adds what GeoParquet readers and Hugging Face datasets need to the descriptions that `schema` has.
@@ -21,40 +22,28 @@ pub(super) fn describe_columns(mut schema: Schema, plan: &Plan) -> Schema {
             && *field.data_type() == DataType::Binary
             && planned.next().is_some()
         {
-            let column = json!({"encoding": "WKB", "geometry_types": [], "crs": null});
-            let new = json!({"version": "1.1.0", "primary_column": name});
-            add(&mut schema, GEO, new, &["columns", name], column);
+            add_geometry(&mut schema, name);
         } else if planned.any(|column| column.target.has(&|part| *part == Type::Png))
             && let Some(feature) = feature(field)
         {
-            add(
-                &mut schema,
-                HUGGING_FACE,
-                json!({}),
-                &["info", "features", name],
-                feature,
-            );
+            edit_features(&mut schema, |features| {
+                features.insert(name.clone(), feature);
+            });
         }
     }
     schema
 }
 
-/// Puts `entry` at `path` in the JSON under `key`, or in `new` if there is none. Text of any other
-/// shape is not that tool's description, and stays.
-fn add(schema: &mut Schema, key: &str, new: Value, path: &[&str], entry: Value) {
-    let old = schema
-        .metadata
-        .get(key)
-        .map(|text| serde_json::from_str(text));
-    let Ok(mut description) = old.unwrap_or(Ok(new)) else {
-        return;
-    };
-    let place = path.iter().try_fold(&mut description, |at, step| {
-        Some(at.as_object_mut()?.entry(*step).or_insert(json!({})))
-    });
-    if let Some(place) = place {
-        *place = entry;
-        schema.metadata.insert(key, description.to_string());
+/// Text of another shape than GeoParquet's is not its description, and stays.
+fn add_geometry(schema: &mut Schema, name: &str) {
+    let new = json!({"version": "1.1.0", "primary_column": name, "columns": {}});
+    let old = (schema.metadata.get(GEO)).map(|text| serde_json::from_str(text));
+    if let Ok(mut description) = old.unwrap_or(Ok(new))
+        && let Some(Value::Object(columns)) = description.get_mut("columns")
+    {
+        let column = json!({"encoding": "WKB", "geometry_types": [], "crs": null});
+        columns.insert(name.to_owned(), column);
+        schema.metadata.insert(GEO, description.to_string());
     }
 }
 
@@ -65,26 +54,25 @@ fn has_class(field: &Field, class: &str) -> bool {
         .is_some_and(|found| found == class)
 }
 
-/// The feature of `field`. datasets takes one only if it gives the column's very type, and matches
-/// the fields of a struct by name.
-fn feature(field: &Field) -> Option<Value> {
+/// The feature of `field`. datasets takes one only if it gives the column's very type.
+fn feature(field: &Field) -> Option<Feature> {
     use DataType::*;
+    let list = |item, length: i32| {
+        let length = ("length", Feature::Other(length.into()));
+        Some(of_type("List", [("feature", feature(item)?), length]))
+    };
     let dtype = match field.data_type() {
         Struct(fields) if has_class(field, pillow::CLASS) && fields.find("bytes").is_some() => {
-            return Some(json!({"_type": "Image"}));
+            return Some(of_type("Image", []));
         }
         Struct(fields) => {
             let features = fields
                 .iter()
                 .map(|child| Some((child.name().clone(), feature(child)?)));
-            return features
-                .collect::<Option<serde_json::Map<_, _>>>()
-                .map(Value::Object);
+            return features.collect::<Option<_>>().map(Feature::Object);
         }
-        List(item) => return Some(json!({"_type": "List", "feature": feature(item)?})),
-        FixedSizeList(item, length) => {
-            return Some(json!({"_type": "List", "feature": feature(item)?, "length": length}));
-        }
+        List(item) => return list(item, -1),
+        FixedSizeList(item, length) => return list(item, *length),
         Boolean => "bool".to_owned(),
         Utf8 => "string".to_owned(),
         Decimal128(precision, scale) => format!("decimal128({precision}, {scale})"),
@@ -97,7 +85,13 @@ fn feature(field: &Field) -> Option<Value> {
         }
         _ => return None,
     };
-    Some(json!({"_type": "Value", "dtype": dtype}))
+    Some(of_type("Value", [("dtype", Feature::Other(dtype.into()))]))
+}
+
+fn of_type<const N: usize>(name: &str, settings: [(&str, Feature); N]) -> Feature {
+    let mut entries = Features::from_iter(settings.map(|(key, value)| (key.to_owned(), value)));
+    entries.insert("_type".to_owned(), Feature::Other(name.into()));
+    Feature::Object(entries)
 }
 
 fn symbol(unit: &arrow_schema::TimeUnit) -> &'static str {
