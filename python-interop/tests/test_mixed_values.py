@@ -82,7 +82,9 @@ def test_one_float_image_leaves_the_others_as_they_are(convert):
     images = [convert(Image.new("RGB", (50, 50)))] * 20
     odd = convert(Image.new("F", (2, 2)))
     odd = odd[..., None] if isinstance(odd, np.ndarray) else odd
-    assert unpacked([*images, odd]).nbytes < 1.1 * unpacked(images).nbytes
+    kinds = [str(field.type) for field in unpacked([*images, odd]).type]
+    [others] = [kind for kind in kinds if "float>" not in kind]
+    assert len(kinds) == 2 and "uint8" in others and "double" not in others
 
 
 def test_json_remains_on_request_and_for_cycles():

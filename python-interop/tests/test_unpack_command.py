@@ -316,7 +316,7 @@ def test_inspect_counts_classes_as_python_names_them(cli, tmp_path):
             }
         ],
     }
-    text = cli("inspect", tmp_path / "in").stdout
+    text = cli("inspect", tmp_path / "in", "--mixed", "json").stdout
     assert text.startswith("1 file, 15 rows, 2 columns") and len(text.splitlines()) <= 24
     assert re.search(r"2 .* __main__\.Token\n", text) and "and 5 more" in text
 

@@ -251,7 +251,7 @@ def assert_native(value, got, field, around=()):
         for (key, item), found in zip(value.items(), got, strict=True):
             child({"key": key, "value": item}, found, kind.value_field)
     elif pa.types.is_struct(kind):
-        parts = struct_parts(value, field)
+        parts = struct_parts(value, got, field)
         assert len(got) == kind.num_fields
         for member, found in zip(kind, got.values(), strict=True):
             key = (member.metadata or {}).get(b"arrow_pickle.key", member.name.encode()).decode()
@@ -278,7 +278,7 @@ def stands_for(value, field):
     return argument
 
 
-def struct_parts(value, field):
+def struct_parts(value, got, field):
     if isinstance(value, complex | np.complexfloating):
         return {"re": value.real, "im": value.imag}
     if isinstance(value, fractions.Fraction):
@@ -291,7 +291,7 @@ def struct_parts(value, field):
     if type(value) is tuple:
         return {str(index): item for index, item in enumerate(value)}
     if type(value) in MAPPINGS:
-        is_among_instances = "__class__" in field.type.names and "__class__" not in value
+        is_among_instances = "__class__" not in value and got.get("__class__") == "builtins.dict"
         return {"__class__": "builtins.dict", **value} if is_among_instances else dict(value)
     parts = parts_of(value)
     if parts is None:

@@ -262,25 +262,27 @@ fn is_sparse(columns: usize, filled: u128, rows: u64) -> bool {
     columns > MANY_KEYS && filled.saturating_mul(10) < columns as u128 * u128::from(rows)
 }
 
-/// How many cells of the columns of the struct `chosen` are not null for lack of their key.
+/// How many cells of the columns of `chosen`, a struct or a map, are not null for lack of their key.
 fn filled_cells(record: &Record, chosen: &Type) -> u128 {
-    let Type::Struct(chosen) = chosen else {
-        return 0;
-    };
-    let filled = |(key, field): (&String, &Type)| {
-        let node = &record.fields.get(key)?.node;
+    let filled = |(key, Member { node, .. }): (&String, &Member)| {
+        let (keys, field) = match chosen {
+            Type::Struct(chosen) => (0, chosen.fields.get(key)?),
+            Type::Map { value, .. } => (node.len(), &**value),
+            _ => return None,
+        };
         let columns = field.leaves() as u128;
-        Some(match (&node.variants[..], field) {
-            ([only], Type::Struct(_))
+        let values = match (&node.variants[..], field) {
+            ([only], Type::Struct(_) | Type::Map { .. })
                 if let Shape::Record(inner) = &only.shape
                     && unnamed(inner, only.count).is_none() =>
             {
                 filled_cells(inner, field) + u128::from(node.nulls) * columns
             }
             _ => u128::from(node.len()) * columns,
-        })
+        };
+        Some(u128::from(keys) + values)
     };
-    chosen.fields.iter().filter_map(filled).sum()
+    record.fields.iter().filter_map(filled).sum()
 }
 
 /// Whether a key is a number, a date, a UUID or a hash.
