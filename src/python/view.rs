@@ -126,13 +126,14 @@ impl<'g> View<'g> {
             Data::Record(instance) => Self::Instance(instance.in_full()),
             Data::Enum(member) => Self::Enum(member),
             Data::Tensor(array) => Self::Array(array),
-            Data::Leaf(Leaf::Formatted(_)) | Data::Rich(_) | Data::Lowered(_) => {
-                Self::of_lowered(value)
-            }
+            Data::Leaf(Leaf::Formatted(_)) | Data::Rich(_) => Self::of_lowered(value),
+            Data::Lowered(_) => Self::Instance(Instance::of(
+                value.as_object().expect("only an object is lowered"),
+            )),
         }
     }
 
-    /// The view of what has been lowered to text, a rich record or another value. Three such types have a
+    /// The view of what has been lowered to text or to a rich record. Three such types have a
     /// variant of their own, and any other is an instance.
     fn of_lowered(value: Value<'g>) -> Self {
         let object = value.as_object().expect("only an object is lowered");

@@ -267,3 +267,24 @@ fn a_view_that_declines_is_paid_for() {
         assert_limit(repeated.root().deserialize::<Vec<Nothing>>());
     }
 }
+
+#[test]
+fn an_object_of_a_library_fills_what_its_data_fills() {
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    struct Pattern {
+        pattern: String,
+        flags: u32,
+    }
+
+    // pickle.dumps((re.compile("a+", re.I), array.array("h", [1, -2])), 0)
+    let cell = b"(cre\n_compile\n(Va+\nI34\ntRcarray\narray\n(Vh\n(lI1\naI-2\natRt.";
+    let graph = arrow_pickle::pickle::Graph::decode(cell).unwrap();
+    let pattern = Pattern {
+        pattern: "a+".to_owned(),
+        flags: 34,
+    };
+    assert_eq!(
+        graph.root().deserialize::<(Pattern, Vec<i16>)>().unwrap(),
+        (pattern, vec![1, -2])
+    );
+}

@@ -29,6 +29,8 @@ pub(crate) enum Hole {
     Period(String),
     /// The ints that the items of a list have under these keys: a `range` if they make one, and else a list.
     Range(Vec<String>),
+    /// `"object"` if pandas would round an int among what the items of a list have under these keys, and else `None`.
+    SafeDtype(Vec<String>),
     /// An argument of the call that a datetime or a Decimal is pickled as, or `None`.
     Argument(usize),
 }
@@ -58,6 +60,10 @@ impl Hole {
                 let ordinal = || Frequency::parse(code)?.ordinal(value.as_str()?);
                 w.int(ordinal().ok_or_else(|| unfit(value, &format!("a period of {code:.30}")))?);
             }
+            Self::SafeDtype(keys) => match would_round(value, keys, budget)? {
+                true => w.str("object"),
+                false => w.none(),
+            },
             Self::Range(keys) => range(w, value, keys, budget)?,
             Self::Len => w.int(
                 value
@@ -183,4 +189,33 @@ fn range(w: &mut Writer<'_>, value: Value<'_>, keys: &[String], budget: &mut Bud
         w.end(Collection::List);
     }
     Ok(())
+}
+
+/// Whether a column has an int that no float holds, and a `None` or a float for which pandas would make it one of floats.
+/// The values are one column, or dicts with a column under each key.
+fn would_round(value: Value<'_>, keys: &[String], budget: &mut Budget) -> Result<bool> {
+    let (mut fields, mut columns) = (
+        Fields::default(),
+        foldhash::HashMap::<_, [bool; 2]>::default(),
+    );
+    for item in value.as_sequence().ok_or_else(|| unfit(value, "a list"))? {
+        let item = fields.follow(item, keys)?;
+        let cells = item
+            .as_dict()
+            .into_iter()
+            .flatten()
+            .map(|(key, cell)| (key.as_str(), cell));
+        for (key, cell) in cells.chain([(None, item)]) {
+            budget.spend(1 + key.map_or(0, str::len) as u64 / 8)?;
+            match Number::of(cell) {
+                Some(Number::Int(int)) if int as f64 as i128 != int => {
+                    columns.entry(key).or_default()[0] = true
+                }
+                Some(Number::Float(_)) => columns.entry(key).or_default()[1] = true,
+                None if is_missing(cell) => columns.entry(key).or_default()[1] = true,
+                _ => {}
+            }
+        }
+    }
+    Ok(columns.values().any(|found| *found == [true; 2]))
 }

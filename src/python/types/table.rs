@@ -100,6 +100,16 @@ impl Source {
         Hole::Range(self.0.clone()).into()
     }
 
+    /// The last key on the way to the values.
+    pub(super) fn key(&self) -> Option<&str> {
+        self.0.last().map(String::as_str)
+    }
+
+    /// The `dtype` with which pandas changes none of the values.
+    pub(super) fn safe_dtype(&self) -> Recipe {
+        Hole::SafeDtype(self.0.clone()).into()
+    }
+
     /// The list of the position of each value in the constant list `among`.
     pub(super) fn codes(&self, among: Recipe, missing: Option<i64>) -> Recipe {
         Recipe::Codes(Box::new(Codes {

@@ -73,13 +73,7 @@ fn index<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let lower = |out: &mut Lowering<'_, '_>| {
         let index = Reader::new(out.meter, None).index(value)?;
         let sources = index.lower(out)?;
-        let loose = match is_multi {
-            true => Recipe::call(
-                "pandas:MultiIndex.from_frame",
-                [Recipe::call("pandas:DataFrame", [Recipe::VALUE])],
-            ),
-            false => Recipe::call("pandas:Index", [Recipe::VALUE]),
-        };
+        let loose = index.loose(&sources);
         Some(Recipes {
             exact: index.recipe(&sources, out)?,
             loose,
@@ -102,9 +96,14 @@ fn array<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
     let lower = |out: &mut Lowering<'_, '_>| {
         let column = Reader::new(out.meter, None).column(value)?;
         write_list(out, column.len(), column.encoder()?)?;
+        let source = Source::default();
+        let series = Recipe::call(
+            "pandas:Series",
+            [column.loose(&source), Recipe::None, source.safe_dtype()],
+        );
         Some(Recipes {
-            exact: column.extension_array(&Source::default(), out)?,
-            loose: Recipe::call(constructor, [Recipe::VALUE]),
+            exact: column.extension_array(&source, out)?,
+            loose: Recipe::call(constructor, [series]),
         })
     };
     Lowered::of(value, class, lower).map(Data::from)

@@ -25,6 +25,13 @@ fn pandas<const N: usize>(function: &str, args: [Recipe; N]) -> Recipe {
     Recipe::call(format!("pandas:{function}"), args)
 }
 
+/// The keys in the data of an interval.
+pub(super) const INTERVAL: [&str; 3] = ["left", "right", "closed"];
+
+pub(super) fn interval() -> Recipe {
+    pandas("Interval", INTERVAL.map(|key| Recipe::VALUE.under(key)))
+}
+
 impl Table<'_> {
     /// `levels` has the key of each level of the index, or nothing for the default one. `labels` makes those of a frame.
     pub(super) fn recipes(
@@ -51,31 +58,14 @@ impl Table<'_> {
                     out.literal(name)?,
                 ],
             );
-            let mut arrays =
-                Vec::from_iter(level_sources.iter().map(|source| source.map(Recipe::VALUE)));
             let index = match levels {
                 [] => Recipe::None,
-                [name] if name == "index" => pandas("Index", [arrays.pop()?]),
-                [name] => pandas(
-                    "Index",
-                    [
-                        arrays.pop()?,
-                        Recipe::None,
-                        Recipe::Bool(false),
-                        name.as_str().into(),
-                    ],
-                ),
-                _ => {
-                    let names = Recipe::List(levels.iter().cloned().map(Recipe::Str).collect());
-                    pandas(
-                        "MultiIndex.from_arrays",
-                        [Recipe::List(arrays), Recipe::None, names],
-                    )
-                }
+                _ => self.index.loose(&level_sources),
             };
+            let values = column.loose(source);
             return Some(Recipes {
                 exact,
-                loose: pandas("Series", [source.map(Recipe::VALUE), index]),
+                loose: pandas("Series", [values, index, source.safe_dtype()]),
             });
         }
         // The axes come last, as the constructor would align on them and cannot take a label twice.
@@ -102,12 +92,45 @@ impl Table<'_> {
         }
         Some(Recipes {
             exact: with_axis(frame, labels?, 1),
-            loose: pandas("DataFrame", [Recipe::VALUE]),
+            loose: pandas(
+                "DataFrame",
+                [
+                    Recipe::VALUE,
+                    Recipe::None,
+                    Recipe::None,
+                    Source::default().safe_dtype(),
+                ],
+            ),
         })
     }
 }
 
 impl Index<'_> {
+    /// An index of the values at `sources`, which is named by their keys.
+    pub(super) fn loose(&self, sources: &[Source]) -> Recipe {
+        let mut arrays =
+            Vec::from_iter(self.levels.iter().zip(sources).map(|((_, level), source)| {
+                let name = source
+                    .key()
+                    .filter(|key| *key != "index")
+                    .map_or(Recipe::None, Recipe::from);
+                pandas(
+                    "Index",
+                    [
+                        level.loose(source),
+                        source.safe_dtype(),
+                        Recipe::Bool(false),
+                        name,
+                        Recipe::Bool(false),
+                    ],
+                )
+            }));
+        match self.is_multi {
+            true => pandas("MultiIndex.from_arrays", [Recipe::List(arrays)]),
+            false => arrays.swap_remove(0),
+        }
+    }
+
     /// `sources` has one for each level.
     pub(super) fn recipe(&self, sources: &[Source], out: &mut Lowering<'_, '_>) -> Option<Recipe> {
         let (mut arrays, mut names) = (Vec::new(), Vec::new());
@@ -153,6 +176,16 @@ impl Index<'_> {
 }
 
 impl Column<'_> {
+    /// The list of the values at `source`. Intervals are made again, as pandas cannot hash their dicts.
+    pub(super) fn loose(&self, source: &Source) -> Recipe {
+        match self {
+            Self::Intervals { .. } => source.map_or(Recipe::None, interval()),
+            Self::Categorical { categories, .. } => categories.values().loose(source),
+            Self::Level { values, .. } => values.loose(source),
+            _ => source.map(Recipe::VALUE),
+        }
+    }
+
     fn holds_missing(&self) -> bool {
         match self {
             Self::Range { .. } => false,

@@ -2,6 +2,7 @@
 
 use super::period::Frequency;
 use super::read::closed_side;
+use super::recipes;
 use crate::pickle::{Collection, Global, Items, Value};
 use crate::python::lowered::Lowering;
 use crate::python::reduction::Reduction;
@@ -31,7 +32,6 @@ pub(super) fn period<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
 
 /// `Interval(left, right, closed)`, whose data is a dict of those.
 pub(super) fn interval<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
-    const KEYS: [&str; 3] = ["left", "right", "closed"];
     let parts @ [_, _, closed] = call.plain_args()?.exactly()?;
     let lower = |out: &mut Lowering<'_, '_>| {
         closed_side(closed).filter(|_| {
@@ -40,15 +40,12 @@ pub(super) fn interval<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
                 .all(|part| matches!(part.data(), Data::Leaf(_)))
         })?;
         out.w.begin(Collection::Dict);
-        for (key, part) in KEYS.into_iter().zip(parts) {
+        for (key, part) in recipes::INTERVAL.into_iter().zip(parts) {
             out.w.str(key);
             out.copy(part)?;
         }
         out.w.end(Collection::Dict);
-        Some(Recipes::only(Recipe::call(
-            "pandas:Interval",
-            KEYS.map(|key| Recipe::VALUE.under(key)),
-        )))
+        Some(Recipes::only(recipes::interval()))
     };
     Lowered::of(call.object.value(), Name::new("pandas", "Interval"), lower).map(Data::from)
 }
