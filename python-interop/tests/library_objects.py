@@ -1,8 +1,11 @@
 """What the tests of libraries' objects share: strict comparison, and the pickles of old versions."""
 
+import array
 import functools
+import ipaddress
 import json
 import lzma
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,33 @@ FIXTURES = Path(__file__).parents[2] / "tests" / "data" / "libraries"
 @functools.cache
 def fixture(name):
     return json.loads(lzma.decompress((FIXTURES / f"{name}.json.xz").read_bytes()))
+
+
+def rows_of(frame):
+    if not frame.index.identical(pd.RangeIndex(len(frame))):
+        frame = frame.reset_index()
+    columns = {name: column.astype(object).tolist() for name, column in frame.items()}
+    return [{name: column[row] for name, column in columns.items()} for row in range(len(frame))]
+
+
+def data_of(value):
+    """What one of the corpus's objects of libraries is lowered to. Any other is itself."""
+    if isinstance(value, pd.DataFrame):
+        return rows_of(value)
+    if isinstance(value, pd.Series):
+        values = value if value.dtype == float else value.astype(object).where(value.notna(), None)
+        return [row if len(row) > 1 else row["value"] for row in rows_of(values.to_frame("value"))]
+    if sp.issparse(value):
+        dense = value.toarray()
+        indices = [axis.tolist() for axis in dense.nonzero()]
+        return {"shape": list(dense.shape), "indices": indices, "values": dense[dense.nonzero()]}
+    if isinstance(value, array.array):
+        return np.array(value)
+    if isinstance(value, ipaddress.IPv4Address):
+        return str(value)
+    if isinstance(value, re.Pattern):
+        return {"pattern": value.pattern, "flags": value.flags}
+    return value
 
 
 def assert_same(found, expected):

@@ -21,7 +21,7 @@ import shapely
 import arrow_pickle as ap
 import library_cases as cases
 from library_cases import make
-from library_objects import assert_same, fixture
+from library_objects import assert_same, fixture, rows_of
 from object_files import pickles, strict_rows
 from unpacking import Raw, write_objects
 
@@ -50,13 +50,6 @@ def plain(value):
     if isinstance(value, datetime.datetime) and value.tzinfo:
         return ("aware", pd.Timestamp(value).tz_convert("UTC"))
     return None if pd.isna(value) else value
-
-
-def rows_of(frame):
-    if not frame.index.identical(pd.RangeIndex(len(frame))):
-        frame = frame.reset_index()
-    columns = {name: column.astype(object).tolist() for name, column in frame.items()}
-    return [{name: column[row] for name, column in columns.items()} for row in range(len(frame))]
 
 
 @pytest.mark.parametrize("case", cases.ALL)
@@ -186,7 +179,14 @@ def test_json_display_paths_and_sql(cli, tmp_path):
         pickle_class(obj, 'df') as class, pickle_repr(obj, 'df') as shown from t"""
     full, empty = strict_rows(cli("sql", query, "--table", f"t={path}", "--format", "jsonl").stdout)
     shown = f"DataFrame({rows_of(FRAME)})"
-    assert full == {"a": [1, 2], "id": 8, "s": "x", "n": 2, "class": "pandas.DataFrame", "shown": shown}
+    assert full == {
+        "a": [1, 2],
+        "id": 8,
+        "s": "x",
+        "n": 2,
+        "class": "pandas.DataFrame",
+        "shown": shown,
+    }
     assert (empty["a"], empty["id"], empty["n"]) == ([], None, 0)
 
 
@@ -210,7 +210,9 @@ class Call:
 
 def test_objects_in_a_frame_load_safely_and_are_written_back(tmp_path):
     shared, trap = Payload(1), Call(open, (str(tmp_path / "made"), "w"))
-    loaded = ap.loads(pickle.dumps(pd.DataFrame({"o": [shared, shared, trap, FRAME]}, dtype=object)))
+    loaded = ap.loads(
+        pickle.dumps(pd.DataFrame({"o": [shared, shared, trap, FRAME]}, dtype=object))
+    )
     assert [type(cell) for cell in loaded["o"]] == [ap.Record] * 3 + [pd.DataFrame]
     assert loaded["o"][0] is loaded["o"][1] and not (tmp_path / "made").exists()
     cell = ap.from_objects([loaded.iloc[:2]], trusted=True).storage[0].as_py()
@@ -333,3 +335,14 @@ def test_a_plan_of_the_first_release_gives_the_columns_that_it_gave():
     table = pa.table({"obj": pickles([pickle.dumps(matrix)])})
     row = ap.unpack(table, plan=plan, on_report=lambda report: None)["obj"][0].as_py()
     assert row == plain(vars(matrix))
+
+
+def test_a_frame_in_a_pandas_cell_is_written_again_only_if_it_was_changed():
+    cell = pickle.dumps(FRAME, 2)
+    column = ap.PickledObjectType().wrap_array(pa.array([cell, cell], pa.large_binary()))
+    outer = pa.table({"obj": column}).to_pandas()
+    assert outer["obj"][0]["a"].sum() == 3 and "x" in str(outer["obj"][0])
+    outer["obj"][1].loc[7, "a"] = 5
+    written = pa.table(outer)["obj"].combine_chunks().view(pa.large_binary()).to_pylist()
+    assert written[0] == cell
+    assert_same(pickle.loads(written[1]), FRAME.assign(a=[5, 2]))

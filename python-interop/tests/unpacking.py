@@ -24,6 +24,7 @@ import pydantic
 from PIL import Image
 
 import corpus_models
+from library_objects import data_of
 from ray import cloudpickle
 
 TAG = {"ARROW:extension:name": "ray.data.arrow_pickled_object", "ARROW:extension:metadata": ""}
@@ -142,14 +143,12 @@ def is_defined_in_cell(value):
 
 def parts_of(value):
     """What an instance holds, by name. `None` if only its library knows how it is laid out."""
-    if class_name(value).startswith(("pandas.", "functools.", "array.")):
+    if class_name(value).startswith(("pandas.", "functools.")):
         return None
     if isinstance(value, pydantic.BaseModel):
         return dict(value)
     if hasattr(value, "_fields") and is_defined_in_cell(value):
         return value._asdict()
-    if isinstance(value, re.Pattern):
-        return {"__args__": (value.pattern, value.flags)}
     _, args, state, items, entries = (*value.__reduce_ex__(5), None, None, None)[:5]
     args = args[1:] if args and args[0] is type(value) else args
     parts = {"__args__": args} if args else {}
@@ -213,6 +212,7 @@ def passes(check, *args):
 
 def assert_native(value, got, field, around=()):
     """Asserts that `got`, from a column of `field`, is what `value` should unpack to."""
+    value = data_of(value)
     kind, extension = field.type, getattr(field.type, "extension_name", None)
     if isinstance(value, np.ndarray) and value.ndim == 0 and extension != "arrow.json":
         value = value[()]
@@ -300,6 +300,7 @@ def assert_scalar(value, got, kind):
 
 def assert_json(value, got, around=()):
     """Asserts that `got` is the plain JSON form of `value`, inside the containers `around`."""
+    value = data_of(value)
 
     def child(item, found):
         assert_json(item, found, (*around, value))

@@ -160,7 +160,8 @@ TABLES = [
     "pl.DataFrame({'c': pl.Series(['b', None, 'a'], dtype=pl.Categorical)})",
     "pl.DataFrame({'e': pl.Series(['b', None], dtype=pl.Enum(['a', 'b']))})",
     "pl.DataFrame({'t': pl.Series([1], dtype=pl.Datetime('ms', 'Europe/Paris')), 'f': [0.5]})",
-    "pl.DataFrame({'d': [decimal.Decimal('1.5')], 'a': pl.Series([[1, 2]], dtype=pl.Array(pl.Int8, 2))})",
+    "pl.DataFrame({'d': [decimal.Decimal('1.5')], "
+    "'a': pl.Series([[1, 2]], dtype=pl.Array(pl.Int8, 2))})",
     "pl.concat([pl.DataFrame({'a': [1]}), pl.DataFrame({'a': [2]})], rechunk=False)",
     "pl.DataFrame()",
 ]
