@@ -54,6 +54,24 @@ pub(crate) fn whole(report: &Report) {
     }
 }
 
+/// Says what extending a plan has changed.
+pub(crate) fn plan_changes(changes: &[String]) {
+    if IS_QUIET.load(Relaxed) {
+        return;
+    }
+    note(if changes.is_empty() {
+        "the plan needs no change"
+    } else {
+        "changed in the plan:"
+    });
+    for change in changes {
+        note(format_args!(
+            "  {}",
+            crate::unpack::report::shortened(change)
+        ));
+    }
+}
+
 /// Says that an output is in place.
 pub(crate) fn wrote(rows: u64, out: &Path) {
     if IS_QUIET.load(Relaxed) {

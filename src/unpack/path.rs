@@ -94,7 +94,6 @@ impl ValuePath {
 
     /// As [`follow`](Self::follow), for a caller that does not pay for the part. An object on the
     /// way that is past the budget is an error.
-    #[cfg(feature = "datafusion")]
     pub(crate) fn look<'g, T>(
         &self,
         value: Value<'g>,
@@ -147,6 +146,19 @@ fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, found: Found<'_, 'g, 
             (Data::List(sequence), _) => element(sequence.items(), step)?,
             (Data::Record(instance), Step::Key(key)) if let Some(field) = instance.get(key) => {
                 field
+            }
+            (Data::Record(instance), Step::Key(key))
+                if key == "value"
+                    && let Some(argument) = instance.only_arg() =>
+            {
+                argument
+            }
+            (Data::Record(instance), _) if let Some((_, values)) = instance.unnamed_values() => {
+                // The field of its column is named for its position.
+                match step {
+                    Step::Key(key) => values.get(key.parse().ok()?)?,
+                    Step::Index(_) => element(values, step)?,
+                }
             }
             (Data::Record(instance), _) => match (instance.as_named_tuple(), instance.items()) {
                 (Some(items), _) => element(items, step)?,

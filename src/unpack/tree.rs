@@ -32,10 +32,23 @@ impl Branch {
                 let entry = vec![Self::new("key", key), Self::new("value", value)];
                 ("map".to_owned(), entry)
             }
+            Type::Kinds(kinds) => {
+                let kinds = kinds.iter().map(|(name, kind)| Self::new(name, kind));
+                ("one of".to_owned(), kinds.collect())
+            }
+            Type::Pairs { key, value } => (
+                "pairs".to_owned(),
+                vec![Self::new("[]", &Type::pair(key, value))],
+            ),
+            Type::Object { class, value } => {
+                let mut inner = Self::new(name, value);
+                inner.label = format!("{}({})", without_modules(class), inner.label);
+                return inner;
+            }
             _ => (String::new(), Vec::new()),
         };
         // A container of plain values reads better on one line.
-        let is_open = matches!(target, Type::Struct(_))
+        let is_open = matches!(target, Type::Struct(_) | Type::Kinds(_))
             || children.iter().any(|child| !child.children.is_empty());
         let (label, children) = match is_open {
             true => (label, children),

@@ -70,7 +70,7 @@ fn rows_come_in_order_with_their_file() {
     for threads in THREADS {
         let options = Options::new().with_threads(threads);
         let summary = summarize_dataset(&dataset, &options, |_| Ok(())).unwrap();
-        assert_eq!(summary.plan(), ints());
+        assert_eq!(summary.plan().to_string(), "obj: int64\n");
 
         let (mut numbers, mut files, mut batches) = (Vec::<i64>::new(), Vec::new(), 0);
         let report = read_dataset(&dataset, &ints(), &options, |file, batch| {
@@ -160,6 +160,6 @@ fn inspection_counts_every_cell_on_any_number_of_threads() {
             "unpacks_to": "int64",
         }]);
         assert_eq!(found["object_columns"], expected);
-        assert_eq!(inspection.plan(), &ints());
+        assert_eq!(inspection.plan().to_string(), "obj: int64\n");
     }
 }

@@ -10,6 +10,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from . import _arrow, _filters, _native
+from ._classes import Classes, describe
 from ._errors import Error, InvalidArgumentError, warn_of_losses, warn_of_passed_over
 from ._files import Paths, Source
 from ._filters import Filters
@@ -41,6 +42,7 @@ class Scan:
         pickled: Names = (),
         unpack: bool = True,
         plan: Plan | None = None,
+        classes: Classes = (),
         filters: "Filters | None" = None,
         limit: int | None = None,
         filesystem: Any = None,
@@ -50,7 +52,11 @@ class Scan:
     ) -> "Scan":
         """Takes the arguments of `read_batches`."""
         of_job = {field.name for field in dataclasses.fields(Job)} & options.keys()
-        job = Job(**{name: options.pop(name) for name in of_job}, is_stream=True)
+        job = Job(
+            **{name: options.pop(name) for name in of_job},
+            classes=describe(classes),
+            is_stream=True,
+        )
         source = Source.of(path, columns, pickled, filesystem, **options)
         source = source.with_rows(rows, file_column, job.limits)
         scan = open_input(source, job, unpack, plan, filters, limit)
