@@ -1,4 +1,4 @@
-"""What the tests of libraries' objects share: strict comparison, and the pickles of old versions."""
+"""For the tests of libraries' objects: strict comparison, and the pickles of old versions."""
 
 import array
 import functools

@@ -174,7 +174,8 @@ def test_json_display_paths_and_sql(cli, tmp_path):
     path = write_objects(tmp_path / "in.parquet", obj=[{"df": FRAME}, {"df": FRAME.iloc[:0]}])
     rows = strict_rows(cli("cat", path, "--format", "jsonl").stdout)
     assert [row["obj"]["df"] for row in rows] == [rows_of(FRAME), []]
-    query = """select pickle_get_json(obj, 'df', 'a') as a, pickle_get_int(obj, 'df', 1, 'id') as id,
+    query = """select pickle_get_json(obj, 'df', 'a') as a,
+        pickle_get_int(obj, 'df', 1, 'id') as id,
         pickle_get_str(obj, 'df', 's', 0) as s, pickle_length(obj, 'df') as n,
         pickle_class(obj, 'df') as class, pickle_repr(obj, 'df') as shown from t"""
     full, empty = strict_rows(cli("sql", query, "--table", f"t={path}", "--format", "jsonl").stdout)
@@ -346,3 +347,48 @@ def test_a_frame_in_a_pandas_cell_is_written_again_only_if_it_was_changed():
     written = pa.table(outer)["obj"].combine_chunks().view(pa.large_binary()).to_pylist()
     assert written[0] == cell
     assert_same(pickle.loads(written[1]), FRAME.assign(a=[5, 2]))
+
+
+def way_back(*values):
+    """The objects that `pack --restore` makes of their unpacked column, and the losses."""
+    reports = []
+    cells = pa.table({"obj": pickles([pickle.dumps(value, 5) for value in values])})
+    table = ap.unpack(cells, on_report=reports.append)
+    column = ap.pack(table, restore=True, trusted=True)["obj"].combine_chunks()
+    cells = column.view(pa.large_binary()).to_pylist()
+    return [pickle.loads(cell) for cell in cells], reports[0].losses
+
+
+@pytest.mark.parametrize("case", cases.ALL)
+def test_the_way_back_gives_an_equal_object(case):
+    value = make(case)
+    [found], losses = way_back(value)
+    if isinstance(value, pa.Scalar) and not value.is_valid:
+        assert found is None and losses
+    else:
+        assert_same(found, value)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "pd.DataFrame({'a': pd.array([2**60 + 1, None])}), pd.DataFrame({'a': [1, 2]})",
+        "pd.Series([1], ['x'], name='a'), pd.Series([2], ['y'], name='b')",
+        "pd.cut([1, 5], [0, 2, 9]), pd.cut([1, 5], [0, 3, 9])",
+        "pd.array([2**60 + 1, None]), pd.array([1, None], 'Int8')",
+        "pd.Index([1], name='a'), pd.RangeIndex(2)",
+        "pd.MultiIndex.from_tuples([(1, 'a')]), pd.MultiIndex.from_tuples([(np.int8(2), 'b')])",
+        "pa.array([1, None], 'int8'), pa.array([2])",
+        "pa.table({'a': ['x']}), pa.table({'a': ['y']}, metadata={'k': 'v'})",
+        "pl.DataFrame({'a': [1]}), pl.DataFrame({'a': [2]}, {'a': pl.Int8})",
+        "pl.Series('a', [1]), pl.Series('b', [2])",
+        "sp.csr_matrix([[0, 1]]), sp.lil_matrix([[2, 0]])",
+    ],
+)
+def test_rows_that_disagree_on_the_rest_keep_their_values(pair):
+    values = make(pair)
+    found, losses = way_back(*values)
+    assert losses
+    for one, value in zip(found, values, strict=True):
+        assert type(one).__module__.split(".")[0] == type(value).__module__.split(".")[0]
+        assert plain(unpacked(pickle.dumps(one))) == plain(unpacked(pickle.dumps(value)))

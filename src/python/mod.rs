@@ -26,7 +26,6 @@ pub(crate) mod lowered;
 mod ndarray;
 pub(crate) mod original;
 mod pydantic;
-#[allow(dead_code)]
 pub(crate) mod recipe;
 mod reduction;
 mod repeats;

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Metadata};
 
 use super::buffers::read_array;
 use super::call;
-use super::types::{TENSOR, Types, read_type, symbol_of};
+use super::types::{ENUM_BY_KEYS, TENSOR, Types, read_type, symbol_of};
 use crate::error::Result;
 use crate::pack::{Context, Values};
 use crate::pickle::Value;
@@ -141,7 +141,15 @@ impl ArrowColumn {
         };
         let plain = Field::new("", (**value_type).clone(), true);
         let plain_array = |source| Some(array(source, &plain, types.of(&plain)?));
-        let Some(dictionary) = self.own_dictionary().filter(|_| !types.without_views) else {
+        let dictionary = match self.chunks.first() {
+            Some(chunk) if self.field.metadata().contains_key(ENUM_BY_KEYS) => {
+                Some(chunk.as_any_dictionary_opt()?.values())
+            }
+            // The dictionary of any other column of Polars' says nothing but the values.
+            _ if types.without_views => None,
+            _ => self.own_dictionary(),
+        };
+        let Some(dictionary) = dictionary else {
             let encoded = Recipe::call("pyarrow:Array.dictionary_encode", [plain_array(source)?]);
             return Some(Recipe::call("pyarrow:Array.cast", [encoded, data_type]));
         };

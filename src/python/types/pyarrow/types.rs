@@ -63,6 +63,9 @@ static ALIASES: [(&str, DataType); 30] = {
     ]
 };
 
+/// The tag of an enum of Polars 1, which takes the keys of its dictionary for positions among the categories.
+pub(super) const ENUM_BY_KEYS: &str = "_PL_ENUM_VALUES";
+
 pub(super) const TENSOR: &str = "arrow.fixed_shape_tensor";
 
 #[derive(Serialize, Deserialize)]
@@ -374,6 +377,10 @@ impl Types {
     }
 
     fn field(self, field: &Field) -> Option<Recipe> {
+        // Only the recipe of a whole column sets the keys of a dictionary.
+        if self.level > 0 && field.metadata().contains_key(ENUM_BY_KEYS) {
+            return None;
+        }
         let (name, nullable) = (
             field.name().as_str().into(),
             Recipe::Bool(field.is_nullable()),
