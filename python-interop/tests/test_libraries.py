@@ -21,7 +21,7 @@ import shapely
 import arrow_pickle as ap
 import library_cases as cases
 from library_cases import make
-from library_objects import assert_same, fixture
+from library_objects import assert_same, fixture, rows_of
 from object_files import pickles, strict_rows
 from unpacking import Raw, write_objects
 
@@ -50,13 +50,6 @@ def plain(value):
     if isinstance(value, datetime.datetime) and value.tzinfo:
         return ("aware", pd.Timestamp(value).tz_convert("UTC"))
     return None if pd.isna(value) else value
-
-
-def rows_of(frame):
-    if not frame.index.identical(pd.RangeIndex(len(frame))):
-        frame = frame.reset_index()
-    columns = {name: column.astype(object).tolist() for name, column in frame.items()}
-    return [{name: column[row] for name, column in columns.items()} for row in range(len(frame))]
 
 
 @pytest.mark.parametrize("case", cases.ALL)
@@ -181,12 +174,20 @@ def test_json_display_paths_and_sql(cli, tmp_path):
     path = write_objects(tmp_path / "in.parquet", obj=[{"df": FRAME}, {"df": FRAME.iloc[:0]}])
     rows = strict_rows(cli("cat", path, "--format", "jsonl").stdout)
     assert [row["obj"]["df"] for row in rows] == [rows_of(FRAME), []]
-    query = """select pickle_get_json(obj, 'df', 'a') as a, pickle_get_int(obj, 'df', 1, 'id') as id,
+    query = """select pickle_get_json(obj, 'df', 'a') as a,
+        pickle_get_int(obj, 'df', 1, 'id') as id,
         pickle_get_str(obj, 'df', 's', 0) as s, pickle_length(obj, 'df') as n,
         pickle_class(obj, 'df') as class, pickle_repr(obj, 'df') as shown from t"""
     full, empty = strict_rows(cli("sql", query, "--table", f"t={path}", "--format", "jsonl").stdout)
     shown = f"DataFrame({rows_of(FRAME)})"
-    assert full == {"a": [1, 2], "id": 8, "s": "x", "n": 2, "class": "pandas.DataFrame", "shown": shown}
+    assert full == {
+        "a": [1, 2],
+        "id": 8,
+        "s": "x",
+        "n": 2,
+        "class": "pandas.DataFrame",
+        "shown": shown,
+    }
     assert (empty["a"], empty["id"], empty["n"]) == ([], None, 0)
 
 
@@ -210,7 +211,9 @@ class Call:
 
 def test_objects_in_a_frame_load_safely_and_are_written_back(tmp_path):
     shared, trap = Payload(1), Call(open, (str(tmp_path / "made"), "w"))
-    loaded = ap.loads(pickle.dumps(pd.DataFrame({"o": [shared, shared, trap, FRAME]}, dtype=object)))
+    loaded = ap.loads(
+        pickle.dumps(pd.DataFrame({"o": [shared, shared, trap, FRAME]}, dtype=object))
+    )
     assert [type(cell) for cell in loaded["o"]] == [ap.Record] * 3 + [pd.DataFrame]
     assert loaded["o"][0] is loaded["o"][1] and not (tmp_path / "made").exists()
     cell = ap.from_objects([loaded.iloc[:2]], trusted=True).storage[0].as_py()
@@ -333,3 +336,59 @@ def test_a_plan_of_the_first_release_gives_the_columns_that_it_gave():
     table = pa.table({"obj": pickles([pickle.dumps(matrix)])})
     row = ap.unpack(table, plan=plan, on_report=lambda report: None)["obj"][0].as_py()
     assert row == plain(vars(matrix))
+
+
+def test_a_frame_in_a_pandas_cell_is_written_again_only_if_it_was_changed():
+    cell = pickle.dumps(FRAME, 2)
+    column = ap.PickledObjectType().wrap_array(pa.array([cell, cell], pa.large_binary()))
+    outer = pa.table({"obj": column}).to_pandas()
+    assert outer["obj"][0]["a"].sum() == 3 and "x" in str(outer["obj"][0])
+    outer["obj"][1].loc[7, "a"] = 5
+    written = pa.table(outer)["obj"].combine_chunks().view(pa.large_binary()).to_pylist()
+    assert written[0] == cell
+    assert_same(pickle.loads(written[1]), FRAME.assign(a=[5, 2]))
+
+
+def way_back(*values):
+    """The objects that `pack --restore` makes of their unpacked column, and the losses."""
+    reports = []
+    cells = pa.table({"obj": pickles([pickle.dumps(value, 5) for value in values])})
+    table = ap.unpack(cells, on_report=reports.append)
+    column = ap.pack(table, restore=True, trusted=True)["obj"].combine_chunks()
+    cells = column.view(pa.large_binary()).to_pylist()
+    return [pickle.loads(cell) for cell in cells], reports[0].losses
+
+
+@pytest.mark.parametrize("case", cases.ALL)
+def test_the_way_back_gives_an_equal_object(case):
+    value = make(case)
+    [found], losses = way_back(value)
+    if isinstance(value, pa.Scalar) and not value.is_valid:
+        assert found is None and losses
+    else:
+        assert_same(found, value)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "pd.DataFrame({'a': pd.array([2**60 + 1, None])}), pd.DataFrame({'a': [1, 2]})",
+        "pd.Series([1], ['x'], name='a'), pd.Series([2], ['y'], name='b')",
+        "pd.cut([1, 5], [0, 2, 9]), pd.cut([1, 5], [0, 3, 9])",
+        "pd.array([2**60 + 1, None]), pd.array([1, None], 'Int8')",
+        "pd.Index([1], name='a'), pd.RangeIndex(2)",
+        "pd.MultiIndex.from_tuples([(1, 'a')]), pd.MultiIndex.from_tuples([(np.int8(2), 'b')])",
+        "pa.array([1, None], 'int8'), pa.array([2])",
+        "pa.table({'a': ['x']}), pa.table({'a': ['y']}, metadata={'k': 'v'})",
+        "pl.DataFrame({'a': [1]}), pl.DataFrame({'a': [2]}, {'a': pl.Int8})",
+        "pl.Series('a', [1]), pl.Series('b', [2])",
+        "sp.csr_matrix([[0, 1]]), sp.lil_matrix([[2, 0]])",
+    ],
+)
+def test_rows_that_disagree_on_the_rest_keep_their_values(pair):
+    values = make(pair)
+    found, losses = way_back(*values)
+    assert losses
+    for one, value in zip(found, values, strict=True):
+        assert type(one).__module__.split(".")[0] == type(value).__module__.split(".")[0]
+        assert plain(unpacked(pickle.dumps(one))) == plain(unpacked(pickle.dumps(value)))
