@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import app_models as app
+import arrow_pickle as ap
 from unpacking import Raw, object_table, write_objects
 
 ROWS = 20_000
@@ -32,6 +34,17 @@ SURPRISES = {
     ),
     "more digits": (decimal.Decimal("1.5"), decimal.Decimal("100.125")),
     "always null before": ({"a": None}, {"a": "x"}),
+    "NaN among text": (["a"], [float("nan")]),
+    "number among NaNs": (float("nan"), 0.5),
+    "numpy scalar": ({"a": 0.5}, {"a": np.float64(0.5)}),
+    "int among numpy scalars": ({"a": np.int32(1)}, {"a": 1}),
+    "wider numpy scalar": ([np.float32(1)], [np.float64(1)]),
+    "longer tuple": ((0.5, 1.5), (0.5, 1.5, 2.5)),
+    "text in a tuple": ((0.5, 1.5), (0.5, "a")),
+    "longer array": (np.zeros(2, "f4"), np.zeros(3, "f4")),
+    "other class": (app.Plain(1), app.Other(2)),
+    "dict among instances": (app.Plain(1), {"k0": 2}),
+    "other enum member": (app.Plain(app.Color.RED), app.Plain(app.Color.GREEN)),
 }
 
 
@@ -57,8 +70,10 @@ def test_a_late_row_gives_the_plan_that_an_early_one_gives(cli, tmp_path, name, 
         table = pq.read_table(out)
         assert table["id"].to_pylist() == list(range(ROWS))
         cells = table["obj"].take([row, 1]).to_pylist()
-        found[row] = plan.read_text(), json.loads(report.read_text())["losses"], cells
+        found[row] = plan.read_text(), json.loads(report.read_text())["losses"], repr(cells)
     assert found[at] == found[0]
+    # This looks at every value, where `unpack` only counts those that it expects.
+    assert json.loads(found[at][0]) == json.loads(ap.infer_plan(source).to_json())
     assert not [path for path in tmp_path.iterdir() if path.name.startswith(".")]
 
 
