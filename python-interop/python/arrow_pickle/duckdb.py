@@ -52,7 +52,7 @@ def register(
 
     def add(name: str, accessor: str, parameters: list[str], returns: str) -> None:
         def of_a_path(cells: pa.ChunkedArray, paths: pa.ChunkedArray) -> pa.ChunkedArray:
-            return _native.access(accessor, cells.combine_chunks(), paths.combine_chunks(), job)
+            return _native.access(accessor, _as_one(cells), _as_one(paths), job)
 
         def of_a_cell(cells: pa.ChunkedArray) -> pa.ChunkedArray:
             return _native.access(accessor, cells, "", job)
@@ -68,6 +68,11 @@ def register(
         add(f"pickle_get_{accessor}", accessor, ["BLOB", "VARCHAR"], returns)
     for accessor, returns in _OF_A_CELL.items():
         add(f"pickle_{accessor}", accessor, ["BLOB"], returns)
+
+
+def _as_one(column: pa.ChunkedArray) -> pa.Array:
+    # `combine_chunks` copies even a single chunk.
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def read(
