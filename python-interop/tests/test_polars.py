@@ -40,6 +40,7 @@ QUERIES = {
     "nan and null": lambda rows: rows.filter(pl.col("weight") > 50, DAY != 1),
     "head, filter": lambda rows: rows.head(50).filter(DAY == 1),
     "filter, head": lambda rows: rows.filter(DAY == 1, SCORE > 6).head(5),
+    "top": lambda rows: rows.sort("id", descending=True).head(3),
     "mean": lambda rows: rows.filter(ID > ID.mean(), DAY == 1),
     "join": lambda rows: rows.select("id", SCORE).join(rows.filter(DAY == 2), "id").sort("id"),
 }

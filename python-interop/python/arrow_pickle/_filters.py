@@ -1,7 +1,7 @@
 """Row filters in pyarrow's forms. pyarrow evaluates them, so they mean what they mean there."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -9,7 +9,8 @@ import pyarrow as pa
 from ._errors import InvalidArgumentError
 
 Predicate: TypeAlias = tuple[Any, str, Any]
-Filters: TypeAlias = "pa.compute.Expression | Sequence[Predicate] | Sequence[Sequence[Predicate]]"
+# A `pyarrow.compute.Expression`, a list of predicates, or a list of such lists.
+Filters: TypeAlias = Any
 
 
 def alternatives(filters: Filters) -> list[list[Predicate]]:

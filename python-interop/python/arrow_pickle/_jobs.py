@@ -29,7 +29,7 @@ def read_table(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
-    filters: "Filters | None" = None,
+    filters: Filters = None,
     limit: int | None = None,
     skip_damaged_files: bool = False,
 ) -> pa.Table:
@@ -72,7 +72,7 @@ def read_batches(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
-    filters: "Filters | None" = None,
+    filters: Filters = None,
     limit: int | None = None,
     skip_damaged_files: bool = False,
 ) -> pa.RecordBatchReader:

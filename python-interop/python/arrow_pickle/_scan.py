@@ -41,7 +41,7 @@ class Scan:
         pickled: Names = (),
         unpack: bool = True,
         plan: Plan | None = None,
-        filters: "Filters | None" = None,
+        filters: Filters = None,
         limit: int | None = None,
         filesystem: Any = None,
         **options: Any,
@@ -135,7 +135,7 @@ def open_input(
     job: Job,
     unpack: bool,
     plan: Plan | None,
-    filters: "Filters | None",
+    filters: Filters,
     limit: int | None,
 ) -> "Scan | pa.RecordBatchReader":
     """A scan of a dataset, or the rows of a checkpoint."""
