@@ -10,6 +10,7 @@ import struct
 import subprocess
 import termios
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -68,6 +69,23 @@ def test_unpack_takes_a_limit(cli, tmp_path, limit, out):
     table = pq.read_table(tmp_path / out)
     assert table["obj"].to_pylist() == OBJECTS[:limit]
     assert table["id"].to_pylist() == list(range(120))[:limit]
+
+
+@pytest.mark.parametrize("name", [None, "step"])
+@pytest.mark.parametrize("files", [1, 2])
+def test_a_limit_keeps_pandas_row_labels(cli, tmp_path, name, files):
+    frame = pd.DataFrame({"a": range(8)}, index=pd.RangeIndex(10, 26, 2, name=name))
+    (tmp_path / "in").mkdir()
+    for number in range(files):
+        rows = frame.iloc[number * 8 // files : (number + 1) * 8 // files]
+        rows.to_parquet(tmp_path / "in" / f"{number}.parquet")
+    labels = list(frame.index[:6])
+    assert list(ap.read_table(tmp_path / "in", limit=6).to_pandas().index) == labels
+    cli("unpack", tmp_path / "in", tmp_path / "out.parquet", "-n", 6)
+    assert list(pd.read_parquet(tmp_path / "out.parquet").index) == labels
+    cli("unpack", tmp_path / "in", tmp_path / "out", "-n", 6)
+    parts = map(pd.read_parquet, sorted((tmp_path / "out").iterdir()))
+    assert list(pd.concat(parts).index) == labels
 
 
 def test_quiet_tells_only_of_lost_values(cli, tmp_path):

@@ -144,7 +144,13 @@ impl Mirror {
         }
         let shared = drop_stale_metadata(self.schema.project(&kept)?, &self.schema);
         let schema = match own {
-            Some(own) => self.with_own_metadata(&shared, &own.schema),
+            Some(own) => {
+                let mut schema = self.with_own_metadata(&shared, &own.schema);
+                if file.mask().is_none() {
+                    pandas::shorten_range(&mut schema, own.contents.rows, file.num_rows());
+                }
+                schema
+            }
             None => shared.clone(),
         };
         let (columns, encoded): (Vec<_>, Vec<_>) = columns.into_iter().unzip();

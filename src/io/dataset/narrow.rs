@@ -11,7 +11,7 @@ use arrow_select::concat::concat;
 
 use super::reader::from_path;
 use super::stored::GroupSize;
-use super::{Dataset, DatasetFile};
+use super::{Dataset, DatasetFile, pandas};
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
 use crate::io::ReadOptions;
@@ -48,7 +48,8 @@ impl Selection {
 }
 
 impl DatasetFile {
-    fn mask(&self) -> Option<&BooleanBuffer> {
+    /// `None` if the rows that are read are the first of the file.
+    pub(super) fn mask(&self) -> Option<&BooleanBuffer> {
         self.selection.as_ref()?.mask.as_ref()
     }
 
@@ -108,11 +109,14 @@ impl DatasetFile {
 impl Dataset {
     /// The first `rows` rows. Nothing after them is read.
     pub fn head(&self, mut rows: u64) -> Self {
-        self.narrowed(|file| {
+        let mut schema = Schema::clone(&self.0.schema);
+        pandas::shorten_range(&mut schema, self.num_rows(), rows);
+        let first = self.narrowed(|file| {
             let file = file.head(rows);
             rows -= file.num_rows();
             file
-        })
+        });
+        first.edited(|inner| inner.schema = schema.into())
     }
 
     /// The rows for which `keep` is true. It may be shorter than the dataset, and then leaves out

@@ -54,6 +54,17 @@ pub(super) fn range_column(file: &OpenFile, all: &Schema) -> Option<(String, Ran
     (indexes_of(all)? == json!([UNNAMED])).then(|| (UNNAMED.into(), range))
 }
 
+/// Makes a `RangeIndex` of `all` rows that of the `first` of them. pandas passes over a range of
+/// another length than its table.
+pub(super) fn shorten_range(schema: &mut Schema, all: u64, first: u64) -> Option<()> {
+    let mut metadata = metadata_of(schema).filter(|_| first < all)?;
+    let index = metadata.get_mut("index_columns")?.get_mut(0)?;
+    let Range { start, step, .. } = Range::of(index, all)?;
+    *index.get_mut("stop")? = json!(start + step * first as i64);
+    schema.metadata.insert(PANDAS, metadata.to_string());
+    Some(())
+}
+
 /// The index alone, which spares building the description of every column.
 fn indexes_of(schema: &Schema) -> Option<Value> {
     #[derive(Deserialize)]
