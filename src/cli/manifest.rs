@@ -47,6 +47,7 @@ pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
             "a manifest is of all files of one PATH; give a directory, or a glob in quotes",
         );
     }
+    args.input.rows.check_unused()?;
     let mut options = ManifestOptions::new()
         .with_pickled(&args.input.pickled)
         .with_stored_order(args.stored_order)

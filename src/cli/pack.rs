@@ -50,6 +50,7 @@ pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
     let Some(mut reader) = open_json(path, &options).map_err(|error| error.in_file(name))? else {
         return pack_native(&args, limits);
     };
+    args.input.rows.check_unused()?;
     if args.input.paths.len() > 1 {
         return report::refuse(
             "JSON Lines are read from one file; join them, as `cat` does, and pass -",

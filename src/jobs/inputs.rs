@@ -21,7 +21,7 @@ impl Input {
         options: &ReadOptions,
         policy: CellPolicy,
     ) -> Result<Self> {
-        let mut options = options.clone();
+        let mut options = options.clone().with_limits(policy.limits());
         let nested =
             (options.columns).take_if(|names| names.iter().any(|n| n.contains(['.', '['])));
         let input = match paths {

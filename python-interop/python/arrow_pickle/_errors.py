@@ -79,3 +79,10 @@ def warn_of_bad_cells(count: int, first: Error | None) -> None:
         warning = BadCellWarning(f"{cells} became null; the first: {first}")
         warning.count, warning.first = count, first
         warnings.warn(warning, stacklevel=4)
+
+
+def warn_of_passed_over(files: list[str]) -> None:
+    if files:
+        which = f"{files[0]!r} and {len(files) - 1} more are" if files[1:] else f"{files[0]!r} is"
+        advice = "name pickle files by their own path or a glob"
+        warnings.warn(f"{which} not read, as there are Parquet or Arrow files; {advice}", stacklevel=4)

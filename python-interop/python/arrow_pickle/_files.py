@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from . import _native
 from ._errors import InvalidArgumentError
-from ._options import Names, StrPath, names
+from ._options import Limits, Names, StrPath, names
 
 Paths: TypeAlias = StrPath | Sequence[StrPath]
 
@@ -110,6 +110,9 @@ class Reading:
     pickled: list[str]
     filesystem: FileSystem | None
     skip_damaged_files: bool = False
+    rows: str | None = None
+    file_column: str | None = None
+    limits: Limits | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,6 +136,11 @@ class Source:
             Reading(None if columns is None else names(columns), names(pickled), files, **reading),
         )
         return source if len(texts) == 1 else source.absolute()
+
+    def with_rows(self, rows: str | None, file_column: str | None, limits: Limits | None) -> "Source":
+        """The same files, with the options on the rows of pickle files."""
+        reading = dataclasses.replace(self.reading, rows=rows, file_column=file_column, limits=limits)
+        return dataclasses.replace(self, reading=reading)
 
     def absolute(self) -> "Source":
         """The same files, for a process whose working directory is another."""

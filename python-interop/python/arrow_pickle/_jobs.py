@@ -32,6 +32,8 @@ def read_table(
     filters: Filters = None,
     limit: int | None = None,
     skip_damaged_files: bool = False,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> pa.Table:
     """Reads a whole dataset, with its object columns unpacked, as `arrow-pickle unpack` does.
 
@@ -53,8 +55,12 @@ def read_table(
         filters: Read only the rows that pass these, given as for `pyarrow.parquet.read_table`.
         limit: Read only the first so many rows. Types are inferred from the rows that are read.
         skip_damaged_files: Leave out files that are empty or cut short, with a `LossWarning`.
+        rows: The path in a pickle's value that has the rows, such as `"data"`. With `""` each file
+            is one row.
+        file_column: The name of a column to add, with the path of each row's file.
     """
     source = Source.of(path, columns, pickled, filesystem, skip_damaged_files=skip_damaged_files)
+    source = source.with_rows(rows, file_column, limits)
     job = Job(on_error, limits, keep_pickles, threads, on_report)
     return _read(open_input(source, job, unpack, plan, filters, limit)).read_all()
 
@@ -75,9 +81,12 @@ def read_batches(
     filters: Filters = None,
     limit: int | None = None,
     skip_damaged_files: bool = False,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> pa.RecordBatchReader:
     """Streams what `read_table` would give, holding a few batches at a time."""
     source = Source.of(path, columns, pickled, filesystem, skip_damaged_files=skip_damaged_files)
+    source = source.with_rows(rows, file_column, limits)
     job = Job(on_error, limits, keep_pickles, threads, on_report, is_stream=True)
     return _read(open_input(source, job, unpack, plan, filters, limit))
 
@@ -94,11 +103,14 @@ def infer_plan(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> Plan:
     """The plan that holds every row of a dataset, a table or a column. See `read_table`."""
     job = Job(on_error, limits, threads=threads)
     if isinstance(data, str | os.PathLike | list | tuple):
-        return Source.of(data, None, pickled, filesystem).find().open(None).summarize(job).plan()
+        source = Source.of(data, None, pickled, filesystem).with_rows(rows, file_column, limits)
+        return source.find().open(None).summarize(job).plan()
     table = _table_of(data, is_pickled=True) if _is_column(data) else _rows_of(data)
     return _native.Summary.of(table, names(pickled), job).plan()
 
@@ -116,9 +128,12 @@ def inspect(
     limits: Limits | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    rows: str | None = None,
+    file_column: str | None = None,
 ) -> dict[str, Any]:
     """What `arrow-pickle inspect --json` tells of a dataset or a checkpoint."""
-    source, job = Source.of(path, None, pickled, filesystem), Job(on_error, limits, threads=threads)
+    source = Source.of(path, None, pickled, filesystem).with_rows(rows, file_column, limits)
+    job = Job(on_error, limits, threads=threads)
     return dict(json.loads(_native.inspect(source.paths, source.reading, job)))
 
 

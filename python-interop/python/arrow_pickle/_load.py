@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from . import _arrow, _native
 from ._errors import Error, InvalidArgumentError, warn_of_bad_cells
+from ._files import Source
 from ._options import Limits, OnError, StrPath, flag
 
 Classes: TypeAlias = Iterable[type] | Mapping[str, type]
@@ -129,14 +130,34 @@ def _load_nested(column: Any, name: str, on_error: OnError) -> list[Any]:
     return rows
 
 
+def load(
+    path: StrPath, *, classes: Classes = (), limits: Limits | None = None, filesystem: Any = None
+) -> Any:
+    """A safe `pickle.load`, `pd.read_pickle`, `np.load` and `joblib.load` in one. See `to_pylist`.
+
+    The format and the compression are told by content. An `.npz` file gives a dict, and a torch
+    checkpoint what `load_checkpoint` gives. Of several pickles end to end it gives the first, and warns.
+
+    Args:
+        path: A file or a URL.
+        classes: Your classes to rebuild, or a mapping from `"module.Name"` in the data to them.
+        limits: Bounds on what the file may cost.
+        filesystem: A pyarrow or fsspec file system in which to look `path` up.
+    """
+    source = Source.of(os.fspath(path), None, (), filesystem)
+    return _loader(classes, False, limits).file(source.paths[0], source.reading)
+
+
 def load_checkpoint(path: StrPath, *, classes: Classes = (), limits: Limits | None = None) -> Any:
     """Loads what `torch.save` wrote, safely and without torch. Tensors become numpy arrays.
 
     bfloat16 and float8, which numpy lacks, become float32 with the same values.
     """
-    return _loader(classes, False, limits).checkpoint(os.fspath(path))
+    source = Source.of(os.fspath(path), None, (), None)
+    return _loader(classes, False, limits).checkpoint(source.paths[0], source.reading)
 
 
 def load_tensors(path: StrPath, *, limits: Limits | None = None) -> dict[str, NDArray[np.generic]]:
     """Loads every tensor of a checkpoint, under the name that `state_dict()` would give it."""
-    return _loader((), False, limits).tensors(os.fspath(path))
+    source = Source.of(os.fspath(path), None, (), None)
+    return _loader((), False, limits).tensors(source.paths[0], source.reading)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from . import _arrow, _filters, _native
-from ._errors import Error, InvalidArgumentError, warn_of_losses
+from ._errors import Error, InvalidArgumentError, warn_of_losses, warn_of_passed_over
 from ._files import Paths, Source
 from ._filters import Filters
 from ._native import Plan
@@ -44,12 +44,15 @@ class Scan:
         filters: Filters = None,
         limit: int | None = None,
         filesystem: Any = None,
+        rows: str | None = None,
+        file_column: str | None = None,
         **options: Any,
     ) -> "Scan":
         """Takes the arguments of `read_batches`."""
         of_job = {field.name for field in dataclasses.fields(Job)} & options.keys()
         job = Job(**{name: options.pop(name) for name in of_job}, is_stream=True)
         source = Source.of(path, columns, pickled, filesystem, **options)
+        source = source.with_rows(rows, file_column, job.limits)
         scan = open_input(source, job, unpack, plan, filters, limit)
         if not isinstance(scan, Scan):
             raise InvalidArgumentError("a checkpoint cannot be scanned; use read_table")
@@ -155,6 +158,7 @@ def open_input(
                 "a checkpoint takes no plan, keep_pickles, columns, filters or limit"
             )
         return whole
+    warn_of_passed_over(whole.passed_over())
     if not unpack:
         # There will be no report to tell of them.
         files = whole.damaged_files()

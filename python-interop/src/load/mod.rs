@@ -12,7 +12,8 @@ mod walk;
 
 use std::path::PathBuf;
 
-use arrow_pickle::checkpoint::{Checkpoint, CheckpointOptions};
+use arrow_pickle::checkpoint::Checkpoint;
+use arrow_pickle::io::{PickleFile, ReadOptions};
 use arrow_pickle::pickle::Decoder;
 use arrow_pickle::{ErrorKind, Limits, OnError, PickledObjectArray};
 use pyo3::exceptions::{PyException, PyMemoryError};
@@ -22,6 +23,7 @@ use pyo3::types::{PyBytes, PyDict, PyList};
 use self::classes::Classes;
 use self::walk::Walker;
 use crate::arrow::ColumnStream;
+use crate::dataset::read_options;
 use crate::error::{Error, Result, exception};
 use crate::options;
 
@@ -104,9 +106,31 @@ impl Loader {
         Ok((objects, bad, first_bad))
     }
 
+    /// The first value of a file of any kind. `reading` is a `_files.Reading`.
+    fn file<'py>(&self, path: PathBuf, reading: &Object<'py>) -> Result<Object<'py>> {
+        let (py, options) = (reading.py(), self.options(reading)?);
+        if py.detach(|| Checkpoint::is_at(&path, &options))? {
+            return self.checkpoint(path, reading);
+        }
+        let loaded = py.detach(|| {
+            let file = PickleFile::open(&path, &options)?;
+            file.decode(|value, has_more| {
+                Python::attach(|py| {
+                    if has_more {
+                        values(py)?.call_method0("warn_of_trailing_bytes")?;
+                    }
+                    let loaded = Walker::new(py, &self.classes)?.load(value);
+                    let loaded = loaded.map_err(|error| place(py, error, |e| file.locate(e)));
+                    loaded.map(Bound::unbind)
+                })
+            })
+        });
+        Ok(loaded??.into_bound(py))
+    }
+
     /// The object that `torch.save` was given.
-    fn checkpoint<'py>(&self, py: Python<'py>, path: PathBuf) -> Result<Object<'py>> {
-        let checkpoint = self.open(py, path)?;
+    fn checkpoint<'py>(&self, path: PathBuf, reading: &Object<'py>) -> Result<Object<'py>> {
+        let (py, checkpoint) = (reading.py(), self.open(path, reading)?);
         // In the graph, a tensor whose storage is damaged would pass for an unknown object.
         let graph = py.detach(|| checkpoint.verify().and_then(|()| checkpoint.graph()))?;
         let loaded = Walker::new(py, &self.classes)?.load(graph.root());
@@ -114,8 +138,8 @@ impl Loader {
     }
 
     /// The tensors of a checkpoint by name.
-    fn tensors<'py>(&self, py: Python<'py>, path: PathBuf) -> Result<Bound<'py, PyDict>> {
-        let checkpoint = self.open(py, path)?;
+    fn tensors<'py>(&self, path: PathBuf, reading: &Object<'py>) -> Result<Bound<'py, PyDict>> {
+        let (py, checkpoint) = (reading.py(), self.open(path, reading)?);
         let graph = py.detach(|| checkpoint.graph())?;
         let mut budget = arrow_pickle::Budget::of(graph.root());
         let mut walker = Walker::new(py, &self.classes)?;
@@ -138,8 +162,13 @@ impl Loader {
         Decoder::new().with_limits(self.limits)
     }
 
-    fn open(&self, py: Python<'_>, path: PathBuf) -> Result<Checkpoint> {
-        Ok(py.detach(|| CheckpointOptions::new().with_limits(self.limits).open(path))?)
+    fn options(&self, reading: &Object<'_>) -> Result<ReadOptions> {
+        Ok(read_options(reading)?.with_limits(self.limits))
+    }
+
+    fn open(&self, path: PathBuf, reading: &Object<'_>) -> Result<Checkpoint> {
+        let options = self.options(reading)?;
+        Ok((reading.py()).detach(|| Checkpoint::fetch(path, &options))?)
     }
 
     fn cell<'py>(
