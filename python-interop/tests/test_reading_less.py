@@ -253,3 +253,13 @@ def test_unpack_takes_a_delta_table(tmp_path):
     deltalake.DeltaTable(tmp_path).delete("id = 1")
     table = ap.unpack(deltalake.DeltaTable(tmp_path).to_pyarrow_dataset(), pickled=["obj"])
     assert table["obj"].to_pylist() == [expected_rows()[n]["obj"] for n in (0, 2, 3)]
+
+
+def test_pickle_files_are_narrowed_too(tmp_path):
+    for part in range(3):
+        values = [events.event(n) for n in range(part * 10, part * 10 + 10)]
+        (tmp_path / f"{part}.pkl").write_bytes(pickle.dumps(values))
+    filters = [("file", "!=", str(tmp_path / "0.pkl")), ("obj.label", "=", "cat")]
+    options = {"columns": ["obj.score"], "filters": filters, "limit": 4, "file_column": "file"}
+    scores = [events.event(n).score for n in (12, 15, 18, 21)]
+    assert ap.read_table(tmp_path, **options).to_pydict() == {"obj.score": scores}
