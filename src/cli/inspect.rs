@@ -2,7 +2,7 @@
 
 use std::io::{Write, stdout};
 
-use super::args::{Errors, Source, Threads};
+use super::args::{Errors, Inference, Source, Threads};
 use super::report::{self, Outcome};
 use crate::Limits;
 use crate::io::Input;
@@ -15,6 +15,8 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    inference: Inference,
+    #[command(flatten)]
     threads: Threads,
     #[command(flatten)]
     errors: Errors,
@@ -22,7 +24,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, limits: Limits) -> Outcome {
     let input = args.input.open(None, args.errors.policy(limits))?;
-    let options = args.threads.unpacking(limits, &args.errors);
+    let options = args
+        .inference
+        .apply(args.threads.unpacking(limits, &args.errors))?;
     let inspection = input.inspect(&options, report::progress(input.num_rows()))?;
     let text = match &input {
         _ if args.json => inspection.to_json(),

@@ -26,6 +26,7 @@ mod json_rows;
 mod lines;
 mod map;
 mod packer;
+mod restore;
 mod shape;
 mod temporal;
 
@@ -33,3 +34,4 @@ pub(crate) use encode::{Context, Values};
 pub use json_reader::{JsonOptions, JsonReader};
 pub(crate) use packer::Rows;
 pub use packer::{PackReader, Packer, pack, packed_schema};
+pub use restore::Restorer;

@@ -36,7 +36,6 @@ pub(crate) fn npy_array(
 }
 
 /// A numpy scalar, from a tensor without axes.
-#[cfg(feature = "pickle-files")]
 pub(crate) fn scalar(writer: &mut Writer<'_>, tensor: &Tensor<'_>) -> Result<()> {
     writer.begin_call("numpy.core.multiarray", "scalar", 2);
     dtype(writer, tensor.dtype(), ByteOrder::Little)?;
@@ -140,7 +139,7 @@ fn end_array(writer: &mut Writer<'_>) {
     writer.op(op::BUILD);
 }
 
-fn shape(writer: &mut Writer<'_>, lengths: &[usize]) {
+pub(super) fn shape(writer: &mut Writer<'_>, lengths: &[usize]) {
     writer.begin_tuple(lengths.len());
     lengths.iter().for_each(|&len| writer.i128(len as i128));
     writer.end_tuple(lengths.len());

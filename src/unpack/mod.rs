@@ -23,19 +23,25 @@
 
 pub(crate) mod accessor;
 mod block;
+mod classes;
+mod descriptions;
 mod extract;
 mod fields;
 mod fill;
 pub(crate) mod infer;
 pub(crate) mod item;
+pub(crate) mod kind;
 mod lookup;
 mod loss;
 #[cfg(feature = "parquet")]
 pub(crate) mod nested_columns;
+mod opaque;
 mod options;
 mod path;
 mod path_check;
-mod plan;
+mod plain;
+pub(crate) mod plan;
+pub(crate) mod provenance;
 mod ray_tensors;
 mod reader;
 pub(crate) mod report;
@@ -43,6 +49,7 @@ mod tree;
 pub(crate) mod types;
 pub(crate) mod unpacker;
 
+pub use crate::column::nested::PLAN_KEY;
 #[cfg(all(feature = "checkpoint", feature = "parquet"))]
 pub use crate::jobs::inspect::inspect_checkpoint;
 #[cfg(feature = "parquet")]
@@ -53,12 +60,13 @@ pub use crate::jobs::{
     unpack::{read_dataset, read_with_reports, unpack_dataset},
 };
 pub use accessor::Accessor;
+pub use classes::Classes;
 pub use extract::Extractor;
-pub use fields::{CLASS_KEY, KEY_KEY, VALUES_KEY};
+pub use fields::{CLASS_KEY, KEY_KEY, KINDS_KEY, VALUES_KEY};
 pub use infer::Summary;
 
 pub use loss::LossKind;
-pub use options::Options;
+pub use options::{Images, Mixed, Options};
 pub use path::ValuePath;
 pub use path_check::PathCheck;
 pub use plan::Plan;

@@ -11,6 +11,8 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, FieldRef, Schema};
 
 use super::item::Part;
+use super::plan::ColumnPlan;
+use super::provenance::{ITEM, Null, Provenance, VALUE};
 use super::types::Type;
 use super::{Extractor, Options, Plan, ValuePath};
 use crate::column::nested::batch_of;
@@ -114,9 +116,18 @@ impl NestedColumns {
                     continue;
                 };
                 let path = [std::slice::from_ref(column.field.name()), below].concat();
-                let part = (plan.target(whole)).and_then(|whole| type_at(whole, &column.path));
-                if let (None, Some(part)) = (plan.target(&path), part) {
-                    added.push((path, part.clone()));
+                let part = plan
+                    .column(whole)
+                    .and_then(|whole| type_at(whole, &column.path));
+                if let (None, Some((target, python))) = (plan.target(&path), part) {
+                    let mut python = python.clone();
+                    // A row that lacks the path has a null cell.
+                    python.null = Null::default();
+                    added.push(ColumnPlan {
+                        column: path,
+                        target: target.clone(),
+                        python,
+                    });
                 }
             }
         }
@@ -202,18 +213,21 @@ impl NestedColumns {
 }
 
 /// The type that the part at `path` has within `whole`.
-fn type_at<'a>(whole: &'a Type, path: &ValuePath) -> Option<&'a Type> {
-    path.keys()
-        .try_fold(whole, |outer, key| match (outer, key) {
-            (Type::Struct(record), Some(key)) => record.fields.get(key),
-            (Type::Map { value, .. }, _) => Some(&**value),
+fn type_at<'a>(whole: &'a ColumnPlan, path: &ValuePath) -> Option<(&'a Type, &'a Provenance)> {
+    path.keys().try_fold(
+        (&whole.target, &whole.python),
+        |(outer, python), key| match (outer, key) {
+            (Type::Struct(record), Some(key)) => Some((record.fields.get(key)?, python.part(key))),
+            (Type::Map { value, .. } | Type::Pairs { value, .. }, _)
+            | (Type::Object { value, .. }, Some(VALUE)) => Some((&**value, python.part(VALUE))),
             (Type::List(item) | Type::Array(item) | Type::FixedSizeList { item, .. }, None) => {
-                Some(&**item)
+                Some((&**item, python.part(ITEM)))
             }
             (Type::Tuple(items), None) if items.iter().all(|item| *item == items[0]) => {
-                items.first()
+                Some((items.first()?, python.part("0")))
             }
-            (Type::Json | Type::Pickle, _) => Some(outer),
+            (Type::Json | Type::Pickle, _) => Some((outer, Provenance::NOTHING)),
             _ => None,
-        })
+        },
+    )
 }

@@ -185,7 +185,7 @@ fn many_or_sparse_keys_make_a_map() {
     assert!(is_struct(inferred((0..256).map(|key| dict([key], mixed)))));
     assert_eq!(
         inferred((0..257).map(|key| dict([key], mixed))),
-        "map<utf8, json>"
+        "map<utf8, kinds<str: utf8, int: int64>>"
     );
 }
 

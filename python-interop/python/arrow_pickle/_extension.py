@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from . import _arrow, _load, _ray_interop
+from ._classes import Classes
 from ._dump import dump_all
-from ._load import Classes
 from ._options import Limits, Names, OnError
 
 
