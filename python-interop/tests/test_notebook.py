@@ -97,7 +97,7 @@ class Page(html.parser.HTMLParser):
 
 def test_a_plan_and_a_report_escape_their_names():
     name, reports = "<img src=x onerror=alert(1)>", []
-    column = ap.from_objects([{name: 1, "user": events.User("ann", ["a"])}, {name: "mixed"}])
+    column = ap.from_objects([{name: 1, "user": events.User("ann", ["a"])}, {name: 0.5}])
     table = pa.table({"</td><script>": column})
     ap.unpack(table, on_report=reports.append)
     plan, report = Page(ap.infer_plan(table)._repr_html_()), Page(reports[0]._repr_html_())
