@@ -115,8 +115,8 @@ impl Dataset {
     }
 
     fn with_nested(&self, names: Vec<String>, job: &Bound<'_, PyAny>) -> Result<Self> {
-        let (py, policy) = (job.py(), options::policy(job)?);
-        Ok(Self(py.detach(|| self.0.with_nested(&names, policy))?))
+        let (py, job) = (job.py(), options::job(job)?);
+        Ok(Self(py.detach(|| self.0.with_nested(&names, &job))?))
     }
 
     /// `plan` with the nested columns, and if it `keeps_others` with all that it lacks as pickles.
@@ -223,9 +223,9 @@ pub(crate) fn unpacked_schema<'py>(
 }
 
 /// What `paths` hold. Several are always one dataset.
-fn input(paths: Vec<PathBuf>, reading: &Bound<'_, PyAny>, policy: CellPolicy) -> Result<Input> {
+fn input(paths: Vec<PathBuf>, reading: &Bound<'_, PyAny>, job: &unpack::Options) -> Result<Input> {
     let (py, options) = (reading.py(), read_options(reading)?);
-    Ok(py.detach(|| Input::open_all(&paths, &options, policy))?)
+    Ok(py.detach(|| Input::open_all(&paths, &options, job))?)
 }
 
 /// The `Dataset` at `paths`, or a reader with a row for each tensor of a checkpoint.
@@ -236,7 +236,7 @@ pub(crate) fn open_input<'py>(
     job: &Bound<'py, PyAny>,
 ) -> Result<Bound<'py, PyAny>> {
     let (py, policy) = (job.py(), options::policy(job)?);
-    let checkpoint = match input(paths, reading, policy)? {
+    let checkpoint = match input(paths, reading, &options::job(job)?)? {
         Input::Dataset(dataset) => return Ok(Bound::new(py, Dataset(dataset))?.into_any()),
         Input::Checkpoint(checkpoint) => checkpoint,
         _ => return Err(raise(ErrorKind::InvalidArgument, "expected a checkpoint")),
@@ -256,7 +256,7 @@ pub(crate) fn inspect(
     reading: &Bound<'_, PyAny>,
     job: &Bound<'_, PyAny>,
 ) -> Result<String> {
-    let input = input(paths, reading, options::policy(job)?)?;
+    let input = input(paths, reading, &options::job(job)?)?;
     let options = options::job(job)?;
     Ok(interruptibly(job.py(), |progress| input.inspect(&options, progress))?.to_json())
 }

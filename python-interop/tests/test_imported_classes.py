@@ -135,3 +135,9 @@ def test_internals_are_named_as_opaque(cli, tmp_path):
     inspected = json.loads(cli("inspect", source, "--json").stdout)
     assert inspected["object_columns"][0]["opaque"] == expected
     assert "opaque" in cli("inspect", source).stdout
+
+
+def test_paths_take_the_names_of_classes(tmp_path):
+    path = write_objects(tmp_path / "in.parquet", o=[app.Plain(app.Box(1, 2.5), app.Color.GREEN)])
+    table = ap.read_table(path, columns=["o.k0.k1", "o.k1.name"], classes=[app.Box, app.Color])
+    assert table.to_pylist() == [{"o.k0.k1": 2.5, "o.k1.name": "GREEN"}]

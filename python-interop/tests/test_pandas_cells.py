@@ -59,7 +59,7 @@ def test_moved_cells_stay_byte_for_byte(name, is_read):
     frame = frame_of(CELLS)
     if is_read:
         assert frame["obj"].tolist()[0].template == "a"
-        assert "Record" in str(frame)
+        assert "(template=" in str(frame)
     plain = pd.DataFrame({"n": range(len(CELLS)), "obj": pd.Series(CELLS, dtype=object)})
     wanted = [cell if isinstance(cell, bytes) else None for cell in MOVES[name](plain)["obj"]]
     assert cells_of(MOVES[name](frame)) == wanted

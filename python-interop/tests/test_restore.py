@@ -217,6 +217,32 @@ def test_neither_an_edited_plan_nor_an_edited_class_column_names_code_unasked():
         ap.pack(pa.array(["1"]), plan=plan)
 
 
+def test_the_names_that_the_error_lists_let_a_frame_pass():
+    rows = [pd.DataFrame({"c": pd.Categorical(["a"])}, index=pd.date_range("2020", periods=1))]
+    table, _ = unpacked(rows)
+    with pytest.raises(ap.UnsupportedError) as refused:
+        ap.pack(table, restore=True)
+    names = re.findall(r"--allow (\S+)", str(refused.value))
+    assert_same(loads(ap.pack(table, restore=True, allow=names)["obj"]), rows)
+    with pytest.raises(ap.UnsupportedError, match="--allow pandas.DataFrame.set_axis"):
+        ap.pack(table, restore=True, allow=[name for name in names if "set_axis" not in name])
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [({"a": 1.5}, "needs an int"), ({"a": None}, "needs an int"), ({"a": 1, "z": 2}, 'field "z"')],
+)
+def test_an_edit_that_a_frame_cannot_hold_is_an_error(row, cause):
+    plan = ap.infer_plan(object_table(obj=[pd.DataFrame({"a": [1]})]))
+    with pytest.raises(ap.MismatchError, match=cause):
+        ap.pack(pa.table({"obj": [[row]]}), plan=plan, trusted=True)
+
+
+def test_names_that_differ_by_row_are_a_lost_value():
+    with pytest.warns(ap.LossWarning, match="extra attributes"):
+        ap.unpack(object_table(obj=[pd.Series([1], name=name) for name in "ab"]))
+
+
 def test_embedded_classes_come_back_by_name(monkeypatch):
     rows = [MAIN.Detection("cat", 0.5, MAIN.Point(1, 2), MAIN.Color.RED, None)]
     table = ap.unpack(object_table(obj=rows))

@@ -12,7 +12,7 @@ use super::reach::Reachable;
 use super::report::{Tally, Verdict};
 use crate::error::Result;
 use crate::limits::Budget;
-use crate::pickle::{Global, Graph, Id, Kind, Object};
+use crate::pickle::{Global, Graph, Id, Kind, Object, Value};
 use crate::python::class::{Name, as_getattr};
 use crate::python::torch_storage::StorageId;
 
@@ -127,8 +127,13 @@ impl Judge<'_> {
         if passes {
             return Ok(());
         }
-        let name = self.spell(as_getattr(callable).and_then(|_| Name::of(callable)))?;
+        let function = function_of_partial(callable);
+        let attribute = as_getattr(callable).and_then(|_| Name::of(callable));
+        let name = self.spell(attribute.or(function.map(Name::from)))?;
+        // A form says nothing of the arguments that a partial adds.
+        let is_covered = |function| allowlist::form(function).is_none() && self.trusted.covers(function);
         let verdict = match &name {
+            _ if function.is_some_and(is_covered) => Verdict::Allowed,
             Some(name) if self.trusted.names(name) => Verdict::Allowed,
             _ => Verdict::ComputedCall,
         };
@@ -183,4 +188,18 @@ pub(super) fn storage_ids(graph: &Graph<'_>) -> usize {
         .persistent_ids()
         .filter(|&id| StorageId::of(id).is_some());
     HashSet::from_iter(storages.map(|id| id.id())).len()
+}
+
+/// The imported function of a `functools.partial`, if that has no other at any time.
+fn function_of_partial(value: Value<'_>) -> Option<Global<'_>> {
+    let partial = value.as_object()?;
+    let function = partial.args().get(0)?.as_global()?;
+    let keeps_it = |(setter, state): (Value<'_>, Value<'_>)| {
+        let given = state.as_tuple().and_then(|state| state.get(0)?.as_global());
+        setter.is_none() && given.is_some_and(|given| given.parts() == function.parts())
+    };
+    let is_partial = partial.callable().as_global()?.parts() == ("functools", "partial");
+    // Python writes one state, and each more would be read again at every call.
+    let states = partial.states();
+    (is_partial && states.len() <= 1 && states.iter().all(keeps_it)).then_some(function)
 }

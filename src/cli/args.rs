@@ -116,11 +116,16 @@ impl Source {
 
     /// Opens the input, and says so if a column seems to want `--pickled`.
     pub(crate) fn open(&self, columns: Option<&[String]>, policy: CellPolicy) -> Result<Input> {
+        self.open_for(columns, &Options::new().with_policy(policy))
+    }
+
+    /// As [`open`](Self::open), for a job that may have names for the paths in `columns`.
+    pub(crate) fn open_for(&self, columns: Option<&[String]>, job: &Options) -> Result<Input> {
         let options = match columns {
             Some(columns) => self.options().with_columns(columns),
             None => self.options(),
         };
-        let input = Input::open_all(&self.paths, &options, policy)?;
+        let input = Input::open_all(&self.paths, &options, job)?;
         if let Input::Dataset(dataset) = &input {
             for error in dataset.damaged_files() {
                 note(format_args!("warning: left out {error}"));

@@ -8,7 +8,7 @@ use crate::Limits;
 use crate::checkpoint::TensorReader;
 use crate::io::{Input, ReadOptions, Reader, Staging};
 use crate::jobs::tensors::unpack_tensors;
-use crate::unpack::{Plan, summarize_dataset, unpack_dataset};
+use crate::unpack::{Options, Plan, summarize_dataset, unpack_dataset};
 use crate::{Error, Result, holds_objects};
 
 #[derive(Debug, clap::Args)]
@@ -81,7 +81,7 @@ pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
         .with_plain(args.plain)
         .with_keep_pickles(args.keep_pickles)
         .with_strict(args.strict);
-    let input = open(&args, limits)?;
+    let input = open(&args, &options)?;
     let has_plan = args.plan.is_some() || args.extend_plan.is_some() || args.save_plan.is_some();
     let writing = match &input {
         Input::Dataset(dataset) => args.output.options().with_input_dataset(dataset),
@@ -142,7 +142,7 @@ pub(crate) fn run(mut args: Args, limits: Limits) -> Outcome {
 }
 
 /// The rows and the columns that the arguments choose.
-fn open(args: &Args, limits: Limits) -> Result<Input> {
+fn open(args: &Args, options: &Options) -> Result<Input> {
     if args.output.named.is_none() && are_shards(args.input.path(), &args.output.out) {
         return Err(Error::invalid_argument(
             "the output has the same object columns as the input beside it, and may be one more \
@@ -150,8 +150,7 @@ fn open(args: &Args, limits: Limits) -> Result<Input> {
         )
         .in_file(&args.output.out));
     }
-    let policy = args.errors.policy(limits);
-    let input = args.input.open(args.columns.as_deref(), policy)?;
+    let input = args.input.open_for(args.columns.as_deref(), options)?;
     Ok(match args.limit {
         Some(rows) => Input::Dataset(input.into_dataset()?.head(rows)),
         None => input,

@@ -315,6 +315,8 @@ impl<'g> GivenState<'g> {
     fn of(state: Value<'g>, instance: &Instance<'g>) -> Option<Self> {
         Some(match state.kind() {
             _ if instance.state().is_some() => Self::Unnamed,
+            // Without attributes no state is written, and `__setstate__` would not be called.
+            Kind::Dict(dict) if dict.is_empty() => return None,
             Kind::Dict(dict) => match Model::of(dict) {
                 Some(_) if instance.get(super::pydantic::EXTRA).is_some() => return None,
                 Some(model) => Self::Model(model),

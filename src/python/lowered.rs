@@ -48,6 +48,7 @@ struct Made {
     recipes: Recipes,
     /// The keys of each row, if the value is a table.
     columns: Vec<String>,
+    has_label: bool,
     /// Each of those as a list, once a path has asked for it.
     lists: Box<[OnceLock<Option<DerivedGraph>>]>,
 }
@@ -112,6 +113,11 @@ impl<'g> Lowered<'g> {
         self.made.map_or(&[], |made| &made.columns)
     }
 
+    /// Whether the exact recipe has a value of the user's that the data lacks, such as a Series' name.
+    pub(crate) fn has_label(&self) -> bool {
+        self.made.is_some_and(|made| made.has_label)
+    }
+
     /// The list of what each row of a table has under `name`. It is no larger than the table, which has been paid for.
     pub(crate) fn column(&self, name: &str) -> Option<Value<'g>> {
         let position = self.columns().iter().position(|column| column == name)?;
@@ -160,10 +166,10 @@ fn make(
     let graph = object.graph();
     let mut meter = Meter::new(graph.allowance());
     let spent_before = meter.budget.spent();
-    let mut columns = Vec::new();
+    let (mut columns, mut has_label) = (Vec::new(), false);
     let made = derive(graph, &mut meter, |out| {
         let recipes = lower(out).filter(|_| out.memo.is_apart_from(object))?;
-        columns = std::mem::take(&mut out.columns);
+        (columns, has_label) = (std::mem::take(&mut out.columns), out.has_label);
         Some(recipes)
     });
     graph.spend_allowance(meter.budget.spent() - spent_before);
@@ -174,6 +180,7 @@ fn make(
             recipes,
             lists: columns.iter().map(|_| OnceLock::new()).collect(),
             columns,
+            has_label,
         })),
         None => Outcome::Declined,
     }
@@ -194,6 +201,7 @@ pub(super) fn derive<T>(
             parent,
             scalars: Scalars::default(),
             columns: Vec::new(),
+            has_label: false,
             memo: Memo::default(),
             paid: 0,
             values: 0,
@@ -248,6 +256,8 @@ pub(crate) struct Lowering<'a, 'w> {
     scalars: Scalars,
     /// The keys of each row, for the recogniser of a table to set.
     pub(super) columns: Vec<String>,
+    /// For a recogniser to set, as [`Lowered::has_label`] says.
+    pub(super) has_label: bool,
     memo: Memo,
     /// How much of the pickle has been paid for.
     paid: usize,

@@ -30,7 +30,8 @@ pub enum LossKind {
     WallClock,
     /// An empty array is an empty list, which does not tell the lengths of the later axes.
     Shape,
-    /// An image's `info`, or the attributes of an `OrderedDict` or a torch tensor, are gone.
+    /// An image's `info`, the attributes of an `OrderedDict` or a torch tensor, a Series' name or a
+    /// geometry's SRID are gone.
     Extras,
     /// The value is JSON text, which does not keep Python's types.
     Json,

@@ -19,7 +19,7 @@ use crate::column::nested::batch_of;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pickle::Value;
 use crate::{
-    Cell, CellPolicy, CellReader, OnError, PickledObjectArray, PickledObjectBuilder,
+    Cell, CellReader, OnError, PickledObjectArray, PickledObjectBuilder,
     PickledObjectType,
 };
 
@@ -99,7 +99,7 @@ impl NestedColumn {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NestedColumns {
     pub(crate) columns: Vec<NestedColumn>,
-    pub(crate) policy: CellPolicy,
+    pub(crate) options: Options,
 }
 
 impl NestedColumns {
@@ -159,11 +159,11 @@ impl NestedColumns {
         paths: &[&ValuePath],
     ) -> Result<Vec<PickledObjectBuilder>> {
         let mut parts = Vec::from_iter(paths.iter().map(|_| PickledObjectBuilder::new()));
-        let mut reader = CellReader::new(self.policy);
+        let mut reader = CellReader::new(self.options.policy);
         for (row, cell) in cells.iter().enumerate() {
             let append = |value: Value<'_>| {
                 for (path, part) in paths.iter().zip(&mut parts) {
-                    let found = path.follow(value, |found| match found {
+                    let found = path.follow_named(value, Some(&self.options.classes), |found| match found {
                         Part::Value(value) => Some(value),
                         _ => None,
                     });
@@ -200,7 +200,7 @@ impl NestedColumns {
         path: &ValuePath,
         out: &mut PickledObjectBuilder,
     ) -> Result<()> {
-        let options = Options::new().with_policy(self.policy.with_on_error(OnError::Fail));
+        let options = self.options.clone().with_policy(self.options.policy.with_on_error(OnError::Fail));
         let mut extractor =
             Extractor::try_new(path.clone(), PickledObjectType::field(""), &options)?;
         let part = PickledObjectArray::try_from_storage(&extractor.extract(cell)?)?;

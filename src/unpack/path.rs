@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::block::Block;
+use super::classes::{Classes, member_value};
 use super::item::{AnyText, Item, Part};
 use super::lookup::{get_by_int, get_by_str};
 use crate::error::{Error, Result, key_step};
@@ -83,11 +84,22 @@ impl ValuePath {
         value: Value<'g>,
         found: impl FnOnce(Part<'_, 'g>) -> T,
     ) -> Option<T> {
+        self.follow_named(value, None, found)
+    }
+
+    /// As [`follow`](Self::follow), where a step may be a name that only `classes` have.
+    #[inline(always)]
+    pub(crate) fn follow_named<'g, T>(
+        &self,
+        value: Value<'g>,
+        classes: Option<&Classes>,
+        found: impl FnOnce(Part<'_, 'g>) -> T,
+    ) -> Option<T> {
         if self.0.is_empty() {
             return Some(found(Part::Value(value)));
         }
         let mut found = Some(found);
-        follow(&self.0, value, &mut |part| {
+        follow(&self.0, value, classes, &mut |part| {
             found.take().map(|found| found(part))
         })
     }
@@ -124,7 +136,7 @@ impl ValuePath {
 type Found<'a, 'g, T> = &'a mut dyn FnMut(Part<'_, 'g>) -> Option<T>;
 
 /// Loops while the parts are values of the graph, so that a long path takes no stack.
-fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, found: Found<'_, 'g, T>) -> Option<T> {
+fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, classes: Option<&Classes>, found: Found<'_, 'g, T>) -> Option<T> {
     while let [step, rest @ ..] = steps {
         let data = value.data();
         value = match (&data, step) {
@@ -153,10 +165,23 @@ fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, found: Found<'_, 'g, 
             {
                 argument
             }
+            (Data::Record(instance), Step::Key(key))
+                if key == "name"
+                    && rest.is_empty()
+                    && let Some(argument) = instance.only_arg()
+                    && let Some(members) = classes?.members(&instance.class().to_string()) =>
+            {
+                let name = members.label(&member_value(argument)?)?;
+                return found(Part::Item(Item::Text(AnyText::Plain(&name))));
+            }
             (Data::Record(instance), _) if let Some((_, values)) = instance.unnamed_values() => {
-                // The field of its column is named for its position.
+                let named = |key| {
+                    let names = classes?.fields(instance.class(), values.len())?;
+                    names.iter().position(|name| name == key)
+                };
                 match step {
-                    Step::Key(key) => values.get(key.parse().ok()?)?,
+                    // Without names, the field of its column is named for its position.
+                    Step::Key(key) => values.get(named(key).or_else(|| key.parse().ok())?)?,
                     Step::Index(_) => element(values, step)?,
                 }
             }

@@ -1,9 +1,10 @@
 //! Tells a path that some rows lack from one that is misspelt.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::item::{Item, Part};
-use super::{Options, ValuePath};
+use super::{Classes, Options, ValuePath};
 use crate::error::{Error, Printable, Result};
 use crate::pickle::Value;
 use crate::python::Data;
@@ -39,6 +40,7 @@ const NEAR: f64 = 0.7;
 pub struct PathCheck {
     path: ValuePath,
     reader: CellReader,
+    classes: Arc<Classes>,
     /// The most steps of the path that any cell has. `None` until a cell has been decoded.
     reached: Option<usize>,
     /// The keys and attributes of the values that those steps lead to.
@@ -51,6 +53,7 @@ impl PathCheck {
         Self {
             path,
             reader: options.tolerant_reader(),
+            classes: options.classes.clone(),
             reached: None,
             names: BTreeSet::new(),
         }
@@ -64,12 +67,13 @@ impl PathCheck {
                 return;
             }
             let look = |value: Value<'_>| {
-                if let Some(reached) = steps_in(value, &self.path, self.reached.unwrap_or(0)) {
+                let fewest = self.reached.unwrap_or(0);
+ if let Some(reached) = steps_in(value, &self.path, &self.classes, fewest) {
                     if self.reached.replace(reached) != Some(reached) {
                         self.names.clear();
                     }
                     let note = |part: Part<'_, '_>| note_names(part, &mut self.names);
-                    self.path.first(reached).follow(value, note);
+                    self.path.first(reached).follow_named(value, Some(&self.classes), note);
                 }
                 Ok(())
             };
@@ -119,8 +123,8 @@ impl PathCheck {
 }
 
 /// The most steps of `path` that `value` has, unless that is under `fewest`.
-fn steps_in(value: Value<'_>, path: &ValuePath, fewest: usize) -> Option<usize> {
-    let has = |steps: &usize| path.first(*steps).follow(value, |_| ()).is_some();
+fn steps_in(value: Value<'_>, path: &ValuePath, classes: &Classes, fewest: usize) -> Option<usize> {
+    let has = |steps: &usize| path.first(*steps).follow_named(value, Some(classes), |_| ()).is_some();
     (fewest..=path.keys().count()).rfind(has)
 }
 
@@ -144,9 +148,12 @@ fn each_name(item: Item<'_, '_>, note: &mut dyn FnMut(&str)) {
             let keys = mapping.entries().iter();
             keys.filter_map(|(key, _)| key.as_str()).for_each(note);
         }
+        Item::Instance(instance) if let Some((_, values)) = instance.unnamed_values() => {
+            (0..values.len().min(MOST_NAMES)).for_each(|index| note(&index.to_string()));
+            instance.only_arg().iter().for_each(|_| note("value"));
+        }
         Item::Instance(instance) => {
             instance.fields().for_each(|(name, _)| note(name));
-            instance.only_arg().iter().for_each(|_| note("value"));
             let entries = instance.items().and_then(|items| items.as_dict());
             let keys = entries.into_iter().flatten();
             keys.filter_map(|(key, _)| key.as_str()).for_each(note);

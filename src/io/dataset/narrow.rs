@@ -18,7 +18,7 @@ use crate::io::ReadOptions;
 use crate::io::fields::ColumnKey;
 use crate::unpack::nested_columns::NestedColumn;
 use crate::unpack::{Options, PathCheck, Plan};
-use crate::{CellPolicy, PickledObjectArray};
+use crate::PickledObjectArray;
 
 /// The rows of a file that are read, if those are not all.
 #[derive(Clone, Debug)]
@@ -204,16 +204,15 @@ impl Dataset {
 
     /// Adds a column for each of `names` that is a [path](crate::unpack::ValuePath) into another,
     /// such as `det.label`. A part of an object column is an object column, which is null where a
-    /// cell lacks the part. `policy` should be that of the job that reads the dataset.
+    /// cell lacks the part. `options` should be those of the job that reads the dataset.
     ///
     /// ```
-    /// use arrow_pickle::CellPolicy;
     /// use arrow_pickle::io::{Dataset, ReadOptions};
     /// use arrow_pickle::unpack::{Options, summarize_dataset};
     ///
     /// let (path, names) = ("tests/data/corpus/ray/map_main", ["obj.box.x"]);
     /// let all = Dataset::open(path, &ReadOptions::new())?;
-    /// let some = all.with_nested(&names, CellPolicy::new())?.select(&names)?;
+    /// let some = all.with_nested(&names, &Options::new())?.select(&names)?;
     /// let plan = summarize_dataset(&some, &Options::new(), |_rows| Ok(()))?.plan();
     /// assert_eq!(plan.to_string(), "obj.box.x: int64\n");
     /// # Ok::<(), arrow_pickle::Error>(())
@@ -222,7 +221,7 @@ impl Dataset {
     /// # Errors
     ///
     /// If a struct lacks a field of a path, or no cell has it. Cells are read until one does.
-    pub fn with_nested(&self, names: &[impl AsRef<str>], policy: CellPolicy) -> Result<Self> {
+    pub fn with_nested(&self, names: &[impl AsRef<str>], options: &Options) -> Result<Self> {
         let mut added = Vec::<NestedColumn>::new();
         for name in names.iter().map(AsRef::as_ref) {
             if !added.iter().any(|column| column.field.name() == name) {
@@ -233,7 +232,7 @@ impl Dataset {
             return Ok(self.clone());
         }
         for column in &added {
-            self.check_path(column, policy)?;
+            self.check_path(column, options)?;
         }
         Ok(self.edited(|inner| {
             let new = || added.iter().map(|column| column.field.clone());
@@ -242,7 +241,7 @@ impl Dataset {
             inner.schema = Schema::new_with_metadata(fields, metadata).into();
             (inner.keys).extend(new().map(|field| (field.name().clone(), 0)));
             let nested = Arc::make_mut(&mut inner.nested);
-            nested.policy = policy;
+            nested.options = options.clone();
             nested.columns.extend(added.iter().cloned());
         }))
     }
@@ -253,11 +252,11 @@ impl Dataset {
         self.0.nested.extend(plan)
     }
 
-    fn check_path(&self, column: &NestedColumn, policy: CellPolicy) -> Result<()> {
+    fn check_path(&self, column: &NestedColumn, options: &Options) -> Result<()> {
         if column.path.is_empty() {
             return Ok(());
         }
-        let mut check = PathCheck::new(column.path.clone(), &Options::new().with_policy(policy));
+        let mut check = PathCheck::new(column.path.clone(), options);
         let mut batches = self.select(&[column.source.name()])?.batches();
         while !check.is_found()
             && let Some(batch) = batches.next().transpose()?

@@ -84,6 +84,12 @@ fn encoder<'a>(
     let original = python.original_of(target);
     match (target, &original) {
         (Type::Object { class, value }, _) => {
+            if let Some(added) = python.recipe.as_ref().and(added_field(value, array)) {
+                return Err(Error::mismatch(format_args!(
+                    "the plan's recipe for {class} has no place for the field {added:?}; \
+                     remove the field, or the recipe from the plan"
+                )));
+            }
             let value = Restored::try_new((value, python.part(VALUE)), field, array, false)?;
             Ok(instances::wrapped(class, python, value))
         }
@@ -121,6 +127,19 @@ fn encoder<'a>(
         (Type::Map { .. } | Type::Pairs { .. }, _) => containers::map(planned, original, array),
         (Type::Tensor(_), _) => Err(unfit(target, array)),
         _ => leaves::encoder(target, original, field, array),
+    }
+}
+
+/// A field of the struct `array`, or of the structs in its lists, that `target` lacks.
+fn added_field<'a>(target: &Type, array: &'a ArrayRef) -> Option<&'a String> {
+    match target {
+        Type::List(item) => added_field(item, Lists::of(array)?.items),
+        Type::Struct(record) => {
+            let mut names = array.as_struct_opt()?.fields().iter().map(|f| f.name());
+            let is_renamed = |name| record.rename.values().any(|new| new == name);
+            names.find(|name| !record.fields.contains_key(*name) && !is_renamed(*name))
+        }
+        _ => None,
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) enum Hole {
     Typecode,
     /// A number as Python's own. `None` stays as it is.
     Number,
+    /// A whole number as Python's own int.
+    Int,
     /// A datetime since 1970, or a duration, as a count of the unit `s`, `ms`, `us` or `ns`.
     Ticks(String),
     /// The ordinal of a period of this frequency, from its text.
@@ -51,6 +53,11 @@ impl Hole {
                 Some(Number::Float(float)) => w.float(float),
                 None if is_missing(value) => w.none(),
                 None => return Err(unfit(value, "a number")),
+            },
+            Self::Int => match Number::of(value) {
+                Some(Number::Int(int)) => w.i128(int),
+                Some(Number::Float(float)) if float as i64 as f64 == float => w.int(float as i64),
+                _ => return Err(unfit(value, "an int")),
             },
             Self::Ticks(unit) => w.int(
                 ticks(value, unit)

@@ -60,6 +60,7 @@ fn geometry<'g>(call: &Reduction<'g>, wkb: Value<'g>) -> Option<Data<'g>> {
             exact = Recipe::call("shapely:LinearRing", [exact]);
         }
         if copier.srid != 0 {
+            out.has_label = true;
             exact = Recipe::call("shapely:set_srid", [exact, Recipe::Int(copier.srid.into())]);
         }
         Some(Recipes { exact, loose })

@@ -64,6 +64,9 @@ impl<'g> Appender<'_, 'g> {
             Data::Lowered(lowered) if lowered.class.is(&wrapper.class) => {
                 if wrapper.recipe.as_ref() != Some(&lowered.recipes.exact) {
                     self.lose(column, LossKind::Construction);
+                    if lowered.has_label() {
+                        self.lose(column, LossKind::Extras);
+                    }
                 }
                 lowered.value
             }

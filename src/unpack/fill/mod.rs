@@ -222,7 +222,8 @@ fn append(
     if !cell.graph().trailing_bytes().is_empty() && path.is_empty() {
         appender.lose(root, LossKind::TrailingBytes);
     }
-    let appended = path.follow(cell, |part| appender.part(root, part));
+    let classes = (!path.is_empty()).then(|| appender.scratch.options.classes.clone());
+    let appended = path.follow_named(cell, classes.as_deref(), |part| appender.part(root, part));
     let found = appended.transpose().map_err(|error| path.locate(error))?;
     Ok(found.map(|()| appender.walk.budget.spent()))
 }

@@ -74,6 +74,7 @@ fn index<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
         let index = Reader::new(out.meter, None).index(value)?;
         let sources = index.lower(out)?;
         let loose = index.loose(&sources);
+        out.has_label = !is_multi && index.levels.iter().any(|(name, _)| !name.is_none());
         Some(Recipes {
             exact: index.recipe(&sources, out)?,
             loose,

@@ -47,6 +47,7 @@ impl Table<'_> {
             _ => Some(self.index.recipe(&level_sources, out)?),
         };
         if let Labels::Series(name) = self.labels {
+            out.has_label = !name.is_none();
             let (column, source) = (&self.columns[0], &sources[0]);
             let values = column.array(source, out)?;
             let exact = pandas(
@@ -227,8 +228,11 @@ impl Column<'_> {
     /// An ndarray or an extension array of the values at `source`.
     fn array(&self, source: &Source, out: &mut Lowering<'_, '_>) -> Option<Recipe> {
         let numbers = |dtype: &DType, missing: Option<Recipe>| {
-            let is_real = dtype.is_integer() || dtype.is_float();
-            let item = if is_real { Hole::Number } else { Hole::Value };
+            let item = match dtype {
+                _ if dtype.is_integer() => Hole::Int,
+                _ if dtype.is_float() => Hole::Number,
+                _ => Hole::Value,
+            };
             let list = match missing {
                 Some(missing) => source.map_or(missing, item),
                 None => source.map(item),
