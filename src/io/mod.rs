@@ -21,13 +21,13 @@ mod write;
 
 use crate::column::size;
 
+pub use crate::guard::silence_caught_panics;
 pub use crate::jobs::convert::convert;
 pub use crate::jobs::input::Input;
 pub use dataset::{Dataset, DatasetBatch, DatasetBatches, DatasetFile, DatasetWriter, Listing};
 pub(crate) use dataset::{Piece, PieceBatch};
 pub use format::{Compression, Format};
 pub(crate) use format::{HEAD_BYTES, is_old_pickle};
-pub use guard::silence_caught_panics;
 #[cfg(feature = "pickle-files")]
 pub use pickled::PickleFile;
 pub(crate) use read::OpenFile;

@@ -95,6 +95,16 @@ impl<'a> Graph<'a> {
         self.input.len()
     }
 
+    /// About how much memory the graph takes, beside its input.
+    #[cfg(feature = "pickle-files")]
+    pub(crate) fn footprint(&self) -> usize {
+        let arena = self.arena();
+        size_of_val(&arena.items[..])
+            + size_of_val(&arena.runs[..])
+            + size_of_val(&arena.calls[..])
+            + arena.scratch.len()
+    }
+
     /// Lets [`Value::external`] resolve persistent ids.
     #[cfg(feature = "checkpoint")]
     pub(crate) fn with_externals(mut self, externals: &'a dyn Externals) -> Self {

@@ -4,8 +4,10 @@ mod arrays;
 mod classes;
 mod frames;
 mod keys;
+mod large_frames;
 mod leaves;
 mod left_out;
+mod libraries;
 mod strings;
 mod templates;
 mod walk;
@@ -119,7 +121,7 @@ impl Loader {
                     if has_more {
                         values(py)?.call_method0("warn_of_trailing_bytes")?;
                     }
-                    let loaded = Walker::new(py, &self.classes)?.load(value);
+                    let loaded = Walker::new(py, &self.classes)?.load_file(value);
                     let loaded = loaded.map_err(|error| place(py, error, |e| file.locate(e)));
                     loaded.map(Bound::unbind)
                 })

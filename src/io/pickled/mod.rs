@@ -11,6 +11,7 @@ mod cells;
 pub(crate) mod compression;
 pub(crate) mod content;
 mod file;
+mod frame;
 mod rows;
 mod shard;
 pub(crate) mod sniff;

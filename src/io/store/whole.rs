@@ -9,7 +9,10 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use arrow_array::{ArrayRef, make_array};
 use arrow_buffer::Buffer;
+use arrow_data::ArrayData;
+use arrow_data::transform::MutableArrayData;
 
 use super::Source;
 use crate::checkpoint::Contents;
@@ -86,6 +89,45 @@ impl Whole {
             Some(map) if map.contents.as_ref().len() == self.bytes.len() => map.contents.clone(),
             _ => Contents::Memory(Arc::new(self)),
         }
+    }
+
+    /// `array`, or a copy of its rows if it has bytes of a mapping. A batch can outlive its file.
+    pub(crate) fn detached(&self, array: ArrayRef) -> Result<ArrayRef> {
+        fn any_buffer(data: &ArrayData, test: &dyn Fn(&Buffer) -> bool) -> bool {
+            let mut own = data
+                .buffers()
+                .iter()
+                .chain(data.nulls().map(|nulls| nulls.buffer()));
+            own.any(test)
+                || data
+                    .child_data()
+                    .iter()
+                    .any(|child| any_buffer(child, test))
+        }
+        /// `copy` has shared with its original only the values of dictionaries and the bytes of views.
+        fn own(copy: ArrayData, is_mapped: &dyn Fn(&Buffer) -> bool) -> Result<ArrayData> {
+            if !any_buffer(&copy, is_mapped) {
+                return Ok(copy);
+            }
+            let fresh = |buffer: &Buffer| Buffer::from(buffer.as_slice());
+            let buffers = copy.buffers().iter().map(fresh).collect();
+            let children = copy.child_data().iter().map(|c| own(c.clone(), is_mapped));
+            let children = children.collect::<Result<_>>()?;
+            let nulls = copy.nulls().map(|nulls| nulls.iter().collect());
+            let data = copy.into_builder().buffers(buffers).child_data(children);
+            Ok(data.nulls(nulls).build()?)
+        }
+        let Some(map) = &self.map else {
+            return Ok(array);
+        };
+        let (mapped, data) = (map.contents.as_ref().as_ptr_range(), array.to_data());
+        let is_mapped = |buffer: &Buffer| mapped.contains(&buffer.as_ptr());
+        if !any_buffer(&data, &is_mapped) {
+            return Ok(array);
+        }
+        let mut copy = MutableArrayData::new(vec![&data], false, data.len());
+        copy.try_extend(0, 0, data.len())?;
+        own(copy.freeze(), &is_mapped).map(make_array)
     }
 
     /// Says that about this many more bytes have been read, and are not needed again soon.
