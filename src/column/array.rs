@@ -204,7 +204,6 @@ impl PickledObjectArray {
     }
 
     /// Names the column in an error, if it has a name.
-    #[cfg(feature = "datafusion")]
     pub(crate) fn locate(&self, error: Error) -> Error {
         match &self.field {
             Some(field) => error.in_column(field.name()),

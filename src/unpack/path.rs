@@ -94,7 +94,6 @@ impl ValuePath {
 
     /// As [`follow`](Self::follow), for a caller that does not pay for the part. An object on the
     /// way that is past the budget is an error.
-    #[cfg(feature = "datafusion")]
     pub(crate) fn look<'g, T>(
         &self,
         value: Value<'g>,

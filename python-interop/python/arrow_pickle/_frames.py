@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ._values import rebuild
+
 
 def assemble(
-    batch: pa.RecordBatch, objects: dict[int, list[Any]], series_name: list[Any], frequency: Any
+    batch: pa.RecordBatch, objects: dict[int, list[Any]], series_name: list[Any], frequency: bytes | None
 ) -> Any:
     """`objects` replace the columns at their positions. A Series has one name in `series_name`."""
     import pandas as pd
@@ -26,7 +28,7 @@ def assemble(
             levels[position - width] = pd.Index(array, object, name=name, tupleize_cols=False)
             index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
     if frequency is not None:
-        index.freq = frequency
+        index.freq = rebuild(frequency, [])
     frame.index, frame.columns = index, labels
     if not series_name:
         return frame

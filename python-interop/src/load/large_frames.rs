@@ -30,8 +30,12 @@ impl<'py> Walker<'_, 'py> {
             objects.set_item(position, values.collect::<Result<Vec<_>>>()?)?;
         }
         let name = Vec::from_iter(parts.series_name.map(&mut load).transpose()?);
-        let frequency = parts.frequency.map(&mut load).transpose()?;
-        let args = (export_batch(py, parts.batch)?, objects, name, frequency);
+        let args = (
+            export_batch(py, parts.batch)?,
+            objects,
+            name,
+            parts.frequency,
+        );
         Ok(py
             .import("arrow_pickle._frames")?
             .call_method1("assemble", args)?)

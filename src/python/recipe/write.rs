@@ -31,7 +31,7 @@ impl Recipe {
     }
 
     /// As [`write`](Self::write), where `fill` writes each part of `value` that a hole takes as it is.
-    pub(super) fn write_with<'g>(
+    pub(in crate::python) fn write_with<'g>(
         &self,
         w: &mut Writer<'_>,
         value: Value<'g>,

@@ -8,8 +8,8 @@ use arrow_schema::{DataType, Field, Schema};
 use super::Reader;
 use super::column::{Column, Labels};
 use crate::limits::Budget;
-use crate::pickle::Value;
-use crate::python::lowered::Meter;
+use crate::pickle::{Value, Writer};
+use crate::python::lowered::{Meter, derive};
 use crate::python::types::frame::Cells;
 
 /// A frame with fewer values is quick enough by way of its rows.
@@ -24,8 +24,8 @@ pub struct FrameParts<'g> {
     pub objects: Vec<(usize, Vec<Value<'g>>)>,
     /// The name, if the frame stands for a Series.
     pub series_name: Option<Value<'g>>,
-    /// The `freq` of the index.
-    pub frequency: Option<Value<'g>>,
+    /// The `freq` of the index, as a [`Rebuild`](crate::python::Rebuild)'s pickle without parts.
+    pub frequency: Option<Vec<u8>>,
 }
 
 impl<'g> FrameParts<'g> {
@@ -57,7 +57,9 @@ impl<'g> FrameParts<'g> {
             return None;
         }
         let frequency = match table.index.values() {
-            Column::Times(times) => times.frequency,
+            Column::Times(times) if let Some(offset) = times.frequency => {
+                Some(offset_pickle(offset, meter)?)
+            }
             _ => None,
         };
         let (columns, metadata) = table.into_columns(value, meter)?;
@@ -87,6 +89,18 @@ impl<'g> FrameParts<'g> {
             frequency,
         })
     }
+}
+
+fn offset_pickle(offset: Value<'_>, meter: &mut Meter) -> Option<Vec<u8>> {
+    let (_, recipe) = derive(offset.graph(), meter, |out| {
+        out.w.none();
+        super::recipes::offset(offset, out)
+    })?;
+    let (mut pickle, budget) = (Vec::new(), &mut Budget::of(offset));
+    // The recipe of an offset has no holes to fill.
+    let write =
+        |w: &mut Writer<'_>| recipe.write_with(w, offset.none(), budget, &mut |_, _| Ok(()));
+    Writer::pickle(&mut pickle, write).ok().map(|()| pickle)
 }
 
 fn is_text_or_none(name: Value<'_>) -> bool {

@@ -365,7 +365,7 @@ fn zone(zone: TimeZone<'_>, tzinfo: Value<'_>) -> Option<Recipe> {
 }
 
 /// A `DateOffset`.
-fn offset(value: Value<'_>, out: &mut Lowering<'_, '_>) -> Option<Recipe> {
+pub(super) fn offset(value: Value<'_>, out: &mut Lowering<'_, '_>) -> Option<Recipe> {
     let call = Reduction::of(value.as_object()?);
     let (
         "pandas" | "pandas.offsets" | "pandas.tseries.offsets" | "pandas._libs.tslibs.offsets",
