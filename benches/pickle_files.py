@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Time `unpack` of pickle files beside Python, from file to Parquet, and print the table of the manual.
+"""Time `unpack` of pickle files beside Python, from file to Parquet, and print a table.
 
 Each run is a process of its own, of which the CPU time and the peak resident memory are taken.
-Python's time leaves out its start and its imports, and it runs with the collector off. Ours is that of
-the whole process. Both use one thread. The inputs are made unless they exist.
+Python's time leaves out its start and its imports, and it runs with the collector off. Ours is
+that of the whole process. Both use one thread. The inputs are made unless they exist.
 """
 
 import argparse
@@ -129,7 +129,9 @@ def convert_in_python(source: Path, out: Path) -> float:
 
 def run(*command: object) -> tuple[float, float, bytes]:
     """The CPU seconds, the peak megabytes and the output of a command."""
-    process = subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    process = subprocess.Popen(
+        [*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
     assert process.stdout
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)

@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -75,7 +76,7 @@ def file_seeds() -> Seeds:
 
 def pickle_file_seeds() -> Seeds:
     """Each ends with the byte that chooses its name and the path of its rows."""
-    shared = ["x" * 70, Fraction(1, 3), (1, [2])]
+    shared: list[Any] = ["x" * 70, Fraction(1, 3), (1, [2])]
     shared.append(shared)
     items = [{"a": shared, "b": shared[2]}, shared[2][1], {"a": Fraction(1, 2)}, [shared[0]] * 2]
     files = [pickle.dumps(value, n) for n in range(6) for value in (items, {"data": items})]
@@ -103,7 +104,12 @@ def written_seeds(command: str) -> Seeds:
 
 
 def main(command: str, corpus: str = str(Path(__file__).parent / "corpus")) -> None:
-    for target, seed in [*cell_seeds(), *file_seeds(), *pickle_file_seeds(), *written_seeds(command)]:
+    for target, seed in [
+        *cell_seeds(),
+        *file_seeds(),
+        *pickle_file_seeds(),
+        *written_seeds(command),
+    ]:
         if len(seed) <= LARGEST:
             path = Path(corpus, target, hashlib.sha1(seed).hexdigest())
             path.parent.mkdir(parents=True, exist_ok=True)

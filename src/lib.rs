@@ -76,6 +76,9 @@ mod manual {
     struct Checkpoints;
     #[doc = include_str!("../docs/datasets.md")]
     struct Datasets;
+    #[cfg(feature = "pickle-files")]
+    #[doc = include_str!("../docs/pickle-files.md")]
+    struct PickleFiles;
     #[cfg(feature = "datafusion")]
     #[doc = include_str!("../docs/sql.md")]
     struct Sql;

@@ -41,17 +41,25 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, file)) = input.split_last() else {
         return;
     };
-    let (name, rows) = (NAMES[usize::from(choice & 3)], ROWS[usize::from(choice >> 2 & 3)]);
+    let (name, rows) = (
+        NAMES[usize::from(choice & 3)],
+        ROWS[usize::from(choice >> 2 & 3)],
+    );
     let mut options = ReadOptions::new()
         .with_file_system(Arc::new(OneFile(name, file.into())))
         .with_batch_bytes(1 << 12)
         .with_limits(LIMITS);
     // Parquet and IPC have a target of their own.
-    if [&b"PAR"[..], b"ARROW", b"\xff\xff"].iter().any(|magic| file.starts_with(magic)) {
+    if [&b"PAR"[..], b"ARROW", b"\xff\xff"]
+        .iter()
+        .any(|magic| file.starts_with(magic))
+    {
         return;
     }
 
-    let policy = CellPolicy::new().with_limits(LIMITS).with_on_error(OnError::Null);
+    let policy = CellPolicy::new()
+        .with_limits(LIMITS)
+        .with_on_error(OnError::Null);
     let _ = Auditor::new().with_policy(policy).add_path(name, &options);
     let _ = PickleFile::open(name, &options).and_then(|file| file.decode(|_, _| ()));
 

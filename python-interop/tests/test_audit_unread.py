@@ -184,7 +184,11 @@ def test_a_container_that_cannot_be_read_is_an_error(cli, folder, name):
     (folder / name).write_bytes(DAMAGED[name])
     (folder / "z.pkl").write_bytes(PICKLE)
     done = cli("audit", folder, check=False)
-    assert (done.returncode, name in done.stderr, "string.Template" in done.stdout) == (2, True, True)
+    assert (done.returncode, name in done.stderr, "string.Template" in done.stdout) == (
+        2,
+        True,
+        True,
+    )
 
 
 def test_a_finding_names_its_member(cli, folder):

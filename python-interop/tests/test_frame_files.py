@@ -77,7 +77,9 @@ INDEXES = {
 def test_a_frame_of_several_batches(cli, tmp_path, change, dumper):
     frame = change(large_frame())
     dumper(frame, tmp_path / "a.pkl")
-    assert_frame_equal(unpacked(cli, tmp_path / "a.pkl", tmp_path), through_parquet(frame, tmp_path))
+    assert_frame_equal(
+        unpacked(cli, tmp_path / "a.pkl", tmp_path), through_parquet(frame, tmp_path)
+    )
     assert_frame_equal(ap.load(tmp_path / "a.pkl"), frame)
 
 
@@ -93,7 +95,9 @@ def test_a_large_series_and_a_frame_that_outlives_its_file(tmp_path):
 def test_missing_objects_are_null_and_plain_ones_are_native(cli, tmp_path):
     missing = [None, np.nan, pd.NA, pd.NaT, np.float64("nan")]
     columns = {"text": "a", "int": 1 << 60, "bool": True, "bytes": b"\0", "list": [1]}
-    frame = pd.DataFrame({key: pd.Series([v, *missing], dtype=object) for key, v in columns.items()})
+    frame = pd.DataFrame(
+        {key: pd.Series([v, *missing], dtype=object) for key, v in columns.items()}
+    )
     frame.to_pickle(tmp_path / "a.pkl")
     assert ap.read_table(tmp_path / "a.pkl").to_pylist() == [columns] + [dict.fromkeys(columns)] * 5
     assert ap.read_table(tmp_path / "a.pkl", unpack=False)["text"].type == pa.string()
@@ -119,7 +123,9 @@ def test_frames_end_to_end_do_not_get_the_first_ones_range(cli, tmp_path):
     path = dump(tmp_path / "a.pkl", *({"part": frame} for frame in frames))
     assert "index" in cli("cat", path, "--rows=part", check=False).stderr
     dump(path, *({"part": frame.reset_index(drop=True)} for frame in frames))
-    assert_frame_equal(unpacked(cli, path, tmp_path, "--rows=part"), pd.DataFrame({"a": [1, 2] * 2}))
+    assert_frame_equal(
+        unpacked(cli, path, tmp_path, "--rows=part"), pd.DataFrame({"a": [1, 2] * 2})
+    )
 
 
 def test_arrow_tables_and_polars_frames(cli, tmp_path):

@@ -105,6 +105,10 @@ def test_a_row_for_each_index_of_the_first_axis(tmp_path, array, save):
     assert_same(array_of_rows(tmp_path / "a"), array)
 
 
+def test_rows_inside_a_dict_that_numpy_saved():
+    assert loaded(FILES / "numpy_2" / "one_object.npy", rows="a") == [1, 2]
+
+
 def test_records_with_objects_keep_their_names(tmp_path):
     np.save(tmp_path / "a.npy", np.array([(1, "x"), (2, None)], [("n", "i4"), ("s", "O")]))
     rows = ap.read_table(tmp_path / "a.npy")["obj"].to_pylist()

@@ -219,7 +219,9 @@ def test_items_that_repeat_one_large_value_meet_the_limit(tmp_path, wrap):
 def test_python_2(name):
     path, day = FILES / "python_2" / name, datetime.date
     table = ap.read_table(path, rows="data" if name.startswith("dict") else None)
-    rows = [row | {"of": json.loads(f"[{','.join(row['of'])}]")} for row in table["obj"].to_pylist()]
+    rows = [
+        row | {"of": json.loads(f"[{','.join(row['of'])}]")} for row in table["obj"].to_pylist()
+    ]
     assert rows == [
         {"id": n, "name": "café", "raw": b"\xff", "day": day(2001, 2, n), "of": ["x", 1 << 70]}
         for n in (1, 2, 3)
@@ -384,7 +386,9 @@ def test_a_shard_has_the_samples_that_webdataset_gives(cli, tmp_path):
     assert table.column_names == names
     assert ap.to_pylist(table) == [dict.fromkeys(names) | sample for sample in expected]
     chosen = ap.read_table(FILES / "webdataset" / "*.tar*", columns=["meta.pickle", "__key__"])
-    assert chosen.to_pylist() == [{key: row[key] for key in chosen.column_names} for row in expected]
+    assert chosen.to_pylist() == [
+        {key: row[key] for key in chosen.column_names} for row in expected
+    ]
 
 
 @pytest.mark.parametrize("kind", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])

@@ -91,7 +91,9 @@ def write_numpy() -> None:
         "bools": np.array([True, False, True]),
         "text": np.array(["a", "été", ""]),
         "times": np.array(["2020-01-01T12", "NaT"], "M8[us]"),
-        "records": np.array([(1, 0.5), (2, 1.5)], np.dtype([("a", "u1"), ("é", ">f8")], align=True)),
+        "records": np.array(
+            [(1, 0.5), (2, 1.5)], np.dtype([("a", "u1"), ("é", ">f8")], align=True)
+        ),
         "objects": objects({"a": 1}, None, {"a": 3}),
         "one_object": np.array({"a": [1, 2]}),
         "scalar": np.float64(2.5),
@@ -128,7 +130,11 @@ def write_webdataset() -> None:
     for name, first in (("0.tar", 0), ("1.tar.gz", 3)):
         with webdataset.TarWriter(str(out / name), mtime=0) as shard:
             for n in range(first, first + 3):
-                sample = {"__key__": f"v1.0/{n:03}", "cls": n, "meta.pickle": {"n": n, "of": [n] * n}}
+                sample = {
+                    "__key__": f"v1.0/{n:03}",
+                    "cls": n,
+                    "meta.pickle": {"n": n, "of": [n] * n},
+                }
                 shard.write(sample | ({"pyd": Fraction(n, 7), "txt": "é"} if n % 2 else {}))
     shards = sorted(glob.glob(f"{out}/*.tar*"))
     loads = {"meta.pickle": pickle.loads, "pyd": pickle.loads}

@@ -6,7 +6,9 @@ import pickle
 
 import cPickle
 
-OUT = os.path.join(os.path.dirname(__file__), "..", "..", "tests", "data", "pickle_files", "python_2")
+OUT = os.path.join(
+    os.path.dirname(__file__), "..", "..", "tests", "data", "pickle_files", "python_2"
+)
 SHARED = ["x", 1 << 70]
 ROWS = [
     {"id": n, "name": "caf\xc3\xa9", "raw": "\xff", "day": datetime.date(2001, 2, n), "of": SHARED}

@@ -14,6 +14,7 @@ mod dtype;
 mod element;
 mod layout;
 mod names;
+#[cfg_attr(not(feature = "pickle-files"), allow(dead_code))]
 pub(crate) mod npy;
 mod pack;
 mod scalar;

@@ -85,4 +85,6 @@ def warn_of_passed_over(files: list[str]) -> None:
     if files:
         which = f"{files[0]!r} and {len(files) - 1} more are" if files[1:] else f"{files[0]!r} is"
         advice = "name pickle files by their own path or a glob"
-        warnings.warn(f"{which} not read, as there are Parquet or Arrow files; {advice}", stacklevel=4)
+        warnings.warn(
+            f"{which} not read, as there are Parquet or Arrow files; {advice}", stacklevel=4
+        )

@@ -137,9 +137,13 @@ class Source:
         )
         return source if len(texts) == 1 else source.absolute()
 
-    def with_rows(self, rows: str | None, file_column: str | None, limits: Limits | None) -> "Source":
+    def with_rows(
+        self, rows: str | None, file_column: str | None, limits: Limits | None
+    ) -> "Source":
         """The same files, with the options on the rows of pickle files."""
-        reading = dataclasses.replace(self.reading, rows=rows, file_column=file_column, limits=limits)
+        reading = dataclasses.replace(
+            self.reading, rows=rows, file_column=file_column, limits=limits
+        )
         return dataclasses.replace(self, reading=reading)
 
     def absolute(self) -> "Source":

@@ -9,7 +9,10 @@ from ._values import rebuild
 
 
 def assemble(
-    batch: pa.RecordBatch, objects: dict[int, list[Any]], series_name: list[Any], frequency: bytes | None
+    batch: pa.RecordBatch,
+    objects: dict[int, list[Any]],
+    series_name: list[Any],
+    frequency: bytes | None,
 ) -> Any:
     """`objects` replace the columns at their positions. A Series has one name in `series_name`."""
     import pandas as pd

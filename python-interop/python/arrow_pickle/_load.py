@@ -136,7 +136,7 @@ def load(
     """A safe `pickle.load`, `pd.read_pickle`, `np.load` and `joblib.load` in one. See `to_pylist`.
 
     The format and the compression are told by content. An `.npz` file gives a dict, and a torch
-    checkpoint what `load_checkpoint` gives. Of several pickles end to end it gives the first, and warns.
+    checkpoint what `load_checkpoint` gives. Of pickles end to end it gives the first, and warns.
 
     Args:
         path: A file or a URL.

@@ -105,7 +105,7 @@ fn check_values(name: &Path, head: &[u8], len: u64) -> Result<()> {
         Ok(())
     } else {
         Err(Error::malformed(
-            "what is compressed or archived here is not a pickle, a numpy file or a tar archive",
+            "the content is not a pickle, a numpy file or a tar archive",
         ))
     }
 }

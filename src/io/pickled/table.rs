@@ -207,6 +207,18 @@ impl Table {
 
 /// The part of `root` at `path`. The error for a wrong step tells what is there to choose from.
 fn follow<'g>(path: &ValuePath, root: Value<'g>) -> Result<Value<'g>> {
+    if path.is_empty() {
+        return Ok(root);
+    }
+    // `numpy.save` puts a dict into an array without axes.
+    let root = match root.data() {
+        Data::Tensor(array)
+            if let (Elements::Objects(objects), []) = (array.elements(), array.shape()) =>
+        {
+            objects.get(0).unwrap_or(root)
+        }
+        _ => root,
+    };
     let value_at = |path: &ValuePath| {
         path.follow(root, |part| match part {
             Part::Value(value) => Some(value),

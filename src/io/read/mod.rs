@@ -53,6 +53,7 @@ pub struct ReadOptions {
     pub(crate) storage: Storage,
     pub(crate) rows: Option<ValuePath>,
     pub(crate) file_column: Option<String>,
+    #[cfg_attr(not(feature = "checkpoint"), allow(dead_code))]
     pub(crate) limits: Limits,
 }
 
