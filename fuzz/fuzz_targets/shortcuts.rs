@@ -3,7 +3,7 @@
 
 use arrow_pickle::pickle::Encoder;
 use arrow_pickle::unpack::{Extractor, Plan, Summary};
-use arrow_pickle::{ErrorKind, OnError, PickledObjectArray};
+use arrow_pickle::{ErrorKind, PickledObjectArray};
 use arrow_pickle_fuzz::{batch, decoder, options, unpack};
 use arrow_schema::{DataType, Field};
 

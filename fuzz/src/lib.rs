@@ -24,9 +24,11 @@ pub fn decoder() -> Decoder {
 }
 
 pub fn options() -> Options {
-    Options::new().with_policy(arrow_pickle::CellPolicy::new()
-        .with_limits(LIMITS)
-        .with_on_error(OnError::Null))
+    Options::new().with_policy(
+        arrow_pickle::CellPolicy::new()
+            .with_limits(LIMITS)
+            .with_on_error(OnError::Null),
+    )
 }
 
 /// One object column, `obj`.
@@ -74,10 +76,6 @@ pub fn consume_tensor(tensor: &Tensor<'_>) {
     let _ = tensor.to_vec::<f32>();
     let last = Vec::from_iter(tensor.shape().iter().map(|len| len.saturating_sub(1)));
     let _ = tensor.get(&last);
-    for mode in [ArrayMode::ListMeta, ArrayMode::Base64Meta] {
-        let options = json::Options::new().with_array_mode(mode);
-        let _ = json::Writer::new(options).write_tensor(tensor, &mut Vec::new());
-    }
 }
 
 /// Whether encoding and decoding again gives an equal value, unless the encoder refuses it.
@@ -112,6 +110,8 @@ fn visit_parts(root: Value<'_>) {
 
 /// Both forms are JSON that we can read.
 fn write_json(value: Value<'_>) {
+    let options = json::Options::new().with_array_mode(ArrayMode::Base64Meta);
+    let _ = json::Writer::new(options).write(value, &mut Vec::new());
     for tagged in [false, true] {
         let mut text = Vec::new();
         let mut writer = json::Writer::new(json::Options::new().with_tagged(tagged));
