@@ -15,6 +15,7 @@
 //! # Ok::<(), arrow_pickle::Error>(())
 //! ```
 
+pub(crate) mod blueprint;
 pub(crate) mod class;
 mod class_name;
 mod cost;
@@ -23,6 +24,7 @@ mod enums;
 mod instance;
 pub(crate) mod lowered;
 mod ndarray;
+pub(crate) mod original;
 mod pydantic;
 #[allow(dead_code)]
 pub(crate) mod recipe;
@@ -36,10 +38,12 @@ mod view;
 pub(crate) mod walk;
 pub(crate) mod write;
 pub(crate) mod write_numpy;
+pub(crate) mod write_times;
 
 pub use class::Name;
 pub(crate) use data::{Data, Formatted, Leaf, Leaves, Plain, RichRecord};
 pub use enums::Enum;
+pub(crate) use enums::flag_names;
 pub(crate) use instance::CLASS;
 pub use instance::{Fields, Instance};
 pub(crate) use lowered::Lowered;

@@ -127,6 +127,6 @@ fn text_that_is_no_plan_is_refused() {
         let error = Plan::from_json(&text).unwrap_err().to_string();
         assert!(error.contains(reason), "{error}");
     }
-    let later = Plan::from_json(r#"{"arrow_pickle_plan": 2, "new": true}"#).unwrap_err();
+    let later = Plan::from_json(r#"{"arrow_pickle_plan": 3, "new": true}"#).unwrap_err();
     assert_eq!(later.kind(), ErrorKind::Unsupported);
 }

@@ -180,12 +180,12 @@ class PickleNamespace:
 def _plan_of(plan: Plan, column: str | None, default: str | None) -> Plan:
     """The plan of one of the columns of `plan`, as a top-level column."""
     whole = json.loads(plan.to_json())
-    types = {".".join(each["column"]): each["type"] for each in whole["columns"]}
+    types = {".".join(each["column"]): each for each in whole["columns"]}
     if column is None:
         column = next(iter(types)) if len(types) == 1 else default
     if column not in types:
         raise InvalidArgumentError(
             f"the plan has no column {column!r}; pass one of {list(types)} as column="
         )
-    whole["columns"] = [{"column": [column], "type": types[column]}]
+    whole["columns"] = [types[column] | {"column": [column]}]
     return Plan.from_json(json.dumps(whole))
