@@ -212,7 +212,7 @@ fn follow<'g>(path: &ValuePath, root: Value<'g>) -> Result<Value<'g>> {
     }
     // `numpy.save` puts a dict into an array without axes.
     let root = match root.data() {
-        Data::Tensor(array)
+        Data::Tensor(ref array)
             if let (Elements::Objects(objects), []) = (array.elements(), array.shape()) =>
         {
             objects.get(0).unwrap_or(root)
