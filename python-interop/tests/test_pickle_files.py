@@ -220,7 +220,8 @@ def test_python_2(name):
     path, day = FILES / "python_2" / name, datetime.date
     table = ap.read_table(path, rows="data" if name.startswith("dict") else None)
     rows = [
-        row | {"of": json.loads(f"[{','.join(row['of'])}]")} for row in table["obj"].to_pylist()
+        row | {"of": [item["str"] or item["int"] for item in row["of"]]}
+        for row in table["obj"].to_pylist()
     ]
     assert rows == [
         {"id": n, "name": "café", "raw": b"\xff", "day": day(2001, 2, n), "of": ["x", 1 << 70]}
