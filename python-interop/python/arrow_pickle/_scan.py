@@ -43,7 +43,7 @@ class Scan:
         unpack: bool = True,
         plan: Plan | None = None,
         classes: Classes = (),
-        filters: "Filters | None" = None,
+        filters: Filters = None,
         limit: int | None = None,
         filesystem: Any = None,
         rows: str | None = None,
@@ -144,7 +144,7 @@ def open_input(
     job: Job,
     unpack: bool,
     plan: Plan | None,
-    filters: "Filters | None",
+    filters: Filters,
     limit: int | None,
 ) -> "Scan | pa.RecordBatchReader":
     """A scan of a dataset, or the rows of a checkpoint."""
