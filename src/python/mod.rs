@@ -57,6 +57,8 @@ pub use temporal::{Date, DateTime, Time, TimeDelta, TimeZone};
 pub use types::collections::{Mapping, MappingKind, Sequence, SequenceKind};
 pub use types::decimal::Decimal;
 pub use types::fractions::Fraction;
+#[doc(hidden)]
+pub use types::pandas::FrameParts;
 pub use types::pathlib::Path;
 pub use types::pillow::Image;
 pub(crate) use types::torch::{self, storage as torch_storage};

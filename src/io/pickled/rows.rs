@@ -134,6 +134,12 @@ impl Rows {
                 let message = format_args!("the pickles have different columns or types at {path}");
                 return Err(Error::mismatch(message).at_offset(start));
             }
+            if has_own_range(&table.schema) {
+                let message = format_args!(
+                    "the frames at {path} have a range of their own as an index, which their rows together cannot keep"
+                );
+                return Err(Error::unsupported(message).at_offset(start));
+            }
             (len, bytes) = (len + table.rows, bytes.saturating_add(table.bytes()));
         }
         let schema = schema.unwrap_or_else(object_schema);
@@ -182,6 +188,7 @@ impl Rows {
         let (mut values, mut samples) =
             (Values::new(&content, self.limits), Samples::new(&content));
         let mut items = ItemWriter::new(self.limits.budget(content.len()));
+        let mut budget = self.limits.budget(self.bytes);
         Ok(Box::new(move || {
             let table = match &self.body {
                 Body::Shard(shard) => return shard.batch(&mut samples, &schema, &columns, bytes),
@@ -226,7 +233,7 @@ impl Rows {
             let rows = row..table.rows.min(row + step);
             row = rows.end;
             (!rows.is_empty())
-                .then(|| table.slice(&schema, &columns, rows))
+                .then(|| table.slice(&schema, &columns, rows, &mut budget))
                 .transpose()
         }))
     }
@@ -236,6 +243,16 @@ impl fmt::Debug for Rows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Rows").field(&self.len).finish()
     }
+}
+
+/// Whether pandas' metadata has an index that is not stored and does more than count the rows.
+fn has_own_range(schema: &SchemaRef) -> bool {
+    let text = schema
+        .metadata()
+        .get(crate::column::schema_metadata::PANDAS);
+    let metadata = text.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+    let index = &metadata.unwrap_or_default()["index_columns"][0];
+    index.is_object() && !(index["name"].is_null() && index["start"] == 0 && index["step"] == 1)
 }
 
 /// The values of a file, one after another.

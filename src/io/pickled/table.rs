@@ -8,6 +8,7 @@ use arrow_schema::{Schema, SchemaRef};
 
 use super::array::ArrayColumn;
 use super::cells::Cells;
+use super::frame::FrameRows;
 use super::values::{Decoded, write_cell};
 use crate::PickledObjectType;
 use crate::column::nested::batch_of;
@@ -26,12 +27,15 @@ pub(super) const OBJECTS: &str = "obj";
 pub(super) struct Table {
     pub(super) schema: SchemaRef,
     pub(super) rows: usize,
-    columns: Vec<Column>,
+    columns: Columns,
 }
 
-pub(super) enum Column {
-    Arrow(ArrayRef),
+enum Columns {
+    Cells(ArrayRef),
+    /// One cell, which is the file's own pickle.
+    Pickle(Whole),
     Array(Box<ArrayColumn>),
+    Frame(FrameRows),
 }
 
 pub(super) fn object_schema() -> SchemaRef {
@@ -39,7 +43,7 @@ pub(super) fn object_schema() -> SchemaRef {
 }
 
 impl Table {
-    pub(super) fn new(schema: SchemaRef, rows: usize, columns: Vec<Column>) -> Self {
+    fn new(schema: SchemaRef, rows: usize, columns: Columns) -> Self {
         Self {
             schema,
             rows,
@@ -48,7 +52,7 @@ impl Table {
     }
 
     pub(super) fn of_cells(cells: ArrayRef) -> Self {
-        Self::new(object_schema(), cells.len(), vec![Column::Arrow(cells)])
+        Self::new(object_schema(), cells.len(), Columns::Cells(cells))
     }
 
     /// The rows of a value, or of its part at `path`. The empty path makes it one row.
@@ -57,23 +61,32 @@ impl Table {
         path: Option<&ValuePath>,
         budget: &mut Budget,
     ) -> Result<Self> {
-        let Some(path) = path.filter(|path| !path.is_empty()) else {
-            let rows = match path {
-                None => Self::of_parts(value.root, false, value.stores, budget)?,
-                Some(_) => None,
-            };
-            return match (rows, &value.pickle) {
-                (Some(rows), _) => Ok(rows),
-                (None, Some(pickle)) => Ok(Self::of_cells(Cells::single(pickle.buffer().clone()))),
-                (None, None) => Self::of_values([value.root], budget),
-            };
+        let whole = ValuePath::new();
+        let (to_part, is_one_row) = (path.unwrap_or(&whole), path == Some(&whole));
+        let part = follow(to_part, value.root)?;
+        let mut rows = || {
+            if !is_one_row
+                && let Some(graph) = value.graph
+                && let Some(frame) =
+                    FrameRows::new(graph, |root| follow(to_part, root).ok(), budget)?
+            {
+                return Ok(Self::new(
+                    frame.schema.clone(),
+                    frame.rows,
+                    Columns::Frame(frame),
+                ));
+            }
+            if !is_one_row
+                && let Some(table) = Self::of_parts(part, path.is_some(), value.stores, budget)?
+            {
+                return Ok(table);
+            }
+            match value.pickle.clone().filter(|_| to_part.is_empty()) {
+                Some(pickle) => Ok(Self::new(object_schema(), 1, Columns::Pickle(pickle))),
+                None => Self::of_values([part], budget),
+            }
         };
-        let part = follow(path, value.root)?;
-        let rows = Self::of_parts(part, true, value.stores, budget);
-        let rows = rows
-            .transpose()
-            .unwrap_or_else(|| Self::of_values([part], budget));
-        rows.map_err(|error| path.locate(error))
+        rows().map_err(|error| to_part.locate(error))
     }
 
     /// `None` if the value is one row. A set or a deque has rows only if it `is_asked_for`.
@@ -94,7 +107,7 @@ impl Table {
                     Self::new(
                         schema.into(),
                         tensor.shape()[0],
-                        vec![Column::Array(column.into())],
+                        Columns::Array(column.into()),
                     )
                 }
                 Elements::Objects(objects) if objects.shape().len() == 1 => {
@@ -111,7 +124,12 @@ impl Table {
         values: impl IntoIterator<Item = Value<'g>>,
         budget: &mut Budget,
     ) -> Result<Self> {
-        value_cells(values, budget).map(Self::of_cells)
+        let mut cells = Cells::with_capacity(0);
+        for (row, value) in values.into_iter().enumerate() {
+            let written = cells.push_pickle(budget, |writer| write_cell(writer, value));
+            written.map_err(|error| error.at_row(row))?;
+        }
+        Ok(Self::of_cells(cells.finish()))
     }
 
     /// A record is pickled as a tuple, and its row has the names of the fields as well.
@@ -148,23 +166,22 @@ impl Table {
 
     /// The memory that the table keeps.
     pub(super) fn footprint(&self) -> usize {
-        let of_column = |column: &Column| match column {
-            Column::Arrow(array) => array.get_buffer_memory_size(),
-            Column::Array(array) => array.footprint() / self.columns.len(),
-        };
-        self.columns.iter().map(of_column).sum()
+        match &self.columns {
+            Columns::Cells(cells) => cells.get_buffer_memory_size(),
+            Columns::Pickle(pickle) => pickle.footprint(),
+            Columns::Array(array) => array.footprint(),
+            Columns::Frame(frame) => frame.footprint(),
+        }
     }
 
     /// About how many bytes all rows have in batches.
     pub(super) fn bytes(&self) -> usize {
-        let of_column = |column: &Column| match column {
-            Column::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(0),
-            Column::Array(array) => array.row_bytes().saturating_mul(self.rows),
-        };
-        self.columns
-            .iter()
-            .map(of_column)
-            .fold(0, usize::saturating_add)
+        match &self.columns {
+            Columns::Cells(cells) => cells.to_data().get_slice_memory_size().unwrap_or(0),
+            Columns::Pickle(pickle) => pickle.len(),
+            Columns::Array(array) => array.row_bytes().saturating_mul(self.rows),
+            Columns::Frame(frame) => frame.bytes,
+        }
     }
 
     /// Some rows of the columns at these positions, of which `schema` is the schema.
@@ -173,30 +190,35 @@ impl Table {
         schema: &SchemaRef,
         columns: &[usize],
         rows: Range<usize>,
+        budget: &mut Budget,
     ) -> Result<RecordBatch> {
-        let columns = columns.iter().map(|&index| match &self.columns[index] {
-            Column::Arrow(array) => Ok(array.slice(rows.start, rows.len())),
-            Column::Array(array) => array.slice(rows.clone()),
-        });
-        batch_of(schema.clone(), columns.collect::<Result<_>>()?, rows.len())
+        let arrays = match &self.columns {
+            _ if columns.is_empty() => Vec::new(),
+            Columns::Cells(cells) => vec![cells.slice(rows.start, rows.len())],
+            Columns::Pickle(pickle) => {
+                vec![pickle.detached(Cells::single(pickle.buffer().clone()))?]
+            }
+            Columns::Array(array) => vec![array.slice(rows.clone())?],
+            Columns::Frame(frame) => frame.slice(columns, rows.clone(), budget)?,
+        };
+        batch_of(schema.clone(), arrays, rows.len())
     }
-}
-
-/// A cell for each of `values`.
-pub(super) fn value_cells<'g>(
-    values: impl IntoIterator<Item = Value<'g>>,
-    budget: &mut Budget,
-) -> Result<ArrayRef> {
-    let mut cells = Cells::with_capacity(0);
-    for (row, value) in values.into_iter().enumerate() {
-        let written = cells.push_pickle(budget, |writer| write_cell(writer, value));
-        written.map_err(|error| error.at_row(row))?;
-    }
-    Ok(cells.finish())
 }
 
 /// The part of `root` at `path`. The error for a wrong step tells what is there to choose from.
 fn follow<'g>(path: &ValuePath, root: Value<'g>) -> Result<Value<'g>> {
+    if path.is_empty() {
+        return Ok(root);
+    }
+    // `numpy.save` puts a dict into an array without axes.
+    let root = match root.data() {
+        Data::Tensor(ref array)
+            if let (Elements::Objects(objects), []) = (array.elements(), array.shape()) =>
+        {
+            objects.get(0).unwrap_or(root)
+        }
+        _ => root,
+    };
     let value_at = |path: &ValuePath| {
         path.follow(root, |part| match part {
             Part::Value(value) => Some(value),

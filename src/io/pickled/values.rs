@@ -23,7 +23,6 @@ self_cell::self_cell!(
 pub(super) struct Decoded<'a> {
     pub(super) root: Value<'a>,
     /// The graph of which it is the root, unless that was made from a numpy header.
-    #[expect(dead_code)]
     pub(super) graph: Option<&'a Arc<OwnedGraph>>,
     /// Its bytes, if they are an ordinary pickle.
     pub(super) pickle: Option<Whole>,

@@ -126,6 +126,14 @@ impl<'g> FrameColumn<'_, 'g> {
         self.name
     }
 
+    /// Whether the rows are codes, so that any few of them cost as much as all the values that those stand for.
+    pub(crate) fn is_coded(&self) -> bool {
+        matches!(
+            self.column,
+            Column::Categorical { .. } | Column::Level { .. }
+        )
+    }
+
     /// `None` for a column of Python objects.
     pub(crate) fn field(&self) -> Option<Field> {
         Some(self.column.field()?.with_name(self.name))

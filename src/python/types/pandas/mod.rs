@@ -4,6 +4,7 @@
 //! values, `recipes` says how to make the object again, and `arrow` gives Arrow arrays.
 
 mod arrow;
+mod by_arrow;
 mod column;
 mod labels;
 mod lower;
@@ -13,6 +14,7 @@ mod read;
 mod recipes;
 mod scalars;
 
+pub use self::by_arrow::FrameParts;
 pub(super) use self::column::Column;
 pub(super) use self::read::Reader;
 pub(crate) use self::scalars::is_na;
