@@ -5,10 +5,10 @@ use std::sync::{Arc, mpsc};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_pickle::ErrorKind;
 use arrow_pickle::checkpoint::TensorReader;
 use arrow_pickle::io::{self, Encoder, Format, Input, Listing, ReadOptions, Reader, WriteOptions};
 use arrow_pickle::unpack::{self, Report, Unpacker};
-use arrow_pickle::{CellPolicy, ErrorKind};
 use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
 

@@ -131,7 +131,8 @@ impl Judge<'_> {
         let attribute = as_getattr(callable).and_then(|_| Name::of(callable));
         let name = self.spell(attribute.or(function.map(Name::from)))?;
         // A form says nothing of the arguments that a partial adds.
-        let is_covered = |function| allowlist::form(function).is_none() && self.trusted.covers(function);
+        let is_covered =
+            |function| allowlist::form(function).is_none() && self.trusted.covers(function);
         let verdict = match &name {
             _ if function.is_some_and(is_covered) => Verdict::Allowed,
             Some(name) if self.trusted.names(name) => Verdict::Allowed,

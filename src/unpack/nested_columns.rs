@@ -19,8 +19,7 @@ use crate::column::nested::batch_of;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pickle::Value;
 use crate::{
-    Cell, CellReader, OnError, PickledObjectArray, PickledObjectBuilder,
-    PickledObjectType,
+    Cell, CellReader, OnError, PickledObjectArray, PickledObjectBuilder, PickledObjectType,
 };
 
 /// One column that lies inside another.
@@ -161,22 +160,26 @@ impl NestedColumns {
         let mut parts = Vec::from_iter(paths.iter().map(|_| PickledObjectBuilder::new()));
         let mut reader = CellReader::new(self.options.policy);
         for (row, cell) in cells.iter().enumerate() {
-            let append = |value: Value<'_>| {
-                for (path, part) in paths.iter().zip(&mut parts) {
-                    let found = path.follow_named(value, Some(&self.options.classes), |found| match found {
-                        Part::Value(value) => Some(value),
-                        _ => None,
-                    });
-                    match found {
-                        None => part.append_null(),
-                        Some(Some(value)) => {
-                            part.append_value(value).map_err(|e| path.locate(e))?
+            let append =
+                |value: Value<'_>| {
+                    for (path, part) in paths.iter().zip(&mut parts) {
+                        let found =
+                            path.follow_named(value, Some(&self.options.classes), |found| {
+                                match found {
+                                    Part::Value(value) => Some(value),
+                                    _ => None,
+                                }
+                            });
+                        match found {
+                            None => part.append_null(),
+                            Some(Some(value)) => {
+                                part.append_value(value).map_err(|e| path.locate(e))?
+                            }
+                            Some(None) => self.rebuild(&cells.slice(row, 1), path, part)?,
                         }
-                        Some(None) => self.rebuild(&cells.slice(row, 1), path, part)?,
                     }
-                }
-                Ok(())
-            };
+                    Ok(())
+                };
             let read = reader.read(cell, append).map_err(|e| e.at_row(row))?;
             for part in parts.iter_mut().filter(|part| part.len() == row) {
                 // A bad cell stays bad, for the job to count and to name. Unless it is damaged it
@@ -200,7 +203,10 @@ impl NestedColumns {
         path: &ValuePath,
         out: &mut PickledObjectBuilder,
     ) -> Result<()> {
-        let options = self.options.clone().with_policy(self.options.policy.with_on_error(OnError::Fail));
+        let options = self
+            .options
+            .clone()
+            .with_policy(self.options.policy.with_on_error(OnError::Fail));
         let mut extractor =
             Extractor::try_new(path.clone(), PickledObjectType::field(""), &options)?;
         let part = PickledObjectArray::try_from_storage(&extractor.extract(cell)?)?;

@@ -136,7 +136,12 @@ impl ValuePath {
 type Found<'a, 'g, T> = &'a mut dyn FnMut(Part<'_, 'g>) -> Option<T>;
 
 /// Loops while the parts are values of the graph, so that a long path takes no stack.
-fn follow<'g, T>(mut steps: &[Step], mut value: Value<'g>, classes: Option<&Classes>, found: Found<'_, 'g, T>) -> Option<T> {
+fn follow<'g, T>(
+    mut steps: &[Step],
+    mut value: Value<'g>,
+    classes: Option<&Classes>,
+    found: Found<'_, 'g, T>,
+) -> Option<T> {
     while let [step, rest @ ..] = steps {
         let data = value.data();
         value = match (&data, step) {

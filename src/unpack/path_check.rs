@@ -68,12 +68,14 @@ impl PathCheck {
             }
             let look = |value: Value<'_>| {
                 let fewest = self.reached.unwrap_or(0);
- if let Some(reached) = steps_in(value, &self.path, &self.classes, fewest) {
+                if let Some(reached) = steps_in(value, &self.path, &self.classes, fewest) {
                     if self.reached.replace(reached) != Some(reached) {
                         self.names.clear();
                     }
                     let note = |part: Part<'_, '_>| note_names(part, &mut self.names);
-                    self.path.first(reached).follow_named(value, Some(&self.classes), note);
+                    self.path
+                        .first(reached)
+                        .follow_named(value, Some(&self.classes), note);
                 }
                 Ok(())
             };
@@ -124,7 +126,11 @@ impl PathCheck {
 
 /// The most steps of `path` that `value` has, unless that is under `fewest`.
 fn steps_in(value: Value<'_>, path: &ValuePath, classes: &Classes, fewest: usize) -> Option<usize> {
-    let has = |steps: &usize| path.first(*steps).follow_named(value, Some(classes), |_| ()).is_some();
+    let has = |steps: &usize| {
+        path.first(*steps)
+            .follow_named(value, Some(classes), |_| ())
+            .is_some()
+    };
     (fewest..=path.keys().count()).rfind(has)
 }
 

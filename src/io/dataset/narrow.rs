@@ -12,13 +12,13 @@ use arrow_select::concat::concat;
 use super::reader::from_path;
 use super::stored::GroupSize;
 use super::{Dataset, DatasetFile, pandas};
+use crate::PickledObjectArray;
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
 use crate::io::ReadOptions;
 use crate::io::fields::ColumnKey;
 use crate::unpack::nested_columns::NestedColumn;
 use crate::unpack::{Options, PathCheck, Plan};
-use crate::PickledObjectArray;
 
 /// The rows of a file that are read, if those are not all.
 #[derive(Clone, Debug)]
