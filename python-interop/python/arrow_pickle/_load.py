@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from . import _arrow, _native
 from ._classes import Classes, by_name
-from ._errors import Error, InvalidArgumentError, warn_of_bad_cells
+from ._errors import Error, warn_of_bad_cells
 from ._files import Source
 from ._options import Limits, OnError, StrPath, flag
 
