@@ -17,6 +17,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::categories::Seed;
+use super::long_rows::{LongRows, branches, has_long_row, has_null_structs};
 use super::repeats::{leaves_of, may_repeat};
 use crate::column::PickledObjectType;
 use crate::column::nested::children;
@@ -61,18 +62,54 @@ impl ColumnEncoder {
             let column = column.collect::<Result<Vec<_>, _>>()?;
             let seeds = Seed::of_leaves(field, column[0].column(0), has_new_dictionaries);
             let mut writers = self.start(index, &column, &seeds)?;
-            for batch in column {
-                write(&mut writers, batch)?;
+            let arrays = || column.iter().map(|batch| batch.column(0));
+            let mut long = Vec::new();
+            if arrays().any(has_long_row) && !arrays().any(has_null_structs) {
+                long = self.write_apart(&mut writers, &column, chunks.len())?;
+            } else {
+                (column.into_iter()).try_for_each(|batch| write(&mut writers, batch))?;
             }
+            let mut long = long.into_iter();
             for (writer, seed) in writers.into_iter().zip(seeds) {
                 let chunk = writer.close().map_err(from_parquet)?;
+                let made = long.next().flatten();
                 chunks.push(match seed {
-                    None => EncodedChunk::Pages(chunk),
+                    None => made.unwrap_or(EncodedChunk::Pages(chunk)),
                     Some(seed) => {
                         let (bytes, close) = seed.cut_from(chunk).map_err(from_parquet)?;
                         EncodedChunk::of_bytes(bytes, close)
                     }
                 });
+            }
+        }
+        Ok(chunks)
+    }
+
+    /// Writes `column` a branch at a time. It gives the chunk of each leaf of [`LongRows`], whose
+    /// writer stays empty. `first` is the position of the column's first leaf in the file.
+    fn write_apart(
+        &self,
+        writers: &mut [ArrowColumnWriter],
+        column: &[RecordBatch],
+        first: usize,
+    ) -> Result<Vec<Option<EncodedChunk>>> {
+        let (leaves, properties) = (
+            SchemaDescriptor::new(self.root.clone()),
+            self.plain.clone().build(),
+        );
+        let (column, mut chunks) = (Vec::from_iter(column.iter().map(branches)), Vec::new());
+        for index in 0..column[0].len() {
+            let branch = Vec::from_iter(column.iter().map(|branches| &branches[index]));
+            let (start, leaf) = (chunks.len(), leaves.column(first + chunks.len()));
+            let compression = properties.compression(leaf.path());
+            if let Some(rows) = LongRows::of(&branch, compression) {
+                let (bytes, close) = rows.encode(leaf, compression).map_err(from_parquet)?;
+                chunks.push(Some(EncodedChunk::of_bytes(bytes, close)));
+                continue;
+            }
+            chunks.resize_with(start + opaque(branch[0].schema().fields()).len(), || None);
+            for batch in branch {
+                write(&mut writers[start..chunks.len()], batch.clone())?;
             }
         }
         Ok(chunks)

@@ -5,6 +5,7 @@ mod columns;
 mod copy;
 mod dictionary;
 mod layout;
+mod long_rows;
 mod parquet;
 mod repeats;
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Int64Array, LargeStringArray, StructArray, UInt64Array,
     make_array,
@@ -15,7 +16,7 @@ use arrow_schema::{DataType, Field, Fields, Metadata};
 use serde_json::json;
 
 use super::column::{Column, NAT, Objects, Times, code_at, int_at, range_at};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Budget;
 use crate::pickle::Kind;
 use crate::python::TimeZone;
@@ -183,11 +184,9 @@ impl<'g> Column<'g> {
                 rows.clone()
                     .map(|row| code_at(codes, row).map(|code| code as u64)),
             );
-            Ok(arrow_select::take::take(
-                &values.arrow(data_type, 0..values.len(), input)?,
-                &positions,
-                None,
-            )?)
+            let values = values.arrow(data_type, 0..values.len(), input)?;
+            check_expansion(&values, &positions)?;
+            Ok(arrow_select::take::take(&values, &positions, None)?)
         };
         match (self, data_type) {
             (Self::Range { start, step, .. }, _) => Ok(Arc::new(Int64Array::from_iter_values(
@@ -343,4 +342,26 @@ fn strings(objects: &Objects<'_>, rows: Range<usize>) -> Result<ArrayRef> {
     Ok(Arc::new(
         rows.map(text).collect::<Result<LargeStringArray>>()?,
     ))
+}
+
+/// Refuses codes that repeat long texts until those are far larger than the file.
+fn check_expansion(values: &ArrayRef, positions: &UInt64Array) -> Result<()> {
+    let len = |at: u64| match values.data_type() {
+        DataType::LargeUtf8 => values.as_string::<i64>().value(at as usize).len(),
+        DataType::LargeBinary => values.as_binary::<i64>().value(at as usize).len(),
+        // The others are of a fixed width, or Arrow refuses them past 2 GiB.
+        _ => 0,
+    };
+    let size = positions
+        .iter()
+        .flatten()
+        .map(len)
+        .fold(0, usize::saturating_add);
+    match size > 1 << 30 && size / 64 > values.get_buffer_memory_size() + positions.len() {
+        true => Err(Error::new(
+            ErrorKind::Limit,
+            "the repeated labels are over 1 GiB and over 64 times their pickle",
+        )),
+        false => Ok(()),
+    }
 }
