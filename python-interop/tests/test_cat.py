@@ -1,6 +1,5 @@
 """`cat`: the plain form of JSON against one worked out from the real objects, and the table."""
 
-import array
 import base64
 import collections
 import dataclasses
@@ -9,6 +8,7 @@ import enum
 import fractions
 import json
 import math
+import operator
 import pathlib
 import pickle
 import re
@@ -222,8 +222,8 @@ def test_floats_and_ints_stay_apart(cli, tmp_path):
 
 
 def test_an_unknown_class_hides_nothing(cli, tmp_path):
-    [found] = printed(cli, tmp_path, pickles([pickle.dumps(array.array("b", [1]), 2)]))
-    assert found == {"__class__": "array.array", "__args__": ["b", [1]]}
+    [found] = printed(cli, tmp_path, pickles([pickle.dumps(operator.itemgetter("b", [1]), 2)]))
+    assert found == {"__class__": "operator.itemgetter", "__args__": ["b", [1]]}
 
 
 @pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")

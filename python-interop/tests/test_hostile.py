@@ -37,7 +37,7 @@ REFUSALS = {
     "shared_leaves": (EXPANDS, WRITERS | {"inspect"}),
     "shared_string": (EXPANDS, WRITERS),
     "shared_escapes": (EXPANDS, WRITERS),
-    "shared_python2_key": (EXPANDS, WRITERS | {"inspect"}),
+    "shared_python2_key": (EXPANDS, WRITERS),
     "marks": (TOO_DEEP, COMMANDS),
     "memo_index": ("max_nodes (--max-nodes) raises the limit", COMMANDS),
     "huge_integer": ("max_int_digits (--max-int-digits) raises the limit", WRITERS | {"tagged"}),

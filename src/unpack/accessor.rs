@@ -121,7 +121,7 @@ impl Query<'_> {
                 })?))
             }
             Accessor::Length => Arc::new(Int64Array::from(
-                self.each(objects, |v| path.look(v, |p| p.with_item(length)))?,
+                self.each(objects, |v| path.look(v, length_of_part))?,
             )),
             Accessor::LocalTime => Arc::new(TimestampMicrosecondArray::from(
                 self.each(objects, |v| path.look(v, local_time))?,
@@ -243,6 +243,17 @@ fn local_time(part: Part<'_, '_>) -> Option<i64> {
         _ => None,
     });
     Some(micros? + i64::from(offset) * 1_000_000)
+}
+
+/// The data of a library's object has its length only if that is rows or items. A regular
+/// expression or a geometry has none.
+fn length_of_part(part: Part<'_, '_>) -> Option<i64> {
+    let is_lowered =
+        matches!(&part, Part::Value(value) if matches!(value.data(), Data::Lowered(_)));
+    part.with_item(|item| match item {
+        Item::Mapping(_) | Item::Text(_) | Item::Bytes(_) if is_lowered => None,
+        _ => length(item),
+    })
 }
 
 fn length(item: Item<'_, '_>) -> Option<i64> {
