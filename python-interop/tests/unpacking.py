@@ -228,10 +228,13 @@ def assert_native(value, got, field, around=()):
     if extension == "arrow.json":
         assert_json(value, json.loads(got), around)
     elif (inner := stands_for(value, field)) is not value:
-        child(inner, got, field.remove_metadata())
+        others = {key: text for key, text in metadata.items() if key != b"arrow_pickle.class"}
+        child(inner, got, field.with_metadata(others))
     elif b"arrow_pickle.kinds" in metadata:
         [(name, found)] = [(name, found) for name, found in got.items() if not is_null(found)]
-        assert name == value.__class__.__name__ or type(value) not in (int, float, bool, bytes)
+        if type(value) in (int, float, bool, bytes):
+            is_huge = type(value) is int and abs(value) >= 10**38
+            assert name == ("json" if is_huge else type(value).__name__)
         assert_native(value, found, kind.field(name), around)
     elif extension == "arrow.uuid":
         assert value == (uuid.UUID(bytes=got) if isinstance(got, bytes) else uuid.UUID(str(got)))
@@ -288,7 +291,7 @@ def struct_parts(value, got, field):
         return {"mode": value.mode, "palette": value.getpalette(), "pixels": pixels}
     if isinstance(value, np.void):
         return {name: value[name] for name in value.dtype.names}
-    if type(value) is tuple:
+    if type(value) in (tuple, list):
         return {str(index): item for index, item in enumerate(value)}
     if type(value) in MAPPINGS:
         is_among_instances = "__class__" not in value and got.get("__class__") == "builtins.dict"
@@ -312,8 +315,12 @@ def assert_scalar(value, got, kind):
         assert bool(getattr(value, "tzinfo", None)) == bool(getattr(got, "tzinfo", None))
     elif isinstance(value, enum.Enum):
         assert got == (value.name or "")
+    elif value is Ellipsis or value is NotImplemented:
+        assert got == f"builtins.{value}"
     elif is_code(value):
-        assert got.startswith(f"{value.__module__}.") and got.endswith(value.__name__)
+        # The corpus was written by a script that is imported here.
+        module = value.__module__.replace("make_corpus", "__main__")
+        assert got.startswith(f"{module}.") and got.endswith(value.__name__)
     elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
         assert got == str(value)
     elif isinstance(value, str):

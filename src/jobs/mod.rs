@@ -7,6 +7,7 @@ pub(crate) mod convert;
 pub(crate) mod driver;
 #[cfg(feature = "parquet")]
 pub(crate) mod infer;
+#[cfg(feature = "parquet")]
 pub(crate) mod input;
 #[cfg(feature = "parquet")]
 mod inputs;

@@ -58,6 +58,7 @@ fn tensor<'g>(call: &Reduction<'g>) -> Option<Data<'g>> {
 }
 
 /// Why a call does not give a [`TensorCall`].
+#[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
 pub(crate) enum Refusal {
     /// It is something else.
     NotATensor,
