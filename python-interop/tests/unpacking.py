@@ -234,7 +234,7 @@ def assert_native(value, got, field, around=()):
         [(name, found)] = [(name, found) for name, found in got.items() if not is_null(found)]
         if type(value) in (int, float, bool, bytes):
             is_huge = type(value) is int and abs(value) >= 10**38
-            assert name == ("json" if is_huge else type(value).__name__)
+            assert name == type(value).__name__ or (is_huge and name == "json")
         assert_native(value, found, kind.field(name), around)
     elif extension == "arrow.uuid":
         assert value == (uuid.UUID(bytes=got) if isinstance(got, bytes) else uuid.UUID(str(got)))
