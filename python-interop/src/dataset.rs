@@ -244,9 +244,7 @@ pub(crate) fn open_input<'py>(
     let tensors = py.detach(|| TensorReader::try_new(&checkpoint))?;
     let tensors = tensors.with_on_error(policy.on_error());
     let schema = RecordBatchReader::schema(&tensors);
-    reporting(&schema, tensors, job, |rows| {
-        Losses::BadCells(rows.take_errors())
-    })
+    reporting(&schema, tensors, job, |rows| Losses::Report(rows.report()))
 }
 
 /// The inspection of `paths` as JSON.

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from ray.data.extensions import ArrowPythonObjectArray
 
+import arrow_pickle as ap
 import make_unpacked_fixture
 from unpacking import (
     MAIN,
@@ -347,6 +348,13 @@ def test_a_checkpoint_reports_its_values_that_are_not_tensors(cli, corpus, tmp_p
     assert "values that are not tensors" in done.stderr
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["rows"] == len(pq.read_table(out)) and report["losses"][0]["is_value_loss"]
+
+
+def test_python_warns_of_a_checkpoints_values_that_are_not_tensors(corpus):
+    reports = []
+    with pytest.warns(ap.LossWarning, match="values that are not tensors"):
+        table = ap.read_table(corpus / "torch" / "optimizer.pt", on_report=reports.append)
+    assert reports[0].rows == len(table) and len(reports[0].losses) == 1
 
 
 def test_cat_tells_of_bytes_after_stop(cli, tmp_path):
