@@ -125,6 +125,8 @@ COLUMNS = {
         {"error": "timeout"},
     ],
     "mixed": [1, 0.5, "a", b"b", True, [1, "a"], {"k": 1}, NOON, None, np.ones(2), np.arange(2)],
+    "our names as keys": [{"__args__": [1, 2], "__state__": {"a": 1}}],
+    "our names beside instances": [{"__args__": [1, 2]}, app.Plain(1, 2)],
     "frames": [pd.DataFrame({"a": np.arange(n, dtype="i4"), "s": ["x"] * n}) for n in (2, 1)],
     "other libraries": [(array.array("h", [1, 2]), re.compile("a+", re.I))],
 }
@@ -401,6 +403,13 @@ def test_restored_objects_equal_the_originals_or_the_report_names_the_path(rows,
     for original, back in zip(rows, restored(table), strict=True):
         for difference in differences(original, back):
             assert any(is_named(difference, loss) for loss in report.losses), (back, str(report))
+
+
+@pytest.mark.parametrize("days", [(["\ud800"], ["a", [1]]), (["a"], ["\ud800", [1]])])
+def test_a_type_that_is_extended_and_becomes_a_kind_at_once_keeps_all_its_values(days):
+    first, second = (object_table(obj=rows) for rows in days)
+    plan = ap.infer_plan(second, extend=ap.infer_plan(first))
+    assert_same(restored(unpacked(days[0] + days[1], plan=plan)[0]), days[0] + days[1])
 
 
 @hypothesis.settings(max_examples=400, suppress_health_check=list(hypothesis.HealthCheck))

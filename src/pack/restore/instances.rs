@@ -117,6 +117,13 @@ pub(super) fn record<'a>(
 ) -> Result<Encode<'a>> {
     let keys = foldhash::HashMap::from_iter(record.rename.iter().map(|(key, name)| (name, key)));
     let has_names = record.fields.contains_key(CLASS) && !python.is_dict;
+    // In a dict, `__args__` is a key like any other.
+    let is_given_args = |(class, blueprint): (&String, &Blueprint)| {
+        let fields = blueprint.fields.as_ref();
+        class != DICT && fields.is_none_or(|fields| fields.iter().any(|key| key == ARGS))
+    };
+    let has_args = (record.class.is_some() || has_names)
+        && (python.classes.is_empty() || python.classes.iter().any(is_given_args));
     let (mut members, mut names) = (Vec::new(), None);
     for (field, array) in array.fields().iter().zip(array.columns()) {
         let key = keys.get(field.name()).map_or(field.name(), |key| key);
@@ -125,7 +132,7 @@ pub(super) fn record<'a>(
             continue;
         }
         let mut part = python.part(key).clone();
-        if key == ARGS {
+        if key == ARGS && has_args {
             part.original = Some(Original::Tuple);
         }
         let planned = record

@@ -150,6 +150,7 @@ impl Widener<'_> {
             }
             _ => {}
         }
+        let had_kinds = matches!(target, Type::Kinds(_));
         for variant in &settled.variants {
             if variant.kind == Kind::Any {
                 return self.replace((target, python), Type::Json.into(), place);
@@ -158,6 +159,10 @@ impl Widener<'_> {
             {
                 self.add_kind((target, python), variant, place);
             }
+        }
+        // A value that the one type took may find no child among the kinds that it has become.
+        if !had_kinds && matches!(target, Type::Kinds(_)) {
+            return self.widen((target, python), node, place);
         }
         if place.room.slots > node.values() {
             self.allow_nulls((target, python), place);
