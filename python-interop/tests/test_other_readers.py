@@ -59,6 +59,13 @@ def test_png_keeps_transparency(mode, transparency):
     assert Image.open(io.BytesIO(row["bytes"])).info["transparency"] == transparency
 
 
+def test_a_palette_that_png_must_lengthen_is_reported():
+    image, reports = Image.new("P", (2, 2), 5), []
+    image.putpalette(range(6))
+    ap.unpack(object_table(obj=[image]), images="png", on_report=reports.append)
+    assert [(loss.path, loss.count) for loss in reports[0].losses] == [("obj", 1)]
+
+
 @pytest.mark.parametrize("mode", ["F", "I", "CMYK"])
 def test_a_mode_that_png_lacks_is_an_error(mode):
     with pytest.raises(ap.UnsupportedError, match=f"row 1.*its mode is {mode}"):

@@ -7,7 +7,7 @@ use crate::limits::Budget;
 use crate::pickle::Value;
 
 /// What it costs to recognise a date, a time or an array and to write it out, in bytes of budget.
-const CALL_COST: usize = 64;
+pub(super) const CALL_COST: usize = 64;
 /// A torch tensor in a cell has five more pickles to decode.
 const TORCH_COST: usize = 256;
 

@@ -63,6 +63,17 @@ pub(crate) enum Elements {
 
 impl Elements {
     const NAMES: [&str; 6] = ["int", "float", "bool", "complex", "other", "empty"];
+
+    #[inline]
+    pub(crate) fn of(dtype: &DType) -> Self {
+        match dtype {
+            DType::Bool => Self::Bool,
+            _ if dtype.is_integer() => Self::Int,
+            _ if dtype.is_float() => Self::Float,
+            _ if dtype.is_complex() => Self::Complex,
+            _ => Self::Other,
+        }
+    }
 }
 
 impl<'a> Kind<'a> {
@@ -99,11 +110,7 @@ impl<'a> Kind<'a> {
             Item::Array(block) => {
                 let elements = match block.packed_dtype() {
                     _ if block.len() == 0 => Elements::Nothing,
-                    Some(DType::Bool) => Elements::Bool,
-                    Some(dtype) if dtype.is_integer() => Elements::Int,
-                    Some(dtype) if dtype.is_float() => Elements::Float,
-                    Some(dtype) if dtype.is_complex() => Elements::Complex,
-                    _ => Elements::Other,
+                    dtype => dtype.map_or(Elements::Other, Elements::of),
                 };
                 Self::Array(block.shape().len(), elements)
             }
@@ -161,6 +168,7 @@ impl<'a> Kind<'a> {
     #[inline]
     pub(crate) fn child(&self, find: impl Fn(&str) -> Option<usize>) -> Option<usize> {
         let otherwise = || match self {
+            Self::Str => find("str_bytes"),
             Self::StrBytes => find("str"),
             Self::Int => find("float"),
             Self::Object => find("dict"),

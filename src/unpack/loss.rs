@@ -55,7 +55,7 @@ pub enum LossKind {
     /// A time or a datetime had a `fold` that its instant does not tell.
     Fold,
     /// A `default_factory`, a `maxlen`, a UUID's `is_safe`, which fields of a pydantic model were
-    /// set, or which of a state's two dicts had an attribute is not recorded.
+    /// set, which of a state's two dicts had an attribute, or the length of a palette is not recorded.
     Settings,
     /// The key differs from another only in case, is empty or has a NUL, or the plan renames it.
     Renamed,

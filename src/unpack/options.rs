@@ -125,7 +125,9 @@ impl Options {
         self
     }
 
-    /// See [`Decoder::with_shortcuts`](crate::pickle::Decoder::with_shortcuts).
+    /// Sets whether decoding and filling take their shortcuts, as they do by default. Columns, plans,
+    /// reports and errors are the same either way. See also
+    /// [`Decoder::with_shortcuts`](crate::pickle::Decoder::with_shortcuts).
     pub fn with_shortcuts(mut self, shortcuts: bool) -> Self {
         self.has_no_shortcuts = !shortcuts;
         self

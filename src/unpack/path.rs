@@ -143,6 +143,10 @@ fn follow<'g, T>(
     found: Found<'_, 'g, T>,
 ) -> Option<T> {
     while let [step, rest @ ..] = steps {
+        if let Some(entries) = value.as_dict() {
+            (value, steps) = (entry(entries, step)?, rest);
+            continue;
+        }
         let data = value.data();
         value = match (&data, step) {
             // Whoever takes the value pays for it, and so gets the error.

@@ -1,4 +1,4 @@
-//! The cache of definitions gives what the plain path gives: the same values, losses and errors.
+//! The shortcuts give what the plain path gives: the same values, losses, plans and errors.
 
 use std::sync::{Arc, LazyLock};
 
@@ -40,9 +40,8 @@ static COLUMNS: LazyLock<Vec<(Vec<Cell>, Plan)>> = LazyLock::new(|| {
             .filter_map(|column| column.as_binary_opt::<i64>())
         {
             let cells = Vec::from_iter(cells.iter().flatten().take(18).map(Vec::from));
-            let mut summary = Summary::new();
-            summary.update(&batch(&cells), &Options::new()).unwrap();
-            columns.push((cells, summary.plan()));
+            let plan = summarize(&cells).plan();
+            columns.push((cells, plan));
         }
     }
     columns
@@ -57,15 +56,27 @@ fn batch(cells: &[Cell]) -> RecordBatch {
     .unwrap()
 }
 
-fn assert_unpacks_alike(cells: &[Cell], plan: &Plan, options: &Options) {
+fn summarize(cells: &[Cell]) -> Summary {
+    let mut summary = Summary::new();
+    summary.update(&batch(cells), &Options::new()).unwrap();
+    summary
+}
+
+fn assert_unpacks_alike(cells: &[Cell], plan: &Plan, later: &Summary, options: &Options) {
     let batch = batch(cells);
     let [fast, plain] = [true, false].map(|shortcuts| {
         let options = options.clone().with_shortcuts(shortcuts);
-        let mut unpacker = Unpacker::try_new(batch.schema_ref(), plan, &options).unwrap();
+        let unpacker = Unpacker::try_new(batch.schema_ref(), plan, &options);
+        let mut unpacker = unpacker.unwrap().with_summary(true);
         let rows = unpacker.unpack(&batch).collect::<Result<Vec<_>, _>>();
+        // Beside other rows, a summary shows more of itself than its own plan does.
+        let mut summary = unpacker.take_summary();
+        let own = summary.plan().to_json();
+        summary.merge(later.clone());
         (
             rows.map_err(|error| error.to_string()),
             unpacker.report().to_json(),
+            [own, summary.plan().to_json()],
         )
     });
     assert_eq!(
@@ -149,9 +160,12 @@ fn mutate(cell: &mut Cell, how: u8, at: usize, byte: u8) {
 
 #[test]
 fn whole_columns_are_alike() {
+    let summaries = Vec::from_iter(COLUMNS.iter().map(|(cells, _)| summarize(cells)));
     for (cells, plan) in COLUMNS.iter() {
         assert_decodes_alike(cells, Limits::new());
-        assert_unpacks_alike(cells, plan, &Options::new());
+        for later in &summaries {
+            assert_unpacks_alike(cells, plan, later, &Options::new());
+        }
         assert_extracts_alike(cells, &Options::new(), true);
         assert_extracts_alike(
             cells,
@@ -227,7 +241,7 @@ proptest! {
         assert_decodes_alike(&cells, limits);
         let on_error = if fails { OnError::Fail } else { OnError::Null };
         let options = Options::new().with_policy(arrow_pickle::CellPolicy::new().with_limits(limits).with_on_error(on_error));
-        assert_unpacks_alike(&cells, plan, &options);
+        assert_unpacks_alike(&cells, plan, &summarize(others), &options);
         assert_extracts_alike(&cells, &options, tightness % 2 == 0);
     }
 }

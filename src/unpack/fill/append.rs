@@ -116,6 +116,20 @@ impl<'g> Appender<'_, 'g> {
                 self.walk.budget.spend_values(1)?;
                 self.dict_as_struct(column, Mapping::new(MappingKind::Dict, entries), id)
             }
+            (Usual::Tuple, Kind::Tuple(items)) => {
+                let tuple = Sequence::new(SequenceKind::Tuple, items);
+                self.walk.budget.spend_values(1)?;
+                let step = self.observe(column, value, &Data::List(tuple), &Original::Tuple)?;
+                self.item(column, Item::Sequence(tuple), id)?;
+                self.scratch.step = step;
+                Ok(())
+            }
+            (Usual::Packed, Kind::Object(_))
+                if !self.scratch.options.has_no_shortcuts
+                    && let Some(appended) = self.packed(column, value) =>
+            {
+                appended
+            }
             _ if matches!(column.target, Type::Pickle) => self.pickle(column, value),
             (_, Kind::None) => {
                 column.tally.nones += self.scratch.step;
@@ -140,6 +154,21 @@ impl<'g> Appender<'_, 'g> {
             return self.attributes(column, instance, Some(class), Some(value.id()));
         }
         let original = Original::of(value, &data);
+        let step = self.observe(column, value, &data, &original)?;
+        self.recognised(column, value, &data, &original)?;
+        self.scratch.step = step;
+        Ok(())
+    }
+
+    /// Has the observer tally a whole value, so that its parts count no more. Gives the step to restore after them.
+    #[inline(always)]
+    fn observe(
+        &mut self,
+        column: &mut Column,
+        value: Value<'g>,
+        data: &Data<'g>,
+        original: &Original<'g>,
+    ) -> Result<u64> {
         let step = std::mem::take(&mut self.scratch.step);
         if step > 0 {
             let mut observer = Observer::new(
@@ -147,11 +176,9 @@ impl<'g> Appender<'_, 'g> {
                 column.depth,
                 &self.scratch.options,
             );
-            observer.data(&mut column.tally.rest, value, &data, &original)?;
+            observer.data(&mut column.tally.rest, value, data, original)?;
         }
-        self.recognised(column, value, &data, &original)?;
-        self.scratch.step = step;
-        Ok(())
+        Ok(step)
     }
 
     /// Appends a value that has been paid for.
@@ -221,6 +248,9 @@ impl<'g> Appender<'_, 'g> {
         self.count_data(column, value, data, original);
         match (&column.target, item) {
             (Type::Png, Item::Rich(_)) if let View::Image(image) = value.view() => {
+                if image.has_short_palette() {
+                    self.lose(column, LossKind::Settings);
+                }
                 let [file, path] = &mut column.children[..] else {
                     unreachable!("an image file has bytes and a path");
                 };

@@ -18,6 +18,7 @@ use crate::python::original::Original;
 use crate::python::{CLASS, Recipe};
 use crate::unpack::classes::{EnumNames, is_member_value};
 use crate::unpack::infer::Zones;
+use crate::unpack::infer::node::MOST_LEVELS;
 use crate::unpack::provenance::{DATA, DICT, ITEM, KEY, Null, Provenance, VALUE};
 use crate::unpack::types::{Keyed, Number, Type};
 
@@ -220,7 +221,7 @@ impl Column {
                 .saturating_mul(times as u64),
         };
         let data_type = field.data_type().clone();
-        Self {
+        let mut column = Self {
             target: target.clone(),
             number: target.as_number(),
             zones: match target {
@@ -244,7 +245,11 @@ impl Column {
             is_renamed: false,
             has_json: target.has_json(),
             data_type,
+        };
+        if depth < MOST_LEVELS && column.is_of_packed_values() {
+            column.usual = Usual::Packed;
         }
+        column
     }
 
     #[inline(always)]

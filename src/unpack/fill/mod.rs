@@ -6,6 +6,7 @@ mod column;
 mod containers;
 mod kinds;
 mod losses;
+mod packed;
 mod records;
 mod scalars;
 mod store;
@@ -16,6 +17,7 @@ use arrow_array::ArrayRef;
 use self::append::{Appender, Scratch};
 use self::column::{Column, Names};
 pub(super) use self::scalars::unscaled;
+use super::classes::Classes;
 use super::infer::ColumnSummary;
 use super::item::Part;
 use super::options::Options;
@@ -100,6 +102,7 @@ impl Filler {
         self.scratch.only_str = self.misfit_is_null;
         self.root.clear();
         let options = self.scratch.options.clone();
+        let path = (&self.path.clone(), &*options.classes);
         let mut seen = ColumnSummary::default();
         let is_tallied = summary.is_some() && self.has_tallies;
         // A cell that fails halfway leaves a part of itself in the tallies.
@@ -121,7 +124,7 @@ impl Filler {
                         .observe(Budget::of(value), Part::Value(value), &options)
                         .is_ok();
                 self.scratch.step = is_tallied.into();
-                let appended = append(&mut self.root, value, &self.path, &mut self.scratch);
+                let appended = append(&mut self.root, value, path, &mut self.scratch);
                 is_spoiled |= appended.is_err();
                 match appended {
                     Err(error) if self.misfit_is_null && error.kind() == ErrorKind::Mismatch => {
@@ -212,7 +215,7 @@ impl Filler {
 fn append(
     root: &mut Column,
     cell: Value<'_>,
-    path: &ValuePath,
+    (path, classes): (&ValuePath, &Classes),
     scratch: &mut Scratch,
 ) -> Result<Option<u64>> {
     scratch.losses.clear();
@@ -222,8 +225,7 @@ fn append(
     if !cell.graph().trailing_bytes().is_empty() && path.is_empty() {
         appender.lose(root, LossKind::TrailingBytes);
     }
-    let classes = (!path.is_empty()).then(|| appender.scratch.options.classes.clone());
-    let appended = path.follow_named(cell, classes.as_deref(), |part| appender.part(root, part));
+    let appended = path.follow_named(cell, Some(classes), |part| appender.part(root, part));
     let found = appended.transpose().map_err(|error| path.locate(error))?;
     Ok(found.map(|()| appender.walk.budget.spent()))
 }

@@ -5,7 +5,9 @@
 //! Together they give the node that observing every cell would give.
 
 use super::column::Column;
+use super::packed::PackedTally;
 use crate::python::blueprint::Blueprint;
+use crate::python::original::Original;
 use crate::unpack::infer::node::{MOST_LEVELS, Node, Shape, Variant};
 use crate::unpack::infer::record::{Member, Owner, Record};
 use crate::unpack::infer::scalars::Numbers;
@@ -24,13 +26,21 @@ pub(super) enum Usual {
     Dict,
     /// Instances that are made just as the plan says.
     Instance,
+    /// Scalars or vectors whose bytes the column stores as they are.
+    Packed,
+    /// Tuples, which have nothing to recognise or to lose, but which only the observer can tally.
+    Tuple,
     Nothing,
 }
 
 impl Usual {
     pub(super) fn of(target: &Type, python: &Provenance, depth: usize) -> Self {
         match target {
-            _ if python.original.is_some() || depth >= MOST_LEVELS => Self::Nothing,
+            _ if depth >= MOST_LEVELS => Self::Nothing,
+            Type::List(_) | Type::Tuple(_) if python.original == Some(Original::Tuple) => {
+                Self::Tuple
+            }
+            _ if python.original.is_some() => Self::Nothing,
             Type::Int64 => Self::Int,
             Type::Float64 => Self::Float,
             Type::Bool => Self::Bool,
@@ -62,6 +72,7 @@ pub(super) struct Tally {
     /// As in a [`Member`], with a bit for each of the parent's classes.
     pub(super) position: usize,
     pub(super) owners: u64,
+    pub(super) packed: PackedTally,
     /// All other values.
     pub(super) rest: Node,
 }
@@ -99,7 +110,11 @@ impl Column {
                 Kind::Object,
                 self.take_record(Owner::Classes(Default::default())),
             ),
-            Usual::Nothing => return node,
+            Usual::Packed => {
+                node.add(self.packed_variant(tally.packed, count));
+                return node;
+            }
+            Usual::Tuple | Usual::Nothing => return node,
         };
         node.add(Variant::builtin(kind, count, shape));
         node

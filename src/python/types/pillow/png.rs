@@ -37,8 +37,7 @@ impl Image<'_> {
         if *color == ColorType::Indexed {
             // Pillow shows an index past the palette as black, and PNG allows none.
             let mut palette = Vec::from_iter(self.palette().into_iter().flatten());
-            let used = usize::from(self.pixels.iter().copied().max().unwrap_or(0)) + 1;
-            palette.resize(palette.len().max(3 * used), 0);
+            palette.resize(palette.len().max(self.used_palette_len()), 0);
             encoder.set_palette(palette);
         }
         if let Some(alphas) = self.transparency(*color) {
@@ -53,6 +52,16 @@ impl Image<'_> {
             file.finish()
         });
         written.map_err(|error| unfit(&error))
+    }
+
+    /// Whether a pixel is past the end of the palette, which a PNG file then has to lengthen.
+    pub(crate) fn has_short_palette(&self) -> bool {
+        let len = self.palette().map_or(0, |levels| levels.len());
+        self.mode == "P" && len < self.used_palette_len()
+    }
+
+    fn used_palette_len(&self) -> usize {
+        3 * (usize::from(self.pixels.iter().copied().max().unwrap_or(0)) + 1)
     }
 
     /// The `tRNS` chunk for `info["transparency"]`.
