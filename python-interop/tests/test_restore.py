@@ -412,6 +412,19 @@ def test_a_type_that_is_extended_and_becomes_a_kind_at_once_keeps_all_its_values
     assert_same(restored(unpacked(days[0] + days[1], plan=plan)[0]), days[0] + days[1])
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "back"),
+    [
+        (ipaddress.ip_address("0.0.0.0"), ipaddress.ip_address("::"), "::"),
+        (collections.deque([1], maxlen=1), [1, 2], [1, 2]),
+        ({1}, [1, 1], [1, 1]),
+    ],
+)
+def test_an_extended_plan_does_not_force_the_old_python_type_on_new_values(old, new, back):
+    plan = ap.infer_plan(object_table(obj=[new]), extend=ap.infer_plan(object_table(obj=[old])))
+    assert_same(restored(unpacked([new], plan=plan)[0]), [back])
+
+
 @hypothesis.settings(max_examples=400, suppress_health_check=list(hypothesis.HealthCheck))
 @hypothesis.given(st.recursive(LEAVES, containers, max_leaves=5), st.data())
 def test_an_extended_plan_holds_the_rows_of_both_days(row, data):

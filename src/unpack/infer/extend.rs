@@ -1,12 +1,13 @@
 //! Widens a plan just as far as new rows need, and keeps all else as it is.
 
 use super::choose::{self, Chosen, Room};
-use super::node::{Node, Shape, Variant};
+use super::node::{Agreed, Node, Shape, Variant};
 use super::record::{Owner, Record};
 use super::settle::Settled;
 use super::{Summary, records};
 use crate::error::key_step;
 use crate::python::CLASS;
+use crate::python::original::Original;
 use crate::unpack::kind::Kind;
 use crate::unpack::options::Mixed;
 use crate::unpack::plan::{ColumnPlan, Plan};
@@ -235,6 +236,26 @@ impl Widener<'_> {
 
     /// Widens `target` for the values of `variant`, if a type of its kind can hold them too.
     fn widen_for(
+        &mut self,
+        (target, python): Planned<'_>,
+        variant: &Variant,
+        place: &Place,
+    ) -> bool {
+        let fits = self.widen_type((target, python), variant, place);
+        // The type that the old rows had may refuse the new values, as an address does, or drop some, as a set does.
+        let is_other = |old: &mut Original<'_>| match &variant.original {
+            Agreed::Unknown => false,
+            new => new.get() != Some(old),
+        };
+        if fits && python.original.take_if(is_other).is_some() {
+            let path = &place.path;
+            self.changes
+                .push(format!("{path}: the Python type now varies"));
+        }
+        fits
+    }
+
+    fn widen_type(
         &mut self,
         (target, python): Planned<'_>,
         variant: &Variant,
@@ -544,7 +565,6 @@ fn as_lists(target: &Type) -> Option<Type> {
 
 /// The name of the child that the values of `target` would have in a struct of kinds.
 fn kind_name(target: &Type, python: &Provenance) -> Option<String> {
-    use crate::python::original::Original;
     let kind = match target {
         _ if python.original == Some(Original::Decimal) => Kind::Decimal,
         _ if python.original == Some(Original::Uuid) => Kind::Uuid,
