@@ -117,10 +117,13 @@ def run_once(
     cells = peers.cells_of(pq.read_table(source)["obj"])
 
     job: Callable[[], object]
-    ours = scratch / "ours.parquet"
-    yield "`unpack`", seconds(lambda: output_of(command, "unpack", source, ours), children_cpu)
-    yield "our bytes", ours.stat().st_size
-    yield "the floor", float(output_of(timings, "--floor", source, ours, scratch / "floor.parquet"))
+    # These run twice, as Python does below.
+    for run in range(2):
+        ours, floor = scratch / f"ours-{run}.parquet", scratch / f"floor-{run}.parquet"
+        job = functools.partial(output_of, command, "unpack", source, ours)
+        yield "`unpack`", seconds(job, children_cpu)
+        yield "our bytes", ours.stat().st_size
+        yield "the floor", float(output_of(timings, "--floor", source, ours, floor))
 
     # Small batches keep Python's objects in the cache, and one batch saves calls.
     # The faster of the two counts.
