@@ -7,6 +7,7 @@ import html.parser
 import json
 import pathlib
 import pickle
+import re
 import rlcompleter
 import uuid
 
@@ -113,3 +114,12 @@ def test_the_forms_of_the_readme_take_a_tables_column(tmp_path):
     for table in (pq.read_table(path), ap.read_table(path, unpack=False)):
         assert ap.to_pylist(table["user"])[0].name == "ann"
         assert ap.to_pylist(table["user"], classes=[events.User]) == [events.User("ann", [])]
+
+
+def test_to_dict_has_all_the_data_of_a_librarys_object():
+    frame, long = pd.DataFrame({"a": range(100)}), "a" * 300
+    parts = {"frame": frame, "series": frame["a"], "array": pa.array(range(100))}
+    plain = ap.Record("app.Run", parts | {"pattern": re.compile(long)}).to_dict()
+    assert plain["frame"] == frame.to_dict("records")
+    assert plain["series"] == plain["array"] == list(range(100))
+    assert plain["pattern"]["pattern"] == long

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import pickle
 
 import numpy as np
 import polars as pl
@@ -150,3 +151,12 @@ def test_unpack_chooses_its_column_of_the_plan(tmp_path):
     assert found.rows() == [([1, 2], 3)]
     with pytest.raises(ap.InvalidArgumentError, match="no column 'c'"):
         pl.col("c").pickle.unpack(plan)
+
+
+def test_a_text_that_an_enum_lacks_is_a_bad_cell():
+    frame, kind = pl.DataFrame({"o": [pickle.dumps(text) for text in "ab"]}), pl.Enum(["a"])
+    with pytest.raises(ap.MismatchError, match="'b' is not among"):
+        frame.select(pl.col("o").pickle.get("", kind))
+    with pytest.warns(ap.BadCellWarning):
+        found = frame.select(pl.col("o").pickle.get("", kind, on_error="null"))
+    assert_frame_equal(found, pl.DataFrame({"o": ["a", None]}, schema={"o": kind}))

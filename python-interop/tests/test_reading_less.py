@@ -263,3 +263,22 @@ def test_pickle_files_are_narrowed_too(tmp_path):
     options = {"columns": ["obj.score"], "filters": filters, "limit": 4, "file_column": "file"}
     scores = [events.event(n).score for n in (12, 15, 18, 21)]
     assert ap.read_table(tmp_path, **options).to_pydict() == {"obj.score": scores}
+
+
+def numbered(path, objects):
+    pq.write_table(pa.table({"id": range(len(objects)), "obj": ap.from_objects(objects)}), path)
+    return path
+
+
+def test_a_filter_on_a_path_unpacks_nothing_else(tmp_path):
+    plan = ap.infer_plan(numbered(tmp_path / "old.parquet", [{"a": 1, "b": 1.5}]))
+    path = numbered(tmp_path / "new.parquet", [{"a": 1, "b": 1.5}, {"a": 2, "b": "x"}])
+    table = ap.read_table(path, columns=["obj.a"], plan=plan, filters=[("obj.a", "=", 2)])
+    assert table.to_pydict() == {"obj.a": [2]}
+
+
+@pytest.mark.parametrize("on_objects", [("obj.k", "in", ["x"]), (("obj", "k"), "=", "x")])
+def test_a_filter_holds_where_the_rows_that_are_left_lack_its_field(tmp_path, on_objects):
+    path = numbered(tmp_path / "in.parquet", [{"a": 1}, {"a": 2, "k": "x"}])
+    assert ids(path, filters=[("id", "=", 0), on_objects]) == []
+    assert ids(path, filters=[("id", "=", 1), on_objects]) == [1]

@@ -50,7 +50,8 @@ def mentioned(condition: Any, names: Iterable[str]) -> list[str]:
     """All of `names` that `condition` refers to, and any that it has as text."""
     text = str(condition)
     found = [name for name in names if name in text]
-    return [name for name in found if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+    # `obj` is no part of the name `obj.a`.
+    return [n for n in found if re.search(rf"(?<![\w.]){re.escape(n)}(?![\w.\[])", text)]
 
 
 def misfit(condition: Any, fields: Iterable[pa.Field]) -> str | None:

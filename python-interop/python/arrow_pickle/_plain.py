@@ -13,10 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._errors import LimitError, UnsupportedError
+from ._extension import from_objects
+from ._options import Job
 from ._records import Global, Record
 
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque, array.array)
+# The text of their objects shows only some of the data, and the plain JSON has all.
+_LIBRARIES = ("pandas", "polars", "pyarrow", "re", "scipy")
 
 
 def to_plain(value: Any) -> Any:
@@ -97,6 +102,9 @@ def _simpler(value: Any) -> Any:
             return parts | {"palette": value.getpalette()}
         case BaseException():
             return repr(value)
+        case _ if type(value).__module__.partition(".")[0] in _LIBRARIES:
+            cells = from_objects([value], trusted=True)
+            return json.loads(_native.access("json", cells, "", Job())[0].as_py() or "null")
     return str(value)
 
 

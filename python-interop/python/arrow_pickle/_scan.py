@@ -221,6 +221,10 @@ def _filtered(
     if not scan.dataset.num_rows():
         return scan.dataset
     if unpack and plan is None:
-        plan = scan.dataset.select(names).summarize(job).plan()
-        scan = Scan(scan.dataset, dataset.plan_for(plan, True), job)
+        # The rows that are left may lack a field or a type that the filter needs.
+        for rows in scan.dataset, dataset:
+            plan = rows.select(names).summarize(job).plan()
+            scan = Scan(scan.dataset, dataset.plan_for(plan, True), job)
+            if _filters.misfit(condition, map(scan.schema.field, names)) is None:
+                break
     return scan.where(condition, limit).dataset

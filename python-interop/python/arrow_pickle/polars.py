@@ -14,7 +14,7 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from . import _arrow, _jobs, _native
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, MismatchError
 from ._extension import PickledObjectType
 from ._files import Paths
 from ._native import Plan
@@ -108,6 +108,18 @@ def _series(column: pa.ChunkedArray) -> pl.Series:
     return _frame(rows.read_all()).to_series()
 
 
+def _as_enum(texts: pl.Series, dtype: pl.Enum, job: Job) -> pl.Series:
+    """Arrow's type for an enum lacks its categories, so the texts are checked against them here."""
+    members = texts.cast(dtype, strict=False)
+    strays = texts.filter(members.is_null()).drop_nulls()
+    if len(strays):
+        error = MismatchError(f"the str {strays[0]!r} is not among the categories of the enum")
+        if job.on_error == "fail":
+            raise error
+        job.reporter().add_bad_cells(len(strays), error, True)
+    return members
+
+
 @pl.api.register_expr_namespace("pickle")
 class PickleNamespace:
     """`pl.col("obj").pickle`, for an object column or any binary column that holds pickles.
@@ -132,6 +144,8 @@ class PickleNamespace:
             found = _jobs.extract(
                 cells, path, kind, missing_ok=True, on_error=on_error, limits=limits
             )
+            if isinstance(empty.dtype, pl.Enum):
+                return _as_enum(_series(found).cast(pl.String), empty.dtype, Job(on_error))
             return _series(found).cast(empty.dtype)
 
         return self._map(extract)
