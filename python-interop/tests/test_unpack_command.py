@@ -322,6 +322,13 @@ def test_inspect_counts_classes_as_python_names_them(cli, tmp_path):
     assert re.search(r"2 .* __main__\.Token\n", text) and "and 5 more" in text
 
 
+def test_inspect_shows_the_start_of_a_long_value(cli, tmp_path):
+    row = {"array": np.arange(9999), "list": [*range(9999)], "map": {n: n for n in range(9999)}}
+    lines = cli("inspect", write_objects(tmp_path / "in.parquet", obj=[row])).stdout.splitlines()
+    for line, value in zip(lines[-3:], [row["list"], row["list"], row["map"]], strict=True):
+        assert repr(value)[:30] in line
+
+
 def test_inspect_lists_the_tensors_of_a_checkpoint(cli, corpus):
     found = json.loads(cli("inspect", corpus / "torch" / "state_dict.pt", "--json").stdout)
     assert found["object_columns"][0]["classes"][0]["class"] == "collections.OrderedDict"

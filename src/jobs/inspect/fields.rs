@@ -1,9 +1,11 @@
 //! The fields of an unpacked column as a tree, each with its share of nulls and one of its values.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, ListArray, MapArray};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use arrow_select::filter::filter;
 use unicode_width::UnicodeWidthStr;
@@ -108,12 +110,37 @@ fn parts(array: &ArrayRef) -> (Vec<Field>, Vec<ArrayRef>) {
 
 /// The one value of `array`, as `cat` shows it.
 fn repr(field: &Field, array: &ArrayRef) -> Result<String> {
-    let (_, cells) = Packer::new().pack_unnamed(field, array)?;
+    let start = first_items(array).filter(|_| field.extension_type_name().is_none());
+    let array = start.as_ref().unwrap_or(array);
+    let field = field.clone().with_data_type(array.data_type().clone());
+    let (_, cells) = Packer::new().pack_unnamed(&field, array)?;
     let (cells, mut text) = (PickledObjectArray::try_from_storage(&cells)?, String::new());
     if let Some(pickle) = cells.value(0).as_bytes() {
         write_repr(&mut text, Graph::decode(pickle)?.root(), WIDEST);
     }
     Ok(text)
+}
+
+/// The one list or map of `array`, without the items that no line has room for.
+fn first_items(array: &ArrayRef) -> Option<ArrayRef> {
+    let items = match array.data_type() {
+        DataType::List(_) => array.as_list::<i32>().value(0),
+        DataType::FixedSizeList(..) => array.as_fixed_size_list().value(0),
+        DataType::Map(..) => Arc::new(array.as_map().value(0)),
+        _ => return None,
+    };
+    let items = items.slice(0, items.len().min(WIDEST));
+    let ends = OffsetBuffer::from_lengths([items.len()]);
+    Some(match array.data_type() {
+        DataType::Map(entry, is_sorted) => {
+            let entries = items.as_struct().clone();
+            Arc::new(MapArray::try_new(entry.clone(), ends, entries, None, *is_sorted).ok()?)
+        }
+        DataType::List(item) | DataType::FixedSizeList(item, _) => {
+            Arc::new(ListArray::try_new(item.clone(), ends, items, None).ok()?)
+        }
+        _ => return None,
+    })
 }
 
 /// A percentage that is 0 or 100 only if that is exact.
