@@ -63,7 +63,7 @@ def test_a_palette_that_png_must_lengthen_is_reported():
     image, reports = Image.new("P", (2, 2), 5), []
     image.putpalette(range(6))
     ap.unpack(object_table(obj=[image]), images="png", on_report=reports.append)
-    assert [(loss.path, loss.count) for loss in reports[0].losses] == [("obj", 1)]
+    assert [(loss.path, loss.values) for loss in reports[0].losses] == [("obj", 1)]
 
 
 @pytest.mark.parametrize("mode", ["F", "I", "CMYK"])
