@@ -116,7 +116,7 @@ impl<'g> Appender<'_, 'g> {
                 self.walk.budget.spend_values(1)?;
                 self.dict_as_struct(column, Mapping::new(MappingKind::Dict, entries), id)
             }
-            (Usual::Tuple, Kind::Tuple(items)) => {
+            (Usual::Tuple, Kind::Tuple(items)) if !self.scratch.options.has_no_shortcuts => {
                 let tuple = Sequence::new(SequenceKind::Tuple, items);
                 self.walk.budget.spend_values(1)?;
                 let step = self.observe(column, value, &Data::List(tuple), &Original::Tuple)?;

@@ -102,7 +102,6 @@ impl Filler {
         self.scratch.only_str = self.misfit_is_null;
         self.root.clear();
         let options = self.scratch.options.clone();
-        let path = (&self.path.clone(), &*options.classes);
         let mut seen = ColumnSummary::default();
         let is_tallied = summary.is_some() && self.has_tallies;
         // A cell that fails halfway leaves a part of itself in the tallies.
@@ -124,6 +123,7 @@ impl Filler {
                         .observe(Budget::of(value), Part::Value(value), &options)
                         .is_ok();
                 self.scratch.step = is_tallied.into();
+                let path = (&self.path, &*options.classes);
                 let appended = append(&mut self.root, value, path, &mut self.scratch);
                 is_spoiled |= appended.is_err();
                 match appended {
