@@ -36,6 +36,7 @@ pub mod cli;
 mod column;
 mod de;
 mod error;
+mod extend;
 mod guard;
 #[cfg(feature = "parquet")]
 pub mod io;

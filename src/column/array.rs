@@ -212,7 +212,7 @@ impl PickledObjectArray {
     }
 
     #[inline]
-    fn cell(&self, row: usize) -> Option<&[u8]> {
+    pub(crate) fn cell(&self, row: usize) -> Option<&[u8]> {
         if self.nulls().is_some_and(|nulls| nulls.is_null(row)) {
             return None;
         }

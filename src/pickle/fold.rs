@@ -12,18 +12,10 @@ impl Machine<'_> {
     /// The builtin that `callable(*args)` spells, if it does.
     #[inline(never)]
     pub(super) fn fold(&mut self, callable: Slot, args: Slot) -> Result<Option<Slot>> {
-        if !callable.is(Tag::Global) {
-            return Ok(None);
-        }
-        let [module, name] = self.arena.globals[callable.index()];
-        let tag = match (self.span(module), self.span(name)) {
-            (b"builtins", b"set") => Tag::Set,
-            (b"builtins", b"frozenset") => Tag::FrozenSet,
-            (b"builtins", b"bytearray") => Tag::ByteArray,
-            (b"builtins", b"bytes") => Tag::Bytes,
-            (b"_codecs", b"encode") if args.len() == 2 => Tag::Bytes,
-            (b"collections", b"OrderedDict") => return self.python2_ordered_dict(callable, args),
-            _ => return Ok(None),
+        let tag = match self.spelled(callable, args) {
+            Some(Tag::Dict) => return self.python2_ordered_dict(callable, args),
+            Some(tag) => tag,
+            None => return Ok(None),
         };
         let builtin = match (tag, self.arena.elements(args)) {
             (Tag::Set | Tag::FrozenSet, &[]) => Some(self.set(tag, Slot::EMPTY_TUPLE)?),
@@ -48,6 +40,28 @@ impl Machine<'_> {
         };
         self.arena.folded.extend(builtin.map(|_| callable));
         Ok(builtin)
+    }
+
+    /// The type that `callable(*args)` spells if the arguments are right.
+    #[inline]
+    fn spelled(&self, callable: Slot, args: Slot) -> Option<Tag> {
+        let [module, name] =
+            self.arena.globals[callable.is(Tag::Global).then(|| callable.index())?];
+        Some(match (self.span(module), self.span(name)) {
+            (b"builtins", b"set") => Tag::Set,
+            (b"builtins", b"frozenset") => Tag::FrozenSet,
+            (b"builtins", b"bytearray") => Tag::ByteArray,
+            (b"builtins", b"bytes") => Tag::Bytes,
+            (b"_codecs", b"encode") if args.len() == 2 => Tag::Bytes,
+            (b"collections", b"OrderedDict") => Tag::Dict,
+            _ => return None,
+        })
+    }
+
+    /// Whether it depends on the arguments on the stack if a REDUCE is folded.
+    pub(super) fn may_fold(&self) -> bool {
+        matches!(self.stacks.values[..], [.., callable, args]
+            if self.protocol < 5 && args.len() > 0 && self.spelled(callable, args).is_some())
     }
 
     fn set(&mut self, tag: Tag, list: Slot) -> Result<Slot> {

@@ -90,6 +90,39 @@ pub(super) fn long(cursor: &mut Cursor<'_>, len: u64) -> Result<Slot> {
     ))
 }
 
+/// The first `len` of `bytes`, or the first [`HEAD`], as a number. It takes no branch on `len`.
+#[inline(always)]
+pub(crate) fn head(bytes: &[u8], len: usize) -> u128 {
+    const MASKS: [u128; HEAD + 1] = {
+        let (mut masks, mut len) = ([0; HEAD + 1], 1);
+        while len <= HEAD {
+            masks[len] = u128::MAX >> (8 * (HEAD - len));
+            len += 1;
+        }
+        masks
+    };
+    let window = match bytes.first_chunk() {
+        Some(&window) => u128::from_le_bytes(window),
+        None => short_window(bytes),
+    };
+    window & MASKS[len.min(HEAD)]
+}
+
+pub(crate) const HEAD: usize = size_of::<u128>();
+
+#[inline(never)]
+fn short_window(bytes: &[u8]) -> u128 {
+    match bytes.first_chunk().zip(bytes.last_chunk()) {
+        Some((&first, &last)) => {
+            let last = u128::from(u64::from_le_bytes(last)) << (8 * (bytes.len() - 8));
+            u128::from(u64::from_le_bytes(first)) | last
+        }
+        None => (bytes.iter())
+            .rfold(0, |word, &byte| word << 8 | u64::from(byte))
+            .into(),
+    }
+}
+
 /// `a == b`, without a call for the short names that keys mostly are.
 #[inline(always)]
 pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
@@ -98,6 +131,8 @@ pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     }
     a.len() == b.len()
         && match a.len() {
+            // `memcmp` of no bytes takes 50 ns at an address that is not mapped, as an empty `Vec`'s is.
+            0..2 => a.first() == b.first(),
             2..4 => ends::<2>(a) == ends(b),
             4..8 => ends::<4>(a) == ends(b),
             8..=16 => ends::<8>(a) == ends(b),

@@ -144,6 +144,25 @@ impl<'g> Value<'g> {
             Kind::Object(object) => return types::recognise(object),
         })
     }
+
+    /// The values inside this one, if any others in their places would leave the rest of its data as
+    /// it is. So a recogniser that gives a list or a map must not look at its items or its values.
+    pub(crate) fn free_parts(&self) -> Option<Vec<Self>> {
+        Some(match self.data() {
+            Data::List(sequence) => sequence.items().iter().collect(),
+            Data::Map(mapping) => mapping.entries().iter().map(|(_, value)| value).collect(),
+            // One argument may be the value of an enum's member.
+            Data::Record(instance)
+                if types::is_always_record(self.as_object()?) && instance.only_arg().is_none() =>
+            {
+                match instance.unnamed_values() {
+                    Some((_, values)) => values.iter().collect(),
+                    None => instance.fields().map(|(_, value)| value).collect(),
+                }
+            }
+            _ => return None,
+        })
+    }
 }
 
 impl Data<'_> {

@@ -57,7 +57,6 @@ pub use temporal::{Date, DateTime, Time, TimeDelta, TimeZone};
 pub use types::collections::{Mapping, MappingKind, Sequence, SequenceKind};
 pub use types::decimal::Decimal;
 pub use types::fractions::Fraction;
-pub(crate) use types::numpy::packed::PackedBytes;
 #[doc(hidden)]
 pub use types::pandas::FrameParts;
 pub use types::pathlib::Path;

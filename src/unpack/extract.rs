@@ -73,7 +73,7 @@ impl Extractor {
     /// Sets whether a value of another type gives null, as in SQL. Text then takes only a `str`.
     /// By default such a value is a bad cell, and follows [`Options::with_policy`].
     pub fn with_mismatch_as_null(mut self, as_null: bool) -> Self {
-        self.filler.misfit_is_null = as_null;
+        self.filler.set_misfit_is_null(as_null);
         self
     }
 

@@ -64,7 +64,6 @@ impl ValuePath {
     }
 
     /// The path that is left after the first `steps` steps.
-    #[cfg(feature = "parquet")]
     pub(crate) fn after(&self, steps: usize) -> Self {
         Self(self.0[steps..].to_vec())
     }
@@ -75,6 +74,14 @@ impl ValuePath {
             Step::Key(key) => Some(key.as_str()),
             Step::Index(_) => None,
         })
+    }
+
+    /// The index of the step at `step`, if that is one.
+    pub(crate) fn index_at(&self, step: usize) -> Option<i64> {
+        match self.0.get(step)? {
+            Step::Index(index) => Some(*index),
+            Step::Key(_) => None,
+        }
     }
 
     /// What `found` makes of the part of `value` at this path, if there is one.

@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 use crate::pack::Packer;
 use crate::{PickledObjectArray, PickledObjectType};
 
-/// A batch is cut where its cells have expanded to this many bytes, as a budget counts them.
+/// A batch is cut where its cells have expanded to this many bytes.
 const MOST_OUTPUT: u64 = 64 << 20;
 /// So is one whose own size is past this.
 const MOST_INPUT: usize = 32 << 20;

@@ -17,7 +17,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::categories::Seed;
-use super::long_rows::{LongRows, branches, has_long_row, has_null_structs};
+use super::number_lists::{NumberLists, branches, has_null_structs, has_number_lists};
 use super::repeats::{leaves_of, may_repeat};
 use crate::column::PickledObjectType;
 use crate::column::nested::children;
@@ -63,16 +63,16 @@ impl ColumnEncoder {
             let seeds = Seed::of_leaves(field, column[0].column(0), has_new_dictionaries);
             let mut writers = self.start(index, &column, &seeds)?;
             let arrays = || column.iter().map(|batch| batch.column(0));
-            let mut long = Vec::new();
-            if arrays().any(has_long_row) && !arrays().any(has_null_structs) {
-                long = self.write_apart(&mut writers, &column, chunks.len())?;
+            let mut made = Vec::new();
+            if arrays().any(has_number_lists) && !arrays().any(has_null_structs) {
+                made = self.write_apart(&mut writers, &column, chunks.len())?;
             } else {
                 (column.into_iter()).try_for_each(|batch| write(&mut writers, batch))?;
             }
-            let mut long = long.into_iter();
+            let mut made = made.into_iter();
             for (writer, seed) in writers.into_iter().zip(seeds) {
                 let chunk = writer.close().map_err(from_parquet)?;
-                let made = long.next().flatten();
+                let made = made.next().flatten();
                 chunks.push(match seed {
                     None => made.unwrap_or(EncodedChunk::Pages(chunk)),
                     Some(seed) => {
@@ -85,7 +85,7 @@ impl ColumnEncoder {
         Ok(chunks)
     }
 
-    /// Writes `column` a branch at a time. It gives the chunk of each leaf of [`LongRows`], whose
+    /// Writes `column` a branch at a time. It gives the chunk of each leaf of [`NumberLists`], whose
     /// writer stays empty. `first` is the position of the column's first leaf in the file.
     fn write_apart(
         &self,
@@ -102,8 +102,8 @@ impl ColumnEncoder {
             let branch = Vec::from_iter(column.iter().map(|branches| &branches[index]));
             let (start, leaf) = (chunks.len(), leaves.column(first + chunks.len()));
             let compression = properties.compression(leaf.path());
-            if let Some(rows) = LongRows::of(&branch, compression) {
-                let (bytes, close) = rows.encode(leaf, compression).map_err(from_parquet)?;
+            if let Some(rows) = NumberLists::of(&branch, compression) {
+                let (bytes, close) = rows.encode(leaf, &properties).map_err(from_parquet)?;
                 chunks.push(Some(EncodedChunk::of_bytes(bytes, close)));
                 continue;
             }

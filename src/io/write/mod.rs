@@ -5,7 +5,7 @@ mod columns;
 mod copy;
 mod dictionary;
 mod layout;
-mod long_rows;
+mod number_lists;
 mod parquet;
 mod repeats;
 

@@ -39,14 +39,14 @@ pub(super) fn leaves_of(array: &ArrayRef) -> Vec<Option<ArrayRef>> {
     }
 }
 
-/// Whether a sample of the values of `arrays` has one twice.
+/// Whether a sample of the values of `arrays` has enough of them twice.
 ///
-/// It takes 8√n of n values. If each value came twice, about 32 pairs would be among them. The
-/// positions look random and are always the same, so the output is too.
+/// It takes 8√n of n values. If each value came twice, about 32 pairs would be among them, and a
+/// few chance repeats give far less. The positions look random and are always the same, so the output is too.
 pub(super) fn may_repeat(arrays: &[&ArrayRef]) -> Result<bool> {
     let valid: usize = arrays.iter().map(|a| a.len() - a.null_count()).sum();
     let share = 8.0 / (valid as f64).sqrt();
-    let mut seen = HashSet::default();
+    let (mut seen, mut missing) = (HashSet::default(), (valid / 64).clamp(1, 8));
     for (number, array) in arrays.iter().enumerate() {
         let len = array.len() as u64;
         let mut positions = match (len as f64 * share).ceil() as u64 {
@@ -59,12 +59,11 @@ pub(super) fn may_repeat(arrays: &[&ArrayRef]) -> Result<bool> {
         positions.sort_unstable();
         positions.dedup();
         let sample = identities(&take(array, &UInt64Array::from(positions), None)?)?;
-        if sample
-            .into_iter()
-            .flatten()
-            .any(|value| !seen.insert(value))
-        {
-            return Ok(true);
+        for value in sample.into_iter().flatten() {
+            missing -= usize::from(!seen.insert(value));
+            if missing == 0 {
+                return Ok(true);
+            }
         }
     }
     Ok(false)

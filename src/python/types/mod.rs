@@ -182,6 +182,17 @@ pub(super) fn recognise(object: Object<'_>) -> Data<'_> {
     recognise_any(object)
 }
 
+/// Whether `object` is a generic record whatever its attributes and its arguments are.
+pub(super) fn is_always_record(object: Object<'_>) -> bool {
+    let call = Reduction::of(object);
+    let is_unclaimed = match call.callable.as_global() {
+        Some(class) => recogniser(class).is_none(),
+        None => EmbeddedClass::of(call.callable).is_some_and(|class| class.members.is_none()),
+    };
+    // The arguments of a plain call can tell a subclass of a known type.
+    is_unclaimed && call.plain_args().is_none()
+}
+
 #[inline(never)]
 fn recognise_any(object: Object<'_>) -> Data<'_> {
     let call = Reduction::of(object);

@@ -1,7 +1,6 @@
 //! Appends one value to a [`Column`]: the choice of how, and what every way needs.
 
 use super::column::Column;
-use super::store::Layout;
 use super::tally::Usual;
 use crate::error::{Error, Result};
 use crate::json::PlainWriter;
@@ -11,6 +10,7 @@ use crate::python::original::Original;
 use crate::python::walk::{Step, Walk};
 use crate::python::{Data, Instance, Mapping, MappingKind, Sequence, SequenceKind, View};
 use crate::unpack::Options;
+use crate::unpack::infer::node::Node as Seen;
 use crate::unpack::infer::observe::Observer;
 use crate::unpack::item::{Item, Part};
 use crate::unpack::kind;
@@ -34,6 +34,16 @@ pub(super) struct Scratch {
     /// What a value adds to its column's tally: 1, or 0 if none is kept or the value is observed already.
     pub(super) step: u64,
     pub(super) options: Options,
+    /// While a form is recorded, ints stand for its holes. This has the column and the int of each.
+    pub(super) holes: Option<Vec<(usize, i64)>>,
+}
+
+impl Scratch {
+    #[inline]
+    pub(super) fn forget_cell(&mut self) {
+        self.losses.clear();
+        self.kinds.clear();
+    }
 }
 
 /// Appends the values of one cell to their columns. It recurses no deeper than the column's type.
@@ -54,6 +64,10 @@ impl<'g> Appender<'_, 'g> {
         id: Option<Id>,
         step: impl Fn() -> Step<'g>,
     ) -> Result<()> {
+        if let Some((holes, int)) = self.scratch.holes.as_mut().zip(value.as_i64()) {
+            holes.push((column.id, int));
+            return self.null(column);
+        }
         if let Some(appended) = self.plain(column, value) {
             return appended.map_err(|error| step().locate(error));
         }
@@ -83,10 +97,16 @@ impl<'g> Appender<'_, 'g> {
     fn plain(&mut self, column: &mut Column, value: Value<'g>) -> Option<Result<()>> {
         let (store, budget) = (&mut column.store, &mut self.walk.budget);
         match column.usual {
-            Usual::Int => store.push(value.as_i64()?.to_ne_bytes()),
+            Usual::Int => {
+                let int = value.as_i64()?;
+                if self.scratch.step > 0 {
+                    column.tally.ints.note(int);
+                }
+                store.push(int.to_ne_bytes());
+            }
             Usual::Float => {
                 let float = value.as_f64()?;
-                column.tally.has_number |= !float.is_nan();
+                column.tally.has_number |= self.scratch.step > 0 && !float.is_nan();
                 store.push(float.to_ne_bytes());
             }
             Usual::Bool => store.push([value.as_bool()?.into()]),
@@ -116,20 +136,6 @@ impl<'g> Appender<'_, 'g> {
                 self.walk.budget.spend_values(1)?;
                 self.dict_as_struct(column, Mapping::new(MappingKind::Dict, entries), id)
             }
-            (Usual::Tuple, Kind::Tuple(items)) if !self.scratch.options.has_no_shortcuts => {
-                let tuple = Sequence::new(SequenceKind::Tuple, items);
-                self.walk.budget.spend_values(1)?;
-                let step = self.observe(column, value, &Data::List(tuple), &Original::Tuple)?;
-                self.item(column, Item::Sequence(tuple), id)?;
-                self.scratch.step = step;
-                Ok(())
-            }
-            (Usual::Packed, Kind::Object(_))
-                if !self.scratch.options.has_no_shortcuts
-                    && let Some(appended) = self.packed(column, value) =>
-            {
-                appended
-            }
             _ if matches!(column.target, Type::Pickle) => self.pickle(column, value),
             (_, Kind::None) => {
                 column.tally.nones += self.scratch.step;
@@ -154,31 +160,35 @@ impl<'g> Appender<'_, 'g> {
             return self.attributes(column, instance, Some(class), Some(value.id()));
         }
         let original = Original::of(value, &data);
-        let step = self.observe(column, value, &data, &original)?;
+        // The observer tallies the whole value, so its parts count no more.
+        let step = std::mem::take(&mut self.scratch.step);
+        if step > 0 {
+            let budget = self.walk.budget.clone();
+            let mut observer = Observer::new(budget, column.depth, &self.scratch.options);
+            observer.data(&mut column.tally.rest, value, &data, &original)?;
+        }
         self.recognised(column, value, &data, &original)?;
         self.scratch.step = step;
         Ok(())
     }
 
-    /// Has the observer tally a whole value, so that its parts count no more. Gives the step to restore after them.
-    #[inline(always)]
-    fn observe(
+    /// Appends `value`, and adds it to a node at some depth if one is given.
+    #[inline]
+    pub(super) fn observed(
         &mut self,
         column: &mut Column,
         value: Value<'g>,
-        data: &Data<'g>,
-        original: &Original<'g>,
-    ) -> Result<u64> {
-        let step = std::mem::take(&mut self.scratch.step);
-        if step > 0 {
-            let mut observer = Observer::new(
-                self.walk.budget.clone(),
-                column.depth,
-                &self.scratch.options,
-            );
-            observer.data(&mut column.tally.rest, value, data, original)?;
-        }
-        Ok(step)
+        seen: Option<(&mut Seen, usize)>,
+    ) -> Result<()> {
+        let Some((node, depth)) = seen else {
+            return self.part(column, Part::Value(value));
+        };
+        let data = value.data();
+        self.walk.budget.pay(value, &data)?;
+        let original = Original::of(value, &data);
+        let mut observer = Observer::new(self.walk.budget.clone(), depth, &self.scratch.options);
+        observer.data(node, value, &data, &original)?;
+        self.recognised(column, value, &data, &original)
     }
 
     /// Appends a value that has been paid for.
@@ -323,10 +333,7 @@ impl<'g> Appender<'_, 'g> {
     #[inline(always)]
     pub(super) fn null(&mut self, column: &mut Column) -> Result<()> {
         self.walk.budget.spend(column.null_bytes)?;
-        match column.store.layout {
-            Layout::Repeat(_) => column.push_nulls(1),
-            _ => column.store.push_null(),
-        }
+        column.push_null();
         Ok(())
     }
 

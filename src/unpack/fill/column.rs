@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray};
 use arrow_schema::{DataType, Field};
-use indexmap::IndexSet;
 use serde_json::Value as Json;
 
 use super::store::{Layout, Store};
@@ -18,20 +17,34 @@ use crate::python::original::Original;
 use crate::python::{CLASS, Recipe};
 use crate::unpack::classes::{EnumNames, is_member_value};
 use crate::unpack::infer::Zones;
-use crate::unpack::infer::node::MOST_LEVELS;
 use crate::unpack::provenance::{DATA, DICT, ITEM, KEY, Null, Provenance, VALUE};
 use crate::unpack::types::{Keyed, Number, Type};
 
-/// The names of the enum members that a column has met in this batch, each with the value that the
-/// plan records for it.
+/// The names of the enum members that the plan lists, and then of any others in this batch. Each has
+/// the value that the plan records for it.
 #[derive(Default)]
 pub(super) struct Members {
     met: Keyed<Option<Json>>,
+    listed: usize,
     /// The plan's names, for the members of an imported enum.
     pub(super) planned: Arc<EnumNames>,
 }
 
 impl Members {
+    fn new(listed: &[String], values: &BTreeMap<String, Json>) -> Self {
+        let met =
+            Keyed::from_iter((listed.iter()).map(|name| (name.clone(), values.get(name).cloned())));
+        Self {
+            listed: met.len(),
+            met,
+            planned: EnumNames::new(values, false).into(),
+        }
+    }
+
+    pub(super) fn has_unlisted(&self) -> bool {
+        self.met.len() > self.listed
+    }
+
     /// The dictionary key of a member, and whether the plan records its value.
     #[inline]
     pub(super) fn key(
@@ -47,21 +60,6 @@ impl Members {
         let is_recorded =
             (self.met[index].as_ref()).is_some_and(|json| is_member_value(json, value));
         Some((index.try_into().ok()?, is_recorded))
-    }
-
-    /// The listed names and then any others of this batch. Changes `keys` to refer to those.
-    fn take_dictionary(&mut self, listed: &[String], keys: &mut [u8]) -> ArrayRef {
-        let mut all = IndexSet::<_, foldhash::fast::RandomState>::from_iter(listed.iter().cloned());
-        let places = Vec::from_iter(
-            self.met
-                .drain(..)
-                .map(|(name, _)| all.insert_full(name).0 as i32),
-        );
-        for key in keys.as_chunks_mut().0 {
-            let place = places.get(i32::from_ne_bytes(*key) as usize);
-            *key = place.map_or([0; 4], |place| place.to_ne_bytes());
-        }
-        Arc::new(StringArray::from_iter_values(all))
     }
 }
 
@@ -207,7 +205,11 @@ impl Column {
                     child.kind = names.add_kind(id, name);
                 }
             }
-            Type::Enum { values, .. } => members.planned = EnumNames::new(values, false).into(),
+            Type::Enum {
+                members: listed,
+                values,
+                ..
+            } => members = Members::new(listed, values),
             _ => {}
         }
         let layout = Layout::of(field.data_type());
@@ -221,7 +223,7 @@ impl Column {
                 .saturating_mul(times as u64),
         };
         let data_type = field.data_type().clone();
-        let mut column = Self {
+        Self {
             target: target.clone(),
             number: target.as_number(),
             zones: match target {
@@ -245,11 +247,7 @@ impl Column {
             is_renamed: false,
             has_json: target.has_json(),
             data_type,
-        };
-        if depth < MOST_LEVELS && column.is_of_packed_values() {
-            column.usual = Usual::Packed;
         }
-        column
     }
 
     #[inline(always)]
@@ -257,8 +255,16 @@ impl Column {
         self.store.len
     }
 
-    /// The caller has paid [`null_bytes`](Self::null_bytes) for each.
-    pub(super) fn push_nulls(&mut self, count: usize) {
+    /// The caller has paid [`null_bytes`](Self::null_bytes).
+    #[inline(always)]
+    pub(super) fn push_null(&mut self) {
+        match self.store.layout {
+            Layout::Repeat(_) => self.push_nulls(1),
+            _ => self.store.push_null(),
+        }
+    }
+
+    fn push_nulls(&mut self, count: usize) {
         self.store.push_nulls(count);
         if let Layout::Repeat(times) = self.store.layout {
             self.children
@@ -278,10 +284,22 @@ impl Column {
     pub(super) fn clear(&mut self) {
         self.each(&mut |column| {
             column.store.truncate(0);
-            column.members.met.clear();
+            column.members.met.truncate(column.members.listed);
             column.tally = Tally::default();
             column.classes.iter_mut().for_each(|class| class.tally = 0);
         });
+    }
+
+    /// About how many bytes the values take here and below.
+    pub(super) fn size(&self) -> u64 {
+        self.store.size() + self.children.iter().map(Self::size).sum::<u64>()
+    }
+
+    /// Makes room for `times` the values so far, unless that is more than a batch is likely to have.
+    pub(super) fn reserve_times(&mut self, times: f64) {
+        if self.size() as f64 * times < f64::from(1 << 29) {
+            self.each(&mut |column| column.store.reserve_times(times * 1.1 - 1.0));
+        }
     }
 
     /// Calls `visit` for this column and all below it.
@@ -296,8 +314,9 @@ impl Column {
             .iter_mut()
             .map(Self::finish)
             .collect::<Result<Vec<_>>>()?;
-        if let Type::Enum { members, .. } = &self.target {
-            children.push(self.members.take_dictionary(members, &mut self.store.bytes));
+        if let Type::Enum { .. } = &self.target {
+            let names = StringArray::from_iter_values(self.members.met.keys());
+            children.push(Arc::new(names));
         }
         self.store.finish(&self.data_type, children)
     }

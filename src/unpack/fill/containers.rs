@@ -25,13 +25,21 @@ impl<'g> Appender<'_, 'g> {
         }
         let child = &mut column.children[0];
         let run = match child.usual {
+            _ if self.scratch.holes.is_some() => 0,
             Usual::Float => {
                 let mut floats = items.iter().map_while(|item| item.as_f64());
-                child.tally.has_number =
-                    child.tally.has_number || floats.any(|float| !float.is_nan());
+                if self.scratch.step > 0 && !child.tally.has_number {
+                    child.tally.has_number = floats.any(|float| !float.is_nan());
+                }
                 (child.store).push_run(items, |item| item.as_f64().map(f64::to_ne_bytes))
             }
-            Usual::Int => (child.store).push_run(items, |item| item.as_i64().map(i64::to_ne_bytes)),
+            Usual::Int => {
+                if self.scratch.step > 0 {
+                    let ints = items.iter().map_while(|item| item.as_i64());
+                    ints.for_each(|int| child.tally.ints.note(int));
+                }
+                (child.store).push_run(items, |item| item.as_i64().map(i64::to_ne_bytes))
+            }
             _ => 0,
         };
         child.tally.values += run as u64 * self.scratch.step;

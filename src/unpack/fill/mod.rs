@@ -4,9 +4,10 @@ mod append;
 mod arrays;
 mod column;
 mod containers;
+mod counts;
+mod direct;
 mod kinds;
 mod losses;
-mod packed;
 mod records;
 mod scalars;
 mod store;
@@ -16,6 +17,8 @@ use arrow_array::ArrayRef;
 
 use self::append::{Appender, Scratch};
 use self::column::{Column, Names};
+use self::counts::Counts;
+use self::direct::{Direct, Output};
 pub(super) use self::scalars::unscaled;
 use super::classes::Classes;
 use super::infer::ColumnSummary;
@@ -27,41 +30,36 @@ use super::report::{LossKind, Report};
 use super::types::Type;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Budget;
-use crate::pickle::Value;
+use crate::pickle::{Scanner, Value};
 use crate::python::walk::Walk;
-use crate::{Cell, CellReader, PickledObjectArray};
+use crate::{Cell, CellReader, PickledObjectArray, PickledObjectScalar};
 
 /// After this many cells, the buffers get the room that the rest will probably need.
 const SAMPLE_ROWS: usize = 32;
-
-/// How often a column has had each kind of loss, at the index of that kind.
-#[derive(Clone, Default)]
-struct Counts([Option<(LossKind, u64)>; LossKind::COUNT]);
-
-impl Counts {
-    #[inline]
-    fn add(&mut self, kind: LossKind, count: u64) {
-        self.0[kind as usize].get_or_insert((kind, 0)).1 += count;
-    }
-}
 
 /// Turns arrays of cells into native arrays of one type, and counts what that loses.
 pub(super) struct Filler {
     root: Column,
     reader: CellReader,
+    direct: Option<Direct>,
     scratch: Scratch,
     /// Whether the columns' tallies can stand in for observing the cells.
     has_tallies: bool,
     /// The part of each cell to take.
     path: ValuePath,
     /// Whether a value that does not fit is null, whatever a bad cell does.
-    pub(super) misfit_is_null: bool,
-    names: Names,
-    /// What each column of the tree has lost.
-    losses: Vec<Counts>,
-    /// For each kind among mixed values, how many have come and the row of the first.
-    kinds: Vec<(u64, usize)>,
-    first_error: Option<Error>,
+    misfit_is_null: bool,
+    counts: Counts,
+}
+
+/// What the general path finds out about a batch for inference.
+#[derive(Default)]
+struct Seen {
+    summary: ColumnSummary,
+    is_wanted: bool,
+    is_tallied: bool,
+    /// A cell that fails halfway leaves a part of itself in the tallies.
+    is_spoiled: bool,
 }
 
 impl Filler {
@@ -76,111 +74,171 @@ impl Filler {
         let planned = (target, python.unwrap_or(Provenance::NOTHING));
         let root = Column::new(planned, &target.to_field("")?, (name, 0), &mut names);
         (scratch.options, scratch.has_provenance) = (options.clone(), python.is_some());
+        // A pickle that is written anew shows which of its values are shared, which only a graph knows.
+        let is_direct = !options.has_no_shortcuts && !target.has(&|part| *part == Type::Pickle);
         Ok(Self {
+            direct: is_direct.then(|| Direct::new(&root, &path, options.policy.limits())),
             root,
             reader: options.cell_reader(),
             scratch,
             has_tallies: tally::is_complete(target) && !options.has_no_shortcuts,
             path,
             misfit_is_null: false,
-            losses: vec![Counts::default(); names.paths.len()],
-            kinds: vec![(0, 0); names.kinds.len()],
-            names,
-            first_error: None,
+            counts: Counts::new(names),
         })
     }
 
-    /// A value for each cell, or `None` if the cells before the last expand to over `room` bytes.
+    /// Sets whether a value that does not fit is null. A text column then takes only `str`.
+    pub(super) fn set_misfit_is_null(&mut self, is_null: bool) {
+        (self.misfit_is_null, self.scratch.only_str) = (is_null, is_null);
+        let limits = self.scratch.options.policy.limits();
+        self.direct = (self.direct.as_ref()).map(|_| Direct::new(&self.root, &self.path, limits));
+    }
+
+    /// A value for each cell, or `None` if those take over `room` bytes.
     ///
     /// A `summary` takes in the cells on the way, which saves decoding them for inference.
     pub(super) fn fill(
         &mut self,
         objects: &PickledObjectArray,
         room: u64,
+        mut summary: Option<&mut ColumnSummary>,
+    ) -> Result<Option<ArrayRef>> {
+        let mut direct = self.direct.take();
+        let mut filled = self.fill_by(direct.as_mut(), objects, room, summary.as_deref_mut());
+        // The direct path checks its text last, so only the general one knows which fault is the first.
+        if filled.is_err() && direct.as_mut().is_some_and(Direct::give_up) {
+            self.take_losses(&mut Report::default());
+            self.take_error();
+            filled = self.fill_by(None, objects, room, summary);
+        }
+        self.direct = direct;
+        filled
+    }
+
+    fn fill_by(
+        &mut self,
+        mut direct: Option<&mut Direct>,
+        objects: &PickledObjectArray,
+        room: u64,
         summary: Option<&mut ColumnSummary>,
     ) -> Result<Option<ArrayRef>> {
-        self.scratch.only_str = self.misfit_is_null;
         self.root.clear();
-        let options = self.scratch.options.clone();
-        let mut seen = ColumnSummary::default();
-        let is_tallied = summary.is_some() && self.has_tallies;
-        // A cell that fails halfway leaves a part of itself in the tallies.
-        let (mut used, mut is_spoiled) = (0_u64, false);
-        for (row, cell) in objects.iter().enumerate() {
-            if used > room {
-                return Ok(None);
-            }
-            if row == SAMPLE_ROWS && used.saturating_mul((objects.len() / row) as u64) < 1 << 30 {
-                let times = objects.len() / row;
-                self.root
-                    .each(&mut |column| column.store.reserve_times(times + times / 16));
-            }
-            let mut is_seen = false;
-            let filled = self.reader.read(cell, |value| {
-                is_seen = is_tallied
-                    || summary.is_none()
-                    || seen
-                        .observe(Budget::of(value), Part::Value(value), &options)
-                        .is_ok();
-                self.scratch.step = is_tallied.into();
-                let path = (&self.path, &*options.classes);
-                let appended = append(&mut self.root, value, path, &mut self.scratch);
-                is_spoiled |= appended.is_err();
-                match appended {
-                    Err(error) if self.misfit_is_null && error.kind() == ErrorKind::Mismatch => {
-                        Ok(None)
-                    }
-                    appended => appended,
-                }
-            })?;
-            if !is_seen {
-                seen.note_null();
-            }
-            let spent = match filled {
-                Cell::Value(Some(spent)) => {
-                    for &(column, kind) in &self.scratch.losses {
-                        self.losses[column].add(kind, 1);
-                    }
-                    for &kind in &self.scratch.kinds {
-                        let (count, first_row) = &mut self.kinds[kind];
-                        *first_row = if *count == 0 { row } else { *first_row };
-                        *count += 1;
-                    }
-                    spent
-                }
-                Cell::Null if !self.root.null.loads_as_none() => {
-                    self.losses[self.root.id].add(LossKind::MissingValue, 1);
-                    self.null(row)?
-                }
-                Cell::Null | Cell::Value(None) => self.null(row)?,
-                Cell::Bad(error) => {
-                    self.losses[self.root.id].add(LossKind::BadCell, 1);
-                    self.first_error.get_or_insert(error);
-                    self.null(row)?
-                }
-            };
-            used = used.saturating_add(spent);
+        if let Some(direct) = &mut direct {
+            direct.begin(&self.root, &self.path);
         }
-        match summary {
-            Some(summary) if is_tallied && is_spoiled => {
-                summary.update(objects, &options, |_| {})?
-            }
-            Some(summary) => {
-                if is_tallied {
-                    seen.add(self.root.take_node());
+        let options = self.scratch.options.clone();
+        let mut seen = Seen {
+            is_wanted: summary.is_some(),
+            is_tallied: summary.is_some() && self.has_tallies,
+            ..Seen::default()
+        };
+        let (mut row, mut unmeasured, mut has_reserved) = (0, 0_u64, false);
+        let mut scanner = Scanner::default();
+        while row < objects.len() {
+            let output = &mut self.output(seen.is_wanted);
+            let taken = (direct.as_mut()).map(|d| d.fill((objects, row), &mut scanner, output));
+            let (cells, spent) = match taken {
+                Some(taken @ (1.., _)) => taken,
+                _ => (
+                    1,
+                    self.cell((objects.value(row), row), &mut seen, &options)?,
+                ),
+            };
+            (row, unmeasured) = (row + cells, unmeasured.saturating_add(spent));
+            if unmeasured > room / 8 || row == objects.len() {
+                if self.root.size() > room {
+                    return Ok(None);
                 }
-                summary.begin(&options);
-                summary.merge(seen);
+                unmeasured = 0;
             }
-            None => {}
+            if row >= SAMPLE_ROWS && !std::mem::replace(&mut has_reserved, true) {
+                self.root.reserve_times(objects.len() as f64 / row as f64);
+            }
+        }
+        if seen.is_tallied && !seen.is_spoiled {
+            seen.summary.add(self.root.take_node());
+        }
+        if let Some(direct) = direct {
+            let node = direct.end(&mut self.output(seen.is_wanted));
+            (seen.summary).add(node.ok_or_else(|| Error::malformed("a string is not UTF-8"))?);
         }
         self.root.each(&mut |column| {
             if column.is_renamed {
                 let values = column.len() - column.store.null_count();
-                self.losses[column.id].add(LossKind::Renamed, values as u64);
+                (self.counts).lose(column.id, LossKind::Renamed, values as u64);
             }
         });
-        self.root.finish().map(Some)
+        let array = self.root.finish()?;
+        match summary {
+            Some(summary) if seen.is_tallied && seen.is_spoiled => {
+                summary.update(objects, &options, |_| {})?
+            }
+            Some(summary) => {
+                summary.begin(&options);
+                summary.merge(seen.summary);
+            }
+            None => {}
+        }
+        Ok(Some(array))
+    }
+
+    #[inline]
+    fn output(&mut self, summarises: bool) -> Output<'_> {
+        Output {
+            root: &mut self.root,
+            path: &self.path,
+            scratch: &mut self.scratch,
+            counts: &mut self.counts,
+            summarises,
+        }
+    }
+
+    /// Appends a cell by way of its graph, and gives what that cost.
+    #[inline]
+    fn cell(
+        &mut self,
+        (cell, row): (PickledObjectScalar<'_>, usize),
+        seen: &mut Seen,
+        options: &Options,
+    ) -> Result<u64> {
+        let mut is_seen = false;
+        let filled = self.reader.read(cell, |value| {
+            is_seen = seen.is_tallied
+                || !seen.is_wanted
+                || (seen
+                    .summary
+                    .observe(Budget::of(value), Part::Value(value), options))
+                .is_ok();
+            self.scratch.step = seen.is_tallied.into();
+            let path = (&self.path, &*options.classes);
+            let appended = append(&mut self.root, value, path, &mut self.scratch);
+            seen.is_spoiled |= appended.is_err();
+            match appended {
+                Err(error) if self.misfit_is_null && error.kind() == ErrorKind::Mismatch => {
+                    Ok(None)
+                }
+                appended => appended,
+            }
+        })?;
+        if !is_seen {
+            seen.summary.note_null();
+        }
+        match filled {
+            Cell::Value(Some(spent)) => {
+                self.counts.add(&self.scratch, std::iter::repeat(row));
+                return Ok(spent);
+            }
+            Cell::Null if !self.root.null.loads_as_none() => {
+                self.counts.lose(self.root.id, LossKind::MissingValue, 1);
+            }
+            Cell::Null | Cell::Value(None) => {}
+            Cell::Bad(error) => {
+                self.counts.lose(self.root.id, LossKind::BadCell, 1);
+                self.counts.first_error.get_or_insert(error);
+            }
+        }
+        self.null(row)
     }
 
     /// Makes `row` null in place of whatever it has got, and gives the room that this takes.
@@ -188,25 +246,18 @@ impl Filler {
         let mut budget = self.scratch.options.policy.limits().budget(0);
         (budget.spend(self.root.null_bytes)).map_err(|error| error.at_row(row))?;
         self.root.truncate(row);
-        self.root.push_nulls(1);
+        self.root.push_null();
         Ok(self.root.null_bytes)
     }
 
     /// Why the first bad cell since the last call was bad.
     pub(super) fn take_error(&mut self) -> Option<Error> {
-        self.first_error.take()
+        self.counts.first_error.take()
     }
 
     /// Adds to `report` what has been lost since the last call.
     pub(super) fn take_losses(&mut self, report: &mut Report) {
-        for ((column, name), seen) in self.names.kinds.iter().zip(&mut self.kinds) {
-            let (count, first_row) = std::mem::take(seen);
-            report.note_kind(&self.names.paths[*column], name, count, first_row);
-        }
-        for (path, counts) in self.names.paths.iter().zip(&mut self.losses) {
-            let counts = std::mem::take(counts).0.into_iter().flatten();
-            counts.for_each(|(kind, count)| report.note(kind, path, count));
-        }
+        self.counts.take(report);
     }
 }
 
@@ -218,8 +269,7 @@ fn append(
     (path, classes): (&ValuePath, &Classes),
     scratch: &mut Scratch,
 ) -> Result<Option<u64>> {
-    scratch.losses.clear();
-    scratch.kinds.clear();
+    scratch.forget_cell();
     let walk = Walk::new(Budget::of(cell));
     let mut appender = Appender { walk, scratch };
     if !cell.graph().trailing_bytes().is_empty() && path.is_empty() {

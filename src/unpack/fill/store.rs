@@ -2,7 +2,6 @@
 //!
 //! Arrow's own builders cannot, and a cell that turns out bad halfway must leave no trace.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{
@@ -14,6 +13,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::extend::extend_by;
 use crate::pickle::{Items, Value};
 
 /// How the values of a type lie in a [`Store`] and in those of its children.
@@ -50,9 +50,25 @@ pub(super) struct Store {
     pub(super) len: usize,
     pub(super) bytes: Vec<u8>,
     offsets: Vec<i32>,
-    /// The stretches of nulls, in order.
-    nulls: Vec<Range<usize>>,
+    /// A bit for each null. It may end before the values do, or after.
+    nulls: Vec<u64>,
 }
+
+/// Some values that were appended to a store, to be appended again.
+pub(super) enum Addition {
+    Nulls(usize),
+    /// So many values that lie in the children alone.
+    Rows(usize),
+    /// So many values of a fixed width, whose bytes are given each time.
+    Copied(usize),
+    /// One list, with so many items.
+    List(i32),
+    /// So many values, their bytes, and the length of each if they have offsets.
+    Values(usize, Box<[u8]>, Box<[i32]>),
+}
+
+/// The most bytes and lengths in an [`Addition`].
+const LONGEST_ADDITION: usize = 1 << 12;
 
 impl Store {
     pub(super) fn new(layout: Layout) -> Self {
@@ -68,8 +84,71 @@ impl Store {
     /// Appends a value of a fixed width.
     #[inline(always)]
     pub(super) fn push<const N: usize>(&mut self, bytes: [u8; N]) {
-        self.bytes.extend_from_slice(&bytes);
+        extend_by(&mut self.bytes, bytes, N);
         self.len += 1;
+    }
+
+    /// Appends values of a fixed width.
+    #[inline(always)]
+    pub(super) fn push_all(&mut self, values: impl ExactSizeIterator<Item = [u8; 8]>) {
+        self.len += values.len();
+        self.bytes.extend(values.flatten());
+    }
+
+    /// Appends `count` values of a fixed width, if there is the memory.
+    #[inline(always)]
+    pub(super) fn copy_values(&mut self, bytes: &[u8], count: usize) -> Option<()> {
+        self.bytes.try_reserve(bytes.len()).ok()?;
+        self.bytes.extend_from_slice(bytes);
+        self.len += count;
+        Some(())
+    }
+
+    /// The values from `start` on, unless they are large or only some of them are null.
+    pub(super) fn addition_since(&self, start: usize, is_copied: bool) -> Option<Addition> {
+        let count = self.len - start;
+        let nulls = (start..self.len.min(64 * self.nulls.len())).filter(|&at| self.is_null(at));
+        let (bytes, offsets) = match (nulls.count(), self.layout) {
+            (0, Layout::Fixed(_)) if is_copied => return Some(Addition::Copied(count)),
+            (0, Layout::Null | Layout::Repeat(_)) => return Some(Addition::Rows(count)),
+            (0, Layout::Fixed(width)) => (&self.bytes[start * width..], &[][..]),
+            (0, Layout::List) if let [start, end] = self.offsets[start..] => {
+                return Some(Addition::List(end - start));
+            }
+            (0, Layout::List) => (&[][..], &self.offsets[start..]),
+            (0, Layout::Variable) => {
+                let offsets = &self.offsets[start..];
+                (&self.bytes[offsets[0] as usize..], offsets)
+            }
+            (nulls, _) => return (nulls == count && !is_copied).then_some(Addition::Nulls(count)),
+        };
+        let lengths = offsets.windows(2).map(|pair| pair[1] - pair[0]);
+        (bytes.len() + offsets.len() <= LONGEST_ADDITION)
+            .then(|| Addition::Values(count, bytes.into(), lengths.collect()))
+    }
+
+    /// `None` if the values do not fit an array.
+    #[inline(always)]
+    pub(super) fn add(&mut self, addition: &Addition, copied: &[u8]) -> Option<()> {
+        match addition {
+            Addition::Rows(count) => self.len += count,
+            Addition::List(len) => {
+                self.offsets.push(self.offsets.last()?.checked_add(*len)?);
+                self.len += 1;
+            }
+            Addition::Nulls(1) => self.push_null(),
+            Addition::Nulls(count) => self.push_nulls(*count),
+            Addition::Copied(count) => self.copy_values(copied, *count)?,
+            Addition::Values(count, bytes, lengths) => {
+                self.bytes.extend_from_slice(bytes);
+                for length in lengths {
+                    self.offsets
+                        .push(self.offsets.last()?.checked_add(*length)?);
+                }
+                self.len += count;
+            }
+        }
+        Some(())
     }
 
     /// Appends the first of `items` for as long as `number` gives their bytes, and tells how many.
@@ -110,11 +189,14 @@ impl Store {
     #[inline(always)]
     pub(super) fn push_null(&mut self) {
         match self.layout {
-            Layout::Fixed(8) => self.bytes.extend_from_slice(&[0; 8]),
+            Layout::Fixed(width @ ..=8) => extend_by(&mut self.bytes, [0; 8], width),
             Layout::Variable | Layout::List => self.offsets.push(self.offsets[self.len]),
             _ => return self.push_nulls(1),
         }
-        self.nulls.push(self.len..self.len + 1);
+        match self.nulls.get_mut(self.len / 64) {
+            Some(bits) => *bits |= 1 << (self.len % 64),
+            None => self.mark_nulls(self.len, self.len + 1),
+        }
         self.len += 1;
     }
 
@@ -130,18 +212,31 @@ impl Store {
             }
             Layout::Null | Layout::Repeat(_) => {}
         }
-        match self.nulls.last_mut() {
-            Some(last) if last.end == start => last.end = self.len,
-            _ => self.nulls.push(start..self.len),
+        self.mark_nulls(start, self.len);
+    }
+
+    #[inline(never)]
+    fn mark_nulls(&mut self, mut start: usize, end: usize) {
+        if self.nulls.len() < end.div_ceil(64) {
+            self.nulls.resize(end / 64 + 8, 0);
         }
+        while start < end {
+            let count = (64 - start % 64).min(end - start);
+            self.nulls[start / 64] |= u64::MAX >> (64 - count) << (start % 64);
+            start += count;
+        }
+    }
+
+    fn is_null(&self, index: usize) -> bool {
+        (self.nulls.get(index / 64)).is_some_and(|bits| bits >> (index % 64) & 1 == 1)
     }
 
     /// Keeps the first `len` values, and gives how many the children must keep.
     pub(super) fn truncate(&mut self, len: usize) -> usize {
         self.len = len;
-        while self.nulls.pop_if(|run| run.start >= len).is_some() {}
-        if let Some(last) = self.nulls.last_mut() {
-            last.end = last.end.min(len);
+        self.nulls.truncate(len / 64 + 1);
+        if let Some(last) = self.nulls.get_mut(len / 64) {
+            *last &= (1 << (len % 64)) - 1;
         }
         self.offsets.truncate(len + 1);
         let end = match self.layout {
@@ -163,22 +258,24 @@ impl Store {
 
     #[inline]
     pub(super) fn ends_with_null(&self) -> bool {
-        self.nulls.last().is_some_and(|run| run.end == self.len)
+        self.len > 0 && self.is_null(self.len - 1)
     }
 
     pub(super) fn null_count(&self) -> usize {
-        self.nulls.iter().map(Range::len).sum()
+        (self.nulls.iter().map(|bits| bits.count_ones() as usize)).sum()
+    }
+
+    /// About how many bytes the values take. Each counts at least one.
+    pub(super) fn size(&self) -> u64 {
+        (self.len + self.bytes.len() + size_of_val(&self.offsets[1..])) as u64
     }
 
     /// Makes room for `times` as much again, if there is the memory.
-    pub(super) fn reserve_times(&mut self, times: usize) {
+    pub(super) fn reserve_times(&mut self, times: f64) {
+        let more = |len: usize| (len as f64 * times) as usize;
         // Without the room the buffers grow as they are filled.
-        let _ = self
-            .bytes
-            .try_reserve(self.bytes.len().saturating_mul(times));
-        let _ = self
-            .offsets
-            .try_reserve((self.offsets.len() - 1).saturating_mul(times));
+        let _ = self.bytes.try_reserve(more(self.bytes.len()));
+        let _ = self.offsets.try_reserve(more(self.offsets.len() - 1));
     }
 
     /// Empties the store into an array. A dictionary's one child is its values.
@@ -194,7 +291,7 @@ impl Store {
             nulls,
             ..
         } = std::mem::replace(self, Self::new(self.layout));
-        let nulls = (!nulls.is_empty()).then(|| validity(len, &nulls));
+        let nulls = (nulls.iter().any(|&bits| bits != 0)).then(|| validity(len, nulls));
         if bytes.capacity() / 2 > bytes.len() {
             bytes.shrink_to_fit();
         }
@@ -276,14 +373,10 @@ fn strings(
     Ok(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
 }
 
-fn validity(len: usize, nulls: &[Range<usize>]) -> NullBuffer {
-    let mut bits = vec![u8::MAX; len.div_ceil(8)];
-    for run in nulls {
-        for index in run.clone() {
-            bits[index / 8] &= !(1 << (index % 8));
-        }
-    }
-    NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(bits), 0, len))
+fn validity(len: usize, mut nulls: Vec<u64>) -> NullBuffer {
+    nulls.resize(len.div_ceil(64), 0);
+    nulls.iter_mut().for_each(|bits| *bits = (!*bits).to_le());
+    NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(nulls), 0, len))
 }
 
 #[cold]

@@ -5,15 +5,13 @@
 //! Together they give the node that observing every cell would give.
 
 use super::column::Column;
-use super::packed::PackedTally;
 use crate::python::blueprint::Blueprint;
-use crate::python::original::Original;
 use crate::unpack::infer::node::{MOST_LEVELS, Node, Shape, Variant};
 use crate::unpack::infer::record::{Member, Owner, Record};
 use crate::unpack::infer::scalars::Numbers;
 use crate::unpack::kind::Kind;
 use crate::unpack::provenance::{Null, Provenance};
-use crate::unpack::types::{Number, Type};
+use crate::unpack::types::{Number, Type, exact_float};
 
 /// The values that a column takes with nothing to recognise and nothing to lose.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,10 +24,6 @@ pub(super) enum Usual {
     Dict,
     /// Instances that are made just as the plan says.
     Instance,
-    /// Scalars or vectors whose bytes the column stores as they are.
-    Packed,
-    /// Tuples, which have nothing to recognise or to lose, but which only the observer can tally.
-    Tuple,
     Nothing,
 }
 
@@ -37,9 +31,6 @@ impl Usual {
     pub(super) fn of(target: &Type, python: &Provenance, depth: usize) -> Self {
         match target {
             _ if depth >= MOST_LEVELS => Self::Nothing,
-            Type::List(_) | Type::Tuple(_) if python.original == Some(Original::Tuple) => {
-                Self::Tuple
-            }
             _ if python.original.is_some() => Self::Nothing,
             Type::Int64 => Self::Int,
             Type::Float64 => Self::Float,
@@ -62,45 +53,62 @@ pub(super) fn is_complete(target: &Type) -> bool {
     })
 }
 
+/// As much of some ints as inference needs: their range stretched to hold 0, and one that is not
+/// exactly a float.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ints {
+    least: i64,
+    greatest: i64,
+    inexact: i64,
+}
+
+impl Ints {
+    #[inline(always)]
+    pub(super) fn note(&mut self, int: i64) {
+        (self.least, self.greatest) = (self.least.min(int), self.greatest.max(int));
+        if int.unsigned_abs() >> f64::MANTISSA_DIGITS != 0 && exact_float(int.into()).is_none() {
+            self.inexact = int;
+        }
+    }
+
+    /// Their shape, if they have the type `number` or else are Python's own.
+    pub(super) fn shape(self, number: Option<Number>) -> Shape {
+        let mut numbers = Numbers::default();
+        for int in [self.least, self.greatest, self.inexact] {
+            numbers.note_int(int.into(), number);
+        }
+        Shape::Number(numbers)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Tally {
     /// The [`Usual`] values. Instances are counted by class instead.
     pub(super) values: u64,
     pub(super) nones: u64,
+    pub(super) ints: Ints,
     /// Whether any float is not a NaN.
     pub(super) has_number: bool,
     /// As in a [`Member`], with a bit for each of the parent's classes.
     pub(super) position: usize,
     pub(super) owners: u64,
-    pub(super) packed: PackedTally,
     /// All other values.
     pub(super) rest: Node,
 }
 
 impl Column {
-    /// What has been tallied here and below. The store must still have the values.
+    /// What has been tallied here and below.
     pub(super) fn take_node(&mut self) -> Node {
         let tally = std::mem::take(&mut self.tally);
         let mut node = tally.rest;
         node.note_nulls(tally.nones, Null::None);
         let count = tally.values + self.classes.iter().map(|class| class.tally).sum::<u64>();
-        let mut numbers = Numbers::default();
         let (kind, shape) = match self.usual {
             _ if count == 0 => return node,
-            Usual::Int => {
-                for bytes in self.store.bytes.as_chunks().0 {
-                    numbers.note_int(i64::from_ne_bytes(*bytes).into(), None);
-                }
-                (Kind::Int, Shape::Number(numbers))
-            }
+            Usual::Int => (Kind::Int, tally.ints.shape(None)),
             Usual::Float => {
-                numbers.note_type(Number::Float64);
-                let kind = if tally.has_number {
-                    Kind::Float
-                } else {
-                    Kind::Nan
-                };
-                (kind, Shape::Number(numbers))
+                node.add(Variant::floats(count, tally.has_number));
+                return node;
             }
             Usual::Bool => (Kind::Bool, Shape::Plain),
             Usual::Str => (Kind::Str, Shape::Plain),
@@ -110,11 +118,7 @@ impl Column {
                 Kind::Object,
                 self.take_record(Owner::Classes(Default::default())),
             ),
-            Usual::Packed => {
-                node.add(self.packed_variant(tally.packed, count));
-                return node;
-            }
-            Usual::Tuple | Usual::Nothing => return node,
+            Usual::Nothing => return node,
         };
         node.add(Variant::builtin(kind, count, shape));
         node

@@ -14,6 +14,7 @@ use crate::python::Recipe;
 use crate::python::original::Original;
 use crate::unpack::kind::Kind;
 use crate::unpack::provenance::Null;
+use crate::unpack::types::Number;
 
 /// Containers nested deeper than this are JSON. Parquet readers stop at about 50 levels, and the
 /// column may itself be nested.
@@ -146,6 +147,14 @@ impl Variant {
             shape,
             original: Agreed::On(Original::Builtin),
         }
+    }
+
+    /// `count` of Python's floats, of which all are NaN unless it `has_number`.
+    pub(crate) fn floats(count: u64, has_number: bool) -> Self {
+        let mut numbers = Numbers::default();
+        numbers.note_type(Number::Float64);
+        let kind = if has_number { Kind::Float } else { Kind::Nan };
+        Self::builtin(kind, count, Shape::Number(numbers))
     }
 
     /// Takes in `other`, whatever its kind.

@@ -521,7 +521,7 @@ impl Shape {
 
 /// The kind of any elements of `dtype`, if it does not depend on their values.
 #[inline]
-pub(crate) fn dtype_kind(dtype: &DType) -> Option<Kind<'static>> {
+fn dtype_kind(dtype: &DType) -> Option<Kind<'static>> {
     Some(match dtype {
         DType::Bool => Kind::Bool,
         DType::Bytes(_) | DType::Void(_) => Kind::Bytes,

@@ -50,6 +50,11 @@ impl Numbers {
         self.inexact |= other.inexact;
     }
 
+    /// The greatest int, or 0.
+    pub(crate) fn greatest(&self) -> i128 {
+        self.greatest
+    }
+
     pub(crate) fn has_floats(&self) -> bool {
         self.types >= 1 << Number::Float16 as u16
     }

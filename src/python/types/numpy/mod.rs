@@ -1,7 +1,6 @@
 //! numpy's arrays and scalars.
 
 pub(crate) mod dtype;
-pub(crate) mod packed;
 
 use self::dtype::{dtype, mask_dtype};
 use super::{Entry, Form};
