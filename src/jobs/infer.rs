@@ -13,7 +13,7 @@ use crate::unpack::{Options, Plan, Summary};
 
 /// A plan is guessed from this many rows, or from fewer that have this many bytes.
 pub(super) const SAMPLE_ROWS: usize = 1024;
-const SAMPLE_BYTES: usize = 4 << 20;
+const SAMPLE_BYTES: usize = 1 << 20;
 
 /// Summarises every row of a dataset. Only columns that hold objects or Ray's tensors are read.
 ///
@@ -64,9 +64,9 @@ pub(super) fn guess_plan(dataset: &Dataset, options: &Options) -> Result<Plan> {
     }
     let (mut rows, mut bytes) = (0, 0);
     let first = dataset.project(&columns)?.in_batches_of(SAMPLE_ROWS);
-    for batch in first.in_batches_of_bytes(SAMPLE_BYTES / 16).batches() {
+    for batch in first.batches() {
         let batch = batch?;
-        let sample = &(batch.batch()).slice(0, batch.batch().num_rows().min(SAMPLE_ROWS - rows));
+        let sample = batch.batch();
         (summary.update(sample, options)).map_err(|error| batch.locate(error))?;
         rows += sample.num_rows();
         bytes += size::batch_bytes(sample, 0..sample.num_rows());

@@ -15,7 +15,7 @@ use super::value::{Id, Value};
 use crate::limits::Limits;
 
 /// A pickle with more opcodes than this is no sample.
-const MOST_OPCODES: usize = 1 << 16;
+const MOST_OPCODES: usize = 1 << 18;
 /// The most bytes of a constant or of a value's literals, and how many constants one may refer through.
 const LONGEST_CONSTANT: usize = 1 << 16;
 const MOST_LINKS: usize = 16;

@@ -236,6 +236,23 @@ impl<'a> Scanner<'a> {
         int_at(self.input, at)
     }
 
+    /// An int of up to 32 bits that is not at the very end. It takes no branch on the width, which
+    /// in a list of token ids changes at random.
+    #[inline(always)]
+    pub(crate) fn short_int(&self, at: usize) -> Option<(i32, usize)> {
+        const WIDTHS: [u8; 256] = {
+            let mut widths = [0; 256];
+            widths[op::BININT1 as usize] = 1;
+            widths[op::BININT2 as usize] = 2;
+            widths[op::BININT as usize] = 4;
+            widths
+        };
+        let &[opcode, bytes @ ..] = self.input.get(at..)?.first_chunk::<5>()?;
+        let width = Some(WIDTHS[usize::from(opcode)]).filter(|&width| width > 0)?;
+        let bits = u32::from_le_bytes(bytes) & u32::MAX >> (32 - 8 * width);
+        Some((bits.cast_signed(), at + 1 + usize::from(width)))
+    }
+
     #[inline(always)]
     pub(crate) fn float(&self, at: usize) -> Option<(f64, usize)> {
         match *self.input.get(at..)?.first_chunk::<9>()? {

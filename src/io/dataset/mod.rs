@@ -297,11 +297,6 @@ impl Dataset {
         self.edited(|inner| inner.batch_rows = rows.max(1))
     }
 
-    /// The same rows in batches of at most `bytes`. A reader decodes about that much ahead.
-    pub(crate) fn in_batches_of_bytes(&self, bytes: usize) -> Self {
-        self.edited(|inner| inner.options.batch_bytes = bytes.min(inner.options.batch_bytes))
-    }
-
     /// Another way to read the files, without opening them again.
     fn edited(&self, edit: impl FnOnce(&mut Inner)) -> Self {
         let mut inner = Inner::clone(&self.0);

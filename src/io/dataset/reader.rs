@@ -16,7 +16,7 @@ use super::{Dataset, DatasetFile, pandas};
 use crate::column::nested::batch_of;
 use crate::error::{Error, Result};
 use crate::io::fields::{check_readable, column_keys};
-use crate::io::read::{OpenFile, Reader};
+use crate::io::read::{BATCH_ROWS, OpenFile, Reader};
 use crate::io::store::concurrently;
 use crate::unpack::nested_columns::NestedColumns;
 
@@ -190,6 +190,7 @@ struct FileScan {
 impl FileScan {
     fn open(dataset: &Dataset, file: &DatasetFile) -> Result<Self> {
         let mut open = dataset.reopen(file)?;
+        open.rows_ahead = dataset.0.batch_rows.clamp(BATCH_ROWS / 8, BATCH_ROWS);
         let mut gaps = VecDeque::new();
         if let (Some(selection), Some(footer)) = (&file.selection, open.footer().cloned()) {
             let mut rows = 0..0;

@@ -276,6 +276,8 @@ pub(crate) struct OpenFile {
     pub(crate) schema: Schema,
     /// For the row groups of a Parquet file, whether each is passed over. Those past its end are read.
     pub(super) skipped_groups: Vec<bool>,
+    /// The most rows of Parquet that are decoded at once.
+    pub(super) rows_ahead: usize,
 }
 
 impl OpenFile {
@@ -366,6 +368,7 @@ impl OpenFile {
         Ok(Self {
             path: None,
             skipped_groups: Vec::new(),
+            rows_ahead: BATCH_ROWS,
             options: options.clone(),
             schema: drop_stale_metadata(schema, &contents.schema),
             contents,
@@ -465,6 +468,7 @@ impl OpenFile {
                 units.check(footer, &columns)?;
                 let mut scan = parquet::Scan::new(source, footer.clone(), schema, &columns, bytes)?;
                 scan.skipped.clone_from(&self.skipped_groups);
+                scan.batch_rows = self.rows_ahead;
                 Ok(Box::new(move || scan.next()) as Batches)
             }
             Body::Ipc(frames) => Ok(ipc::scan(source, frames.clone(), schema, columns, bytes)),

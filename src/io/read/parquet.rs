@@ -91,6 +91,7 @@ pub(super) struct Scan {
     /// The type that each byte string of the output must have, in schema order.
     string_types: Vec<DataType>,
     batch_bytes: usize,
+    pub(super) batch_rows: usize,
     /// For the first row groups, whether each is passed over.
     pub(super) skipped: Vec<bool>,
     next_group: usize,
@@ -138,6 +139,7 @@ impl Scan {
             string_types: Vec::from_iter(strings.iter().map(|(_, f)| f.data_type().clone())),
             footer,
             batch_bytes,
+            batch_rows: BATCH_ROWS,
             skipped: Vec::new(),
             next_group: 0,
             unannounced: 0,
@@ -214,7 +216,7 @@ impl Scan {
             shares_prefixes |= chunk.encodings().any(|e| e == Encoding::DELTA_BYTE_ARRAY);
         }
         let most = match bytes <= SMALL_ROW_GROUP && !shares_prefixes {
-            true => BATCH_ROWS,
+            true => self.batch_rows,
             false => CAUTIOUS_ROWS,
         };
         let fit = self.batch_bytes as u64 / (bytes / rows as u64).max(1);
@@ -243,7 +245,7 @@ impl Scan {
             let piece_bytes = size::batch_bytes(&piece, 0..piece.num_rows());
             rows += piece.num_rows();
             bytes = bytes.saturating_add(piece_bytes);
-            let full = rows + piece.num_rows() > BATCH_ROWS
+            let full = rows + piece.num_rows() > self.batch_rows
                 || bytes.saturating_add(piece_bytes) > self.batch_bytes;
             pieces.push(piece);
             if full {

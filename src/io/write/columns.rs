@@ -191,6 +191,9 @@ pub(super) fn with_leaf_properties(
         } else if leaf.physical_type() != Physical::BYTE_ARRAY {
             builder =
                 builder.set_column_dictionary_page_size_limit(path(), NUMBER_DICTIONARY_BYTES);
+        } else if leaf.max_rep_level() > 0 {
+            // Engines skip no rows by the text in a list, and its range takes two comparisons a value.
+            builder = builder.set_column_statistics_enabled(path(), EnabledStatistics::None);
         }
     }
     builder

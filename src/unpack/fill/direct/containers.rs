@@ -106,6 +106,9 @@ impl Reading<'_, '_> {
                 FirstTry::Float if this.scanner.opcode(at) == op::BINFLOAT => {
                     this.floats(item, child, at)
                 }
+                FirstTry::Int if this.scanner.short_int(at).is_some() => {
+                    Some(this.ints(item, child, at))
+                }
                 _ => Some((this.value(item, child, at)?, 1)),
             },
         )?;
@@ -114,6 +117,20 @@ impl Reading<'_, '_> {
         self.tallies[reader.tally].values += 1;
         column.end_list().ok()?;
         Some(end)
+    }
+
+    #[inline(never)]
+    fn ints(&mut self, reader: &Reader, column: &mut Column, mut at: usize) -> (usize, usize) {
+        let (tally, start) = (&mut self.tallies[reader.tally], column.len());
+        let mut ints = tally.ints;
+        while let Some((int, end)) = self.scanner.short_int(at) {
+            ints.note(int.into());
+            column.store.push(i64::from(int).to_ne_bytes());
+            at = end;
+        }
+        let count = column.len() - start;
+        (tally.ints, tally.values) = (ints, tally.values + count as u64);
+        (at, count)
     }
 
     #[inline(always)]

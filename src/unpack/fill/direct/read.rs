@@ -45,29 +45,46 @@ impl Reading<'_, '_> {
         column: &mut Column,
         at: usize,
     ) -> Option<usize> {
-        match reader.first_try {
-            FirstTry::Int if let Some((int, end)) = self.scanner.int(at) => {
+        use FirstTry::{Bool, Float, Int, Skip, Text};
+        let first_try = reader.first_try;
+        if first_try == Skip {
+            return self
+                .skip_atom(at)
+                .or_else(|| self.any_value(reader, column, at));
+        }
+        // The opcode is known before the reader is, where a key has to be looked up. So a branch on
+        // it that is guessed wrongly costs less.
+        match self.scanner.opcode(at) {
+            op::BININT1 | op::BININT2 | op::BININT | op::LONG1
+                if first_try == Int
+                    && let Some((int, end)) = self.scanner.int(at) =>
+            {
                 self.tallies[reader.tally].note_int(int);
                 column.store.push(int.to_ne_bytes());
                 Some(end)
             }
-            FirstTry::Float if let Some((float, end)) = self.scanner.float(at) => {
+            op::BINFLOAT
+                if first_try == Float
+                    && let Some((float, end)) = self.scanner.float(at) =>
+            {
                 self.float(reader, column, float);
                 Some(end)
             }
-            FirstTry::Text if let Some(((rest, len), end)) = self.scanner.text(at) => {
+            op::SHORT_BINUNICODE | op::BINUNICODE | op::BINGET | op::LONG_BINGET
+                if first_try == Text
+                    && let Some(((rest, len), end)) = self.scanner.text(at) =>
+            {
                 self.budget.spend(len as u64).ok()?;
                 self.tallies[reader.tally].values += 1;
                 let store = &mut column.store;
                 extend_by_start(&mut store.bytes, rest, len);
                 store.end_value(store.bytes.len()).ok().map(|()| end)
             }
-            FirstTry::Bool if let flag @ (op::NEWTRUE | op::NEWFALSE) = self.scanner.opcode(at) => {
+            flag @ (op::NEWTRUE | op::NEWFALSE) if first_try == Bool => {
                 self.tallies[reader.tally].values += 1;
                 column.store.push([(flag == op::NEWTRUE).into()]);
                 Some(at + 1)
             }
-            FirstTry::Skip if let Some(end) = self.skip_atom(at) => Some(end),
             _ => self.any_value(reader, column, at),
         }
     }

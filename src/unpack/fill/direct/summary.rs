@@ -19,7 +19,7 @@ pub(super) struct Tally {
     /// The atoms of the column's own type, the containers, or the uses of a form.
     pub(super) values: u64,
     pub(super) nones: u64,
-    ints: Ints,
+    pub(super) ints: Ints,
     /// Whether any float is not a NaN.
     pub(super) has_number: bool,
     /// For a field of a struct, how many dicts had its key, and the latest place of that.
