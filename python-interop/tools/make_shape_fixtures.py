@@ -49,6 +49,24 @@ class Embedded:
     b: object
 
 
+class Corner(enum.Enum):
+    FIRST = (1, 2)
+
+
+class Reduced:
+    def __init__(self, *args: object) -> None:
+        self.args = args
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return models.RowError, self.args
+
+
+def fetched_argument(r: random.Random) -> object:
+    """The last argument is the first, or else an equal tuple from further back."""
+    first = (r.choice([1, 1, 8]), 2)
+    return Corner.FIRST, Reduced(first, 5, first if first == (1, 2) else Corner.FIRST.value)
+
+
 Pair = collections.namedtuple("Pair", "first second")
 
 
@@ -93,6 +111,8 @@ USUAL: dict[str, Shape] = {
     "vector": vector("f4", [3]),
     "ragged": vector("i8", [0, 1, 2, 5, 9]),
     "matrix": lambda r: np.full((r.randint(1, 2), 2), r.randrange(3), "i4"),
+    "lists_and_arrays": lambda r: r.choice([[0.5], np.full(2, r.random()), np.full((2, 2), r.random())]),
+    "token_ids": lambda r: [r.getrandbits(r.choice([7, 15, 31, 40])) - 9 for _ in range(r.randrange(9))],
     "set": lambda r: set(r.sample(range(99), r.randrange(3))),
     "floats": lambda r: [r.random() for _ in range(r.randrange(4))],
     "pairs": lambda r: [(word(r), r.random()) for _ in range(r.randrange(3))],
@@ -123,6 +143,7 @@ RARE: list[Shape] = [
     lambda r: r.choice([int, models.Token]),
     lambda r: r.choice([{}, [], ()]),
     vector(">i2", [2]),
+    vector("f8", [1, 2, 3]),
 ]
 
 
@@ -168,6 +189,7 @@ def main() -> None:
     tokens = [models.Token(index % 7, str(index % 5) * 60) for index in range(1001)]
     runs.append(("usual_frames", lambda r: {"n": [1.5] * r.randint(999, 1001), "all": tokens}, 5))
     runs.append(("usual_long_text", lambda r: ["a" * (70_000 + r.randrange(2))] * 2, 5))
+    runs += [(f"fetched_argument_{index}", fetched_argument, 5) for index in range(3)]
     r = random.Random(args.seed)
     for index in range(args.random):
         runs.append((f"random_{index}", random_shape(r, 3), r.choice([2, 3, 4, 5, 5, 5])))

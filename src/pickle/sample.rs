@@ -14,8 +14,6 @@ use super::template::Template;
 use super::value::{Id, Value};
 use crate::limits::Limits;
 
-/// A pickle with more opcodes than this is no sample.
-const MOST_OPCODES: usize = 1 << 18;
 /// The most bytes of a constant or of a value's literals, and how many constants one may refer through.
 const LONGEST_CONSTANT: usize = 1 << 16;
 const MOST_LINKS: usize = 16;
@@ -58,6 +56,9 @@ pub(crate) struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
+    /// A pickle with more opcodes than this is no sample.
+    pub(crate) const MOST_OPCODES: usize = 1 << 18;
+
     /// `None` unless the pickle is written as picklers write trees: each value is complete before it
     /// leaves the stack, and the memo only grows.
     pub(crate) fn new(input: &'a [u8], limits: Limits) -> Option<Self> {
@@ -72,7 +73,7 @@ impl<'a> Sample<'a> {
         let (mut memo, mut marks, mut foldable) = (Vec::new(), Vec::new(), Vec::new());
         let mut puts = Vec::new();
         let mut cursor = Cursor { input, position: 2 };
-        for _ in 0..MOST_OPCODES {
+        for _ in 0..Self::MOST_OPCODES {
             let position = cursor.position;
             let (opcode, end) = (cursor.skip_instruction().ok()?, cursor.position);
             match opcode {
@@ -170,6 +171,11 @@ impl<'a> Sample<'a> {
 
     pub(crate) fn input(&self) -> &'a [u8] {
         self.input
+    }
+
+    /// How many values it writes or fetches.
+    pub(crate) fn values(&self) -> usize {
+        self.nodes.len()
     }
 
     pub(crate) fn root(&self) -> Written {
@@ -278,15 +284,28 @@ impl<'a> Sample<'a> {
         let spans = Vec::from_iter(holes.iter().map(|&hole| self.span(hole)));
         let starts = [whole.start].into_iter().chain(spans.iter().map(|s| s.end));
         let ends = spans.iter().map(|span| span.start).chain([whole.end]);
-        let literal = |(start, end)| self.literal(start..end, constants);
+        let literal = |(start, end)| self.literal(start..end, &spans, constants);
         starts.zip(ends).map(literal).collect()
     }
 
-    fn literal(&mut self, span: Range<usize>, constants: &mut Constants) -> Option<Literal> {
+    fn literal(
+        &mut self,
+        span: Range<usize>,
+        holes: &[Range<usize>],
+        constants: &mut Constants,
+    ) -> Option<Literal> {
         if self.foldable.iter().any(|at| span.contains(at)) {
             return None;
         }
         let is_inside = |node: &Node| span.start <= node.span.start && node.span.end <= span.end;
+        // What has a hole in it is not what it was in the sample.
+        let is_constant = |source: Range<usize>| {
+            let hole = holes.get(holes.partition_point(|hole| hole.start < source.start));
+            let is_apart_or_within = |hole: &Range<usize>| {
+                source.end <= hole.start || (source.start == hole.start && source.end <= hole.end)
+            };
+            source.end <= span.start && hole.is_none_or(is_apart_or_within)
+        };
         let first = self.puts.partition_point(|&put| put < span.start);
         let mut literal = Literal {
             protocol: self.protocol,
@@ -319,7 +338,7 @@ impl<'a> Sample<'a> {
                     literal.memo_len = Some(first);
                     Some(Indexed::GetOwn(index - first))
                 }
-                (_, Some(index)) if self.span(self.memo[index]).end <= span.start => {
+                (_, Some(index)) if is_constant(self.span(self.memo[index])) => {
                     let constant = self.constant(self.memo[index], constants, 0)?;
                     literal.fetched.push((index, constant));
                     let string = self.atom(self.memo[index]).map(Atom::slot);

@@ -74,8 +74,11 @@ impl Filler {
         let planned = (target, python.unwrap_or(Provenance::NOTHING));
         let root = Column::new(planned, &target.to_field("")?, (name, 0), &mut names);
         (scratch.options, scratch.has_provenance) = (options.clone(), python.is_some());
-        // A pickle that is written anew shows which of its values are shared, which only a graph knows.
-        let is_direct = !options.has_no_shortcuts && !target.has(&|part| *part == Type::Pickle);
+        // A pickle that is written anew shows which of its values are shared, and JSON its cycles.
+        // Only a graph knows those.
+        let needs_graph =
+            target.has(&|part| *part == Type::Pickle) || (*target == Type::Json && path.is_empty());
+        let is_direct = !options.has_no_shortcuts && !needs_graph;
         Ok(Self {
             direct: is_direct.then(|| Direct::new(&root, &path, options.policy.limits())),
             root,

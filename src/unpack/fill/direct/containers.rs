@@ -4,6 +4,7 @@
 //! batches that each start with MARK. What follows an empty one can look like either, so this is a
 //! guess. After a wrong guess the opcodes do not add up, and the cell fails.
 
+use super::learn::LONGEST_KEY;
 use super::read::Reading;
 use super::reader::{Entries, FirstTry, Items, Reader, Role};
 use crate::extend::extend_by_start;
@@ -186,7 +187,8 @@ impl Reading<'_, '_> {
         let Some((key, end)) = self.scanner.peek(|scanner| scanner.atom(at)) else {
             return false;
         };
-        let known = (key.text()).and_then(|key| {
+        let text = key.text().filter(|text| text.len() <= LONGEST_KEY);
+        let known = text.and_then(|key| {
             entries
                 .keys
                 .find(&self.scanner.input[key.start..], key.len(), 0)

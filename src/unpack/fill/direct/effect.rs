@@ -59,6 +59,16 @@ impl Effect {
         Some((effect, search.holes.into_iter().collect::<Option<_>>()?))
     }
 
+    /// How many values it takes from its caller, if it takes any.
+    pub(super) fn copied(&self) -> Option<usize> {
+        self.additions
+            .iter()
+            .find_map(|(_, addition)| match addition {
+                Addition::Copied(count) => Some(*count),
+                _ => None,
+            })
+    }
+
     #[inline(always)]
     pub(super) fn add_to(&self, column: &mut Column, copied: &[u8]) -> Option<()> {
         for (descent, addition) in &self.additions {

@@ -1,5 +1,7 @@
 //! Takes a form from one value of a sample: finds its holes, and records what becomes of the rest.
 
+use foldhash::HashSet;
+
 use super::effect::Effect;
 use super::learn::Lesson;
 use super::reader::{Descent, Elements, FirstTry, Form, Hole, Reader, Recording, Role, Step, Then};
@@ -14,7 +16,7 @@ use crate::unpack::infer::node::{Node, Shape};
 use crate::unpack::infer::observe::Observer;
 use crate::unpack::item::Part;
 use crate::unpack::kind::Kind;
-use crate::unpack::types::Number;
+use crate::unpack::types::{Number, Type};
 
 /// The most forms of one reader, and how many of them may be for a single value or a single shape.
 const MOST_FORMS: usize = 64;
@@ -46,6 +48,7 @@ struct Packed {
 
 impl Lesson<'_, '_> {
     pub(super) fn form(&mut self, reader: &mut Reader, column: &mut Column, written: Written) {
+        self.work += 16 + column.children.len();
         let draft = match reader.role {
             Role::Fill => self.for_column(reader, column, written),
             Role::Follow(step) => self.for_path(reader, step, written),
@@ -134,31 +137,52 @@ impl Lesson<'_, '_> {
             ))
         };
         let parts = self.sample.look(written, [], ids)?;
-        let (mut holes, mut pending) = (Vec::new(), self.sample.operands(written).to_vec());
-        for _ in 0..4 * MOST_HOLES {
-            let Some(inner) = pending.pop() else { break };
-            let id = self.sample.id(inner);
-            let known = parts.iter().find(|part| part.0 == id);
-            if let Some((_, int)) = known.filter(|_| self.sample.is_element(inner)) {
-                let other = int.map_or(0, |int| int ^ 1);
-                let probed = self
-                    .sample
-                    .look(written, [(inner, other)], ids)
-                    .unwrap_or_default();
-                let mut changed = parts.iter().zip(&probed).filter(|(old, new)| old != new);
-                if let (Some((_, new)), None) = (changed.next(), changed.next())
-                    && (new.1, probed.len()) == (Some(other), parts.len())
-                {
+        let known = HashSet::from_iter(parts.iter().map(|(id, _)| *id));
+        let search = |this: &mut Self, is_hole: &mut dyn FnMut(&mut Self, Written) -> bool| {
+            let (mut holes, mut pending) = (Vec::new(), this.sample.operands(written).to_vec());
+            for _ in 0..4 * MOST_HOLES {
+                let Some(inner) = pending.pop() else { break };
+                let is_equal =
+                    this.sample.is_element(inner) && known.contains(&this.sample.id(inner));
+                if is_equal && is_hole(this, inner) {
                     holes.push(inner);
-                    continue;
+                } else if !this.sample.is_object(inner) {
+                    pending.extend(this.sample.operands(inner));
                 }
             }
-            if !self.sample.is_object(inner) {
-                pending.extend(self.sample.operands(inner));
-            }
+            holes.sort_by_key(|&hole| this.sample.span(hole).start);
+            (holes.len() == parts.len()).then_some(holes)
+        };
+        // Mostly no other element equals a part. An int that was there before shows in one probe only.
+        let comes_out = |this: &mut Self, holes: &[Written], sign: i64| {
+            let ints = numbered(holes).map(|(hole, int)| (hole, sign * int));
+            let probed = this.sample.look(written, ints, ids).unwrap_or_default();
+            let mut ints = Vec::from_iter(
+                probed
+                    .iter()
+                    .map(|(_, int)| int.and_then(|int| int.checked_mul(sign))),
+            );
+            ints.sort_unstable();
+            ints.into_iter().eq((1..).map(Some).take(holes.len()))
+        };
+        self.work += parts.len();
+        if let Some(holes) = search(self, &mut |_, _| true)
+            && comes_out(self, &holes, 1)
+            && comes_out(self, &holes, -1)
+        {
+            return Some(holes);
         }
-        holes.sort_by_key(|&hole| self.sample.span(hole).start);
-        (holes.len() == parts.len()).then_some(holes)
+        search(self, &mut |this, inner| {
+            this.work += parts.len() / 8;
+            let other = (this.sample.atom(inner).and_then(Atom::as_int)).map_or(0, |int| int ^ 1);
+            let probed = this
+                .sample
+                .look(written, [(inner, other)], ids)
+                .unwrap_or_default();
+            let mut changed = parts.iter().zip(&probed).filter(|(old, new)| old != new);
+            matches!((changed.next(), changed.next()), (Some((_, new)), None)
+                if (new.1, probed.len()) == (Some(other), parts.len()))
+        })
     }
 
     /// The numbers and strings that an object is made from, and the long bytes of objects among those.
@@ -263,16 +287,26 @@ impl Lesson<'_, '_> {
         written: Written,
         (packed, atoms): (Packed, &[Written]),
     ) -> Option<Draft> {
-        let innermost = std::iter::successors(Some(&*column), |column| column.children.first());
-        let (id, stored) = innermost
-            .last()
-            .map(|column| (column.id, column.plain_dtype()))?;
-        if stored != Some(&packed.dtype) || cfg!(target_endian = "big") {
-            return None;
-        }
-        let (mut recording, _) = self.record(reader, column, (written, &[]), Some(id))?;
+        // The elements go to a first child, and among mixed values to one of the kind's own.
+        let kinds = if let Type::Kinds(_) = column.target {
+            &column.children[..]
+        } else {
+            std::slice::from_ref(&*column)
+        };
+        let innermost = kinds.iter().filter_map(|kind| {
+            std::iter::successors(Some(kind), |column| column.children.first()).last()
+        });
+        let stores_them = |column: &&Column| {
+            column.plain_dtype() == Some(&packed.dtype) && cfg!(target_endian = "little")
+        };
+        let ids = Vec::from_iter(innermost.filter(stores_them).map(|column| column.id));
+        let count = packed.shape.iter().product::<usize>();
+        let (id, mut recording) = ids.into_iter().find_map(|id| {
+            let (recording, _) = self.record(reader, column, (written, &[]), Some(id))?;
+            (recording.effect.copied() == Some(count)).then_some((id, recording))
+        })?;
         let (width, mut holes) = (packed.dtype.width(), vec![packed.atom]);
-        let len = width * packed.shape.iter().product::<usize>();
+        let len = width * count;
         let is_list = column.store.layout == Layout::List && column.id + 1 == id;
         let elements = match packed.shape[..] {
             [] => Elements::Scalar(Number::of(&packed.dtype)),
@@ -334,6 +368,10 @@ impl Lesson<'_, '_> {
         else {
             return Vec::new();
         };
+        self.work += literals
+            .iter()
+            .map(|literal| 4 + literal.len() / 4)
+            .sum::<usize>();
         let mut places = Vec::new();
         while let Some(step) = (reader.steps_after(places.last()).iter()).find(|step| {
             let is_same = match (step.then, draft.holes.get(places.len())) {

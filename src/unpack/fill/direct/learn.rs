@@ -20,7 +20,9 @@ const MOST_TALLIES: usize = 1 << 12;
 const DEEPEST: usize = 14;
 /// The most keys of a skipped dict that get a reader of their own.
 const MOST_KEYS: usize = 64;
-const LONGEST_KEY: usize = 255;
+pub(super) const LONGEST_KEY: usize = 255;
+/// After so much [work](Lesson::work), a lesson looks only where the cell failed.
+const MOST_WORK: usize = 1 << 15;
 /// Of a long list, only this many items are looked at, and the one at which the cell failed.
 const FIRST_ITEMS: usize = 4;
 
@@ -43,6 +45,8 @@ pub(super) struct Lesson<'l, 'a> {
     /// About where the readers failed.
     reached: usize,
     pub(super) has_added: bool,
+    /// About how many opcodes and values have been looked at.
+    pub(super) work: usize,
 }
 
 impl Learnt {
@@ -87,16 +91,16 @@ impl Learnt {
         }
     }
 
-    /// Whether `root` or a reader below it has learnt anything from `cell`.
+    /// Whether `root` or a reader below it has learnt anything from `cell`, and the work that it took.
     #[cold]
     pub(super) fn learn(
         &mut self,
         root: &mut Reader,
         (cell, reached): (&[u8], usize),
         output: &mut Output<'_>,
-    ) -> bool {
+    ) -> (bool, usize) {
         let Some(sample) = Sample::new(cell, self.limits) else {
-            return false;
+            return (false, cell.len().min(Sample::MOST_OPCODES));
         };
         let mut lesson = Lesson {
             sample,
@@ -105,9 +109,10 @@ impl Learnt {
             scratch: output.scratch,
             reached,
             has_added: false,
+            work: 0,
         };
         lesson.value(root, output.root, lesson.sample.root());
-        lesson.has_added
+        (lesson.has_added, lesson.work + lesson.sample.values())
     }
 }
 
@@ -125,7 +130,8 @@ impl Lesson<'_, '_> {
     pub(super) fn value(&mut self, reader: &mut Reader, column: &mut Column, written: Written) {
         let is_known = self.sample.atom(written).is_some()
             || (reader.role == Role::Skip && self.sample.is_fetched(written));
-        if is_known || reader.depth > DEEPEST {
+        let is_left = self.work > MOST_WORK && !self.has_failed_in(written);
+        if is_known || is_left || reader.depth > DEEPEST {
             return;
         }
         match self.sample.opener(written) {

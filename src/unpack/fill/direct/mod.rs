@@ -35,7 +35,9 @@ use crate::unpack::path::ValuePath;
 use crate::unpack::provenance::Null;
 use crate::unpack::report::LossKind;
 
-/// A stretch of cells ends once they have expanded to this many bytes.
+/// A failure goes back to the start of its stretch of cells. That has at least so many, unless they
+/// expand to so many bytes.
+const STRETCH_ROWS: usize = 16;
 const STRETCH_BYTES: u64 = 1 << 20;
 /// Skipped text is checked when there is this much.
 const SKIPPED_BYTES: usize = 8 << 10;
@@ -124,10 +126,12 @@ impl Direct {
         scanner: &mut Scanner<'a>,
         output: &mut Output<'_>,
     ) -> (usize, u64) {
-        let rows = start..objects.len().min(start + self.pace.stretch());
-        if rows.is_empty() {
+        if self.pace.rests() {
             return (0, 0);
         }
+        // The more tallies there are to save, the rarer that is.
+        let tallies = self.learnt.tallies.len();
+        let rows = start..objects.len().min(start + STRETCH_ROWS + 2 * tallies);
         self.saved.clone_from(&self.learnt.tallies);
         let skipped = self.skipped.len();
         let mut stretch = self.read((objects, rows), scanner, output);
@@ -152,9 +156,9 @@ impl Direct {
         {
             output.scratch.forget_cell();
             let learn = || self.learnt.learn(&mut self.root, (cell, reached), output);
-            self.pace.fail(learn);
+            self.pace.fail(cell.len(), tallies, learn);
             if cells == 0 {
-                self.pace.stretch();
+                self.pace.rests();
             }
         }
         (cells, stretch.bytes)
