@@ -8,12 +8,15 @@
 mod containers;
 mod effect;
 mod forms;
+mod holes;
+mod insert;
 mod keys;
 mod learn;
 mod pace;
 mod read;
 mod reader;
 mod summary;
+mod tensors;
 #[cfg(all(test, feature = "parquet"))]
 mod tests;
 
