@@ -111,8 +111,12 @@ USUAL: dict[str, Shape] = {
     "vector": vector("f4", [3]),
     "ragged": vector("i8", [0, 1, 2, 5, 9]),
     "matrix": lambda r: np.full((r.randint(1, 2), 2), r.randrange(3), "i4"),
-    "lists_and_arrays": lambda r: r.choice([[0.5], np.full(2, r.random()), np.full((2, 2), r.random())]),
-    "token_ids": lambda r: [r.getrandbits(r.choice([7, 15, 31, 40])) - 9 for _ in range(r.randrange(9))],
+    "lists_and_arrays": lambda r: r.choice(
+        [[0.5], np.full(2, r.random()), np.full((2, 2), r.random())]
+    ),
+    "token_ids": lambda r: [
+        r.getrandbits(r.choice([7, 15, 31, 40])) - 9 for _ in range(r.randrange(9))
+    ],
     "set": lambda r: set(r.sample(range(99), r.randrange(3))),
     "floats": lambda r: [r.random() for _ in range(r.randrange(4))],
     "pairs": lambda r: [(word(r), r.random()) for _ in range(r.randrange(3))],
@@ -195,7 +199,9 @@ def main() -> None:
         runs.append((f"random_{index}", random_shape(r, 3), r.choice([2, 3, 4, 5, 5, 5])))
 
     names = [name for name, _, _ in runs for _ in range(ROWS)]
-    cells = [cloudpickle.dumps(make(r), protocol) for _, make, protocol in runs for _ in range(ROWS)]
+    cells = [
+        cloudpickle.dumps(make(r), protocol) for _, make, protocol in runs for _ in range(ROWS)
+    ]
     table = pa.table({"shape": names, "cell": pa.array(cells, pa.large_binary())})
     settings = {"compression": "zstd", "compression_level": 12, "use_dictionary": ["shape"]}
     pq.write_table(table, DATA / "shapes.parquet", write_statistics=False, **settings)
