@@ -80,6 +80,13 @@ def test_a_query_finds_rows_in_later_pages(cli, tmp_path):
     source, out = write_objects(tmp_path / "in.parquet", obj=rows), tmp_path / "out.parquet"
     cli("unpack", source, out)
     flat, found = tmp_path / "flat.parquet", tmp_path / "found.parquet"
-    cli("sql", f"select obj.n as n, obj.x as x from '{out}'", "--output", flat)
-    cli("sql", f"select x from '{flat}' where n in (25000, 29999)", "--output", found)
+    cli("sql", "select obj.n as n, obj.x as x from t", "--table", f"t={out}", "--output", flat)
+    cli(
+        "sql",
+        "select x from t where n in (25000, 29999)",
+        "--table",
+        f"t={flat}",
+        "--output",
+        found,
+    )
     assert sorted(pq.read_table(found)["x"].to_pylist()) == sorted(floats[[25000, 29999]].tolist())

@@ -20,6 +20,7 @@ import types
 import uuid
 import zoneinfo
 from collections.abc import Callable
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -34,7 +35,7 @@ ROWS = 24
 # Keys, texts and names of classes are the same objects, so that pickles share them.
 WORDS = ["", "a", "b", "id", "name", "café", "東京", "a key of over sixteen bytes", "Token", "x"]
 KEYS = WORDS[:8]
-Shape = Callable[[random.Random], object]
+Shape = Callable[[random.Random], Any]
 
 
 class Level(enum.Enum):
@@ -106,7 +107,7 @@ USUAL: dict[str, Shape] = {
     "embedded_enum": lambda r: r.choice(list(Level)),
     "int8": lambda r: np.int8(r.randrange(-128, 128)),
     "uint64": lambda r: np.uint64(r.choice([7, 2**64 - 1])),
-    "float32": lambda r: np.float32(r.choice([r.random(), r.random(), "nan"])),
+    "float32": lambda r: np.float32(r.choice([r.random(), r.random(), float("nan")])),
     "numpy_bool": lambda r: np.bool_(r.random() < 0.5),
     "vector": vector("f4", [3]),
     "ragged": vector("i8", [0, 1, 2, 5, 9]),
