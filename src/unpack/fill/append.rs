@@ -27,8 +27,9 @@ pub(super) struct Scratch {
     pub(super) order: Vec<usize>,
     json: Vec<u8>,
     encoder: Encoder,
-    /// Whether a text column takes only `str`, and not what has a text form.
-    pub(super) only_str: bool,
+    /// Whether a value that does not fit is null. A text column then takes only `str`, and not
+    /// what has a text form.
+    pub(super) misfit_is_null: bool,
     /// Whether the plan records what the values were in Python.
     pub(super) has_provenance: bool,
     /// What a value adds to its column's tally: 1, or 0 if none is kept or the value is observed already.

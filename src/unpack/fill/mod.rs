@@ -47,8 +47,6 @@ pub(super) struct Filler {
     has_tallies: bool,
     /// The part of each cell to take.
     path: ValuePath,
-    /// Whether a value that does not fit is null, whatever a bad cell does.
-    misfit_is_null: bool,
     counts: Counts,
 }
 
@@ -86,14 +84,13 @@ impl Filler {
             scratch,
             has_tallies: tally::is_complete(target) && !options.has_no_shortcuts,
             path,
-            misfit_is_null: false,
             counts: Counts::new(names),
         })
     }
 
-    /// Sets whether a value that does not fit is null. A text column then takes only `str`.
+    /// Sets whether a value that does not fit is null, whatever a bad cell does.
     pub(super) fn set_misfit_is_null(&mut self, is_null: bool) {
-        (self.misfit_is_null, self.scratch.only_str) = (is_null, is_null);
+        self.scratch.misfit_is_null = is_null;
         let limits = self.scratch.options.policy.limits();
         self.direct = (self.direct.as_ref()).map(|_| Direct::new(&self.root, &self.path, limits));
     }
@@ -218,7 +215,9 @@ impl Filler {
             let appended = append(&mut self.root, value, path, &mut self.scratch);
             seen.is_spoiled |= appended.is_err();
             match appended {
-                Err(error) if self.misfit_is_null && error.kind() == ErrorKind::Mismatch => {
+                Err(error)
+                    if self.scratch.misfit_is_null && error.kind() == ErrorKind::Mismatch =>
+                {
                     Ok(None)
                 }
                 appended => appended,

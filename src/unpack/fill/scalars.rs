@@ -125,7 +125,7 @@ impl<'g> Appender<'_, 'g> {
     fn text(&mut self, column: &mut Column, item: Item<'_, 'g>) -> Result<()> {
         match item {
             Item::Text(AnyText::Plain(text)) => column.store.push_bytes(text.as_bytes()),
-            Item::Text(AnyText::Formatted(_)) if self.scratch.only_str => {
+            Item::Text(AnyText::Formatted(_)) if self.scratch.misfit_is_null => {
                 Err(misfit(column, &item))
             }
             Item::Text(text) => self.displayed(
@@ -133,7 +133,7 @@ impl<'g> Appender<'_, 'g> {
                 text,
                 (!text.is_unicode()).then_some(LossKind::Surrogate),
             ),
-            _ if self.scratch.only_str => Err(misfit(column, &item)),
+            _ if self.scratch.misfit_is_null => Err(misfit(column, &item)),
             Item::Global(name) => self.displayed(column, name, Some(LossKind::Code)),
             Item::Decimal(decimal) => self.displayed(column, decimal, None),
             Item::Uuid(uuid) => self.displayed(column, Uuid::from_u128(uuid), None),

@@ -213,13 +213,7 @@ impl Direct {
                 }
             };
             // A cell that lacks the path is null.
-            if (read.and_then(|()| {
-                (root.len() > row)
-                    .then_some(())
-                    .or_else(|| reading.null(root))
-            }))
-            .is_none()
-            {
+            if read.is_none() || (root.len() <= row && reading.null(root).is_none()) {
                 stretch.failure = Some(reading.reached);
                 break;
             }
